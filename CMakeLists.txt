@@ -1,0 +1,77 @@
+cmake_minimum_required(VERSION 3.20)
+project(sonde VERSION 0.1.0 DESCRIPTION "A sampling profiler for Linux" LANGUAGES C)
+
+include(CTest)
+
+if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
+endif()
+option(SONDE_WERROR "Treat compiler warnings as errors" OFF)
+set(SONDE_SANITIZE "" CACHE STRING "Sanitizers for everything but libsonde.so, as for -fsanitize")
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${SONDE_WERROR}>:-Werror>)
+add_compile_definitions(_GNU_SOURCE)
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
+    set(SONDE_CPU x86_64)
+    set(decoder_library Zydis)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+    set(SONDE_CPU aarch64)
+    set(decoder_library capstone)
+else()
+    message(FATAL_ERROR "Sonde runs on x86-64 and AArch64, not ${CMAKE_SYSTEM_PROCESSOR}")
+endif()
+
+file(GLOB core_sources CONFIGURE_DEPENDS src/*/*.c)
+list(FILTER core_sources EXCLUDE REGEX "/src/(cli|preload)/[^/]*$")
+set(cpu_sources ${core_sources})
+list(FILTER core_sources EXCLUDE REGEX "_(x86_64|aarch64)\\.c$")
+list(FILTER cpu_sources INCLUDE REGEX "_${SONDE_CPU}\\.c$")
+
+add_library(sonde_core STATIC ${core_sources} ${cpu_sources})
+target_include_directories(sonde_core PUBLIC src)
+target_compile_definitions(sonde_core PUBLIC SONDE_VERSION="${PROJECT_VERSION}")
+foreach(name dw elf zstd deflate lzma xxhash iberty jansson ${decoder_library})
+    find_library(${name}_library ${name} REQUIRED)
+    target_link_libraries(sonde_core PUBLIC ${${name}_library})
+endforeach()
+target_link_libraries(sonde_core PUBLIC m pthread ${CMAKE_DL_LIBS})
+if(SONDE_SANITIZE)
+    target_compile_options(sonde_core PUBLIC -fsanitize=${SONDE_SANITIZE} -fno-sanitize-recover=all)
+    target_link_options(sonde_core PUBLIC -fsanitize=${SONDE_SANITIZE})
+endif()
+
+# The program and the library find each other by relative paths, so the tree can be moved.
+target_compile_definitions(sonde_core PUBLIC SONDE_LIBRARIES_FROM_PROGRAM="../lib")
+
+file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
+add_executable(sonde ${cli_sources})
+target_link_libraries(sonde PRIVATE sonde_core)
+
+file(GLOB preload_sources CONFIGURE_DEPENDS src/preload/*.c)
+add_library(sonde_preload SHARED ${preload_sources})
+set_target_properties(sonde_preload PROPERTIES OUTPUT_NAME sonde C_VISIBILITY_PRESET hidden)
+target_include_directories(sonde_preload PRIVATE src include)
+target_compile_definitions(sonde_preload PRIVATE SONDE_PROGRAM_FROM_LIBRARY="../bin/sonde")
+target_compile_options(sonde_preload PRIVATE -O2 -fno-strict-aliasing)
+# The handler must never enter the dynamic loader, and must outlive any dlclose.
+target_link_options(sonde_preload PRIVATE -Wl,-z,now,-z,nodelete,-z,defs)
+
+add_custom_target(sonde_links ALL
+    COMMAND ${CMAKE_COMMAND} -E create_symlink sonde $<TARGET_FILE_DIR:sonde>/hpcrun-flat
+    COMMAND ${CMAKE_COMMAND} -E create_symlink libsonde.so
+            $<TARGET_FILE_DIR:sonde_preload>/libhpcrun-flat.so
+    DEPENDS sonde sonde_preload)
+
+configure_file(packaging/sonde.pc.in sonde.pc @ONLY)
+install(TARGETS sonde DESTINATION bin)
+install(TARGETS sonde_preload DESTINATION lib)
+install(FILES ${PROJECT_BINARY_DIR}/bin/hpcrun-flat DESTINATION bin)
+install(FILES ${PROJECT_BINARY_DIR}/lib/libhpcrun-flat.so DESTINATION lib)
+install(FILES ${PROJECT_BINARY_DIR}/sonde.pc DESTINATION lib/pkgconfig)
+install(FILES include/sonde.h DESTINATION include)

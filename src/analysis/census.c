@@ -1,0 +1,81 @@
+#include "analysis/census.h"
+
+#include <sys/param.h>
+
+static void add_run(struct census *census, const struct run *run)
+{
+    struct run *sums = &census->sums;
+
+    census->ranks += (run->flags & RUN_HAS_RANK) != 0;
+    sums->flags &= run->flags;
+    sums->elapsed = run->flags & RUN_HAS_RANK ? MAX(sums->elapsed, run->elapsed) : sums->elapsed + run->elapsed;
+    sums->user += run->user;
+    sums->system_time += run->system_time;
+    sums->blocked += run->blocked;
+    sums->runnable += run->runnable;
+    sums->paused += run->paused;
+    sums->lost += run->lost;
+    sums->throttled += run->throttled;
+    sums->unsampled_programs += run->unsampled_programs;
+}
+
+struct census take_census(const struct profile *profile)
+{
+    struct census census = {.sums.flags = UINT32_MAX};
+
+    vector_each (run, &profile->runs)
+        add_run(&census, run);
+    census.is_finished = census.sums.flags & RUN_FINISHED;
+    for (size_t i = 1; i < profile->processes.count; i++)
+        census.processes += !profile->processes.items[i].continues;
+    for (size_t i = 1; i < profile->threads.count; i++)
+        census.threads += !profile->threads.items[i].continues;
+    vector_each (sample, &profile->samples)
+        census.by_quality[sample->quality]++;
+    return census;
+}
+
+uint64_t census_truncated(const struct census *census)
+{
+    uint64_t count = 0;
+
+    for (int quality = QUALITY_FIRST_TRUNCATED; quality < QUALITY_COUNT; quality++)
+        count += census->by_quality[quality];
+    return count;
+}
+
+uint64_t census_samples(const struct census *census)
+{
+    return census->by_quality[QUALITY_COMPLETE] + census->by_quality[QUALITY_INFERRED] + census->by_quality[QUALITY_IMPORTED] + census_truncated(census);
+}
+
+uint64_t metric_total(const struct profile *profile, uint32_t metric)
+{
+    uint64_t total = 0;
+
+    vector_each (sample, &profile->samples)
+        total += sample->metric == metric ? sample->weight : 0;
+    return total;
+}
+
+static const struct {
+    const char *key;
+    const char *words;
+} truncations[QUALITY_COUNT] = {
+    [QUALITY_STACK_CUT] = {"stack_cut", "went beyond the part of the stack that was copied"},
+    [QUALITY_NO_RULE] = {"no_rule", "met code whose frame neither tables nor instructions describe"},
+    [QUALITY_UNKNOWN_CODE] = {"unknown_code", "led to an address in no readable code"},
+    [QUALITY_BAD_FRAME] = {"bad_frame", "led to something that cannot be a caller"},
+    [QUALITY_UNKNOWN_REGISTER] = {"unknown_register", "needed a register that was not known"},
+    [QUALITY_NO_STACK] = {"no_stack", "were recorded without a stack"},
+};
+
+const char *truncation_key(enum quality quality)
+{
+    return truncations[quality].key;
+}
+
+const char *truncation_words(enum quality quality)
+{
+    return truncations[quality].words;
+}

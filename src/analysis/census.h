@@ -1,0 +1,24 @@
+/* How much a profile holds, and how far to trust it. */
+#pragma once
+
+#include "profile/profile.h"
+
+struct census {
+    uint64_t by_quality[QUALITY_COUNT];
+    size_t processes;
+    size_t threads;
+    size_t ranks;
+    bool is_finished;
+    struct run sums; /* times and counts over all runs; `elapsed` is the longest of a job's ranks */
+};
+
+struct census take_census(const struct profile *profile);
+
+uint64_t census_samples(const struct census *census);
+uint64_t census_truncated(const struct census *census);
+
+uint64_t metric_total(const struct profile *profile, uint32_t metric);
+
+/* Why stacks of a quality are truncated: a key for JSON, and words. */
+const char *truncation_key(enum quality quality);
+const char *truncation_words(enum quality quality);

@@ -1,0 +1,243 @@
+#include "analysis/selection.h"
+
+#include "analysis/names.h"
+#include "base/number_list.h"
+#include "base/text.h"
+
+#include <regex.h>
+#include <strings.h>
+#include <sys/param.h>
+
+#define MAX_STEPS ((size_t)1 << 27)
+#define ROLE_BIT(role) (1U << (role))
+
+void filter_deinit(struct filter *filter)
+{
+    for (int role = 0; role < PATTERN_ROLE_COUNT; role++)
+        vector_deinit(&filter->patterns[role]);
+}
+
+static bool compile(regex_t *regex, const char *pattern, struct error *error)
+{
+    int failure = regcomp(regex, pattern, REG_EXTENDED | REG_NOSUB);
+    char cause[128];
+
+    if (!failure)
+        return true;
+    regerror(failure, regex, cause, sizeof cause);
+    return fail(error, "'%s' is not a regular expression: %s", pattern, cause);
+}
+
+bool filter_check_pattern(const char *pattern, struct error *error)
+{
+    regex_t regex;
+
+    if (!compile(&regex, pattern, error))
+        return false;
+    regfree(&regex);
+    return true;
+}
+
+static bool matches(const regex_t *regex, const char *text)
+{
+    return regexec(regex, text, 0, NULL, 0) == 0;
+}
+
+bool find_metric(const struct profile *profile, const char *name, uint32_t *metric, struct error *error)
+{
+    AUTO_VECTOR char_vector known = {0};
+
+    for (*metric = 0; *metric < profile->metrics.count; ++*metric) {
+        const char *candidate = profile_text(profile, profile->metrics.items[*metric].name);
+        if (!name || strcasecmp(candidate, name) == 0)
+            return true;
+        text_format(&known, "%s%s", *metric ? ", " : "", candidate);
+    }
+    return fail(error, "the profile has no metric '%s'; it has %s", name, known.items);
+}
+
+const char *process_label(const struct profile *profile, uint32_t index)
+{
+    const struct process *process = &profile->processes.items[index];
+
+    return index ? profile_text(profile, process->command ? process->command : process->name) : "[unattributed]";
+}
+
+/* What a selector is compared with: an ID, a name, and a longer text. */
+struct task_facts {
+    uint32_t id;
+    const char *name;
+    const char *text;
+};
+
+enum task_level { LEVEL_THREAD, LEVEL_PROCESS, LEVEL_RANK };
+
+static struct task_facts facts_of(const struct profile *profile, uint32_t index, enum task_level level)
+{
+    const struct thread *thread = &profile->threads.items[index];
+    const struct process *process = &profile->processes.items[thread->process];
+    const struct run *run = run_of_thread(profile, index);
+
+    if (level == LEVEL_THREAD)
+        return (struct task_facts){thread->tid, profile_text(profile, thread->name), profile_text(profile, thread->name)};
+    if (level == LEVEL_PROCESS)
+        return (struct task_facts){process->pid, profile_text(profile, process->name), process_label(profile, thread->process)};
+    return (struct task_facts){index && (run->flags & RUN_HAS_RANK) ? run->rank : UINT32_MAX, "", ""};
+}
+
+/* A selector is a list of IDs, a whole name, or else a regular expression. */
+static bool keep_tasks(struct selection *selection, const char *selector, enum task_level level, struct error *error)
+{
+    static const char *const nouns[] = {"thread", "process", "rank"};
+    static const char *const listings[] = {"--by thread", "--by process", "--view ranks"};
+    const struct profile *profile = selection->profile;
+    AUTO_VECTOR number_list ids = {0};
+    bool is_list = selector && number_list_parse(selector, &ids);
+    bool is_name = false;
+    bool any_match = false;
+    regex_t regex;
+
+    if (!selector)
+        return true;
+    for (uint32_t i = 0; i < profile->threads.count; i++)
+        is_name |= strcmp(facts_of(profile, i, level).name, selector) == 0;
+    bool is_pattern = !is_list && !is_name && level != LEVEL_RANK && compile(&regex, selector, error);
+    for (uint32_t i = 0; i < profile->threads.count; i++) {
+        struct task_facts facts = facts_of(profile, i, level);
+        bool is_match = is_list ? number_list_contains(&ids, facts.id) : strcmp(facts.name, selector) == 0;
+        is_match |= is_pattern && (matches(&regex, facts.name) || matches(&regex, facts.text));
+        selection->thread_is_kept[i] &= is_match;
+        any_match |= is_match;
+    }
+    if (is_pattern)
+        regfree(&regex);
+    return any_match || fail(error, "no %s matches '%s'; `sonde report %s` lists them", nouns[level], selector, listings[level]);
+}
+
+/* A pattern may fit the full name or the short one that reports show. */
+static bool mark_functions(const struct profile *profile, const struct filter *filter, uint8_t *roles, struct error *error)
+{
+    for (int role = 0; role < PATTERN_ROLE_COUNT; role++) {
+        vector_each (pattern, &filter->patterns[role]) {
+            regex_t regex;
+            if (!compile(&regex, *pattern, error))
+                return false;
+            for (uint32_t i = 1; i < profile->functions.count; i++) {
+                const char *name = profile_text(profile, profile->functions.items[i].name);
+                AUTO_FREE char *label = function_label(profile, i, false);
+                if (!strcmp(name, *pattern) || matches(&regex, name) || matches(&regex, label))
+                    roles[i] |= ROLE_BIT(role);
+            }
+            regfree(&regex);
+        }
+    }
+    return true;
+}
+
+struct spreader {
+    struct selection *selection;
+    const struct filter *filter;
+    const uint8_t *function_roles;
+    id_vector chain;
+};
+
+/* Adds the steps of one machine frame below `*step`. `*roles` gathers the patterns met since the root. */
+static void spread(struct spreader *spreader, uint32_t location, uint32_t *step, uint8_t *roles)
+{
+    struct selection *selection = spreader->selection;
+    const struct frame *frames = selection->profile->frames.items;
+
+    spreader->chain.count = 0;
+    for (uint32_t frame = profile_frame_of(selection->profile, location); frame; frame = frames[frame].inlined_into) {
+        if (!spreader->filter->without_inlines || !frames[frame].inlined_into)
+            vector_push(&spreader->chain, frame);
+    }
+    for (size_t i = spreader->chain.count; i-- > 0;) {
+        uint32_t frame = spreader->chain.items[i];
+        uint8_t own = spreader->function_roles[frames[frame].function];
+        if (!(own & ROLE_BIT(PATTERN_HIDE)) && !(*roles & ROLE_BIT(PATTERN_COLLAPSE)))
+            *step = vector_push(&selection->steps, {*step, frame, location, frames[frame].inlined_into != 0});
+        *roles |= own;
+    }
+}
+
+static bool build_steps(struct selection *selection, const struct filter *filter, struct error *error)
+{
+    struct profile *profile = selection->profile;
+    AUTO_FREE uint8_t *function_roles = allocate(profile->functions.count, 1);
+    AUTO_FREE uint8_t *roles = allocate(profile->nodes.count, 1);
+    struct spreader spreader = {selection, filter, function_roles, {0}};
+
+    if (!mark_functions(profile, filter, function_roles, error))
+        return false;
+    selection->step_of_stack = allocate(profile->nodes.count, sizeof *selection->step_of_stack);
+    vector_resize(&selection->steps, 1);
+    for (uint32_t id = 1; id < profile->nodes.count && selection->steps.count < MAX_STEPS; id++) {
+        struct node node = profile->nodes.items[id];
+        selection->step_of_stack[id] = selection->step_of_stack[node.parent];
+        roles[id] = roles[node.parent];
+        spread(&spreader, node.location, &selection->step_of_stack[id], &roles[id]);
+    }
+    vector_deinit(&spreader.chain);
+    if (selection->steps.count >= MAX_STEPS)
+        return fail(error, "the profile's stacks have over %zu distinct frames; try --no-inline", MAX_STEPS);
+
+    /* A stack with every frame hidden still has its cost. */
+    struct function hidden = {.name = profile_string(profile, filter->patterns[PATTERN_HIDE].count ? "[hidden]" : "[unknown]")};
+    uint32_t frame = profile_frame(profile, (struct frame){.function = profile_function(profile, hidden)});
+    uint32_t nowhere = vector_push(&selection->steps, {.frame = frame});
+    for (uint32_t id = 0; id < profile->nodes.count; id++) {
+        bool lacks_focus = filter->patterns[PATTERN_FOCUS].count && !(roles[id] & ROLE_BIT(PATTERN_FOCUS));
+        if (lacks_focus || (roles[id] & ROLE_BIT(PATTERN_IGNORE)))
+            selection->step_of_stack[id] = DROPPED_STACK;
+        else if (!selection->step_of_stack[id])
+            selection->step_of_stack[id] = nowhere;
+    }
+    return true;
+}
+
+static void align_clocks(struct selection *selection)
+{
+    const struct profile *profile = selection->profile;
+    uint64_t earliest = UINT64_MAX;
+
+    vector_each (run, &profile->runs) {
+        if (run->flags & RUN_HAS_RANK)
+            earliest = MIN(earliest, run->started);
+    }
+    for (uint32_t i = 0; i < profile->threads.count; i++) {
+        const struct run *run = run_of_thread(profile, i);
+        selection->thread_time_offset[i] = run->flags & RUN_HAS_RANK ? run->started - earliest : 0;
+    }
+}
+
+bool selection_init(struct selection *selection, struct profile *profile, const struct filter *filter,
+                    struct error *error)
+{
+    size_t thread_count = profile->threads.count;
+
+    *selection = (struct selection){
+        .profile = profile,
+        .is_partial = filter->threads || filter->processes || filter->ranks || filter->from || filter->to ||
+                      filter->patterns[PATTERN_FOCUS].count || filter->patterns[PATTERN_IGNORE].count,
+        .from = filter->from,
+        .to = filter->to ? filter->to : UINT64_MAX,
+        .thread_is_kept = allocate(thread_count, sizeof(bool)),
+        .thread_time_offset = allocate(thread_count, sizeof(uint64_t)),
+    };
+    memset(selection->thread_is_kept, true, thread_count);
+    align_clocks(selection);
+    return find_metric(profile, filter->metric, &selection->metric, error) &&
+           keep_tasks(selection, filter->threads, LEVEL_THREAD, error) &&
+           keep_tasks(selection, filter->processes, LEVEL_PROCESS, error) &&
+           keep_tasks(selection, filter->ranks, LEVEL_RANK, error) && build_steps(selection, filter, error);
+}
+
+void selection_deinit(struct selection *selection)
+{
+    free(selection->thread_is_kept);
+    free(selection->thread_time_offset);
+    free(selection->step_of_stack);
+    vector_deinit(&selection->steps);
+    *selection = (struct selection){0};
+}

@@ -1,0 +1,293 @@
+#include "analysis/tree.h"
+
+#include "base/order.h"
+
+struct builder {
+    struct tree *tree;
+    struct row_index scope_index;
+    struct map children;
+};
+
+static void builder_deinit(struct builder *builder)
+{
+    row_index_deinit(&builder->scope_index);
+    map_deinit(&builder->children);
+}
+
+static uint32_t add_node(struct tree *tree, struct tree_node node)
+{
+    uint32_t id = vector_push(&tree->nodes, node);
+
+    vector_resize(&tree->self, tree->nodes.count * tree->metric_count);
+    return id;
+}
+
+static void begin(struct tree *tree, const struct selection *selection, unsigned grouping)
+{
+    *tree = (struct tree){.selection = selection, .grouping = grouping, .metric_count = selection->profile->metrics.count};
+    add_node(tree, (struct tree_node){0});
+}
+
+static void begin_from(struct tree *tree, const struct tree *callees)
+{
+    begin(tree, callees->selection, callees->grouping);
+    vector_append(&tree->scopes, callees->scopes.items, callees->scopes.count);
+    vector_append(&tree->whole, callees->whole.items, callees->whole.count);
+}
+
+void tree_deinit(struct tree *tree)
+{
+    vector_deinit(&tree->scopes);
+    vector_deinit(&tree->nodes);
+    vector_deinit(&tree->self);
+    vector_deinit(&tree->total);
+    vector_deinit(&tree->whole);
+}
+
+static void add_costs(const struct tree *tree, cost_vector *to, uint32_t to_node, const cost_vector *from, uint32_t from_node)
+{
+    for (size_t metric = 0; metric < tree->metric_count; metric++)
+        to->items[to_node * tree->metric_count + metric] += from->items[from_node * tree->metric_count + metric];
+}
+
+struct ranked {
+    uint64_t key;
+    uint32_t node;
+};
+
+/* Pushing nodes on the front of their lists, lightest first, leaves each list heaviest first. */
+static void link_children(struct tree *tree, bool by_self)
+{
+    AUTO_VECTOR VECTOR(struct ranked) order = {0};
+
+    for (uint32_t node = tree->nodes.count - 1; node; node--)
+        vector_push(&order, {tree_total(tree, node), node});
+    vector_sort_by_key(&order);
+    vector_each (ranked, &order)
+        ranked->key = by_self ? tree_self(tree, ranked->node) : 0;
+    vector_sort_by_key(&order);
+    vector_each (ranked, &order) {
+        struct tree_node *node = &tree->nodes.items[ranked->node];
+        node->next_sibling = tree->nodes.items[node->parent].first_child;
+        tree->nodes.items[node->parent].first_child = ranked->node;
+    }
+}
+
+static uint32_t child_of(struct builder *builder, uint32_t parent, uint32_t scope, bool is_inlined)
+{
+    struct tree *tree = builder->tree;
+    bool folds = (tree->grouping & FOLDS_RECURSION) || !(tree->grouping & (BY_FUNCTION | BY_LINE));
+
+    if (parent && folds && tree->nodes.items[parent].scope == scope) {
+        tree->nodes.items[parent].is_recursive = tree->grouping & (BY_FUNCTION | BY_LINE);
+        return parent;
+    }
+    uint32_t child = map_get_or_put(&builder->children, pair_key(parent, scope), tree->nodes.count);
+    if (child == tree->nodes.count)
+        add_node(tree, (struct tree_node){.parent = parent, .scope = scope, .is_inlined = is_inlined});
+    tree->nodes.items[child].is_inlined &= is_inlined;
+    return child;
+}
+
+static struct scope scope_of(const struct tree *tree, uint32_t step, uint32_t task)
+{
+    const struct frame *frame = step_frame(tree->selection, step);
+    const struct function *function = step_function(tree->selection, step);
+    struct scope scope = {.task = task, .has_code = true};
+    uint32_t file = frame->file ? frame->file : function->file;
+
+    /* A marker is in no file or module, and stays itself. */
+    if ((tree->grouping & (BY_FUNCTION | BY_LINE | BY_LOOP)) || !function->module)
+        scope.function = frame->function;
+    if (tree->grouping & (BY_LINE | BY_FILE))
+        scope.file = file;
+    if (tree->grouping & BY_LINE)
+        scope.line = frame->line;
+    if ((tree->grouping & BY_MODULE) || ((tree->grouping & BY_FILE) && !file))
+        scope.module = function->module;
+    return scope;
+}
+
+/* For each thread, the first thread of its group, plus one. */
+static uint32_t *group_threads(const struct profile *profile, unsigned grouping)
+{
+    uint32_t *tasks = allocate(profile->threads.count, sizeof *tasks);
+    CLEANUP(map_deinit) struct map first_of_group = {0};
+
+    for (uint32_t id = 0; id < profile->threads.count && (grouping & GROUPS_TASKS); id++) {
+        uint32_t process_id = profile->threads.items[id].process;
+        const struct process *process = &profile->processes.items[process_id];
+        uint64_t key = pair_key(grouping & BY_COMMAND ? process->name : 0, grouping & BY_RANK ? process->run : 0);
+        if (grouping & (BY_THREAD | BY_PROCESS))
+            key = grouping & BY_THREAD ? id : process_id;
+        tasks[id] = map_get_or_put(&first_of_group, id ? key : UINT64_MAX, id + 1);
+    }
+    return tasks;
+}
+
+/* Finds the node of each step, remembering the way for each group of threads. */
+struct placer {
+    struct builder builder;
+    uint32_t *node_of_step;  /* without groups */
+    struct map node_of_pair; /* with them */
+    uint32_t *scope_of_frame;
+    id_vector pending;
+};
+
+static uint32_t known_node(const struct placer *placer, uint32_t task, uint32_t step)
+{
+    return task ? map_get(&placer->node_of_pair, pair_key(task, step)) : placer->node_of_step[step];
+}
+
+static uint32_t scope_for(struct placer *placer, uint32_t task, uint32_t step)
+{
+    struct tree *tree = placer->builder.tree;
+    uint32_t *known = &placer->scope_of_frame[tree->selection->steps.items[step].frame];
+
+    if (!*known || tree->scopes.items[*known].task != task)
+        *known = row_intern(&placer->builder.scope_index, &tree->scopes, scope_of(tree, step, task));
+    return *known;
+}
+
+static uint32_t place(struct placer *placer, uint32_t task, uint32_t step)
+{
+    struct tree *tree = placer->builder.tree;
+    const struct step *steps = tree->selection->steps.items;
+    uint32_t node;
+
+    for (; !(node = known_node(placer, task, step)) && step; step = steps[step].parent)
+        vector_push(&placer->pending, step);
+    if (!node && task) {
+        uint32_t scope = row_intern(&placer->builder.scope_index, &tree->scopes, {.task = task});
+        node = child_of(&placer->builder, 0, scope, false);
+        map_put(&placer->node_of_pair, pair_key(task, 0), node);
+    }
+    while (placer->pending.count) {
+        step = placer->pending.items[--placer->pending.count];
+        node = child_of(&placer->builder, node, scope_for(placer, task, step),
+                        steps[step].is_inlined && (tree->grouping & (BY_FUNCTION | BY_LINE)));
+        if (task)
+            map_put(&placer->node_of_pair, pair_key(task, step), node);
+        else
+            placer->node_of_step[step] = node;
+    }
+    return node;
+}
+
+void tree_init(struct tree *tree, const struct selection *selection, unsigned grouping)
+{
+    const struct profile *profile = selection->profile;
+    AUTO_FREE uint32_t *tasks = group_threads(profile, grouping);
+    AUTO_FREE uint32_t *node_of_step = allocate(selection->steps.count, sizeof *node_of_step);
+    AUTO_FREE uint32_t *scope_of_frame = allocate(profile->frames.count, sizeof *scope_of_frame);
+    struct placer placer = {.builder.tree = tree, .node_of_step = node_of_step, .scope_of_frame = scope_of_frame};
+
+    begin(tree, selection, grouping);
+    vector_resize(&tree->scopes, 1);
+    vector_resize(&tree->whole, tree->metric_count);
+    vector_each (sample, &profile->samples) {
+        uint32_t step = selection_step(selection, sample);
+        tree->whole.items[sample->metric] += sample->weight;
+        if (step == DROPPED_STACK)
+            continue;
+        uint32_t node = place(&placer, tasks[sample->thread], grouping & GROUPS_CODE ? step : 0);
+        tree->self.items[node * tree->metric_count + sample->metric] += sample->weight;
+    }
+    builder_deinit(&placer.builder);
+    map_deinit(&placer.node_of_pair);
+    vector_deinit(&placer.pending);
+
+    vector_append(&tree->total, tree->self.items, tree->self.count);
+    for (uint32_t node = tree->nodes.count - 1; node; node--)
+        add_costs(tree, &tree->total, tree->nodes.items[node].parent, &tree->total, node);
+    link_children(tree, false);
+}
+
+uint32_t tree_next(const struct tree *tree, uint32_t node, bool enter_children, size_t *depth)
+{
+    const struct tree_node *nodes = tree->nodes.items;
+
+    if (enter_children && nodes[node].first_child) {
+        ++*depth;
+        return nodes[node].first_child;
+    }
+    for (; node && !nodes[node].next_sibling; node = nodes[node].parent)
+        --*depth;
+    return nodes[node].next_sibling;
+}
+
+void tree_init_flat(struct tree *tree, const struct tree *callees)
+{
+    AUTO_FREE uint32_t *row_of_scope = allocate(callees->scopes.count, sizeof *row_of_scope);
+    AUTO_FREE uint32_t *times_on_path = allocate(callees->scopes.count, sizeof *times_on_path);
+    AUTO_VECTOR id_vector path = {0};
+    size_t depth = 0;
+
+    begin_from(tree, callees);
+    vector_append(&tree->total, callees->total.items, tree->metric_count);
+    for (uint32_t node = 0; (node = tree_next(callees, node, true, &depth));) {
+        const struct tree_node *callee = &callees->nodes.items[node];
+        uint32_t *row = &row_of_scope[callee->scope];
+        while (path.count >= depth)
+            times_on_path[path.items[--path.count]]--;
+        vector_push(&path, callee->scope);
+        bool is_outermost = times_on_path[callee->scope]++ == 0;
+        if ((tree->grouping & GROUPS_CODE) && !tree_scope(callees, node)->has_code)
+            continue;
+        if (!*row) {
+            *row = add_node(tree, (struct tree_node){.scope = callee->scope, .is_inlined = true});
+            vector_resize(&tree->total, tree->self.count);
+        }
+        tree->nodes.items[*row].is_inlined &= callee->is_inlined;
+        add_costs(tree, &tree->self, *row, &callees->self, node);
+        if (is_outermost)
+            add_costs(tree, &tree->total, *row, &callees->total, node);
+    }
+    link_children(tree, true);
+}
+
+/* Cost that ends in `leaf`, followed up as far as its caller `at`, which `node` of the new tree is for. */
+struct climber {
+    uint32_t leaf;
+    uint32_t at;
+    uint32_t node;
+};
+
+void tree_init_bottom_up(struct tree *tree, const struct tree *callees, uint64_t least)
+{
+    CLEANUP(builder_deinit) struct builder builder = {.tree = tree};
+    AUTO_VECTOR VECTOR(struct climber) climbers = {0};
+
+    begin_from(tree, callees);
+    vector_append(&tree->total, callees->total.items, tree->metric_count);
+    for (uint32_t node = 1; node < callees->nodes.count; node++) {
+        if (tree_self(callees, node))
+            vector_push(&climbers, {node, node, 0});
+    }
+    while (climbers.count) {
+        vector_each (climber, &climbers) {
+            const struct tree_node *at = &callees->nodes.items[climber->at];
+            climber->node = child_of(&builder, climber->node, at->scope, at->is_inlined);
+            tree->nodes.items[climber->node].is_recursive |= at->is_recursive;
+            vector_resize(&tree->total, tree->self.count);
+            add_costs(tree, &tree->total, climber->node, &callees->self, climber->leaf);
+            if (climber->at == climber->leaf)
+                add_costs(tree, &tree->self, climber->node, &callees->self, climber->leaf);
+            climber->at = at->parent;
+        }
+        size_t kept = 0;
+        vector_each (climber, &climbers) {
+            if (climber->at && tree_total(tree, climber->node) >= least)
+                climbers.items[kept++] = *climber;
+        }
+        climbers.count = kept;
+    }
+    link_children(tree, false);
+}
+
+uint32_t tree_hot_child(const struct tree *tree, uint32_t node)
+{
+    uint32_t child = tree->nodes.items[node].first_child;
+
+    return child && tree_total(tree, child) > tree_self(tree, node) ? child : 0;
+}

@@ -1,0 +1,15 @@
+#include "base/error.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+void error_set(struct error *error, const char *format, ...)
+{
+    struct error result;
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(result.message, sizeof result.message, format, arguments);
+    va_end(arguments);
+    *error = result;
+}

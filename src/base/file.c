@@ -1,0 +1,118 @@
+#include "base/file.h"
+
+#include "base/clock.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#define SMALLEST_READ (4 * KIB)
+
+void close_descriptor(int *descriptor)
+{
+    int cause = errno;
+
+    if (*descriptor >= 0)
+        close(*descriptor);
+    *descriptor = -1;
+    errno = cause;
+}
+
+void close_stream(FILE **stream)
+{
+    if (*stream)
+        fclose(*stream);
+}
+
+void close_folder(DIR **folder)
+{
+    if (*folder)
+        closedir(*folder);
+}
+
+int open_regular(const char *path, int flags, struct stat *status)
+{
+    AUTO_CLOSE int handle = open(path, O_PATH | O_CLOEXEC | flags);
+    char same_file[64];
+
+    if (handle < 0 || fstat(handle, status) != 0)
+        return -1;
+    if (!S_ISREG(status->st_mode)) {
+        errno = S_ISDIR(status->st_mode) ? EISDIR : EINVAL;
+        return -1;
+    }
+    snprintf(same_file, sizeof same_file, "/proc/self/fd/%d", handle);
+    return open(same_file, O_RDONLY | O_CLOEXEC);
+}
+
+bool read_rest(int descriptor, char_vector *contents)
+{
+    for (;;) {
+        vector_reserve(contents, contents->count + SMALLEST_READ);
+        char *end = contents->items + contents->count;
+        size_t room = contents->capacity - contents->count;
+        ssize_t size = TEMP_FAILURE_RETRY(read(descriptor, end, room));
+        if (size <= 0) {
+            *end = '\0';
+            return size == 0;
+        }
+        contents->count += (size_t)size;
+    }
+}
+
+bool read_file(const char *path, char_vector *contents)
+{
+    AUTO_CLOSE int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+
+    contents->count = 0;
+    return descriptor >= 0 && read_rest(descriptor, contents);
+}
+
+long read_number(const char *path, long if_unreadable)
+{
+    AUTO_VECTOR char_vector text = {0};
+
+    return read_file(path, &text) && text.count ? strtol(text.items, NULL, 10) : if_unreadable;
+}
+
+bool write_all(int descriptor, const void *data, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        const char *rest = (const char *)data + done;
+        ssize_t written = TEMP_FAILURE_RETRY(write(descriptor, rest, size - done));
+        if (written < 0)
+            return false;
+        done += (size_t)written;
+    }
+    return true;
+}
+
+int create_new_file(const char *stem, const char *separator, const char *suffix, char **path)
+{
+    *path = format_text("%s%s", stem, suffix);
+    for (unsigned copy = 1;; copy++) {
+        int descriptor = open(*path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+        if (descriptor >= 0 || errno != EEXIST)
+            return descriptor;
+        free(*path);
+        *path = format_text("%s%s%u%s", stem, separator, copy, suffix);
+    }
+}
+
+bool make_folders(const char *path, mode_t mode)
+{
+    AUTO_FREE char *prefix = format_text("%s/", path);
+
+    for (char *slash = strchr(prefix + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        if (mkdir(prefix, mode) != 0 && errno != EEXIST)
+            return false;
+        *slash = '/';
+    }
+    return true;
+}
+
+uint64_t modified_time(const struct stat *status)
+{
+    return nanoseconds_of(status->st_mtim);
+}

@@ -1,0 +1,38 @@
+/* Whole-file reads and writes. Failures leave their cause in errno. */
+#pragma once
+
+#include "base/cursor.h"
+#include "base/vector.h"
+
+#include <dirent.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#define AUTO_CLOSE CLEANUP(close_descriptor)
+#define AUTO_FCLOSE CLEANUP(close_stream)
+#define AUTO_CLOSEDIR CLEANUP(close_folder)
+
+/* Keeps errno, and sets the descriptor to -1. */
+void close_descriptor(int *descriptor);
+void close_stream(FILE **stream);
+void close_folder(DIR **folder);
+
+/* Opens a regular file for reading. A device or FIFO is never opened, because opening one can block
+ * or act. `flags` may be O_NOFOLLOW. */
+int open_regular(const char *path, int flags, struct stat *status);
+
+/* Appends the rest of a file. A zero byte follows the contents and is not counted. */
+bool read_rest(int descriptor, char_vector *contents);
+/* Replaces `contents` with a whole file. */
+bool read_file(const char *path, char_vector *contents);
+/* The number that a small file such as a kernel setting holds. */
+long read_number(const char *path, long if_unreadable);
+
+bool write_all(int descriptor, const void *data, size_t size);
+/* Creates STEM + SUFFIX, or if that exists STEM + SEPARATOR + a number + SUFFIX, for the user alone. The
+ * caller frees `*path`, which is set even on failure. */
+int create_new_file(const char *stem, const char *separator, const char *suffix, char **path);
+/* Makes a folder and its missing parents. */
+bool make_folders(const char *path, mode_t mode);
+
+uint64_t modified_time(const struct stat *status);

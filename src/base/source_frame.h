@@ -1,0 +1,20 @@
+/* What an address is in the source: the form in which names pass from symbols to a profile. */
+#pragma once
+
+#include "base/vector.h"
+
+struct source_function {
+    const char *name;
+    const char *file;
+    uint32_t line;
+    uint32_t variant; /* tells apart static functions of one name where there is no file to do so */
+    uint32_t number;  /* counts its module's functions from zero */
+};
+
+struct source_frame {
+    const struct source_function *function;
+    const char *file;
+    uint32_t line;
+};
+
+typedef VECTOR(struct source_frame) source_frames;

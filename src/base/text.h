@@ -1,0 +1,43 @@
+/* Text that came from a program or a user, made safe to show. */
+#pragma once
+
+#include "base/vector.h"
+
+#include <stdbool.h>
+
+static inline bool starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static inline bool ends_with(const char *text, const char *suffix)
+{
+    size_t length = strlen(text);
+
+    return length >= strlen(suffix) && strcmp(text + length - strlen(suffix), suffix) == 0;
+}
+
+/* What follows the last slash. */
+const char *base_name(const char *path);
+
+/* These keep a terminator after the counted characters. */
+void text_append_bytes(char_vector *text, const char *more, size_t length);
+void text_append(char_vector *text, const char *more);
+void text_format(char_vector *text, const char *format, ...) __attribute__((format(printf, 2, 3)));
+/* Appends a word so that a shell reads it back as one word. */
+void text_append_quoted(char_vector *text, const char *word);
+
+/* A copy that is valid UTF-8 with no control or direction-changing character: the bytes of those
+ * become \xNN. The caller frees it. */
+char *printable(const char *text);
+
+/* The terminal columns that printable text fills. */
+size_t text_width(const char *text);
+/* The length in bytes of the longest start of printable text that fits `width` columns. */
+size_t text_fitting(const char *text, size_t width);
+
+/* A name made fit to be one part of a path and to be typed in a shell. The caller frees it. */
+char *safe_file_name(const char *name);
+
+/* Lower-case hexadecimal. The caller frees it. */
+char *hexadecimal(const uint8_t *bytes, size_t size);

@@ -1,0 +1,57 @@
+/* Machine instructions in terms that every CPU shares: where control goes, and what happens to the
+ * general registers and the stack. There is one implementation for each CPU. */
+#pragma once
+
+#include "base/cursor.h"
+
+#define MAX_INSTRUCTION_SIZE 15
+#define MAX_EFFECTS 4
+
+enum flow {
+    FLOW_NEXT,
+    FLOW_PADDING, /* no-ops, which may also fill the space between functions */
+    FLOW_BRANCH,  /* to `target` or to the next instruction */
+    FLOW_JUMP,
+    FLOW_JUMP_VIA_SLOT, /* to the address stored at `target`: a tail call through the GOT */
+    FLOW_JUMP_COMPUTED,
+    FLOW_CALL, /* `target` is zero unless the call is direct */
+    FLOW_RETURN,
+    FLOW_TRAP,
+};
+
+enum effect_kind {
+    EFFECT_MOVE,  /* value = base + offset */
+    EFFECT_LOAD,  /* value = memory[base + offset] */
+    EFFECT_STORE, /* memory[base + offset] = value */
+};
+
+/* In a store, stands for something other than a whole general register. */
+#define NO_REGISTER UINT8_MAX
+
+struct effect {
+    enum effect_kind kind;
+    uint8_t value;
+    uint8_t base;
+    int64_t offset;
+};
+
+struct instruction {
+    size_t size;
+    enum flow flow;
+    uint64_t target;
+    struct effect effects[MAX_EFFECTS]; /* in order; a call's and a return's own are left out */
+    size_t effect_count;
+    uint64_t clobbered; /* a bit for each register that it changes in some other way */
+};
+
+bool instruction_decode(struct bytes code, uint64_t address, struct instruction *instruction);
+
+/* Whether these bytes, which end at a return address, end with a call. */
+bool ends_with_call(struct bytes code);
+
+/* The GOT slot that the PLT stub around an address jumps through, or zero. */
+uint64_t plt_slot(struct bytes plt, uint64_t plt_address, uint64_t stub_size, uint64_t address);
+
+/* An instruction in the CPU's usual syntax. A direct jump or call is just its mnemonic, since the
+ * caller knows a better name for the target. */
+void instruction_format(struct bytes code, uint64_t address, char *text, size_t size);

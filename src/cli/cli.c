@@ -1,0 +1,138 @@
+#include "cli/cli.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+
+#include <math.h>
+#include <stdarg.h>
+#include <strings.h>
+
+#define LONGEST_DURATION (365.0 * 24 * 3600 * SECOND)
+
+static void print_safely(FILE *stream, const char *prefix, const char *format, va_list arguments)
+{
+    AUTO_FREE char *text = NULL;
+
+    if (vasprintf(&text, format, arguments) < 0) {
+        text = NULL;
+        return;
+    }
+    AUTO_FREE char *safe = printable(text);
+    fprintf(stream, "%s%s\n", prefix, safe);
+}
+
+void print_line(FILE *stream, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    print_safely(stream, "", format, arguments);
+    va_end(arguments);
+}
+
+void say(const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    print_safely(stderr, "sonde: ", format, arguments);
+    va_end(arguments);
+}
+
+int report_failure(const struct error *error)
+{
+    say("%s", error->message);
+    return EXIT_FAILURE;
+}
+
+void usage_error(const struct argp_state *state, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    print_safely(stderr, "sonde: ", format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "Try `%s --help'.\n", state->name);
+    exit(argp_err_exit_status);
+}
+
+double parse_number(const struct argp_state *state, const char *option, const char *text, double least, double most)
+{
+    char *end;
+    double value = strtod(text, &end);
+
+    if (end == text || end[strspn(end, "% ")] || !(value >= least && value <= most))
+        usage_error(state, "%s takes a number from %.15g to %.15g, not '%s'", option, least, most, text);
+    return value;
+}
+
+uint64_t parse_whole_number(const struct argp_state *state, const char *option, const char *text, uint64_t least, uint64_t most)
+{
+    double value = parse_number(state, option, text, (double)least, (double)most);
+
+    if (value != floor(value))
+        usage_error(state, "%s takes a whole number, not '%s'", option, text);
+    return (uint64_t)value;
+}
+
+uint64_t parse_duration(const struct argp_state *state, const char *option, const char *text)
+{
+    static const struct {
+        const char *name;
+        uint64_t size;
+    } units[] = {{"", SECOND}, {"s", SECOND}, {"ms", MILLISECOND}, {"us", MICROSECOND}, {"m", 60 * SECOND}};
+    char *end;
+    double value = strtod(text, &end);
+
+    for (size_t i = 0; i < COUNT_OF(units) && end != text; i++) {
+        double duration = value * (double)units[i].size;
+        if (strcasecmp(end + strspn(end, " "), units[i].name) == 0 && duration >= 0 && duration <= LONGEST_DURATION)
+            return (uint64_t)llround(duration);
+    }
+    usage_error(state, "%s takes seconds, such as 1.5, or a time such as 200ms, not '%s'", option, text);
+}
+
+size_t parse_choice(const struct argp_state *state, const char *option, const char *text, const char *const *choices)
+{
+    char known[256] = "";
+
+    for (size_t i = 0; choices[i]; i++) {
+        if (strcasecmp(choices[i], text) == 0)
+            return i;
+        size_t length = strlen(known);
+        snprintf(known + length, sizeof known - length, "%s%s", !i ? "" : choices[i + 1] ? ", " : " or ", choices[i]);
+    }
+    usage_error(state, "%s takes %s, not '%s'", option, known, text);
+}
+
+char *quote_words(char *const *words)
+{
+    char_vector text = {0};
+
+    text_append(&text, "");
+    for (size_t i = 0; words[i]; i++) {
+        text_append(&text, i ? " " : "");
+        text_append_quoted(&text, words[i]);
+    }
+    return text.items;
+}
+
+json_t *json_text(const char *text)
+{
+    json_t *value = json_string(text);
+    AUTO_FREE char *escaped = value ? NULL : printable(text);
+
+    return value ? value : json_string(escaped);
+}
+
+json_t *json_count(uint64_t count)
+{
+    return json_integer((json_int_t)count);
+}
+
+void print_json(FILE *stream, json_t *value)
+{
+    json_dumpf(value, stream, JSON_INDENT(1) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
+    fputc('\n', stream);
+    json_decref(value);
+}

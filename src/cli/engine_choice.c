@@ -1,0 +1,95 @@
+#include "cli/engine_choice.h"
+
+#include "cli/cli.h"
+#include "record/preloadable.h"
+#include "sources/perf_engine.h"
+#include "sources/preload_engine.h"
+#include "target/machine.h"
+
+#include <unistd.h>
+
+/* With less of each stack than this, perf would cut many that the preload engine gives whole. */
+#define SMALLEST_GOOD_STACK_COPY (32 * KIB)
+#define LIBRARY_NAME "libsonde.so"
+
+const char *const engine_names[] = {"auto", "perf", "preload", NULL};
+
+static struct engine *create_preload(const struct engine_request *request, struct error *error)
+{
+    struct error reason;
+
+    if (request->target->kind != TARGET_COMMAND || request->target->cpus_were_chosen) {
+        error_set(error, "the preload engine can only follow a command that Sonde starts, on all CPUs");
+        return NULL;
+    }
+    if (!can_be_preloaded(request->program, &reason)) {
+        error_set(error, "the preload engine cannot profile this command: %s", reason.message);
+        return NULL;
+    }
+    AUTO_FREE char *library = find_library(LIBRARY_NAME, error);
+    struct preload_options options = {request->target, request->events, library, request->starts_paused};
+    return library ? preload_engine_create(&options, error) : NULL;
+}
+
+/* The library does nothing there but provide the functions. */
+static void provide_hpctoolkit_calls(const struct engine_request *request, struct engine *engine)
+{
+    struct error unused;
+    AUTO_FREE char *library = request->program && uses_hpctoolkit_calls(request->program) ? find_library(LIBRARY_NAME, &unused) : NULL;
+
+    if (library)
+        vector_push(&engine->settings, preload_setting(library));
+}
+
+static bool is_cramped(const struct engine_request *request, const struct engine *perf)
+{
+    const struct event *first = request->events->items;
+    struct error unused;
+
+    /* The preload engine's clock cannot go faster than the kernel's tick, so a high rate stays with perf. */
+    return perf->stack_copy_size < SMALLEST_GOOD_STACK_COPY && request->events->count == 1 &&
+           first->kind == EVENT_CPU_TIME && first->period >= 1000 && request->target->kind == TARGET_COMMAND &&
+           can_be_preloaded(request->program, &unused);
+}
+
+static struct engine *fall_back(const struct engine_request *request, const struct error *cause, const struct error *remedy,
+                                struct error *error)
+{
+    struct engine *engine = create_preload(request, error);
+
+    if (!engine)
+        error_set(error, "%s, and %s. To use perf: %s", cause->message, error->message, remedy->message);
+    else if (!request->is_quiet)
+        say("%s, so the preload engine is recording", cause->message);
+    return engine;
+}
+
+struct engine *choose_engine(const struct engine_request *request, struct error *error)
+{
+    struct error cause;
+    struct error remedy;
+    bool rings_do_not_fit = false;
+
+    if (request->choice == ENGINE_PRELOAD)
+        return create_preload(request, error);
+    enum perf_access access = probe_perf(&cause, &remedy);
+    if (access == PERF_DENIED && request->choice == ENGINE_PERF) {
+        error_set(error, "%s. Use --engine preload, or: %s", cause.message, remedy.message);
+        return NULL;
+    }
+    if (access == PERF_DENIED)
+        return fall_back(request, &cause, &remedy, error);
+
+    request->target->may_see_kernel = access == PERF_WITH_KERNEL;
+    struct engine *perf = perf_engine_create(request->target, request->events, &rings_do_not_fit, error);
+    if (request->choice == ENGINE_AUTO && (perf ? is_cramped(request, perf) : rings_do_not_fit)) {
+        if (perf)
+            perf->destroy(perf);
+        error_set(&cause, "too little locked memory is left for perf's rings");
+        error_set(&remedy, "raise ulimit -l");
+        return fall_back(request, &cause, &remedy, error);
+    }
+    if (perf)
+        provide_hpctoolkit_calls(request, perf);
+    return perf;
+}

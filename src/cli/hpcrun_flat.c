@@ -1,0 +1,129 @@
+/* The hpcrun-flat launcher: turns options into HPCRUN_ variables and becomes the command. */
+#include "cli/cli.h"
+#include "cli/hpcrun_settings.h"
+#include "record/preloadable.h"
+#include "sources/preload_engine.h"
+#include "target/launch.h"
+
+#include "base/text.h"
+#include "events/generic.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+enum { OPTION_DEBUG = 0x100 };
+
+struct launcher_options {
+    char_vector events;
+    char **command;
+    int listing;
+};
+
+static const struct argp_option options[] = {
+    {"event", 'e', "EVENT[:PERIOD]", 0, "What to sample; repeatable. PAPI_TOT_CYC:999999 by default, or CPUTIME without counters", 0},
+    {"recursive", 'r', "yes|no", 0, "Profile the programs that it starts too; yes by default", 0},
+    {"threads", 't', "each|all", 0, "A flat file for each thread (the default), or one for all", 0},
+    {"output", 'o', "FOLDER", 0, "Where the files go; it is created", 0},
+    {"papi-flag", 'f', "FLAGS", 0, "Histogram flags, such as PAPI_PROFIL_WEIGHTED", 0},
+    {"debug", OPTION_DEBUG, "LEVEL", OPTION_ARG_OPTIONAL, "How much to say on stderr, from 1 to 4", 0},
+    {"events-short", 'l', NULL, 0, "List the events", 0},
+    {"events-long", 'L', NULL, 0, "List the events in full", 0},
+    {0},
+};
+
+/* The level may be joined to the option or follow it. */
+static const char *debug_level(const char *joined, struct argp_state *state)
+{
+    const char *next = state->next < state->argc ? state->argv[state->next] : "";
+
+    if (joined || !*next || next[strspn(next, "0123456789")])
+        return joined ? joined : "1";
+    state->next++;
+    return next;
+}
+
+static error_t parse_option(int key, char *text, struct argp_state *state)
+{
+    static const char *const digits[] = {"0", "1"};
+    struct launcher_options *launcher = state->input;
+
+    switch (key) {
+    case 'e':
+        text_format(&launcher->events, "%s%s", launcher->events.count ? ";" : "", text);
+        return setenv(EVENTS_VARIABLE, launcher->events.items, true);
+    case 'r':
+        return setenv(RECURSIVE_VARIABLE, digits[parse_choice(state, "-r", text, (const char *[]){"no", "yes", NULL})], true);
+    case 't':
+        return setenv(THREAD_VARIABLE, digits[parse_choice(state, "-t", text, (const char *[]){"each", "all", NULL})], true);
+    case 'o':
+        return setenv(OUTPUT_VARIABLE, text, true);
+    case 'f':
+        return setenv(FLAG_VARIABLE, text, true);
+    case OPTION_DEBUG:
+        return setenv(DEBUG_VARIABLE, debug_level(text, state), true);
+    case 'l':
+    case 'L':
+        launcher->listing = key;
+        return 0;
+    case ARGP_KEY_ARG:
+        launcher->command = state->argv + state->next - 1;
+        state->next = state->argc;
+        return 0;
+    case ARGP_KEY_END:
+        if (!launcher->command && !launcher->listing)
+            usage_error(state, "name a command to run, as in: hpcrun-flat -- ./app");
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+static const struct argp parser = {
+    .options = options,
+    .parser = parse_option,
+    .args_doc = "[--] COMMAND [ARGUMENT...]",
+    .doc = "Profiles a command into HPCToolkit's flat files, with a Sonde profile beside them.\v"
+           "Example:\n  hpcrun-flat -e WALLCLOCK -o results -- ./app",
+};
+
+static bool list_event(const struct generic_event *event, void *in_full)
+{
+    printf(in_full ? "%-28s %s\n" : "%s\n", event->name, event->description);
+    return false;
+}
+
+static bool prepare(const char *program, struct error *error)
+{
+    struct hpcrun_settings settings;
+    bool are_valid = read_hpcrun_settings(&settings, error);
+
+    event_list_deinit(&settings.events);
+    if (!are_valid)
+        return false;
+    if (!can_be_preloaded(program, error))
+        return fail(error, "%s, so no library can be preloaded; use: sonde record -- COMMAND", error->message);
+    AUTO_FREE char *library = find_library(FLAT_LIBRARY_NAME, error);
+    AUTO_FREE char *setting = library ? preload_setting(library) : NULL;
+    return setting && setenv("LD_PRELOAD", strchr(setting, '=') + 1, true) == 0;
+}
+
+int command_hpcrun_flat(int count, char **arguments)
+{
+    struct launcher_options chosen = {0};
+    struct error error;
+
+    argp_parse(&parser, count, arguments, ARGP_IN_ORDER, NULL, &chosen);
+    vector_deinit(&chosen.events);
+    if (chosen.listing) {
+        generic_each(list_event, chosen.listing == 'L' ? &chosen : NULL);
+        return EXIT_SUCCESS;
+    }
+    if (!prepare(chosen.command[0], &error)) {
+        say("%s", error.message);
+        return EXIT_OWN_FAILURE;
+    }
+    execvp(chosen.command[0], chosen.command);
+    int cause = errno;
+    say("cannot run %s: %s", chosen.command[0], strerror(cause));
+    return cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+}

@@ -1,0 +1,218 @@
+#include "cli/input.h"
+
+#include "analysis/names.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "cli/figures.h"
+#include "formats/format.h"
+#include "profile/merge.h"
+#include "profile/reader.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define PROFILE_SUFFIX ".sonde"
+
+struct file_contents {
+    struct bytes bytes;
+    bool is_mapped;
+    struct stat status;
+};
+
+static void contents_deinit(struct file_contents *contents)
+{
+    if (contents->is_mapped)
+        munmap((void *)contents->bytes.data, contents->bytes.size);
+    else
+        free((void *)contents->bytes.data);
+}
+
+/* A pipe is welcome, as in `sonde report <(zcat stacks.gz)`. */
+static bool contents_init(struct file_contents *contents, const char *path, struct error *error)
+{
+    AUTO_CLOSE int file = open(strcmp(path, "-") ? path : "/dev/stdin", O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    char_vector piped = {0};
+
+    if (file < 0 && errno == ENOENT)
+        return fail(error, "%s does not exist", path);
+    if (file < 0 || fstat(file, &contents->status) != 0)
+        return fail(error, "cannot open %s: %s", path, strerror(errno));
+    if (S_ISFIFO(contents->status.st_mode)) {
+        read_rest(file, &piped);
+        contents->bytes = (struct bytes){(uint8_t *)piped.items, piped.count};
+    } else if (!S_ISREG(contents->status.st_mode)) {
+        return fail(error, "%s is not a file", path);
+    } else if (contents->status.st_size) {
+        void *data = mmap(NULL, (size_t)contents->status.st_size, PROT_READ, MAP_PRIVATE, file, 0);
+        if (data == MAP_FAILED)
+            return fail(error, "cannot read %s: %s", path, strerror(errno));
+        contents->bytes = (struct bytes){data, (size_t)contents->status.st_size};
+        contents->is_mapped = true;
+    }
+    return contents->bytes.size || fail(error, "%s is empty", path);
+}
+
+static bool parse_contents(struct profile *profile, const struct foreign_file *file, struct error *error)
+{
+    if (is_sonde_file(file->contents))
+        return profile_read(profile, file->contents, error);
+    for (const struct format *const *format = formats; *format; format++) {
+        if ((*format)->recognize && (*format)->recognize(file->contents))
+            return (*format)->import(profile, file, error);
+    }
+    if (file->contents.size >= SELFMAG && memcmp(file->contents.data, ELFMAG, SELFMAG) == 0)
+        return fail(error, "is a program, not a profile; to profile it: sonde record -- %s", file->path);
+    return fail(error, "is not a profile: it is in neither Sonde's format nor another that Sonde reads");
+}
+
+static bool read_profile(struct profile *profile, const char *path, struct error *error)
+{
+    CLEANUP(contents_deinit) struct file_contents contents = {0};
+
+    if (!contents_init(&contents, path, error))
+        return false;
+    if (!parse_contents(profile, &(struct foreign_file){contents.bytes, path, modified_time(&contents.status)}, error))
+        return fail(error, "%s %s", path, error->message);
+    vector_each (run, &profile->runs) {
+        if (!(run->flags & RUN_FINISHED)) {
+            say("%s is unfinished: it is still being recorded, its recorder was killed, or it was cut short. "
+                "It covers the first %s", path, time_figure(run->elapsed, run->elapsed).text);
+            break;
+        }
+    }
+    return true;
+}
+
+static bool is_folder(const char *path)
+{
+    struct stat status;
+
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+typedef VECTOR(char *) path_list;
+
+static void path_list_deinit(path_list *paths)
+{
+    vector_each (path, paths)
+        free(*path);
+    vector_deinit(paths);
+}
+
+static int compare_paths(const void *a, const void *b)
+{
+    return strverscmp(*(char *const *)a, *(char *const *)b);
+}
+
+/* Flat files count only where there is no profile, which would hold the same samples. */
+static bool list_folder(const char *path, path_list *paths, struct error *error)
+{
+    AUTO_CLOSEDIR DIR *folder = opendir(path);
+    CLEANUP(path_list_deinit) path_list flat_files = {0};
+
+    if (!folder)
+        return fail(error, "cannot open %s: %s", path, strerror(errno));
+    for (struct dirent *entry; (entry = readdir(folder));) {
+        path_list *list = ends_with(entry->d_name, PROFILE_SUFFIX) ? paths : &flat_files;
+        if (*entry->d_name != '.' && (list == paths || strstr(entry->d_name, ".hpcrun-flat.")))
+            vector_push(list, format_text("%s%s%s", path, ends_with(path, "/") ? "" : "/", entry->d_name));
+    }
+    if (!paths->count) {
+        *paths = flat_files;
+        flat_files = (path_list){0};
+    }
+    vector_sort(paths, compare_paths);
+    return paths->count || fail(error, "there is no profile in %s; make one with: sonde record -- COMMAND",
+                                strcmp(path, ".") ? path : "this folder");
+}
+
+static char *newest_profile(struct error *error)
+{
+    CLEANUP(path_list_deinit) path_list paths = {0};
+    const char *newest = NULL;
+    uint64_t newest_time = 0;
+    struct stat status;
+
+    if (!list_folder(".", &paths, error))
+        return NULL;
+    vector_each (path, &paths) {
+        uint64_t time = stat(*path, &status) == 0 ? modified_time(&status) : 0;
+        if (time >= newest_time) {
+            newest = *path;
+            newest_time = time;
+        }
+    }
+    return copy_text(base_name(newest));
+}
+
+static bool add_file(struct profile *whole, const char *path, struct error *error)
+{
+    CLEANUP(profile_deinit) struct profile part;
+
+    profile_init(&part);
+    if (!read_profile(&part, path, error))
+        return false;
+    profile_merge(whole, &part);
+    return true;
+}
+
+/* One bad file in a folder does not cost the user the others. */
+static bool add_folder(struct profile *whole, const char *path, struct error *error)
+{
+    CLEANUP(path_list_deinit) path_list files = {0};
+    size_t read = 0;
+
+    if (!list_folder(path, &files, error))
+        return false;
+    vector_each (file, &files) {
+        if (add_file(whole, *file, error))
+            read++;
+        else
+            say("left out: %s", error->message);
+    }
+    return read || fail(error, "none of the profiles in %s can be read", path);
+}
+
+static bool read_all(struct profile *profile, const char *const *paths, size_t count, struct error *error)
+{
+    if (count == 1 && !is_folder(paths[0]))
+        return read_profile(profile, paths[0], error);
+    for (size_t i = 0; i < count; i++) {
+        if (!(is_folder(paths[i]) ? add_folder : add_file)(profile, paths[i], error))
+            return false;
+    }
+    return true;
+}
+
+bool input_load(struct input *input, const char *const *paths, size_t count, struct input_options *options,
+                struct error *error)
+{
+    *input = (struct input){0};
+    profile_init(&input->profile);
+    if (count > 1)
+        input->label = format_text("%s and %zu more", paths[0], count - 1);
+    else
+        input->label = count ? copy_text(paths[0]) : newest_profile(error);
+    if (!input->label)
+        return false;
+    if (!count)
+        say("reading %s", input->label);
+    if (!read_all(&input->profile, count ? paths : (const char *[]){input->label}, count ? count : 1, error))
+        return false;
+    name_all_locations(&input->profile, &options->search);
+    return selection_init(&input->selection, &input->profile, &options->filter, error);
+}
+
+bool input_open(struct input *input, struct input_options *options, struct error *error)
+{
+    return input_load(input, options->paths.items, options->paths.count, options, error);
+}
+
+void input_deinit(struct input *input)
+{
+    selection_deinit(&input->selection);
+    profile_deinit(&input->profile);
+    free(input->label);
+}

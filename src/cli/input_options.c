@@ -1,0 +1,109 @@
+#include "analysis/tree.h"
+#include "base/clock.h"
+#include "cli/input.h"
+
+enum {
+    OPTION_PATTERN = 0x1000, /* plus an enum pattern_role */
+    OPTION_METRIC = OPTION_PATTERN + PATTERN_ROLE_COUNT,
+    OPTION_THREAD,
+    OPTION_PROCESS,
+    OPTION_RANK,
+    OPTION_TIME,
+    OPTION_NO_INLINE,
+    OPTION_SYSROOT,
+};
+
+static const struct argp_option options[] = {
+    {NULL, 0, NULL, 0, "Filters:", 10},
+    {"metric", OPTION_METRIC, "NAME", 0, "The metric to rank by; the profile's first by default", 0},
+    {"thread", OPTION_THREAD, "WHICH", 0, "Keep threads by ID, name or regular expression", 0},
+    {"process", OPTION_PROCESS, "WHICH", 0, "Keep processes by ID, name or a regular expression on their command line", 0},
+    {"rank", OPTION_RANK, "LIST", 0, "Keep MPI ranks, such as 0,4-7", 0},
+    {"time", OPTION_TIME, "FROM:TO", 0, "Keep a span, in seconds from the start; either end may be left out", 0},
+    {"focus", OPTION_PATTERN + PATTERN_FOCUS, "REGEX", 0, "Keep stacks with a matching function", 0},
+    {"ignore", OPTION_PATTERN + PATTERN_IGNORE, "REGEX", 0, "Drop stacks with a matching function", 0},
+    {"hide", OPTION_PATTERN + PATTERN_HIDE, "REGEX", 0, "Remove matching frames from stacks", 0},
+    {"collapse", OPTION_PATTERN + PATTERN_COLLAPSE, "REGEX", 0, "Charge callees to the outermost matching function", 0},
+    {"no-inline", OPTION_NO_INLINE, NULL, 0, "Charge inlined functions to those that hold them", 0},
+    {"sysroot", OPTION_SYSROOT, "FOLDER", 0, "Look for binaries and debug files under this folder first", 0},
+    {0},
+};
+
+static void parse_span(const struct argp_state *state, char *text, struct filter *filter)
+{
+    char *to = strchr(text, ':');
+
+    if (!to)
+        usage_error(state, "--time takes FROM:TO in seconds, such as 1.5:3 or 2:, not '%s'", text);
+    *to++ = '\0';
+    filter->from = *text ? parse_duration(state, "--time", text) / MICROSECOND : 0;
+    filter->to = *to ? parse_duration(state, "--time", to) / MICROSECOND : 0;
+    if (*to && filter->to <= filter->from)
+        usage_error(state, "--time %s:%s ends before it begins", text, to);
+}
+
+static error_t parse_option(int key, char *text, struct argp_state *state)
+{
+    struct input_options *input = state->input;
+    struct error error;
+
+    switch (key) {
+    case OPTION_PATTERN ... OPTION_PATTERN + PATTERN_ROLE_COUNT - 1:
+        if (!filter_check_pattern(text, &error))
+            usage_error(state, "%s", error.message);
+        vector_push(&input->filter.patterns[key - OPTION_PATTERN], text);
+        break;
+    case OPTION_METRIC:
+        input->filter.metric = text;
+        break;
+    case OPTION_THREAD:
+        input->filter.threads = text;
+        break;
+    case OPTION_PROCESS:
+        input->filter.processes = text;
+        break;
+    case OPTION_RANK:
+        input->filter.ranks = text;
+        break;
+    case OPTION_TIME:
+        parse_span(state, text, &input->filter);
+        break;
+    case OPTION_NO_INLINE:
+        input->filter.without_inlines = true;
+        break;
+    case OPTION_SYSROOT:
+        input->search.sysroot = text;
+        break;
+    case ARGP_KEY_ARG:
+        vector_push(&input->paths, text);
+        break;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
+
+const struct argp input_parser = {.options = options, .parser = parse_option};
+
+void input_options_deinit(struct input_options *input)
+{
+    vector_deinit(&input->paths);
+    filter_deinit(&input->filter);
+}
+
+unsigned parse_grouping(const struct argp_state *state, const char *text)
+{
+    /* In the order of enum grouping's bits. */
+    static const char *const names[] = {"function", "line", "loop", "file", "module", "thread", "process", "command", "rank", NULL};
+    unsigned grouping = 0;
+    char word[32];
+
+    do {
+        text += strspn(text, ", ");
+        size_t length = strcspn(text, ", ");
+        snprintf(word, sizeof word, "%.*s", (int)length, text);
+        grouping |= 1U << parse_choice(state, "--by", word, names);
+        text += length;
+    } while (text[strspn(text, ", ")]);
+    return grouping;
+}

@@ -1,0 +1,78 @@
+#include "base/text.h"
+#include "cli/cli.h"
+#include "sources/channel.h"
+
+#include <errno.h>
+
+const char *argp_program_version = "Sonde " SONDE_VERSION;
+
+static const struct command {
+    const char *name;
+    int (*run)(int count, char **arguments);
+    const char *summary; /* NULL for one that users do not run */
+} commands[] = {
+    {"record", command_record, "Profile a command, and print the top of the report"},
+    {"report", command_report, "Show where the cost is: flat, as a call tree, or by line, thread or process"},
+    {"info", command_info, "Say what was recorded and how far to trust it"},
+    {"export", command_export, "Write a profile in another tool's format"},
+    {"doctor", command_doctor, "Say what this machine permits, and what would permit more"},
+    {SERVE_COMMAND, command_serve_preload, NULL},
+};
+
+static void print_help(FILE *stream)
+{
+    fputs("Usage: sonde COMMAND [OPTION...]\n"
+          "Shows where an unmodified, optimized program spends its time.\n\n"
+          "  sonde record -- ./app       profile a program\n"
+          "  sonde record --wall -- ./app    and its waiting too\n"
+          "  sonde report                read the newest profile here\n\n"
+          "Commands:\n", stream);
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (commands[i].summary)
+            fprintf(stream, "  %-9s %s\n", commands[i].name, commands[i].summary);
+    }
+    fputs("\n`sonde COMMAND --help` lists a command's options.\n", stream);
+}
+
+static const struct command *command_named(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (strcmp(commands[i].name, name) == 0)
+            return &commands[i];
+    }
+    return NULL;
+}
+
+static int dispatch(int count, char **arguments)
+{
+    static char full_name[32];
+    const char *word = count > 1 ? arguments[1] : "";
+    bool wants_help = !strcmp(word, "--help") || !strcmp(word, "-h") || !strcmp(word, "help");
+    const struct command *command = command_named(wants_help && count > 2 ? arguments[2] : word);
+
+    if (command) {
+        snprintf(full_name, sizeof full_name, "sonde %s", command->name);
+        arguments[1] = full_name;
+        return wants_help ? command->run(2, (char *[]){full_name, "--help", NULL}) : command->run(count - 1, arguments + 1);
+    }
+    if (!strcmp(word, "--version") || !strcmp(word, "-V"))
+        puts(argp_program_version);
+    else if (wants_help || !*word)
+        print_help(wants_help ? stdout : stderr);
+    else
+        say("there is no command '%s'; `sonde --help` lists them. To profile a program: sonde record -- %s", word, word);
+    return wants_help || !strcmp(word, "--version") || !strcmp(word, "-V") ? EXIT_SUCCESS : EXIT_USAGE;
+}
+
+int main(int count, char **arguments)
+{
+    argp_err_exit_status = EXIT_USAGE;
+    int status = count && !strcmp(base_name(arguments[0]), "hpcrun-flat") ? command_hpcrun_flat(count, arguments)
+                                                                          : dispatch(count, arguments);
+
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        say("cannot write the output: %s", strerror(errno));
+        return status ? status : EXIT_FAILURE;
+    }
+    return status;
+}

@@ -1,0 +1,138 @@
+#include "events/generic.h"
+
+#include <stdio.h>
+#include <strings.h>
+
+#define CLOCK(kind) "clock", kind, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK
+#define SOFTWARE(name) "software", EVENT_COUNTER, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##name
+#define HARDWARE(name) "hardware", EVENT_COUNTER, PERF_TYPE_HARDWARE, PERF_COUNT_HW_##name
+#define PRESET(name) "papi", EVENT_COUNTER, PERF_TYPE_HARDWARE, PERF_COUNT_HW_##name
+#define CACHE_CONFIG(cache, operation, result) ((cache) | (operation) << 8 | (result) << 16)
+#define CACHE_PRESET(cache, operation, result)                                                     \
+    "papi", EVENT_COUNTER, PERF_TYPE_HW_CACHE,                                                     \
+        CACHE_CONFIG(PERF_COUNT_HW_CACHE_##cache, PERF_COUNT_HW_CACHE_OP_##operation,              \
+                     PERF_COUNT_HW_CACHE_RESULT_##result)
+
+static const struct generic_event named_events[] = {
+    {"CPUTIME", "cpu-time cpu-clock task-clock", CLOCK(EVENT_CPU_TIME), "Time on a CPU"},
+    {"REALTIME", "WALLCLOCK FWALLCLOCK wall-time", CLOCK(EVENT_WALL_TIME), "Time on a CPU or waiting"},
+
+    {"page-faults", "faults", SOFTWARE(PAGE_FAULTS), "Page faults"},
+    {"minor-faults", "", SOFTWARE(PAGE_FAULTS_MIN), "Page faults that needed no I/O"},
+    {"major-faults", "", SOFTWARE(PAGE_FAULTS_MAJ), "Page faults that waited for I/O"},
+    {"context-switches", "cs", SOFTWARE(CONTEXT_SWITCHES), "Times that a thread left its CPU"},
+    {"cpu-migrations", "migrations", SOFTWARE(CPU_MIGRATIONS), "Moves to another CPU"},
+    {"alignment-faults", "", SOFTWARE(ALIGNMENT_FAULTS), "Unaligned accesses that the kernel fixed"},
+    {"emulation-faults", "", SOFTWARE(EMULATION_FAULTS), "Instructions that the kernel emulated"},
+
+    {"cycles", "cpu-cycles", HARDWARE(CPU_CYCLES), "Core clock cycles"},
+    {"instructions", "", HARDWARE(INSTRUCTIONS), "Instructions retired"},
+    {"branches", "branch-instructions", HARDWARE(BRANCH_INSTRUCTIONS), "Branches retired"},
+    {"branch-misses", "", HARDWARE(BRANCH_MISSES), "Mispredicted branches"},
+    {"cache-references", "", HARDWARE(CACHE_REFERENCES), "Cache accesses, usually of the last level"},
+    {"cache-misses", "", HARDWARE(CACHE_MISSES), "Cache misses, usually of the last level"},
+    {"bus-cycles", "", HARDWARE(BUS_CYCLES), "Bus clock cycles"},
+    {"ref-cycles", "", HARDWARE(REF_CPU_CYCLES), "Cycles at a rate that frequency scaling leaves alone"},
+    {"stalled-cycles-frontend", "idle-cycles-frontend", HARDWARE(STALLED_CYCLES_FRONTEND),
+     "Cycles with no instruction issued"},
+    {"stalled-cycles-backend", "idle-cycles-backend", HARDWARE(STALLED_CYCLES_BACKEND),
+     "Cycles with no instruction retired"},
+
+    {"PAPI_TOT_CYC", "", PRESET(CPU_CYCLES), "Core clock cycles, as cycles"},
+    {"PAPI_REF_CYC", "", PRESET(REF_CPU_CYCLES), "Constant-rate cycles, as ref-cycles"},
+    {"PAPI_TOT_INS", "", PRESET(INSTRUCTIONS), "Instructions retired, as instructions"},
+    {"PAPI_BR_INS", "", PRESET(BRANCH_INSTRUCTIONS), "Branches retired, as branches"},
+    {"PAPI_BR_MSP", "", PRESET(BRANCH_MISSES), "Mispredicted branches, as branch-misses"},
+    {"PAPI_RES_STL", "", PRESET(STALLED_CYCLES_BACKEND), "Stalls, as stalled-cycles-backend"},
+    {"PAPI_STL_ICY", "", PRESET(STALLED_CYCLES_FRONTEND), "Stalls, as stalled-cycles-frontend"},
+    {"PAPI_L3_TCA", "", PRESET(CACHE_REFERENCES), "Last-level accesses, as cache-references"},
+    {"PAPI_L3_TCM", "", PRESET(CACHE_MISSES), "Last-level misses, as cache-misses"},
+    {"PAPI_L3_LDM", "", CACHE_PRESET(LL, READ, MISS), "Last-level load misses, as LLC-load-misses"},
+    {"PAPI_L1_DCM", "", CACHE_PRESET(L1D, READ, MISS), "L1 data misses, as L1-dcache-load-misses"},
+    {"PAPI_L1_LDM", "", CACHE_PRESET(L1D, READ, MISS), "L1 load misses, as L1-dcache-load-misses"},
+    {"PAPI_L1_STM", "", CACHE_PRESET(L1D, WRITE, MISS), "L1 store misses, as L1-dcache-store-misses"},
+    {"PAPI_L1_ICM", "", CACHE_PRESET(L1I, READ, MISS), "L1 code misses, as L1-icache-load-misses"},
+    {"PAPI_LD_INS", "", CACHE_PRESET(L1D, READ, ACCESS), "Loads, as L1-dcache-loads"},
+    {"PAPI_SR_INS", "", CACHE_PRESET(L1D, WRITE, ACCESS), "Stores, as L1-dcache-stores"},
+    {"PAPI_TLB_DM", "", CACHE_PRESET(DTLB, READ, MISS), "Data TLB misses, as dTLB-load-misses"},
+    {"PAPI_TLB_IM", "", CACHE_PRESET(ITLB, READ, MISS), "Code TLB misses, as iTLB-load-misses"},
+};
+
+struct label {
+    const char *name;
+    const char *words;
+};
+
+/* In the order of the kernel's numbers. */
+static const struct label caches[] = {
+    {"L1-dcache", "the level 1 data cache"}, {"L1-icache", "the level 1 instruction cache"},
+    {"LLC", "the last-level cache"},         {"dTLB", "the data TLB"},
+    {"iTLB", "the instruction TLB"},         {"branch", "the branch predictor"},
+    {"node", "local memory"},
+};
+static const struct label operations[][2] = {
+    {{"loads", "Loads from"}, {"load-misses", "Loads that missed"}},
+    {{"stores", "Stores to"}, {"store-misses", "Stores that missed"}},
+    {{"prefetches", "Prefetches into"}, {"prefetch-misses", "Prefetches that missed"}},
+};
+
+bool generic_each(bool (*visit)(const struct generic_event *event, void *context), void *context)
+{
+    char name[64];
+    char description[96];
+    struct generic_event event = {name, "", "cache", EVENT_COUNTER, PERF_TYPE_HW_CACHE, 0, description};
+
+    for (size_t i = 0; i < COUNT_OF(named_events); i++) {
+        if (visit(&named_events[i], context))
+            return true;
+    }
+    for (size_t cache = 0; cache < COUNT_OF(caches); cache++) {
+        for (size_t i = 0; i < COUNT_OF(operations) * 2; i++) {
+            const struct label *operation = &operations[i / 2][i % 2];
+            snprintf(name, sizeof name, "%s-%s", caches[cache].name, operation->name);
+            snprintf(description, sizeof description, "%s %s", operation->words, caches[cache].words);
+            event.config = CACHE_CONFIG(cache, i / 2, i % 2);
+            if (visit(&event, context))
+                return true;
+        }
+    }
+    return false;
+}
+
+static bool has_name(const struct generic_event *event, const char *name)
+{
+    for (const char *alias = event->aliases; *alias; alias += strspn(alias, " ")) {
+        size_t length = strcspn(alias, " ");
+        if (length == strlen(name) && strncasecmp(alias, name, length) == 0)
+            return true;
+        alias += length;
+    }
+    return strcasecmp(event->name, name) == 0;
+}
+
+struct lookup {
+    const char *name;
+    struct event *event;
+};
+
+static bool resolve_if_named(const struct generic_event *generic, void *context)
+{
+    const struct lookup *lookup = context;
+    struct event *event = lookup->event;
+
+    if (!has_name(generic, lookup->name))
+        return false;
+    event->kind = generic->kind;
+    event->description = copy_text(generic->description);
+    event->codes[0] = (struct event_code){.type = generic->type, .config = {generic->config}};
+    event->code_count = 1;
+    event->needs_kernel = generic->type == PERF_TYPE_SOFTWARE &&
+                          (generic->config == PERF_COUNT_SW_CONTEXT_SWITCHES ||
+                           generic->config == PERF_COUNT_SW_CPU_MIGRATIONS);
+    return true;
+}
+
+bool generic_resolve(const char *name, struct event *event)
+{
+    return generic_each(resolve_if_named, &(struct lookup){name, event});
+}

@@ -1,0 +1,39 @@
+/* Other tools' formats. Each has a file of its own; this is what they share. */
+#pragma once
+
+#include "analysis/tree.h"
+#include "base/cursor.h"
+
+#include <stdio.h>
+
+struct export_request {
+    const struct selection *selection;
+    unsigned tasks; /* the GROUPS_TASKS bits of a grouping, for formats that add them as root frames */
+    FILE *stream;
+    const char *folder; /* instead of the stream, for a format that is several files */
+};
+
+struct foreign_file {
+    struct bytes contents;
+    const char *path;
+    uint64_t modified; /* nanoseconds since 1970 */
+};
+
+struct format {
+    const char *name;
+    const char *description;
+    bool is_binary;
+    bool is_several_files;
+    bool (*export)(const struct export_request *request, struct error *error);
+    /* Both are NULL for a format that is only written. An error is a predicate that follows the file's name. */
+    bool (*recognize)(struct bytes contents);
+    bool (*import)(struct profile *profile, const struct foreign_file *file, struct error *error);
+};
+
+/* Ends with NULL. */
+extern const struct format *const formats[];
+
+const struct format *format_named(const char *name);
+
+/* Gives an imported profile its one run, process and thread, and returns the thread. */
+uint32_t import_begin(struct profile *profile, const char *format, const char *program);

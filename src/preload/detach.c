@@ -1,0 +1,122 @@
+/* For a library that was preloaded by hand: starts a recorder that is nobody's child. */
+#include "preload/library.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define LIVENESS_CHECK_NANOSECONDS 100000000
+
+static size_t count_settings(void)
+{
+    size_t count = 0;
+
+    while (environ[count])
+        count++;
+    return count;
+}
+
+/* A fork that runs no handlers and, for the first one, sends the program no SIGCHLD. */
+static pid_t quiet_fork(void)
+{
+    return (pid_t)syscall(SYS_clone, 0, NULL, NULL, NULL, NULL);
+}
+
+static _Noreturn void become_recorder(char *const *arguments, int reply)
+{
+    char **preloads = (char **)find_setting(environ, "LD_PRELOAD");
+    int nothing = open("/dev/null", O_RDONLY);
+
+    if (preloads)
+        *preloads = "LD_PRELOAD=";
+    setsid();
+    if (reply == STDOUT_FILENO)
+        fcntl(reply, F_SETFD, 0);
+    dup2(reply, STDOUT_FILENO);
+    dup2(nothing, STDIN_FILENO);
+    closefrom(STDERR_FILENO + 1);
+    syscall(SYS_execve, arguments[0], arguments, environ);
+    dprintf(STDERR_FILENO, "sonde: cannot run %s: %s; the program runs unprofiled\n", arguments[0], strerror(errno));
+    for (;;)
+        syscall(SYS_exit_group, 1);
+}
+
+static void ask_for_channel(char *const *arguments, char *path, size_t room)
+{
+    int reply[2];
+
+    if (pipe2(reply, O_CLOEXEC) != 0)
+        return;
+    pid_t go_between = quiet_fork();
+    if (go_between == 0) {
+        if (quiet_fork() == 0)
+            become_recorder(arguments, reply[1]);
+        syscall(SYS_exit_group, 0);
+    }
+    close(reply[1]);
+    if (go_between > 0) {
+        TEMP_FAILURE_RETRY(waitpid(go_between, NULL, __WALL));
+        if (TEMP_FAILURE_RETRY(read(reply[0], path, room - 1)) < 0)
+            *path = '\0';
+    }
+    close(reply[0]);
+}
+
+static void extend_environment(char *channel, char *sampling)
+{
+    size_t count = count_settings();
+    char **extended = mmap(NULL, (count + 3) * sizeof *extended, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    if (extended == MAP_FAILED)
+        return;
+    memcpy(extended, environ, count * sizeof *extended);
+    extended[count] = channel;
+    extended[count + 1] = sampling;
+    environ = extended;
+}
+
+void start_detached_recorder(void)
+{
+    static char channel[sizeof process.channel_setting] = CHANNEL_VARIABLE "=";
+    static char sampling[] = SAMPLING_VARIABLE "=1";
+    char library[PATH_MAX];
+    char recorder[PATH_MAX + sizeof SONDE_PROGRAM_FROM_LIBRARY];
+    char pid[16];
+    size_t prefix = strlen(channel);
+
+    if (!realpath(process.library_path, library))
+        return;
+    *strrchr(library, '/') = '\0';
+    snprintf(recorder, sizeof recorder, "%s/%s", library, SONDE_PROGRAM_FROM_LIBRARY);
+    snprintf(pid, sizeof pid, "%d", getpid());
+    char *const arguments[] = {recorder, SERVE_COMMAND, pid, process.library_path, NULL};
+    ask_for_channel(arguments, channel + prefix, sizeof channel - prefix);
+    /* With no channel, the empty setting keeps each child from trying, and complaining, again. */
+    extend_environment(channel, channel[prefix] ? sampling : NULL);
+}
+
+/* Where nothing reaps orphans, a dead recorder keeps its pid, but not its descriptors. */
+static bool recorder_is_alive(void)
+{
+    return access(strchr(process.channel_setting, '=') + 1, F_OK) == 0 || errno != ENOENT;
+}
+
+void wait_for_detached_recorder(int status)
+{
+    struct channel *channel = process.channel;
+    struct timespec interval = {0, LIVENESS_CHECK_NANOSECONDS};
+
+    getrusage(RUSAGE_SELF, &channel->root_usage[0]);
+    getrusage(RUSAGE_CHILDREN, &channel->root_usage[1]);
+    channel->root_status = W_EXITCODE(status & 0xff, 0);
+    channel->root_has_ended = true;
+    while (!channel->is_closed && recorder_is_alive() && kill(channel->recorder_pid, 0) == 0)
+        syscall(SYS_futex, &channel->is_closed, FUTEX_WAIT, 0, &interval, NULL, 0);
+}

@@ -1,0 +1,137 @@
+#include "profile/profile.h"
+
+#include "profile/schema.h"
+
+void profile_init(struct profile *profile)
+{
+    *profile = (struct profile){0};
+    interner_init(&profile->strings);
+    for (enum table table = TABLE_STRINGS + 1; table < TABLE_COUNT; table++) {
+        if (schema[table].has_none_row)
+            any_vector_resize(table_rows(profile, table), 1, schema[table].row_size);
+    }
+}
+
+void profile_deinit(struct profile *profile)
+{
+    interner_deinit(&profile->strings);
+    for (enum table table = TABLE_STRINGS + 1; table < TABLE_COUNT; table++)
+        vector_deinit(table_rows(profile, table));
+    row_index_deinit(&profile->mapping_index);
+    row_index_deinit(&profile->location_index);
+    row_index_deinit(&profile->function_index);
+    row_index_deinit(&profile->frame_index);
+    map_deinit(&profile->node_index);
+}
+
+uint32_t profile_metric(struct profile *profile, const char *name, const char *unit,
+                        uint64_t period)
+{
+    struct metric wanted = {.name = profile_string(profile, name), .period = period};
+
+    wanted.unit = profile_string(profile, unit);
+    vector_each (metric, &profile->metrics) {
+        if (metric->name == wanted.name && metric->unit == wanted.unit) {
+            if (metric->period != period)
+                metric->period = 0;
+            return (uint32_t)(metric - profile->metrics.items);
+        }
+    }
+    return vector_push(&profile->metrics, wanted);
+}
+
+uint32_t profile_location(struct profile *profile, struct location location)
+{
+    return row_intern(&profile->location_index, &profile->locations, location);
+}
+
+uint32_t profile_function(struct profile *profile, struct function function)
+{
+    return row_intern(&profile->function_index, &profile->functions, function);
+}
+
+uint32_t profile_frame(struct profile *profile, struct frame frame)
+{
+    return row_intern(&profile->frame_index, &profile->frames, frame);
+}
+
+uint32_t profile_node(struct profile *profile, uint32_t parent, uint32_t location)
+{
+    uint32_t next = profile->nodes.count;
+    uint32_t node = map_get_or_put(&profile->node_index, pair_key(parent, location), next);
+
+    if (node == next)
+        vector_push(&profile->nodes, {parent, location});
+    return node;
+}
+
+uint32_t profile_marker_location(struct profile *profile, enum marker marker)
+{
+    uint32_t *location = &profile->marker_locations[marker];
+
+    if (!*location)
+        *location = vector_push(&profile->locations, {0, LOCATION_MARKER, marker});
+    return *location;
+}
+
+uint32_t profile_marker_node(struct profile *profile, uint32_t parent, enum marker marker)
+{
+    return profile_node(profile, parent, profile_marker_location(profile, marker));
+}
+
+static uint32_t add_source_function(struct profile *profile, uint32_t module,
+                                    const struct source_function *source)
+{
+    struct function function = {.module = module, .line = source->line, .variant = source->variant};
+
+    function.name = profile_string(profile, source->name);
+    function.file = profile_string(profile, source->file);
+    return profile_function(profile, function);
+}
+
+void profile_name_location(struct profile *profile, uint32_t location,
+                           const struct source_frame *frames, size_t count, id_vector *function_rows)
+{
+    const struct location *place = &profile->locations.items[location];
+    bool is_exact = place->kind != LOCATION_FUNCTION;
+    uint32_t frame = 0;
+
+    for (size_t i = count; i-- > 0 && (is_exact || !frame);) {
+        const struct source_frame *source = &frames[i];
+        uint32_t *function = vector_slot(function_rows, source->function->number);
+        if (!*function)
+            *function = add_source_function(profile, place->module, source->function);
+        uint32_t file = is_exact ? profile_string(profile, source->file) : 0;
+        frame = profile_frame(profile, (struct frame){*function, file, is_exact ? source->line : 0, frame});
+    }
+    *vector_slot(&profile->location_frames, location) = frame;
+}
+
+void profile_label_location(struct profile *profile, uint32_t location, const char *name)
+{
+    uint32_t function = add_source_function(profile, profile->locations.items[location].module,
+                                            &(struct source_function){.name = name});
+    uint32_t frame = profile_frame(profile, (struct frame){.function = function});
+
+    *vector_slot(&profile->location_frames, location) = frame;
+}
+
+const char *marker_name(enum marker marker)
+{
+    static const char *const names[MARKER_COUNT] = {
+        [MARKER_TRUNCATED] = "[truncated]",
+        [MARKER_FRAMES_OMITTED] = "[frames omitted]",
+        [MARKER_KERNEL] = "[kernel]",
+        [MARKER_LOST] = "[lost]",
+        [MARKER_UNSAMPLED] = "[unsampled]",
+        [MARKER_UNKNOWN] = "[unknown]",
+        [MARKER_OFF_CPU_LOCK] = "[off-cpu: lock]",
+        [MARKER_OFF_CPU_IO] = "[off-cpu: io]",
+        [MARKER_OFF_CPU_SLEEP] = "[off-cpu: sleep]",
+        [MARKER_OFF_CPU_JOIN] = "[off-cpu: join]",
+        [MARKER_OFF_CPU_RUNNABLE] = "[off-cpu: runnable]",
+        [MARKER_OFF_CPU_OTHER] = "[off-cpu: other]",
+    };
+
+    return names[marker < MARKER_COUNT ? marker : MARKER_UNKNOWN];
+}

@@ -1,0 +1,208 @@
+#include "profile/reader.h"
+
+#include "profile/schema.h"
+
+#include <zstd.h>
+
+/* Real profiles take about ten times their file's size in memory, and the dullest a few thousand. */
+#define FREE_MEMORY (256 * MIB)
+#define MAX_EXPANSION 512
+#define MAX_TOTAL_WEIGHT ((uint64_t)1 << 62)
+
+struct reader {
+    struct profile *profile;
+    ZSTD_DCtx *decompressor;
+    byte_vector chunk;
+    id_vector revised;
+    size_t memory_left;
+    uint64_t total_weight;
+};
+
+static void reader_deinit(struct reader *reader)
+{
+    ZSTD_freeDCtx(reader->decompressor);
+    vector_deinit(&reader->chunk);
+    vector_deinit(&reader->revised);
+}
+
+bool is_sonde_file(struct bytes start)
+{
+    return start.size >= strlen(FILE_MAGIC) && !memcmp(start.data, FILE_MAGIC, strlen(FILE_MAGIC));
+}
+
+static bool spend_memory(struct reader *reader, size_t size, struct error *error)
+{
+    if (size > reader->memory_left)
+        return fail(error, "it expands to over %d times its size", MAX_EXPANSION);
+    reader->memory_left -= size;
+    return true;
+}
+
+static bool read_strings(struct reader *reader, struct cursor chunk, struct error *error)
+{
+    while (chunk.left) {
+        const char *text = cursor_text(&chunk);
+        size_t length = strlen(text);
+        if (chunk.failed || length > MAX_STRING_LENGTH)
+            return fail(error, "a string has no end");
+        if (!spend_memory(reader, 2 * sizeof text, error))
+            return false;
+        interner_append(&reader->profile->strings, text, length);
+    }
+    return true;
+}
+
+static bool read_revised_rows(struct reader *reader, enum table table, struct cursor ids,
+                              size_t count)
+{
+    reader->revised.count = 0;
+    while (ids.left && reader->revised.count < count) {
+        uint64_t row = cursor_uleb(&ids);
+        if (row < schema[table].has_none_row || row >= table_rows(reader->profile, table)->count)
+            return false;
+        vector_push(&reader->revised, row);
+    }
+    return !ids.failed && !ids.left &&
+           (!reader->revised.count || (reader->revised.count == count && table != TABLE_SAMPLES));
+}
+
+static uint64_t greatest_value(const struct profile *profile, const struct column *column)
+{
+    if (column->refers_to)
+        return table_rows(profile, column->refers_to)->count - 1;
+    if (column->limit)
+        return column->limit - 1U;
+    return column->size == sizeof(uint64_t) ? UINT64_MAX : UINT32_MAX;
+}
+
+/* An empty cursor stands for a column that the file's writer did not have: all zeroes. */
+static bool read_column(struct reader *reader, enum table table, struct column column,
+                        struct cursor codes, size_t count)
+{
+    struct any_vector rows = *table_rows(reader->profile, table);
+    const uint32_t *revised = reader->revised.count ? reader->revised.items : NULL;
+    uint64_t greatest = greatest_value(reader->profile, &column);
+    size_t row_size = schema[table].row_size;
+    bool absent = !codes.left;
+    uint64_t state = 0;
+
+    if (column.refers_to && !table_rows(reader->profile, column.refers_to)->count)
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        size_t row = revised ? revised[i] : rows.count - count + i;
+        uint64_t value = absent ? 0 : column_decode(column.coding, cursor_uleb(&codes), row, &state);
+        if (value > (column.refers_to == table ? row - 1 : greatest))
+            return false;
+        column_set(&column, rows.items + row * row_size, value);
+    }
+    return !codes.failed && !codes.left;
+}
+
+static bool add_weights(struct reader *reader, size_t count)
+{
+    const struct sample *end = vector_last(&reader->profile->samples) + 1;
+
+    for (const struct sample *sample = end - count; sample < end; sample++) {
+        if (sample->weight > MAX_TOTAL_WEIGHT - reader->total_weight)
+            return false;
+        reader->total_weight += sample->weight;
+    }
+    return true;
+}
+
+static bool read_rows(struct reader *reader, enum table table, struct cursor chunk,
+                      struct error *error)
+{
+    const struct table_schema *layout = &schema[table];
+    struct any_vector *rows = table_rows(reader->profile, table);
+    uint64_t count = cursor_uleb(&chunk);
+    struct cursor ids = cursor_split(&chunk, cursor_uleb(&chunk));
+
+    if (!count || count > MAX_CHUNK_ROWS || !read_revised_rows(reader, table, ids, count))
+        return fail(error, "a chunk of %s names rows that cannot be", layout->name);
+    if (!spend_memory(reader, count * layout->row_size, error))
+        return false;
+    if (!reader->revised.count) {
+        size_t limit = table == TABLE_METRICS ? MAX_METRICS : MAX_TABLE_ROWS;
+        if (rows->count + count > limit)
+            return fail(error, "it has more than %zu %s", limit, layout->name);
+        any_vector_reserve(rows, rows->count + count, layout->row_size);
+        rows->count += count;
+    }
+    for (size_t c = 0; c < layout->column_count; c++) {
+        struct cursor codes = cursor_split(&chunk, chunk.left ? cursor_uleb(&chunk) : 0);
+        if (!read_column(reader, table, layout->columns[c], codes, count))
+            return fail(error, "column %zu of its %s is out of range", c + 1, layout->name);
+    }
+    return table != TABLE_SAMPLES || add_weights(reader, count) ||
+           fail(error, "its weights overflow");
+}
+
+static bool read_chunk(struct reader *reader, const struct chunk_header *header,
+                       const uint8_t *payload, struct error *error)
+{
+    if (chunk_checksum(payload, header->size) != header->payload_checksum)
+        return fail(error, "a checksum does not match");
+    if (header->kind == TABLE_NONE || header->kind >= TABLE_COUNT)
+        return true;
+
+    unsigned long long size = ZSTD_getFrameContentSize(payload, header->size);
+    if (size > MAX_CHUNK_SIZE)
+        return fail(error, "a chunk is not zstd data of at most %zu MiB", MAX_CHUNK_SIZE / MIB);
+    if (!spend_memory(reader, size, error))
+        return false;
+    vector_reserve(&reader->chunk, size);
+    uint8_t *bytes = reader->chunk.items;
+    if (ZSTD_decompressDCtx(reader->decompressor, bytes, size, payload, header->size) != size)
+        return fail(error, "a chunk does not decompress");
+    if (header->kind == TABLE_STRINGS)
+        return read_strings(reader, cursor_over(bytes, size), error);
+    return read_rows(reader, header->kind, cursor_over(bytes, size), error);
+}
+
+static bool is_all_zeroes(const uint8_t *bytes, size_t size)
+{
+    return !bytes[0] && memcmp(bytes, bytes + 1, size - 1) == 0;
+}
+
+static bool read_chunks(struct reader *reader, struct bytes file, struct error *error)
+{
+    struct cursor cursor = cursor_from(file, sizeof(struct file_header));
+    struct chunk_header header;
+
+    for (size_t at = file.size - cursor.left; cursor_copy(&cursor, &header, sizeof header);
+         at = file.size - cursor.left) {
+        size_t checked = offsetof(struct chunk_header, header_checksum);
+        if (chunk_checksum(&header, checked) != header.header_checksum) {
+            /* A power cut can leave a file's last blocks unwritten. */
+            return is_all_zeroes(file.data + at, file.size - at) ||
+                   fail(error, "is damaged at byte %zu: a checksum does not match", at);
+        }
+        const uint8_t *payload = cursor_take(&cursor, header.size);
+        if (payload && !read_chunk(reader, &header, payload, error))
+            return fail(error, "is damaged at byte %zu: %s", at, error->message);
+    }
+    return true;
+}
+
+bool profile_read(struct profile *profile, struct bytes file, struct error *error)
+{
+    CLEANUP(reader_deinit) struct reader reader = {.profile = profile};
+    struct cursor cursor = cursor_from(file, 0);
+    struct file_header header = {0};
+
+    if (!is_sonde_file(file))
+        return fail(error, "is not a Sonde profile");
+    if (cursor_copy(&cursor, &header, sizeof header) && header.version != FILE_VERSION)
+        return fail(error, "has format version %u and this Sonde reads version %d; upgrade Sonde",
+                    header.version, FILE_VERSION);
+    reader.decompressor = ZSTD_createDCtx();
+    reader.memory_left = FREE_MEMORY + file.size * MAX_EXPANSION;
+    if (!read_chunks(&reader, file, error))
+        return false;
+    if (!profile->runs.count || !profile->metrics.count)
+        return fail(error, "is damaged: it ends before its first recording begins");
+    if (profile->location_frames.count > profile->locations.count)
+        return fail(error, "is damaged: it names locations that it does not have");
+    return true;
+}

@@ -1,0 +1,21 @@
+/* Appends a growing profile to a file. After any flush the file is a readable profile. */
+#pragma once
+
+#include "base/error.h"
+#include "profile/schema.h"
+
+struct profile_writer;
+
+/* The caller keeps the descriptor and the profile, and both must outlive the writer. */
+struct profile_writer *profile_writer_create(int descriptor, const struct profile *profile);
+void profile_writer_destroy(struct profile_writer *writer);
+
+/* Has a row that was changed in place written again. */
+void profile_writer_revise(struct profile_writer *writer, enum table table, uint32_t row);
+
+/* Writes the new and revised rows, and every sample: the caller then empties or thins the samples
+ * before it flushes again. After one failure, every flush fails. */
+bool profile_writer_flush(struct profile_writer *writer, struct error *error);
+
+/* Writes a whole profile. */
+bool profile_write(int descriptor, const struct profile *profile, struct error *error);

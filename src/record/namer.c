@@ -1,0 +1,255 @@
+#include "record/namer.h"
+
+#include "symbols/symbolizer.h"
+
+#include <poll.h>
+#include <pthread.h>
+
+#define INTERRUPTION_CHECK (50 * MILLISECOND)
+
+/* What the naming thread knows of a module. */
+struct named_module {
+    bool is_kernel;
+    const struct image *image;
+    const char *path;
+    const char *root;
+    struct symbolizer *symbolizer;
+    uint64_t checked_in_batch;
+    id_vector function_rows; /* the recording thread's own */
+};
+
+/* A request, and then its answer. With no location, it retires its module. */
+struct job {
+    struct named_module *module;
+    uint32_t location;
+    uint32_t frame_count;
+    uint64_t address;
+    struct image *retired;
+    enum name_source source;
+};
+
+struct batch {
+    VECTOR(struct job) jobs;
+    source_frames frames;
+};
+
+struct namer {
+    struct modules *modules;
+    VECTOR(struct named_module *) named;
+    struct batch gathering;
+
+    bool thread_is_running;
+    pthread_t thread;
+    struct search search;
+    uint64_t batch_number;
+
+    pthread_mutex_t lock; /* guards the rest */
+    pthread_cond_t changed;
+    struct batch asked;
+    struct batch answered;
+    bool is_working;
+    bool should_stop;
+};
+
+static void batch_deinit(struct batch *batch)
+{
+    vector_deinit(&batch->jobs);
+    vector_deinit(&batch->frames);
+}
+
+static void batch_move(struct batch *to, struct batch *from)
+{
+    vector_append(&to->jobs, from->jobs.items, from->jobs.count);
+    vector_append(&to->frames, from->frames.items, from->frames.count);
+    from->jobs.count = 0;
+    from->frames.count = 0;
+}
+
+static void answer(struct namer *namer, struct batch *batch)
+{
+    namer->batch_number++;
+    vector_each (job, &batch->jobs) {
+        struct named_module *module = job->module;
+        size_t frames_before = batch->frames.count;
+        if (!job->location)
+            continue;
+        if (!module->symbolizer && module->is_kernel)
+            module->symbolizer = symbolizer_create_for_kernel();
+        else if (!module->symbolizer)
+            module->symbolizer = symbolizer_create(&namer->search, module->image, module->root, module->path);
+        else if (module->checked_in_batch != namer->batch_number)
+            symbolizer_check_files(module->symbolizer);
+        module->checked_in_batch = namer->batch_number;
+        symbolize(module->symbolizer, job->address, &batch->frames);
+        job->frame_count = batch->frames.count - frames_before;
+        job->source = symbolizer_source(module->symbolizer);
+    }
+}
+
+static void *run_thread(void *context)
+{
+    struct namer *namer = context;
+    CLEANUP(batch_deinit) struct batch batch = {0};
+
+    pthread_mutex_lock(&namer->lock);
+    while (!namer->should_stop) {
+        if (!namer->asked.jobs.count) {
+            pthread_cond_wait(&namer->changed, &namer->lock);
+            continue;
+        }
+        batch_move(&batch, &namer->asked);
+        namer->is_working = true;
+        pthread_mutex_unlock(&namer->lock);
+        answer(namer, &batch);
+        pthread_mutex_lock(&namer->lock);
+        batch_move(&namer->answered, &batch);
+        namer->is_working = false;
+        pthread_cond_broadcast(&namer->changed);
+    }
+    pthread_mutex_unlock(&namer->lock);
+    return NULL;
+}
+
+struct namer *namer_create(struct modules *modules)
+{
+    struct namer *namer = allocate(1, sizeof *namer);
+
+    namer->modules = modules;
+    namer->search.sysroot = modules->sysroot;
+    pthread_mutex_init(&namer->lock, NULL);
+    pthread_cond_init(&namer->changed, NULL);
+    return namer;
+}
+
+static struct named_module *named_module(struct namer *namer, uint32_t index)
+{
+    struct named_module **named = vector_slot(&namer->named, index);
+    const struct loaded_module *module = namer->modules->all.items[index];
+
+    if (!*named) {
+        *named = allocate(1, sizeof **named);
+        **named = (struct named_module){.is_kernel = module->kind == MODULE_KERNEL, .image = module->image,
+                                        .path = module->path, .root = module->root};
+    }
+    return *named;
+}
+
+void namer_request(struct namer *namer, uint32_t module, uint32_t location)
+{
+    const struct location *row = &namer->modules->output->profile.locations.items[location];
+
+    vector_push(&namer->gathering.jobs, {.module = named_module(namer, module), .location = location,
+                                         .address = location_code_address(row)});
+}
+
+void namer_retire(struct namer *namer, uint32_t module, struct image *image)
+{
+    vector_push(&namer->gathering.jobs, {.module = named_module(namer, module), .retired = image});
+}
+
+static void note_source(struct output *output, uint32_t row, enum name_source source)
+{
+    struct module *module = &output->profile.modules.items[row];
+    uint32_t names = NAMES_EXPORTS_ONLY + source - SOURCE_EXPORTS;
+
+    if (source == SOURCE_NONE)
+        names = module->names == NAMES_FILE_MISSING || module->kind == MODULE_KERNEL ? NAMES_FILE_MISSING : NAMES_FILE_CHANGED;
+    if (module->names != names) {
+        module->names = names;
+        profile_writer_revise(output->writer, TABLE_MODULES, row);
+    }
+}
+
+static void forget_module(struct named_module *module)
+{
+    symbolizer_destroy(module->symbolizer);
+    module->symbolizer = NULL;
+    vector_deinit(&module->function_rows);
+}
+
+static void enter_answers(struct namer *namer, const struct batch *batch)
+{
+    struct output *output = namer->modules->output;
+    const struct source_frame *frames = batch->frames.items;
+
+    vector_each (job, &batch->jobs) {
+        if (!job->location) {
+            forget_module(job->module);
+            image_destroy(job->retired);
+            continue;
+        }
+        profile_name_location(&output->profile, job->location, frames, job->frame_count,
+                              &job->module->function_rows);
+        profile_writer_revise(output->writer, TABLE_LOCATION_FRAMES, job->location);
+        note_source(output, output->profile.locations.items[job->location].module, job->source);
+        frames += job->frame_count;
+    }
+}
+
+void namer_exchange(struct namer *namer)
+{
+    CLEANUP(batch_deinit) struct batch answered = {0};
+
+    if (namer->gathering.jobs.count && !namer->thread_is_running)
+        namer->thread_is_running = pthread_create(&namer->thread, NULL, run_thread, namer) == 0;
+    if (!namer->thread_is_running)
+        return;
+    pthread_mutex_lock(&namer->lock);
+    if (namer->gathering.jobs.count)
+        pthread_cond_broadcast(&namer->changed);
+    batch_move(&namer->asked, &namer->gathering);
+    answered = namer->answered;
+    namer->answered = (struct batch){0};
+    pthread_mutex_unlock(&namer->lock);
+    enter_answers(namer, &answered);
+}
+
+static void stop_thread(struct namer *namer, int interruption)
+{
+    if (!namer->thread_is_running)
+        return;
+    pthread_mutex_lock(&namer->lock);
+    while (namer->is_working || namer->asked.jobs.count) {
+        struct timespec deadline = timespec_of(read_clock(CLOCK_REALTIME) + INTERRUPTION_CHECK);
+        if (pthread_cond_timedwait(&namer->changed, &namer->lock, &deadline) &&
+            poll(&(struct pollfd){.fd = interruption, .events = POLLIN}, 1, 0) > 0)
+            namer->search.downloader.is_off = true;
+    }
+    namer->should_stop = true;
+    pthread_cond_broadcast(&namer->changed);
+    pthread_mutex_unlock(&namer->lock);
+    pthread_join(namer->thread, NULL);
+    namer->thread_is_running = false;
+    enter_answers(namer, &namer->answered);
+}
+
+/* The last requests are answered here, so a short run needs no second thread at all. */
+void namer_finish(struct namer *namer, int interruption)
+{
+    if (namer->thread_is_running || getenv("DEBUGINFOD_URLS"))
+        namer_exchange(namer);
+    stop_thread(namer, interruption);
+    answer(namer, &namer->gathering);
+    enter_answers(namer, &namer->gathering);
+    batch_deinit(&namer->gathering);
+}
+
+void namer_destroy(struct namer *namer)
+{
+    if (!namer)
+        return;
+    namer->search.downloader.is_off = true;
+    stop_thread(namer, -1);
+    vector_each (module, &namer->named) {
+        if (*module)
+            forget_module(*module);
+        free(*module);
+    }
+    vector_deinit(&namer->named);
+    batch_deinit(&namer->gathering);
+    batch_deinit(&namer->asked);
+    batch_deinit(&namer->answered);
+    pthread_mutex_destroy(&namer->lock);
+    pthread_cond_destroy(&namer->changed);
+    free(namer);
+}

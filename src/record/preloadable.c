@@ -1,0 +1,86 @@
+#include "record/preloadable.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "binary/symbol_table.h"
+#include "target/launch.h"
+
+#include <sys/statvfs.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#define MAX_INTERPRETERS 4
+
+/* The program that would run for a command: itself, or a script's interpreter. */
+static struct image *open_program(const char *command)
+{
+    AUTO_FREE char *path = find_program(command);
+
+    for (int depth = 0; path && depth < MAX_INTERPRETERS; depth++) {
+        struct stat status;
+        AUTO_CLOSE int file = open_regular(path, 0, &status);
+        char line[256] = "";
+        if (file < 0 || pread(file, line, sizeof line - 1, 0) < 0)
+            break;
+        if (!starts_with(line, "#!"))
+            return image_from_descriptor(file, path, &status);
+        const char *interpreter = line + 2 + strspn(line + 2, " \t");
+        free(path);
+        path = format_text("%.*s", (int)strcspn(interpreter, " \t\n"), interpreter);
+    }
+    return NULL;
+}
+
+static bool gains_privileges(const struct image *program)
+{
+    const struct stat *status = &program->status;
+    struct statvfs mount = {0};
+
+    if (statvfs(program->path, &mount) == 0 && (mount.f_flag & ST_NOSUID))
+        return false;
+    return ((status->st_mode & S_ISUID) && status->st_uid != getuid()) ||
+           ((status->st_mode & S_ISGID) && status->st_gid != getgid()) ||
+           (getuid() && getxattr(program->path, "security.capability", NULL, 0) > 0);
+}
+
+bool can_be_preloaded(const char *command, struct error *reason)
+{
+    AUTO_IMAGE struct image *program = open_program(command);
+
+    if (!program)
+        return true;
+    if (!program->is_native)
+        return fail(reason, "%s is built for another ABI", program->path);
+    if (gains_privileges(program))
+        return fail(reason, "%s is setuid, setgid or has file capabilities", program->path);
+
+    const Elf64_Phdr *interpreter = image_segment(program, PT_INTERP);
+    if (!interpreter)
+        return starts_with(base_name(program->path), "ld-linux") || !strcmp(base_name(program->path), "ld.so") ||
+               fail(reason, "%s is statically linked", program->path);
+    struct cursor cursor = cursor_from(program->file, interpreter->p_offset);
+    return !strstr(cursor_text(&cursor), "ld-musl") || fail(reason, "%s is built for musl, not glibc", program->path);
+}
+
+bool uses_hpctoolkit_calls(const char *command)
+{
+    AUTO_IMAGE struct image *program = open_program(command);
+
+    return program && program->is_native && image_imports(program, "hpctoolkit_sampling_");
+}
+
+char *find_library(const char *name, struct error *error)
+{
+    AUTO_FREE char *own_path = realpath("/proc/self/exe", NULL);
+    int own_folder = own_path ? (int)(base_name(own_path) - own_path) : 0;
+    AUTO_FREE char *relative = format_text("%.*s" SONDE_LIBRARIES_FROM_PROGRAM, own_folder, own_path ? own_path : "");
+    AUTO_FREE char *folder = realpath(relative, NULL);
+    char *path = format_text("%s/%s", folder ? folder : relative, name);
+
+    if (access(path, R_OK) != 0) {
+        error_set(error, "%s is missing; reinstall Sonde", path);
+        free(path);
+        return NULL;
+    }
+    return path;
+}

@@ -1,0 +1,35 @@
+/* One live recording: an engine, the watch on its threads and a recorder, driven until the target ends. */
+#pragma once
+
+#include "events/event.h"
+#include "record/recorder.h"
+#include "sources/engine.h"
+#include "target/launch.h"
+
+struct session_options {
+    struct engine *engine;
+    const event_list *events;
+    /* Its events, its origin and what it says of the source are filled in by the session. */
+    struct recorder_options recorder;
+    const char *command_line; /* of the command that the supervisor is about to release */
+};
+
+struct session;
+
+/* The engine must outlive the session. */
+struct session *session_create(const struct session_options *options);
+void session_destroy(struct session *session);
+
+struct recorder *session_recorder(struct session *session);
+
+/* Records until one of the descriptors given to session_watch is readable, which it returns, or until a
+ * deadline or the end that the engine reports, when it returns -1. */
+int session_run(struct session *session, uint64_t deadline);
+void session_watch(struct session *session, int descriptor);
+
+/* Stops the engine and finishes the profile. `usage`, which may be NULL, is what the kernel counted for
+ * the processes that have been waited for. */
+bool session_finish(struct session *session, const struct rusage *usage, int interruption, struct error *error);
+
+/* Whether waits could not be sampled for want of permission. */
+bool session_waits_were_denied(const struct session *session);

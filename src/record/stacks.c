@@ -1,0 +1,308 @@
+#include "record/stacks.h"
+
+#include "base/order.h"
+#include "record/jit_code.h"
+#include "symbols/kernel.h"
+#include "target/procfs.h"
+
+#define LIVE_READ_SIZE (64 * KIB)
+#define MAX_LIVE_READS 256
+
+void stacks_deinit(struct stacks *stacks)
+{
+    unwinder_deinit(&stacks->unwinder);
+    vector_deinit(&stacks->location_by_site);
+    vector_deinit(&stacks->locations);
+    vector_deinit(&stacks->live_stack);
+    map_deinit(&stacks->location_by_address);
+}
+
+static uint32_t add_location(struct stacks *stacks, uint32_t module, enum location_kind kind, uint64_t address)
+{
+    uint32_t row = module_row(stacks->modules, stacks->modules->all.items[module]);
+    uint32_t location = vector_push(&stacks->output->profile.locations, {row, kind, address});
+
+    if (stacks->namer)
+        namer_request(stacks->namer, module, location);
+    return location;
+}
+
+static uint32_t location_without_site(struct stacks *stacks, uint32_t module, enum location_kind kind,
+                                      uint64_t address)
+{
+    const struct profile *profile = &stacks->output->profile;
+    uint32_t row = module_row(stacks->modules, stacks->modules->all.items[module]);
+
+    for (uint64_t key = address ^ pair_key(module << 12 | kind << 10, 0);; key++) {
+        uint32_t found = map_get(&stacks->location_by_address, key);
+        if (!found)
+            return map_get_or_put(&stacks->location_by_address, key, add_location(stacks, module, kind, address));
+        const struct location *known = &profile->locations.items[found];
+        if (known->module == row && known->kind == kind && known->address == address)
+            return found;
+    }
+}
+
+uint32_t stacks_function_location(struct stacks *stacks, struct outer_frame frame)
+{
+    struct loaded_module *module = stacks->modules->all.items[frame.module];
+    const struct location *location = &stacks->output->profile.locations.items[frame.location];
+    struct frame_address address = {location->address, location->kind == LOCATION_RETURN};
+    uint64_t start = module->image ? unwind_module_function(module->unwind, address) : 0;
+
+    return start ? location_without_site(stacks, frame.module, LOCATION_FUNCTION, start) : 0;
+}
+
+uint32_t stacks_marker_location(struct stacks *stacks, enum marker marker)
+{
+    return profile_marker_location(&stacks->output->profile, marker);
+}
+
+static void note_mapping(struct stacks *stacks, const struct live_process *process, struct code_range *range)
+{
+    struct loaded_module *module = module_of(stacks->modules, range);
+    struct profile *profile = &stacks->output->profile;
+    struct mapping mapping = {process->row, module_row(stacks->modules, module), range->start,
+                              range->end - range->start, range->start - range->bias};
+
+    range->mark = process->row;
+    if (module->kind != MODULE_JIT)
+        row_intern(&profile->mapping_index, &profile->mappings, mapping);
+}
+
+static __attribute__((noinline)) uint32_t learn_location(struct stacks *stacks, struct live_thread *thread,
+                                                         const struct unwound_frame *frame, uint64_t time)
+{
+    struct loaded_module *module = module_of(stacks->modules, frame->range);
+
+    if (frame->range->mark != thread->process->row)
+        note_mapping(stacks, thread->process, frame->range);
+    if (module->jit) {
+        jit_code_refresh(module->jit, thread->tid, stacks->round);
+        return jit_code_location(stacks->modules, module, frame, time);
+    }
+    if (module->is_sondes && frame->is_return)
+        return 0;
+    uint32_t *location = vector_slot(&stacks->location_by_site, frame->site);
+    if (!*location) {
+        bool follows_call = frame->is_return && !frame->is_planted;
+        *location = add_location(stacks, frame->range->owner, follows_call ? LOCATION_RETURN : LOCATION_INSTRUCTION,
+                                 frame->link_address);
+    }
+    return *location;
+}
+
+uint32_t stacks_location(struct stacks *stacks, struct live_thread *thread, const struct unwound_frame *frame,
+                         uint64_t time)
+{
+    uint32_t known = frame->site < stacks->location_by_site.count ? stacks->location_by_site.items[frame->site] : 0;
+
+    return known && frame->range->mark == thread->process->row ? known : learn_location(stacks, thread, frame, time);
+}
+
+static void look_for_mappings(struct stacks *stacks, struct live_thread *thread)
+{
+    if (stacks->find_mappings)
+        stacks->find_mappings(stacks->context, thread->process->pid, thread->tid);
+}
+
+typedef void stack_walker(struct unwinder *unwinder, code_map *code, const void *input);
+
+/* Walks again each time that a walk stops at code which can be loaded or found. */
+static void walk_to_end(struct stacks *stacks, struct live_thread *thread, stack_walker *walk, const void *input)
+{
+    struct unwinder *unwinder = &stacks->unwinder;
+    struct live_process *process = thread->process;
+    bool has_looked = false;
+
+    if (process->mappings_are_doubtful && stacks->find_mappings) {
+        process->mappings_are_doubtful = false;
+        if (process_cpu_time((pid_t)process->pid))
+            process->code.count = 0;
+        look_for_mappings(stacks, thread);
+    }
+    for (;;) {
+        walk(unwinder, &process->code, input);
+        if (unwinder->unloaded) {
+            tasks_load_range(stacks->tasks, process, unwinder->unloaded);
+        } else if (unwinder->stop == STOP_UNKNOWN_CODE && !has_looked) {
+            look_for_mappings(stacks, thread);
+            has_looked = true;
+        } else {
+            return;
+        }
+    }
+}
+
+struct walk_input {
+    const struct registers *registers;
+    struct stack_memory *memory;
+};
+
+static void walk_memory(struct unwinder *unwinder, code_map *code, const void *input)
+{
+    const struct walk_input *walk = input;
+
+    unwind(unwinder, code, walk->registers, walk->memory);
+}
+
+static void walk_chain(struct unwinder *unwinder, code_map *code, const void *input)
+{
+    const struct call_chain *chain = input;
+
+    unwind_from_chain(unwinder, code, chain->addresses, chain->count);
+}
+
+static struct stack_memory memory_of(const struct sample_record *sample)
+{
+    return (struct stack_memory){.near = {sample->stack_address, sample->stack},
+                                 .far = {sample->far_stack_address, sample->far_stack}};
+}
+
+static enum quality quality_of(const struct unwinder *unwinder)
+{
+    switch (unwinder->stop) {
+    case STOP_THREAD_ENTRY:
+    case STOP_FIBER_ENTRY:
+        return unwinder->is_inferred ? QUALITY_INFERRED : QUALITY_COMPLETE;
+    case STOP_STACK_CUT:
+        return QUALITY_STACK_CUT;
+    case STOP_UNKNOWN_CODE:
+        return QUALITY_UNKNOWN_CODE;
+    case STOP_BAD_FRAME:
+        return QUALITY_BAD_FRAME;
+    case STOP_UNKNOWN_REGISTER:
+        return QUALITY_UNKNOWN_REGISTER;
+    default:
+        return QUALITY_NO_RULE;
+    }
+}
+
+static uint32_t kernel_module(struct stacks *stacks)
+{
+    if (!stacks->kernel_module) {
+        AUTO_FREE char *identity = stacks->modules->is_live ? kernel_identity() : NULL;
+        uint32_t index = modules_add(stacks->modules, MODULE_KERNEL, "[kernel]");
+        uint32_t row = module_row(stacks->modules, stacks->modules->all.items[index]);
+        struct profile *profile = &stacks->output->profile;
+        profile->modules.items[row].build_id = profile_string(profile, identity);
+        stacks->kernel_module = index + 1;
+    }
+    return stacks->kernel_module - 1;
+}
+
+static void add_kernel_frames(struct stacks *stacks, const struct sample_record *sample)
+{
+    const struct call_chain *chain = &sample->kernel_chain;
+
+    if (chain->count && stacks->modules->is_live && !stacks->kernel_module) {
+        stacks->kernel_base = kernel_base();
+        kernel_module(stacks);
+    }
+    if (!chain->count || !stacks->kernel_base) {
+        vector_push(&stacks->locations, stacks_marker_location(stacks, MARKER_KERNEL));
+        return;
+    }
+    for (size_t i = chain->count; i-- > 0;) {
+        uint64_t address = key_at(chain->addresses, i, sizeof address) - stacks->kernel_base;
+        vector_push(&stacks->locations, location_without_site(stacks, kernel_module(stacks),
+                                                              i ? LOCATION_RETURN : LOCATION_INSTRUCTION, address));
+    }
+}
+
+static enum quality unwind_user_part(struct stacks *stacks, struct live_thread *thread, const struct record *record)
+{
+    const struct sample_record *sample = record->sample;
+    const struct unwinder *unwinder = &stacks->unwinder;
+    struct stack_memory memory = memory_of(sample);
+    bool has_registers = register_is_known(&sample->registers, REGISTER_PC) &&
+                         register_is_known(&sample->registers, REGISTER_SP);
+
+    if (has_registers)
+        walk_to_end(stacks, thread, walk_memory, &(struct walk_input){&sample->registers, &memory});
+    else
+        walk_to_end(stacks, thread, walk_chain, &sample->user_chain);
+    vector_reserve(&stacks->locations, unwinder->frames.count);
+    for (size_t i = unwinder->frames.count; i-- > 0;) {
+        uint32_t location = stacks_location(stacks, thread, &unwinder->frames.items[i], record->time);
+        if (location)
+            stacks->locations.items[stacks->locations.count++] = location;
+    }
+    if (!unwinder->frames.count && !sample->in_kernel)
+        vector_push(&stacks->locations, stacks_marker_location(stacks, MARKER_UNKNOWN));
+    if (!has_registers && sample->user_chain.count < 2)
+        return QUALITY_NO_STACK;
+    return quality_of(unwinder);
+}
+
+enum quality stacks_unwind(struct stacks *stacks, struct live_thread *thread, const struct record *record)
+{
+    const struct sample_record *sample = record->sample;
+    /* A kernel thread, or a process that has no memory yet or none any more, has no user frames. */
+    bool has_user_part = sample->registers.known || sample->user_chain.count || !sample->in_kernel;
+    enum quality quality = sample->kernel_chain.count > 1 ? QUALITY_COMPLETE : QUALITY_NO_STACK;
+
+    stacks->locations.count = 0;
+    stacks->unwinder.stop = STOP_NOT_YET;
+    if (has_user_part)
+        quality = unwind_user_part(stacks, thread, record);
+    if (sample->in_kernel)
+        add_kernel_frames(stacks, sample);
+    return quality;
+}
+
+struct live_reader {
+    struct stacks *stacks;
+    pid_t tid;
+    unsigned reads;
+};
+
+static bool fetch_live(void *context, uint64_t address, struct stack_copy *copy)
+{
+    struct live_reader *reader = context;
+    byte_vector *buffer = &reader->stacks->live_stack;
+
+    if (reader->reads++ >= MAX_LIVE_READS)
+        return false;
+    /* A frame's saved registers lie just below its return address. */
+    uint64_t start = address - 2 * sizeof address * REGISTER_COUNT;
+    vector_reserve(buffer, LIVE_READ_SIZE);
+    *copy = (struct stack_copy){start, {buffer->items, process_read(reader->tid, start, buffer->items, LIVE_READ_SIZE)}};
+    return true;
+}
+
+bool stacks_unwind_live(struct stacks *stacks, struct live_thread *thread, const struct sample_record *sample)
+{
+    struct live_reader reader = {stacks, (pid_t)thread->tid, 0};
+    struct stack_memory memory = memory_of(sample);
+
+    memory.fetch = fetch_live;
+    memory.context = &reader;
+    walk_to_end(stacks, thread, walk_memory, &(struct walk_input){&sample->registers, &memory});
+    return stacks->unwinder.stop == STOP_THREAD_ENTRY;
+}
+
+/* A thread's stacks mostly share their outer frames with the one before. */
+uint32_t stacks_intern(struct stacks *stacks, struct live_thread *thread, enum quality quality)
+{
+    struct profile *profile = &stacks->output->profile;
+    __typeof__(thread->stacks.path) *path = &thread->stacks.path;
+    size_t depth = 0;
+
+    if (quality >= QUALITY_FIRST_TRUNCATED) {
+        uint32_t root = stacks_marker_location(stacks, MARKER_TRUNCATED);
+        vector_splice(&stacks->locations, 0, 0, &root, 1);
+    }
+    const uint32_t *locations = stacks->locations.items;
+    size_t count = stacks->locations.count;
+    while (depth < count && depth < path->count && path->items[depth].location == locations[depth])
+        depth++;
+    uint32_t node = depth ? path->items[depth - 1].parent : 0;
+    vector_reserve(path, count);
+    for (; depth < count; depth++) {
+        node = profile_node(profile, node, locations[depth]);
+        path->items[depth] = (struct node){node, locations[depth]};
+    }
+    path->count = count;
+    return node;
+}

@@ -1,0 +1,369 @@
+#include "record/tasks.h"
+
+#include "base/order.h"
+#include "base/text.h"
+#include "record/jit_code.h"
+#include "target/procfs.h"
+
+#include <sys/param.h>
+
+#define COMMAND_LINE_PATIENCE (50 * MILLISECOND)
+#define LONGEST_KERNEL_NAME 15
+
+static struct process *process_row(const struct tasks *tasks, const struct live_process *process)
+{
+    return &tasks->output->profile.processes.items[process->row];
+}
+
+static struct process *revise_process(struct tasks *tasks, const struct live_process *process)
+{
+    profile_writer_revise(tasks->output->writer, TABLE_PROCESSES, process->row);
+    return process_row(tasks, process);
+}
+
+static struct thread *revise_thread(struct tasks *tasks, const struct live_thread *thread)
+{
+    profile_writer_revise(tasks->output->writer, TABLE_THREADS, thread->row);
+    return &tasks->output->profile.threads.items[thread->row];
+}
+
+struct live_thread *tasks_find(const struct tasks *tasks, uint32_t tid)
+{
+    uint32_t found = map_get(&tasks->thread_by_tid, tid);
+
+    return found ? tasks->threads.items[found - 1] : NULL;
+}
+
+static struct live_process *find_process(const struct tasks *tasks, uint32_t pid)
+{
+    uint32_t found = map_get(&tasks->process_by_pid, pid);
+
+    return found ? tasks->processes.items[found - 1] : NULL;
+}
+
+static void await_command_line(struct tasks *tasks, struct live_process *process, uint64_t until)
+{
+    tasks->command_lines_due += (until != 0) - (process->command_line_due != 0);
+    process->command_line_due = until;
+}
+
+static uint32_t jit_module_of(struct tasks *tasks, struct live_process *process)
+{
+    if (!process->jit_module)
+        process->jit_module = jit_code_create(tasks->modules, process->pid, process->start) + 1;
+    return process->jit_module - 1;
+}
+
+static void make_jit_range(struct tasks *tasks, struct live_process *process, struct code_range *range)
+{
+    range->owner = jit_module_of(tasks, process);
+    range->module = module_of(tasks->modules, range)->unwind;
+    range->bias = 0;
+}
+
+static void forget_code(struct tasks *tasks, struct live_process *process)
+{
+    if (process->jit_module)
+        jit_code_end(tasks->modules, tasks->modules->all.items[process->jit_module - 1]);
+    process->jit_module = 0;
+    vector_deinit(&process->code);
+}
+
+static struct live_process *add_process(struct tasks *tasks, uint32_t pid, uint64_t start,
+                                        const struct live_process *parent)
+{
+    struct live_process *process = allocate(1, sizeof *process);
+    struct process row = parent ? *process_row(tasks, parent) : (struct process){0};
+
+    *process = (struct live_process){.pid = pid, .start = start};
+    process->is_paused = parent ? parent->is_paused : tasks->starts_paused;
+    row.pid = pid;
+    row.continues = 0;
+    process->row = vector_push(&tasks->output->profile.processes, row);
+    map_put(&tasks->process_by_pid, pid, vector_push(&tasks->processes, process) + 1);
+    if (!parent)
+        return process;
+    process->mappings_are_doubtful = parent->mappings_are_doubtful;
+    if (parent->command_line_due)
+        await_command_line(tasks, process, parent->command_line_due);
+    vector_append(&process->code, parent->code.items, parent->code.count);
+    vector_each (range, &process->code) {
+        if (range->owner + 1 == parent->jit_module)
+            make_jit_range(tasks, process, range);
+    }
+    return process;
+}
+
+static struct live_thread *add_thread(struct tasks *tasks, struct live_process *process,
+                                      uint32_t tid, uint64_t start, uint32_t name)
+{
+    struct live_thread *thread = allocate(1, sizeof *thread);
+    struct thread row = {.process = process->row, .tid = tid, .name = name,
+                         .start = output_time(tasks->output, start)};
+
+    *thread = (struct live_thread){.tid = tid, .process = process, .start = start};
+    thread->row = vector_push(&tasks->output->profile.threads, row);
+    map_put(&tasks->thread_by_tid, tid, vector_push(&tasks->threads, thread) + 1);
+    process->thread_count++;
+    process->running_count++;
+    return thread;
+}
+
+static uint32_t live_name(struct tasks *tasks, uint32_t tid)
+{
+    AUTO_VECTOR char_vector name = {0};
+
+    if (!tasks->modules->is_live || !procfs_name((pid_t)tid, &name))
+        return 0;
+    return profile_string(&tasks->output->profile, name.items);
+}
+
+static struct live_process *process_of(struct tasks *tasks, const struct record *record)
+{
+    struct live_process *process = find_process(tasks, record->pid);
+    bool is_new = record->kind == RECORD_EXEC;
+
+    if (process && (process->running_count || !is_new))
+        return process;
+    process = add_process(tasks, record->pid, is_new ? record->time : 0, NULL);
+    process->mappings_are_doubtful = !is_new;
+    process_row(tasks, process)->name = is_new ? 0 : live_name(tasks, record->pid);
+    await_command_line(tasks, process, MAX(record->time, tasks->output->origin) + COMMAND_LINE_PATIENCE);
+    return process;
+}
+
+struct live_thread *tasks_thread(struct tasks *tasks, const struct record *record)
+{
+    struct live_thread *thread = tasks_find(tasks, record->tid);
+
+    if (thread && thread->process->pid == record->pid)
+        return thread;
+    return add_thread(tasks, process_of(tasks, record), record->tid, MAX(record->time, tasks->output->origin),
+                      record->kind == RECORD_EXEC ? 0 : live_name(tasks, record->tid));
+}
+
+struct live_thread *tasks_birth(struct tasks *tasks, const struct record *record)
+{
+    const struct live_thread *creator = tasks_find(tasks, record->parent.tid);
+    const struct live_process *parent = find_process(tasks, record->parent.pid);
+    uint32_t name = creator ? tasks->output->profile.threads.items[creator->row].name : live_name(tasks, record->tid);
+    struct live_process *process = parent && record->pid != parent->pid
+                                       ? add_process(tasks, record->pid, record->time, parent)
+                                       : process_of(tasks, record);
+
+    return add_thread(tasks, process, record->tid, record->time, name);
+}
+
+/* The program before the exec keeps its rows if it has cost of its own. */
+static void continue_in_new_rows(struct tasks *tasks, struct live_thread *thread, uint64_t time)
+{
+    struct profile *profile = &tasks->output->profile;
+    struct live_process *process = thread->process;
+
+    revise_thread(tasks, thread)->end = output_time(tasks->output, time);
+    process->row = vector_push(&profile->processes, {.pid = process->pid, .continues = process->row});
+    thread->row = vector_push(&profile->threads, {.process = process->row, .tid = thread->tid,
+                                                  .continues = thread->row,
+                                                  .start = output_time(tasks->output, time)});
+    process->row_is_used = false;
+}
+
+void tasks_exec(struct tasks *tasks, struct live_thread *thread, const struct record *record)
+{
+    struct live_process *process = thread->process;
+    struct profile *profile = &tasks->output->profile;
+    const char *command_line = tasks->keeps_arguments ? record->task.command_line : NULL;
+
+    if (thread->end) { /* the thread that called exec has taken over its leader's ID */
+        thread->end = 0;
+        process->running_count++;
+    }
+    if (process->row_is_used)
+        continue_in_new_rows(tasks, thread, record->time);
+    forget_code(tasks, process);
+    process->mappings_are_doubtful = false;
+    revise_thread(tasks, thread)->name = profile_string(profile, record->task.name);
+    revise_process(tasks, process)->name = profile_string(profile, record->task.name);
+    process_row(tasks, process)->command = profile_string(profile, command_line);
+    await_command_line(tasks, process, command_line ? 0 : record->time + COMMAND_LINE_PATIENCE);
+}
+
+void tasks_rename(struct tasks *tasks, struct live_thread *thread, const char *name)
+{
+    uint32_t text = profile_string(&tasks->output->profile, name);
+
+    if (tasks->output->profile.threads.items[thread->row].name != text)
+        revise_thread(tasks, thread)->name = text;
+    if (!process_row(tasks, thread->process)->name)
+        revise_process(tasks, thread->process)->name = text;
+}
+
+void tasks_end_thread(struct tasks *tasks, struct live_thread *thread, uint64_t time)
+{
+    thread->end = time > thread->start ? time : thread->start + 1;
+    thread->process->running_count--;
+    revise_thread(tasks, thread)->end = output_time(tasks->output, thread->end);
+}
+
+static void free_thread(struct live_thread *thread)
+{
+    thread->process->thread_count--;
+    vector_deinit(&thread->stacks.path);
+    vector_deinit(&thread->stacks.cut_samples);
+    vector_deinit(&thread->stacks.cut_locations);
+    vector_deinit(&thread->waits.seen);
+    map_deinit(&thread->waits.stack_by_place);
+    free(thread);
+}
+
+static void free_process(struct tasks *tasks, struct live_process *process)
+{
+    await_command_line(tasks, process, 0);
+    forget_code(tasks, process);
+    free(process);
+}
+
+/* Where only some of a process's threads have been seen, their end is not the process's. */
+static bool has_ended(const struct tasks *tasks, const struct live_process *process)
+{
+    return !process->thread_count &&
+           (process->start || (tasks->modules->is_live && !process_cpu_time((pid_t)process->pid)));
+}
+
+void tasks_remove_ended(struct tasks *tasks)
+{
+    size_t kept = 0;
+
+    map_deinit(&tasks->thread_by_tid);
+    vector_each (thread, &tasks->threads) {
+        if ((*thread)->end) {
+            free_thread(*thread);
+        } else {
+            map_put(&tasks->thread_by_tid, (*thread)->tid, kept + 1);
+            tasks->threads.items[kept++] = *thread;
+        }
+    }
+    tasks->threads.count = kept;
+
+    kept = 0;
+    map_deinit(&tasks->process_by_pid);
+    vector_each (process, &tasks->processes) {
+        if (has_ended(tasks, *process)) {
+            free_process(tasks, *process);
+        } else {
+            map_put(&tasks->process_by_pid, (*process)->pid, kept + 1);
+            tasks->processes.items[kept++] = *process;
+        }
+    }
+    tasks->processes.count = kept;
+}
+
+void tasks_deinit(struct tasks *tasks)
+{
+    vector_each (thread, &tasks->threads)
+        free_thread(*thread);
+    vector_each (process, &tasks->processes)
+        free_process(tasks, *process);
+    vector_deinit(&tasks->threads);
+    vector_deinit(&tasks->processes);
+    map_deinit(&tasks->thread_by_tid);
+    map_deinit(&tasks->process_by_pid);
+}
+
+/* Puts a range in place of whatever it overlaps, keeping the parts that stick out. */
+static void insert_range(code_map *code, struct code_range range)
+{
+    size_t first = vector_count_up_to(code, range.start);
+    size_t end = vector_count_up_to(code, range.end - 1);
+    struct code_range pieces[3];
+    size_t count = 0;
+
+    if (first && code->items[first - 1].end > range.start)
+        first--;
+    if (first < end && code->items[first].start < range.start) {
+        pieces[count] = code->items[first];
+        pieces[count++].end = range.start;
+    }
+    pieces[count++] = range;
+    if (first < end && code->items[end - 1].end > range.end) {
+        pieces[count] = code->items[end - 1];
+        pieces[count].file_offset += range.end - pieces[count].start;
+        pieces[count++].start = range.end;
+    }
+    vector_splice(code, first, end - first, pieces, count);
+}
+
+static bool is_anonymous(const char *path)
+{
+    if (*path != '/')
+        return strcmp(path, "[vdso]") != 0 && strcmp(path, "[vsyscall]") != 0;
+    return starts_with(path, "//anon") || starts_with(path, "/anon_hugepage") ||
+           starts_with(path, "/dev/zero") || starts_with(path, "/SYSV");
+}
+
+static bool is_covered(const code_map *code, const struct code_range *range)
+{
+    const struct code_range *known = vector_floor(code, range->end - 1);
+
+    return known && known->end > range->start;
+}
+
+void tasks_map(struct tasks *tasks, struct live_process *process, const struct record *record)
+{
+    const struct mapping_record *mapping = &record->mapping;
+    struct code_range range = {.start = mapping->start, .end = mapping->start + mapping->size,
+                               .file_offset = mapping->file_offset};
+
+    if (range.end <= range.start)
+        return;
+    if (is_jit_dump(mapping->path)) {
+        uint32_t index = jit_module_of(tasks, process);
+        jit_code_add_dump(tasks->modules->all.items[index]->jit, mapping->path);
+        return;
+    }
+    if (mapping->only_if_unmapped && is_covered(&process->code, &range)) {
+        /* JIT code grows at its ends. */
+        const struct code_range *known = vector_floor(&process->code, range.end - 1);
+        if (!is_anonymous(mapping->path) || known->owner + 1 != process->jit_module)
+            return;
+    }
+    if (is_anonymous(mapping->path))
+        make_jit_range(tasks, process, &range);
+    else
+        range.owner = modules_for_mapping(tasks->modules, record);
+    insert_range(&process->code, range);
+}
+
+void tasks_load_range(struct tasks *tasks, struct live_process *process, struct code_range *range)
+{
+    if (!modules_load_range(tasks->modules, range))
+        make_jit_range(tasks, process, range);
+}
+
+/* By now the process may have gone on to another program. */
+static bool read_command_line(struct tasks *tasks, const struct live_process *process, char_vector *text)
+{
+    AUTO_VECTOR char_vector name = {0};
+    const char *expected = profile_text(&tasks->output->profile, process_row(tasks, process)->name);
+
+    return procfs_command_line((pid_t)process->pid, text) && text->count &&
+           procfs_name((pid_t)process->pid, &name) &&
+           (strncmp(name.items, expected, LONGEST_KERNEL_NAME) == 0 || strstr(text->items, expected));
+}
+
+void tasks_read_command_lines(struct tasks *tasks, uint64_t time)
+{
+    AUTO_VECTOR char_vector text = {0};
+    bool may_read = tasks->modules->is_live && tasks->keeps_arguments;
+
+    for (size_t i = tasks->processes.count; i-- > 0 && tasks->command_lines_due;) {
+        struct live_process *process = tasks->processes.items[i];
+        if (!process->command_line_due)
+            continue;
+        bool was_read = may_read && process->running_count && read_command_line(tasks, process, &text);
+        if (was_read)
+            revise_process(tasks, process)->command = profile_string(&tasks->output->profile, text.items);
+        if (was_read || !may_read || !process->running_count || time > process->command_line_due)
+            await_command_line(tasks, process, 0);
+    }
+}

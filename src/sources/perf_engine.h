@@ -1,0 +1,16 @@
+/* Sampling by perf events. Nothing is loaded into the program and it gets no signals.
+ *
+ * Each CPU has a large ring for samples and context switches, and a small one for mappings, births and
+ * deaths. The small ring wakes the recorder at once, while a new program's files and command line are
+ * still there to be read, and a flood of samples cannot crowd its records out. */
+#pragma once
+
+#include "sources/engine.h"
+#include "target/target.h"
+
+#define FULL_STACK_COPY 65528
+
+/* `events` have been prepared for sampling; they and the target must outlive the engine. Sets
+ * `*rings_do_not_fit` if that was the cause of failure. */
+struct engine *perf_engine_create(const struct target *target, const event_list *events,
+                                  bool *rings_do_not_fit, struct error *error);

@@ -1,0 +1,26 @@
+/* Sampling by libsonde.so, for where perf is denied and for stacks of any depth. This is the recorder's
+ * end of the channel. */
+#pragma once
+
+#include "sources/engine.h"
+#include "target/target.h"
+
+#include <sys/resource.h>
+
+struct preload_options {
+    const struct target *target; /* its one pid is the root process */
+    const event_list *events;    /* prepared for sampling */
+    const char *library;         /* to preload; NULL if the root has loaded it already and waits for us */
+    bool starts_paused;
+};
+
+struct engine *preload_engine_create(const struct preload_options *options, struct error *error);
+
+/* The path by which the library reaches the channel. */
+const char *preload_engine_channel(const struct engine *engine);
+
+/* What a root that waits for us reported at its exit. False if it has not exited that way. */
+bool preload_engine_outcome(const struct engine *engine, struct rusage *usage, int *wait_status);
+
+/* The LD_PRELOAD setting that adds a library to the current one. The caller frees it. */
+char *preload_setting(const char *library);

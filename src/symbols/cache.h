@@ -1,0 +1,32 @@
+/* Keeps what was costly to work out about a module, under XDG_CACHE_HOME. Each cache file is a log of
+ * checksummed entries that any number of processes may append to. Every failure is silent, since the
+ * entries can be made again. */
+#pragma once
+
+#include "base/map.h"
+#include "base/vector.h"
+
+#include <stdbool.h>
+
+struct cache_entry {
+    uint64_t key;
+    uint64_t size;
+    uint64_t checksum;
+    uint64_t offset;
+};
+
+/* All zeroes is a cache that keeps nothing. */
+struct cache {
+    char *path;
+    VECTOR(struct cache_entry) entries;
+    struct map by_key;
+    bool has_grown;
+};
+
+/* `identity` must change whenever what is cached would. */
+void cache_init(struct cache *cache, const char *identity);
+/* If the cache has grown, removes the least recently used files until all fit the size cap. */
+void cache_deinit(struct cache *cache);
+
+bool cache_get(struct cache *cache, uint64_t key, byte_vector *value);
+void cache_put(struct cache *cache, uint64_t key, const byte_vector *value);

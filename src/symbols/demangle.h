@@ -1,0 +1,13 @@
+/* Linker names as a programmer writes them. */
+#pragma once
+
+#include "base/vector.h"
+
+#include <stdbool.h>
+
+/* Whether the name encodes more than the source's own: C++, Rust or a Fortran module. */
+bool is_mangled(const char *name);
+
+/* Replaces `result` with the readable name, less symbol versions and the suffixes that mark a
+ * compiler's copies and parts of a function. */
+void demangle(const char *name, char_vector *result);

@@ -1,0 +1,139 @@
+#include "symbols/kernel.h"
+
+#include "base/file.h"
+#include "base/order.h"
+#include "base/text.h"
+#include "symbols/cache.h"
+
+#include <inttypes.h>
+#include <xxhash.h>
+
+/* kallsyms gives no sizes. An address further than this from a symbol is in code that has none. */
+#define LARGEST_FUNCTION (128 * KIB)
+
+enum { SYMBOLS_KEY, NAMES_KEY };
+
+struct kernel_symbol {
+    uint64_t address;
+    uint64_t name; /* an offset; zero for what is not a function */
+};
+
+struct listing {
+    FILE *file;
+    char *line;
+    size_t capacity;
+    uint64_t address;
+    bool is_code;
+    char *name;
+};
+
+static void listing_deinit(struct listing *listing)
+{
+    close_stream(&listing->file);
+    free(listing->line);
+}
+
+static bool next_symbol(struct listing *listing)
+{
+    while (listing->file && getline(&listing->line, &listing->capacity, listing->file) > 0) {
+        char *rest;
+        listing->address = strtoull(listing->line, &rest, 16);
+        /* BPF programs come and go without changing the kernel's identity. */
+        if (strlen(rest) < strlen(" T x") || strstr(rest, "[bpf]"))
+            continue;
+        listing->name = rest + strlen(" T ");
+        listing->name[strcspn(listing->name, "\t\n")] = '\0';
+        listing->is_code = strchr("tTwW", rest[1]) && strcmp(listing->name, "_etext") != 0;
+        return true;
+    }
+    return false;
+}
+
+uint64_t kernel_base(void)
+{
+    CLEANUP(listing_deinit) struct listing listing = {.file = fopen("/proc/kallsyms", "re")};
+
+    while (next_symbol(&listing)) {
+        if (listing.is_code)
+            return listing.address;
+    }
+    return 0;
+}
+
+char *kernel_identity(void)
+{
+    AUTO_VECTOR char_vector text = {0};
+    uint64_t hash = 0;
+    char *rest = NULL;
+
+    if (read_file("/proc/sys/kernel/random/boot_id", &text))
+        hash = XXH3_64bits(text.items, text.count);
+    if (read_file("/proc/modules", &text)) {
+        for (char *line = strtok_r(text.items, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
+            const char *address = strstr(line, " 0x");
+            hash = XXH3_64bits_withSeed(line, strcspn(line, " "), hash);
+            hash = XXH3_64bits_withSeed(address, address ? strlen(address) : 0, hash);
+        }
+    }
+    return format_text("%016" PRIx64, hash);
+}
+
+static void read_listing(struct kernel_symbols *kernel, uint64_t base)
+{
+    CLEANUP(listing_deinit) struct listing listing = {.file = fopen("/proc/kallsyms", "re")};
+
+    kernel->symbols.count = 0;
+    kernel->names.count = 0;
+    vector_push(&kernel->names, 0);
+    while (next_symbol(&listing)) {
+        struct kernel_symbol symbol = {listing.address - base, 0};
+        if (starts_with(listing.name, "__pfx_")) /* padding before a function */
+            continue;
+        if (listing.is_code) {
+            symbol.name = kernel->names.count;
+            vector_append(&kernel->names, listing.name, strlen(listing.name) + 1);
+        }
+        vector_append(&kernel->symbols, &symbol, sizeof symbol);
+    }
+    sort_by_key(kernel->symbols.items, kernel->symbols.count / sizeof(struct kernel_symbol),
+                sizeof(struct kernel_symbol));
+}
+
+void kernel_symbols_init(struct kernel_symbols *kernel)
+{
+    uint64_t base = kernel_base();
+    struct cache cache;
+
+    *kernel = (struct kernel_symbols){0};
+    if (!base)
+        return;
+    AUTO_FREE char *identity = kernel_identity();
+    cache_init(&cache, identity);
+    if (!cache_get(&cache, SYMBOLS_KEY, &kernel->symbols) ||
+        !cache_get(&cache, NAMES_KEY, &kernel->names)) {
+        read_listing(kernel, base);
+        cache_put(&cache, SYMBOLS_KEY, &kernel->symbols);
+        cache_put(&cache, NAMES_KEY, &kernel->names);
+    }
+    cache_deinit(&cache);
+}
+
+void kernel_symbols_deinit(struct kernel_symbols *kernel)
+{
+    vector_deinit(&kernel->symbols);
+    vector_deinit(&kernel->names);
+}
+
+const char *kernel_symbol_at(const struct kernel_symbols *kernel, uint64_t address)
+{
+    const struct kernel_symbol *symbols = (const struct kernel_symbol *)kernel->symbols.items;
+    size_t end = count_up_to(symbols, kernel->symbols.count / sizeof *symbols, sizeof *symbols, address);
+
+    if (!end)
+        return NULL;
+    const struct kernel_symbol *symbol = &symbols[end - 1];
+    if (!symbol->name || symbol->name >= kernel->names.count ||
+        address - symbol->address > LARGEST_FUNCTION)
+        return NULL;
+    return (const char *)kernel->names.items + symbol->name;
+}

@@ -1,0 +1,181 @@
+#include "symbols/locate.h"
+
+#include "base/file.h"
+#include "base/text.h"
+
+#include <libdeflate.h>
+#include <lzma.h>
+
+#define DEBUG_FOLDER "/usr/lib/debug"
+#define LARGEST_EMBEDDED_FILE (256 * MIB)
+
+struct wanted {
+    const char *roots[3];
+    const struct build_id *id;
+    uint32_t crc; /* decides where there is no build ID */
+    const struct image *not_this;
+};
+
+static struct wanted wanted_under(const struct search *search, const char *root,
+                                  const struct build_id *id, const struct image *not_this)
+{
+    return (struct wanted){{search->sysroot, root, ""}, id, 0, not_this};
+}
+
+static bool matches(const struct wanted *wanted, const struct image *image)
+{
+    if (image->status.st_ino == wanted->not_this->status.st_ino &&
+        image->status.st_dev == wanted->not_this->status.st_dev)
+        return false;
+    if (wanted->id->size)
+        return build_id_equal(wanted->id, &image->build_id);
+    return libdeflate_crc32(0, image->file.data, image->file.size) == wanted->crc;
+}
+
+/* Takes over `path`. */
+static struct image *try_path(const struct wanted *wanted, char *path)
+{
+    struct image *found = NULL;
+
+    for (size_t i = 0; i < COUNT_OF(wanted->roots) && !found; i++) {
+        if (!wanted->roots[i])
+            continue;
+        AUTO_FREE char *full_path = format_text("%s%s", wanted->roots[i], path);
+        found = image_open(full_path);
+        if (found && !matches(wanted, found))
+            image_cleanup(&found);
+    }
+    free(path);
+    return found;
+}
+
+static struct image *try_build_id(const struct wanted *wanted)
+{
+    AUTO_FREE char *id = build_id_text(wanted->id);
+
+    if (!*id)
+        return NULL;
+    return try_path(wanted, format_text(DEBUG_FOLDER "/.build-id/%.2s/%s.debug", id, id + 2));
+}
+
+static struct image *try_download(struct search *search, const struct wanted *wanted)
+{
+    struct image *found = download_debug_file(&search->downloader, wanted->id);
+
+    if (found && !matches(wanted, found))
+        image_cleanup(&found);
+    return found;
+}
+
+static int folder_length(const char *path)
+{
+    return (int)(base_name(path) - path);
+}
+
+static struct image *try_debug_link(struct wanted *wanted, const struct image *module,
+                                    const char *path)
+{
+    const struct section *link = image_section(module, ".gnu_debuglink");
+    int folder = folder_length(path);
+
+    if (!link)
+        return NULL;
+    struct cursor cursor = cursor_from(link->bytes, 0);
+    const char *name = cursor_text(&cursor);
+    cursor = cursor_from(link->bytes, (strlen(name) + 4) & ~(size_t)3);
+    wanted->crc = cursor_u32(&cursor);
+
+    struct image *found = try_path(wanted, format_text("%.*s%s", folder, path, name));
+    if (!found)
+        found = try_path(wanted, format_text("%.*s.debug/%s", folder, path, name));
+    if (!found)
+        found = try_path(wanted, format_text(DEBUG_FOLDER "%.*s%s", folder, path, name));
+    return found;
+}
+
+struct image *locate_debug_file(struct search *search, const struct image *module, const char *root,
+                                const char *path)
+{
+    struct wanted wanted = wanted_under(search, root, &module->build_id, module);
+    struct image *found = try_build_id(&wanted);
+
+    if (!found)
+        found = try_debug_link(&wanted, module, path);
+    return found || *path != '/' ? found : try_download(search, &wanted);
+}
+
+struct image *locate_shared_dwarf(struct search *search, const struct image *debug, const char *root,
+                                  bool *is_needed)
+{
+    const struct section *link = image_section(debug, ".gnu_debugaltlink");
+    struct build_id id;
+
+    *is_needed = link != NULL;
+    if (!link)
+        return NULL;
+    struct cursor cursor = cursor_from(link->bytes, 0);
+    const char *name = cursor_text(&cursor);
+    build_id_set(&id, cursor.at, cursor.left);
+    if (!id.size)
+        return NULL;
+
+    /* A relative name starts from the debug file itself, not from a build-ID link to it. */
+    AUTO_FREE char *real_path = realpath(debug->path, NULL);
+    const char *from = real_path ? real_path : debug->path;
+    struct wanted wanted = wanted_under(search, root, &id, debug);
+    struct image *found =
+        try_path(&wanted, format_text("%.*s%s", *name == '/' ? 0 : folder_length(from), from, name));
+    if (!found)
+        found = try_build_id(&wanted);
+    return found ? found : try_download(search, &wanted);
+}
+
+static bool is_module(const struct image *image, const struct module_identity *identity)
+{
+    AUTO_FREE char *id = build_id_text(&image->build_id);
+
+    if (strcmp(id, identity->build_id) != 0)
+        return false;
+    return *id || ((uint64_t)image->status.st_size == identity->size &&
+                   modified_time(&image->status) == identity->modified);
+}
+
+struct image *locate_module(struct search *search, const struct module_identity *identity,
+                            bool *has_changed)
+{
+    const char *roots[] = {search->sysroot, ""};
+
+    *has_changed = false;
+    for (size_t i = 0; i < COUNT_OF(roots); i++) {
+        if (!roots[i])
+            continue;
+        AUTO_FREE char *path = format_text("%s%s", roots[i], identity->path);
+        struct image *image = strcmp(path, "[vdso]") == 0 ? image_of_vdso() : image_open(path);
+        if (image && is_module(image, identity))
+            return image;
+        *has_changed |= image != NULL;
+        image_destroy(image);
+    }
+    return NULL;
+}
+
+struct image *unpack_embedded_symbols(const struct image *module)
+{
+    const struct section *section = image_section(module, ".gnu_debugdata");
+
+    for (size_t room = section ? section->bytes.size * 8 : SIZE_MAX; room <= LARGEST_EMBEDDED_FILE;
+         room *= 4) {
+        uint64_t memory_limit = LARGEST_EMBEDDED_FILE;
+        size_t consumed = 0;
+        size_t size = 0;
+        uint8_t *file = reallocate(NULL, room, 1);
+        lzma_ret result = lzma_stream_buffer_decode(&memory_limit, 0, NULL, section->bytes.data,
+                                                    &consumed, section->bytes.size, file, &size, room);
+        if (result == LZMA_OK)
+            return image_adopt(file, size, module->path);
+        free(file);
+        if (result != LZMA_BUF_ERROR)
+            break;
+    }
+    return NULL;
+}

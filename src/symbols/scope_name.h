@@ -1,0 +1,20 @@
+/* Qualifies a function's name by its namespaces and classes. gcc gives no linkage name to a function
+ * that is private to its file, such as a lambda, and libdw cannot find a DIE's parent quickly. */
+#pragma once
+
+#include "base/map.h"
+#include "base/vector.h"
+
+#include <elfutils/libdw.h>
+
+typedef VECTOR(Dwarf_Die) die_vector;
+
+/* Remembers the children of each DIE that it has looked through. All zeroes is ready for use. */
+struct scope_namer {
+    struct map by_parent;
+    VECTOR(die_vector) children;
+};
+
+void qualify_name(struct scope_namer *namer, Dwarf_Die *function, const char *name,
+                  char_vector *result);
+void scope_namer_deinit(struct scope_namer *namer);

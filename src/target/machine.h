@@ -1,0 +1,36 @@
+/* What this machine is and what it permits. */
+#pragma once
+
+#include "base/error.h"
+#include "base/vector.h"
+
+#include <linux/perf_event.h>
+#include <sys/types.h>
+
+#define PARANOID_SETTING "/proc/sys/kernel/perf_event_paranoid"
+
+int perf_open(struct perf_event_attr *attribute, pid_t pid, int cpu, int group, unsigned long flags);
+
+enum perf_access {
+    PERF_DENIED,
+    PERF_USER_ONLY,
+    PERF_WITH_KERNEL,
+};
+
+/* If perf is denied, `cause` says why and `remedy`, which may be NULL, how to change that. */
+enum perf_access probe_perf(struct error *cause, struct error *remedy);
+
+/* The CPUs that a child of this process could ever run on. */
+void usable_cpus(id_vector *cpus);
+/* The CPUs that this process is bound to now. */
+void bound_cpus(id_vector *cpus);
+void online_cpus(id_vector *cpus);
+
+/* The CPU's marketing name, or "". The caller frees it. */
+char *processor_name(void);
+
+/* Nanoseconds between the kernel's ticks. */
+uint64_t kernel_tick(void);
+
+/* Asks the scheduler to run this thread soon after it wakes, in short turns. */
+void prefer_low_latency(void);

@@ -1,0 +1,117 @@
+#include "target/procfs.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/text.h"
+
+#include <sys/uio.h>
+
+bool procfs_read(pid_t pid, const char *name, char_vector *contents)
+{
+    char path[96];
+
+    snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
+    return read_file(path, contents);
+}
+
+static char *skip_field(char *text)
+{
+    text += strspn(text, " ");
+    return text + strcspn(text, " ");
+}
+
+bool procfs_next_mapping(char **text, struct maps_line *line)
+{
+    while (*text) {
+        char *at = strsep(text, "\n");
+        line->start = strtoull(at, &at, 16);
+        if (*at != '-')
+            continue;
+        line->end = strtoull(at + 1, &at, 16);
+        if (strlen(at) < strlen(" r-xp") || line->end <= line->start)
+            continue;
+        line->is_readable = at[1] == 'r';
+        line->is_executable = at[3] == 'x';
+        line->file_offset = strtoull(skip_field(at), &at, 16);
+        line->inode = strtoull(skip_field(at), &at, 10);
+        line->path = at + strspn(at, " ");
+        return true;
+    }
+    return false;
+}
+
+void join_arguments(const char *arguments, size_t size, char_vector *text)
+{
+    text->count = 0;
+    text_append(text, "");
+    /* A program that rewrites its title pads it with zeroes. */
+    while (size && !arguments[size - 1])
+        size--;
+    for (size_t at = 0; at < size;) {
+        size_t length = strnlen(arguments + at, size - at);
+        AUTO_FREE char *word = format_text("%.*s", (int)length, arguments + at);
+        text_append(text, at ? " " : "");
+        text_append_quoted(text, word);
+        at += length + 1;
+    }
+}
+
+bool procfs_command_line(pid_t pid, char_vector *text)
+{
+    AUTO_VECTOR char_vector arguments = {0};
+
+    if (!procfs_read(pid, "cmdline", &arguments))
+        return false;
+    join_arguments(arguments.items, arguments.count, text);
+    return true;
+}
+
+bool procfs_name(pid_t tid, char_vector *text)
+{
+    if (!procfs_read(tid, "comm", text) || !text->count)
+        return false;
+    text->items[--text->count] = '\0';
+    return true;
+}
+
+long procfs_status_number(pid_t pid, const char *label)
+{
+    AUTO_VECTOR char_vector status = {0};
+    AUTO_FREE char *line_start = format_text("\n%s:", label);
+    char *line = procfs_read(pid, "status", &status) ? strstr(status.items, line_start) : NULL;
+
+    if (!line)
+        return -1;
+    line[1 + strcspn(line + 1, "\n")] = '\0';
+    const char *last = strrchr(line, '\t');
+    return last ? strtol(last, NULL, 10) : -1;
+}
+
+bool procfs_threads(pid_t pid, id_vector *tids)
+{
+    AUTO_FREE char *path = format_text("/proc/%d/task", pid);
+    AUTO_CLOSEDIR DIR *folder = opendir(path);
+
+    for (struct dirent *entry; folder && (entry = readdir(folder));) {
+        uint32_t tid = strtoul(entry->d_name, NULL, 10);
+        if (tid)
+            vector_push(tids, tid);
+    }
+    return folder != NULL;
+}
+
+uint64_t process_cpu_time(pid_t pid)
+{
+    clockid_t clock;
+
+    return pid > 0 && clock_getcpuclockid(pid, &clock) == 0 ? read_clock(clock) : 0;
+}
+
+size_t process_read(pid_t tid, uint64_t address, void *buffer, size_t size)
+{
+    struct iovec local = {buffer, size};
+    struct iovec remote = {(void *)address, size};
+    ssize_t copied = process_vm_readv(tid, &local, 1, &remote, 1, 0);
+
+    return copied > 0 ? (size_t)copied : 0;
+}

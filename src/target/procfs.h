@@ -1,0 +1,40 @@
+/* What the kernel tells of a running process. Any of these may fail because it has just ended. */
+#pragma once
+
+#include "base/vector.h"
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+struct maps_line {
+    uint64_t start;
+    uint64_t end;
+    uint64_t file_offset;
+    uint64_t inode;
+    bool is_readable;
+    bool is_executable;
+    const char *path;
+};
+
+/* Replaces `contents` with /proc/PID/NAME. */
+bool procfs_read(pid_t pid, const char *name, char_vector *contents);
+
+/* Parses the line of a maps file at `*text`, which it cuts up, and moves past it. False at the end. */
+bool procfs_next_mapping(char **text, struct maps_line *line);
+
+/* Both replace `text`. The command line is quoted as for a shell. */
+bool procfs_command_line(pid_t pid, char_vector *text);
+bool procfs_name(pid_t tid, char_vector *text);
+/* Arguments that each end with a zero byte, as one quoted line. */
+void join_arguments(const char *arguments, size_t size, char_vector *text);
+
+/* The last number on a line of /proc/PID/status, or -1. */
+long procfs_status_number(pid_t pid, const char *label);
+/* Appends the process's thread IDs. */
+bool procfs_threads(pid_t pid, id_vector *tids);
+
+/* Nanoseconds of CPU time that a process has used; zero if it is gone. */
+uint64_t process_cpu_time(pid_t pid);
+
+/* Copies memory up to the first unreadable page, and returns how much that was. */
+size_t process_read(pid_t tid, uint64_t address, void *buffer, size_t size);

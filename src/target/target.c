@@ -1,0 +1,193 @@
+#include "target/target.h"
+
+#include "base/file.h"
+#include "base/map.h"
+#include "base/number_list.h"
+#include "target/machine.h"
+#include "target/procfs.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/resource.h>
+
+#define CGROUP_ROOT "/sys/fs/cgroup"
+
+/* A process that makes threads without pause is never seen whole; its newest ones inherit. */
+#define MAX_THREAD_SCANS 8
+
+void target_deinit(struct target *target)
+{
+    vector_deinit(&target->pids);
+    vector_deinit(&target->cpus);
+}
+
+typedef bool subject_opener(void *context, struct subject subject, struct error *error);
+
+static bool open_threads(pid_t pid, subject_opener *open_subject, void *context, struct error *error)
+{
+    CLEANUP(map_deinit) struct map seen = {0};
+    size_t seen_before = SIZE_MAX;
+
+    for (int scan = 0; scan < MAX_THREAD_SCANS && seen.count != seen_before; scan++) {
+        AUTO_VECTOR id_vector tids = {0};
+        if (!procfs_threads(pid, &tids) && scan == 0)
+            return fail(error, "there is no process %d", pid);
+        seen_before = seen.count;
+        vector_each (tid, &tids) {
+            if (map_get(&seen, *tid))
+                continue;
+            map_put(&seen, *tid, true);
+            if (!open_subject(context, (struct subject){pid, (pid_t)*tid}, error))
+                return false;
+        }
+    }
+    return true;
+}
+
+static bool open_cgroup(const char *path, subject_opener *open_subject, void *context,
+                        struct error *error)
+{
+    AUTO_FREE char *under_root = format_text(CGROUP_ROOT "/%s", path);
+    AUTO_CLOSE int folder = open(under_root, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    if (folder < 0)
+        folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0)
+        return fail(error, "cannot open the cgroup %s: %s", path, strerror(errno));
+    return open_subject(context, (struct subject){0, folder}, error);
+}
+
+bool target_each_subject(const struct target *target, subject_opener *open_subject, void *context,
+                         struct error *error)
+{
+    if (target->kind == TARGET_MACHINE)
+        return open_subject(context, (struct subject){0, -1}, error);
+    if (target->kind == TARGET_CGROUP)
+        return open_cgroup(target->cgroup_path, open_subject, context, error);
+    vector_each (item, &target->pids) {
+        pid_t pid = (pid_t)*item;
+        if (target->kind == TARGET_COMMAND ? !open_subject(context, (struct subject){pid, pid}, error)
+                                           : !open_threads(pid, open_subject, context, error))
+            return false;
+    }
+    return true;
+}
+
+/* Gives up one feature, the newest first. */
+static bool ask_for_less(struct perf_event_attr *attribute, int cause, bool wants_best_precision)
+{
+    if (wants_best_precision && attribute->precise_ip && cause != EACCES && cause != ESRCH) {
+        attribute->precise_ip--;
+        return true;
+    }
+    if (cause == EINVAL && (attribute->read_format & PERF_FORMAT_LOST)) {
+        attribute->read_format &= ~(uint64_t)PERF_FORMAT_LOST; /* Linux 6.0 */
+        return true;
+    }
+    if (cause == EINVAL && attribute->build_id) {
+        attribute->build_id = false; /* Linux 5.12 */
+        return true;
+    }
+    return false;
+}
+
+int target_open_event(const struct target *target, struct subject subject, int cpu, int group,
+                      struct perf_event_attr *attribute, bool wants_best_precision)
+{
+    unsigned long flags = target->kind == TARGET_CGROUP ? PERF_FLAG_PID_CGROUP : 0;
+    int descriptor;
+
+    attribute->inherit = target_follows_tasks(target);
+    attribute->inherit_thread = attribute->inherit && target->without_children;
+    attribute->enable_on_exec = target->kind == TARGET_COMMAND && group < 0;
+    attribute->disabled = group < 0;
+    do
+        descriptor = perf_open(attribute, subject.handle, cpu, group, flags);
+    while (descriptor < 0 && ask_for_less(attribute, errno, wants_best_precision));
+    return descriptor;
+}
+
+int target_open_member(const struct target *target, struct subject subject, int cpu,
+                       const struct event *event, struct perf_event_attr *attribute,
+                       struct group_leader *leader)
+{
+    bool follows = event->group && event->group == leader->group;
+    int descriptor = target_open_event(target, subject, cpu, follows ? leader->descriptor : -1,
+                                       attribute, event->precision == BEST_PRECISION);
+
+    if (!follows)
+        *leader = (struct group_leader){event->group, descriptor};
+    return descriptor;
+}
+
+const struct event_code *code_for_cpu(const struct event *event, uint32_t cpu)
+{
+    for (size_t i = 0; i < event->code_count; i++) {
+        AUTO_VECTOR number_list cpus = {0};
+        if (!number_list_parse(event->codes[i].cpus, &cpus) || number_list_contains(&cpus, cpu))
+            return &event->codes[i];
+    }
+    return NULL;
+}
+
+bool target_attribute(const struct target *target, const struct event *event,
+                      const struct event_code *code, struct perf_event_attr *attribute,
+                      struct error *error)
+{
+    *attribute = event_attribute(event, code);
+    if (target->may_see_kernel)
+        return true;
+    attribute->exclude_kernel = true;
+    attribute->exclude_hv = true;
+    if (event->kernel_only || (event->needs_kernel && !event->user_only))
+        return fail(error,
+                    "%s happens in the kernel, which this user may not measure; run as root, or: "
+                    "sudo sysctl kernel.perf_event_paranoid=1",
+                    event->name);
+    return true;
+}
+
+static bool explain_denial(const struct target *target, const char *name, struct error *error)
+{
+    if (target->kind == TARGET_PROCESSES)
+        return fail(error, "not permitted to measure that process; it must be your own and not "
+                           "setuid, or you must be root");
+    if (target->kind != TARGET_COMMAND)
+        return fail(error, "measuring whole CPUs or a cgroup needs root or CAP_PERFMON, or: sudo "
+                           "sysctl kernel.perf_event_paranoid=0");
+    return fail(error, "not permitted to measure %s; `sonde doctor` says what would permit it", name);
+}
+
+bool explain_open_failure(const struct target *target, const struct event *event, int cause,
+                          struct error *error)
+{
+    const char *name = event ? event->name : "the program";
+    struct rlimit files = {0};
+
+    switch (cause) {
+    case EMFILE:
+        getrlimit(RLIMIT_NOFILE, &files);
+        return fail(error,
+                    "the limit of %lu open files is too low for an event on each thread and CPU; "
+                    "raise it with ulimit -n",
+                    (unsigned long)files.rlim_cur);
+    case EACCES:
+    case EPERM:
+        return explain_denial(target, name, error);
+    case ENOENT:
+    case ENODEV:
+        return fail(error,
+                    "this machine cannot count %s: its CPU or hypervisor offers no such counter; "
+                    "`sonde events` lists what works here",
+                    name);
+    case EOPNOTSUPP:
+        return fail(error, "this machine cannot %s %s", event && event->precision
+                    ? "give the precision asked for (try :P) on" : "sample", name);
+    case ENOSPC:
+        return fail(error, "no counter or debug register is free for %s", name);
+    default:
+        if (cause == EINVAL && event && event->group)
+            return fail(error, "the group with %s needs more counters than this CPU has, or mixes PMUs", name);
+        return fail(error, "the kernel refused to measure %s: %s", name, strerror(cause));
+    }
+}

@@ -1,0 +1,69 @@
+/* What is measured, and the perf events that reach it. */
+#pragma once
+
+#include "events/event.h"
+
+#include <sys/types.h>
+
+enum target_kind {
+    TARGET_COMMAND, /* a child that has yet to exec */
+    TARGET_PROCESSES,
+    TARGET_CGROUP,
+    TARGET_MACHINE,
+};
+
+struct target {
+    enum target_kind kind;
+    id_vector pids;
+    const char *cgroup_path;
+    id_vector cpus;
+    bool cpus_were_chosen; /* so the target may also run elsewhere */
+    bool without_children;
+    bool may_see_kernel;
+};
+
+void target_deinit(struct target *target);
+
+static inline bool target_follows_tasks(const struct target *target)
+{
+    return target->kind == TARGET_COMMAND || target->kind == TARGET_PROCESSES;
+}
+
+/* One subject of perf_event_open: a thread, a cgroup's descriptor, or -1 for everything. */
+struct subject {
+    pid_t pid;
+    pid_t handle;
+};
+
+/* Calls `open` for each subject of the target. For running processes it goes on until it has met every
+ * thread; `open` should treat a thread that has ended (ESRCH) as done. */
+bool target_each_subject(const struct target *target,
+                         bool (*open)(void *context, struct subject subject, struct error *error),
+                         void *context, struct error *error);
+
+/* Opens an event on a subject. It sets the attribute's inheritance and start for the kind of target,
+ * and gives up what an older kernel or a lesser PMU lacks. Returns -1 with errno set. */
+int target_open_event(const struct target *target, struct subject subject, int cpu, int group,
+                      struct perf_event_attr *attribute, bool wants_best_precision);
+
+struct group_leader {
+    unsigned group;
+    int descriptor;
+};
+
+/* The same for one of a list's events, which joins or becomes `leader` if it is in a group. */
+int target_open_member(const struct target *target, struct subject subject, int cpu,
+                       const struct event *event, struct perf_event_attr *attribute,
+                       struct group_leader *leader);
+
+/* The event's code for the PMU that serves a CPU, or NULL. */
+const struct event_code *code_for_cpu(const struct event *event, uint32_t cpu);
+
+/* The attribute for an event, limited to what the target may see. */
+bool target_attribute(const struct target *target, const struct event *event,
+                      const struct event_code *code, struct perf_event_attr *attribute,
+                      struct error *error);
+
+/* Says why target_open_event failed, and what would help. Always false. */
+bool explain_open_failure(const struct target *target, const struct event *event, int cause,
+                          struct error *error);

@@ -1,0 +1,9 @@
+/* The DWARF expressions that call frame information may use. */
+#pragma once
+
+#include "unwind/row.h"
+
+/* `initial`, if not NULL, is pushed first. Any expression ends within a fixed number of steps. */
+enum stop expression_evaluate(struct bytes expression, const struct registers *registers,
+                              struct stack_memory *memory, const uint64_t *initial,
+                              uint64_t *result);

@@ -1,0 +1,31 @@
+/* Rows for code that no table describes, found by following its instructions. Registers hold
+ * symbolic values (a register at the start plus an offset, or what memory held there), so a row
+ * depends on the code alone and can be cached like any other. */
+#pragma once
+
+#include "binary/image.h"
+#include "binary/instruction.h"
+#include "unwind/row.h"
+
+struct code_reader {
+    /* The bytes at an address, copied to `buffer` if need be; fewer than `size` where code ends. */
+    struct bytes (*read)(void *context, uint64_t address, uint8_t *buffer, size_t size);
+    /* Optional: whether another function is known to start at an address. */
+    bool (*starts_function)(void *context, uint64_t address);
+    void *context;
+};
+
+/* Follows the code from `address` to a return. */
+bool infer_from_epilogue(const struct code_reader *code, uint64_t address, bool is_return_address,
+                         struct row *row);
+
+/* Follows the code from the start of `function` to `address`. The row is based on the frame pointer
+ * if the function sets one up, unless `without_frame_pointer`. */
+bool infer_from_prologue(const struct code_reader *code, struct address_range function,
+                         uint64_t address, bool is_return_address, bool without_frame_pointer,
+                         struct row *row);
+
+/* For JIT code: a return that is close ahead, else the frame pointer, allowing for a prologue that
+ * has yet to set it. */
+void infer_for_jit(const struct code_reader *code, uint64_t address, bool is_return_address,
+                   struct row *row);

@@ -1,0 +1,361 @@
+#include "unwind/module.h"
+
+#include "base/map.h"
+#include "binary/frame_table.h"
+#include "binary/go_table.h"
+#include "binary/symbol_table.h"
+#include "unwind/cfi.h"
+#include "unwind/cpu.h"
+
+#define FIRST_CAPACITY 64
+#define NO_FRAME_SIZE UINT32_MAX
+
+/* The dynamic loader's entry code has no unwind table, and is shorter than this. */
+#define ENTRY_CODE_SIZE 128
+
+struct unwind_module {
+    struct site *sites;
+    size_t site_count;
+    size_t site_capacity;
+    struct map frame_sizes;
+
+    struct code_reader code;
+    bool is_jit;
+    const struct image *image;
+    bool image_was_checked;
+    bool tables_are_open;
+    struct frame_table frames;
+    struct go_table go;
+    bool symbols_are_read;
+    struct symbol_table symbols;
+};
+
+/* A row and how it was come by. */
+struct finding {
+    struct row *row;
+    enum stop stop;
+    uint8_t flags;
+};
+
+static uint64_t code_address(struct frame_address address)
+{
+    return address.link_address - address.is_return;
+}
+
+static uint64_t key_of(struct frame_address address)
+{
+    return address.link_address << 1 | address.is_return;
+}
+
+static const struct symbol *symbol_at(struct unwind_module *module, uint64_t address)
+{
+    if (!module->symbols_are_read)
+        symbol_table_add(&module->symbols, module->image);
+    module->symbols_are_read = true;
+    return symbol_table_find(&module->symbols, address);
+}
+
+static struct bytes read_image(void *context, uint64_t address, uint8_t *buffer, size_t size)
+{
+    const struct unwind_module *module = context;
+    struct bytes code = image_bytes_at(module->image, address);
+
+    (void)buffer;
+    return (struct bytes){code.data, code.size < size ? code.size : size};
+}
+
+static bool find_function(struct unwind_module *module, uint64_t address,
+                          struct address_range *function)
+{
+    struct frame_entry entry;
+
+    if (frame_table_find(&module->frames, address, &entry)) {
+        *function = entry.range;
+        return true;
+    }
+    const struct symbol *symbol = symbol_at(module, address);
+    if (!symbol)
+        return false;
+    *function = (struct address_range){symbol->start, symbol->start + symbol->size};
+    if (!symbol->size)
+        function->end = UINT64_MAX;
+    return true;
+}
+
+static bool starts_function(void *context, uint64_t address)
+{
+    struct address_range function;
+
+    return find_function(context, address, &function) && function.start == address;
+}
+
+struct unwind_module *unwind_module_create(const struct image *image)
+{
+    struct unwind_module *module = allocate(1, sizeof *module);
+
+    module->image = image && image->is_native ? image : NULL;
+    module->code = (struct code_reader){read_image, starts_function, module};
+    return module;
+}
+
+struct unwind_module *unwind_module_create_jit(struct code_reader code)
+{
+    struct unwind_module *module = unwind_module_create(NULL);
+
+    module->code = code;
+    module->is_jit = true;
+    return module;
+}
+
+void unwind_module_destroy(struct unwind_module *module)
+{
+    if (!module)
+        return;
+    frame_table_deinit(&module->frames);
+    symbol_table_deinit(&module->symbols);
+    map_deinit(&module->frame_sizes);
+    free(module->sites);
+    free(module);
+}
+
+void unwind_module_expire(struct unwind_module *module)
+{
+    module->image_was_checked = false;
+    for (size_t i = 0; module->is_jit && i < module->site_capacity; i++)
+        module->sites[i].flags |= SITE_STALE;
+}
+
+static bool open_image(struct unwind_module *module)
+{
+    if (module->image && !module->image_was_checked && !image_is_intact(module->image))
+        module->image = NULL;
+    module->image_was_checked = true;
+    if (module->image && !module->tables_are_open) {
+        frame_table_init(&module->frames, module->image);
+        go_table_init(&module->go, module->image);
+        module->tables_are_open = true;
+    }
+    return module->image != NULL;
+}
+
+static struct bytes read_code(const struct unwind_module *module, uint64_t address,
+                              uint8_t buffer[LANDMARK_SIZE], size_t size)
+{
+    return module->code.read(module->code.context, address, buffer, size);
+}
+
+/* Checks that a return address is one. True if it is a landmark that settles the frame by itself. */
+static bool examine_return(const struct unwind_module *module, uint64_t address,
+                           struct finding *finding)
+{
+    const size_t call_room = 8;
+    uint8_t buffer[LANDMARK_SIZE];
+    struct bytes after = read_code(module, address, buffer, LANDMARK_SIZE);
+
+    if (cpu_is_signal_return(after)) {
+        cpu_signal_row(finding->row);
+        finding->flags = SITE_PLANTED | SITE_RESTORES_ALL;
+        return true;
+    }
+    bool is_fiber_return = cpu_is_fiber_return(after);
+    struct bytes before = read_code(module, address - call_room, buffer, call_room);
+    /* The call may be the first instruction of its mapping. */
+    for (size_t size = call_room - 1; size && before.size != size + 1; size--)
+        before = read_code(module, address - size, buffer, size);
+    if (before.size && ends_with_call(before))
+        return false;
+    if (is_fiber_return) {
+        *finding = (struct finding){finding->row, STOP_FIBER_ENTRY, SITE_PLANTED};
+        return true;
+    }
+    finding->flags = before.size ? SITE_NOT_AFTER_CALL : SITE_CODE_UNREAD;
+    return false;
+}
+
+static void find_in_go(const struct go_place *place, struct finding *finding)
+{
+    /* These two begin a stack of their own and never return. */
+    bool begins_stack =
+        !strcmp(place->function, "runtime.mcall") || !strcmp(place->function, "runtime.morestack");
+
+    if (place->is_outermost || begins_stack) {
+        finding->stop = STOP_FIBER_ENTRY;
+        finding->flags = 0;
+    } else if (place->switches_stack) {
+        finding->stop = STOP_STACK_CUT;
+    } else if (place->frame_size < 0) {
+        finding->stop = STOP_NO_RULE;
+    } else {
+        cpu_go_row(place->frame_size, finding->row);
+        finding->row->is_signal_frame = !strcmp(place->function, "runtime.asyncPreempt");
+    }
+}
+
+static void find_by_inference(struct unwind_module *module, struct frame_address address,
+                              uint64_t gap_start, struct finding *finding)
+{
+    uint64_t entry = module->image->entry;
+    uint64_t at = address.link_address;
+    struct address_range function;
+
+    if (entry && entry >= gap_start && code_address(address) - entry < ENTRY_CODE_SIZE &&
+        image_segment(module->image, PT_DYNAMIC) && !image_segment(module->image, PT_INTERP)) {
+        finding->stop = STOP_THREAD_ENTRY;
+        return;
+    }
+    finding->flags |= SITE_INFERRED;
+    if (infer_from_epilogue(&module->code, at, address.is_return, finding->row))
+        return;
+    if (!find_function(module, code_address(address), &function) ||
+        !infer_from_prologue(&module->code, function, at, address.is_return, false, finding->row))
+        finding->stop = STOP_NO_RULE;
+}
+
+static void find_in_image(struct unwind_module *module, struct frame_address address,
+                          struct finding *finding)
+{
+    struct frame_entry entry;
+    struct go_place place;
+
+    if (go_table_find(&module->go, code_address(address), &place))
+        find_in_go(&place, finding);
+    else if (!frame_table_find(&module->frames, code_address(address), &entry))
+        find_by_inference(module, address, entry.range.start, finding);
+    else if (!cfi_row_at(&entry, code_address(address), finding->row))
+        finding->stop = STOP_NO_RULE;
+    else if (finding->row->rules[REGISTER_RETURN].kind == RULE_UNDEFINED)
+        finding->stop = STOP_THREAD_ENTRY;
+    else if (finding->row->is_signal_frame)
+        finding->flags = SITE_PLANTED;
+}
+
+static struct finding find(struct unwind_module *module, struct frame_address address,
+                           struct row *row)
+{
+    struct finding finding = {.row = row};
+
+    if (!module->is_jit && !open_image(module))
+        return (struct finding){row, STOP_UNKNOWN_CODE, SITE_CODE_UNREAD};
+    if (address.is_return && examine_return(module, address.link_address, &finding))
+        return finding;
+    if (module->is_jit) {
+        infer_for_jit(&module->code, address.link_address, address.is_return, row);
+        finding.flags |= SITE_INFERRED;
+    } else {
+        find_in_image(module, address, &finding);
+    }
+    return finding;
+}
+
+enum stop unwind_module_row(struct unwind_module *module, struct frame_address address,
+                            struct row *row)
+{
+    return find(module, address, row).stop;
+}
+
+static bool reduce_rule(const struct register_rule *rule, int16_t *offset)
+{
+    *offset = 0;
+    if (rule->kind == RULE_SAVED_AT_OFFSET)
+        *offset = (int16_t)rule->offset;
+    return rule->kind == RULE_UNCHANGED || (*offset && *offset == rule->offset);
+}
+
+static enum step_kind reduce(const struct row *row, struct site *site)
+{
+    if (row->rules[REGISTER_FP].kind == RULE_UNDEFINED)
+        site->flags |= SITE_LOSES_FP;
+    site->cfa_offset = (int32_t)row->cfa_offset;
+
+    bool is_simple = !row->is_signal_frame && !row->cfa_expression.size &&
+                     site->cfa_offset == row->cfa_offset &&
+                     row->rules[REGISTER_SP].kind == RULE_UNCHANGED &&
+                     reduce_rule(&row->rules[REGISTER_RETURN], &site->return_offset) &&
+                     (site->return_offset || cpu.has_link_register) &&
+                     (reduce_rule(&row->rules[REGISTER_FP], &site->fp_offset) ||
+                      (site->flags & SITE_LOSES_FP));
+    if (is_simple && row->cfa_register == REGISTER_SP)
+        return STEP_FROM_SP;
+    return is_simple && row->cfa_register == REGISTER_FP ? STEP_FROM_FP : STEP_BY_ROW;
+}
+
+static inline struct site *probe(const struct unwind_module *module, uint64_t key)
+{
+    for (size_t at = hash_integer(key);; at++) {
+        struct site *site = &module->sites[at & (module->site_capacity - 1)];
+        if (site->key == key || !site->id)
+            return site;
+    }
+}
+
+static void grow(struct unwind_module *module)
+{
+    AUTO_FREE struct site *old = module->sites;
+    size_t old_capacity = module->site_capacity;
+
+    module->site_capacity = old_capacity ? old_capacity * 2 : FIRST_CAPACITY;
+    module->sites = reallocate(NULL, module->site_capacity, sizeof *module->sites);
+    memset(module->sites, 0, module->site_capacity * sizeof *module->sites);
+    for (size_t i = 0; i < old_capacity; i++) {
+        if (old[i].id)
+            *probe(module, old[i].key) = old[i];
+    }
+}
+
+static __attribute__((noinline)) const struct site *
+learn_site(struct unwind_module *module, struct frame_address address, uint32_t *last_id)
+{
+    struct row row;
+    struct finding finding = find(module, address, &row);
+    struct site learned = {.key = key_of(address), .stop = finding.stop, .flags = finding.flags};
+
+    learned.step = finding.stop ? STEP_STOP : reduce(&row, &learned);
+    if (module->site_count * 3 >= module->site_capacity * 2)
+        grow(module);
+    struct site *site = probe(module, learned.key);
+    if (site->id && (learned.flags & SITE_CODE_UNREAD)) {
+        site->flags &= ~SITE_STALE; /* the process has gone, so what we knew is the best there is */
+        return site;
+    }
+    module->site_count += !site->id;
+    learned.id = site->id ? site->id : ++*last_id;
+    *site = learned;
+    return site;
+}
+
+const struct site *unwind_module_site(struct unwind_module *module, struct frame_address address,
+                                      uint32_t *last_id)
+{
+    if (module->site_capacity) {
+        const struct site *site = probe(module, key_of(address));
+        if (site->id && !(site->flags & SITE_STALE))
+            return site;
+    }
+    return learn_site(module, address, last_id);
+}
+
+int64_t unwind_module_frame_size(struct unwind_module *module, struct frame_address address)
+{
+    uint32_t size = map_get(&module->frame_sizes, key_of(address));
+    struct address_range function;
+    struct row row;
+
+    if (!size) {
+        bool found = open_image(module) && find_function(module, code_address(address), &function) &&
+                     infer_from_prologue(&module->code, function, address.link_address,
+                                         address.is_return, true, &row) &&
+                     row.cfa_offset > 0;
+        size = found ? (uint32_t)row.cfa_offset : NO_FRAME_SIZE;
+        map_put(&module->frame_sizes, key_of(address), size);
+    }
+    return size == NO_FRAME_SIZE ? 0 : size;
+}
+
+uint64_t unwind_module_function(struct unwind_module *module, struct frame_address address)
+{
+    struct address_range function;
+
+    return open_image(module) && find_function(module, code_address(address), &function)
+               ? function.start
+               : 0;
+}

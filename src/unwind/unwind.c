@@ -1,0 +1,197 @@
+#include "unwind/unwind.h"
+
+#include "base/order.h"
+#include "unwind/cpu.h"
+
+/* Signals and coroutines may lead to another stack, but a walk that keeps doing so is a loop. */
+#define MAX_STACK_SWITCHES 64
+
+/* Memory this far from the stack pointer is not a part of the stack that went uncopied. */
+#define LARGEST_STACK ((uint64_t)1 << 32)
+
+struct walk {
+    struct unwinder *unwinder;
+    struct stack_memory *memory;
+    struct code_range *range; /* of the last frame */
+    uint64_t pc;
+    uint64_t sp;
+    uint64_t fp;
+    bool fp_is_known;
+    bool pc_is_return;
+    bool step_was_inferred;
+    unsigned stack_switches;
+    struct registers whole; /* every register that is known, as of frame `whole_depth` */
+    size_t whole_depth;
+};
+
+static void take_whole(struct walk *walk, size_t depth)
+{
+    walk->whole_depth = depth;
+    walk->pc = walk->whole.values[REGISTER_PC];
+    walk->sp = walk->whole.values[REGISTER_SP];
+    walk->fp = walk->whole.values[REGISTER_FP];
+    walk->fp_is_known = register_is_known(&walk->whole, REGISTER_FP);
+}
+
+/* A sleeping thread shows only pc and sp, so its frame pointer has to come from the code. */
+static int64_t frame_size_without_fp(struct walk *walk, const struct unwound_frame *frame)
+{
+    walk->step_was_inferred = true;
+    return unwind_module_frame_size(frame->range->module, address_of_frame(frame));
+}
+
+static enum stop apply_whole_row(struct walk *walk, const struct unwound_frame *frame)
+{
+    struct row row;
+    enum stop stop = unwind_module_row(frame->range->module, address_of_frame(frame), &row);
+
+    if (stop)
+        return stop;
+    if (!row.cfa_expression.size && !register_is_known(&walk->whole, row.cfa_register)) {
+        row.cfa_register = REGISTER_SP;
+        row.cfa_offset = frame_size_without_fp(walk, frame);
+        if (!row.cfa_offset)
+            return STOP_UNKNOWN_REGISTER;
+    }
+    walk->pc_is_return = !row.is_signal_frame;
+    return row_apply(&row, &walk->whole, walk->memory);
+}
+
+static __attribute__((noinline)) enum stop step_by_row(struct walk *walk, uint8_t flags)
+{
+    const struct unwinder *unwinder = walk->unwinder;
+    size_t depth = unwinder->frames.count;
+    uint64_t callee_sp = walk->sp;
+
+    if (flags & SITE_RESTORES_ALL) {
+        register_set(&walk->whole, REGISTER_SP, walk->sp);
+        walk->whole_depth = depth - 1;
+    }
+    for (size_t i = walk->whole_depth; i < depth; i++) {
+        enum stop stop = apply_whole_row(walk, &unwinder->frames.items[i]);
+        if (stop)
+            return stop;
+    }
+    take_whole(walk, depth);
+    if (walk->sp <= callee_sp && ++walk->stack_switches > MAX_STACK_SWITCHES)
+        return STOP_BAD_FRAME;
+    return STOP_NOT_YET;
+}
+
+static inline enum stop step_by_rule(struct walk *walk, struct site site)
+{
+    const struct unwinder *unwinder = walk->unwinder;
+    uint64_t cfa = (site.step == STEP_FROM_SP ? walk->sp : walk->fp) + (uint64_t)site.cfa_offset;
+
+    if (site.step == STEP_FROM_FP && !walk->fp_is_known) {
+        cfa = walk->sp + (uint64_t)frame_size_without_fp(walk, vector_last(&unwinder->frames));
+        if (cfa == walk->sp)
+            return STOP_UNKNOWN_REGISTER;
+    }
+    if (!site.return_offset) {
+        if (walk->whole_depth + 1 != unwinder->frames.count ||
+            !register_is_known(&walk->whole, REGISTER_RETURN))
+            return STOP_UNKNOWN_REGISTER;
+        walk->pc = walk->whole.values[REGISTER_RETURN];
+    } else if (cfa - walk->sp - 1 > LARGEST_STACK) {
+        return STOP_BAD_FRAME;
+    } else if (!stack_read(walk->memory, cfa + (uint64_t)site.return_offset, &walk->pc)) {
+        return STOP_STACK_CUT;
+    }
+
+    if (site.fp_offset)
+        walk->fp_is_known = read_saved_register(walk->memory, cfa + (uint64_t)site.fp_offset,
+                                                walk->sp, &walk->fp, walk->fp_is_known);
+    else if (site.flags & SITE_LOSES_FP)
+        walk->fp_is_known = false;
+    walk->pc = cpu_code_address(walk->pc);
+    walk->sp = cfa;
+    walk->pc_is_return = true;
+    return STOP_NOT_YET;
+}
+
+static inline struct code_range *find_range(code_map *map, struct code_range *likely, uint64_t pc)
+{
+    if (likely && pc - likely->start < likely->end - likely->start)
+        return likely;
+    struct code_range *range = vector_floor(map, pc);
+    return range && pc < range->end ? range : NULL;
+}
+
+/* Adds the frame at the walk's pc, if there can be one. */
+static inline enum stop enter_frame(struct walk *walk, code_map *map, struct site *site)
+{
+    struct unwinder *unwinder = walk->unwinder;
+    struct code_range *range = walk->range = find_range(map, walk->range, walk->pc);
+
+    if (!range || !range->module) {
+        unwinder->unloaded = range;
+        return STOP_UNKNOWN_CODE;
+    }
+    struct frame_address address = {walk->pc - range->bias, walk->pc_is_return};
+    *site = *unwind_module_site(range->module, address, &unwinder->last_site);
+    if (site->flags & SITE_NOT_AFTER_CALL)
+        return STOP_BAD_FRAME;
+    if ((site->flags & SITE_CODE_UNREAD) && walk->step_was_inferred)
+        return STOP_UNKNOWN_CODE;
+    vector_push(&unwinder->frames, {range, address.link_address, site->id, address.is_return,
+                                    site->flags & SITE_PLANTED});
+    return site->stop;
+}
+
+static enum stop walk_stack(struct walk *walk, code_map *map)
+{
+    struct unwinder *unwinder = walk->unwinder;
+    struct site site;
+
+    while (unwinder->frames.count < MAX_FRAMES) {
+        enum stop stop = enter_frame(walk, map, &site);
+        if (stop)
+            return stop;
+        walk->step_was_inferred = site.flags & SITE_INFERRED;
+        stop = site.step == STEP_BY_ROW ? step_by_row(walk, site.flags) : step_by_rule(walk, site);
+        unwinder->is_inferred |= walk->step_was_inferred;
+        if (stop)
+            return stop;
+    }
+    return STOP_STACK_CUT;
+}
+
+static void begin(struct unwinder *unwinder)
+{
+    unwinder->frames.count = 0;
+    unwinder->is_inferred = false;
+    unwinder->unloaded = NULL;
+}
+
+void unwind(struct unwinder *unwinder, code_map *map, const struct registers *registers,
+            struct stack_memory *memory)
+{
+    struct walk walk = {.unwinder = unwinder, .memory = memory, .whole = *registers};
+
+    begin(unwinder);
+    take_whole(&walk, 0);
+    unwinder->stop = walk_stack(&walk, map);
+}
+
+void unwind_from_chain(struct unwinder *unwinder, code_map *map, const void *addresses, size_t count)
+{
+    struct walk walk = {.unwinder = unwinder};
+    struct site site;
+
+    begin(unwinder);
+    unwinder->is_inferred = true;
+    unwinder->stop = STOP_NOT_YET;
+    for (size_t i = 0; i < count && !unwinder->stop; i++) {
+        walk.pc = key_at(addresses, i, sizeof walk.pc);
+        walk.pc_is_return = i > 0;
+        unwinder->stop = enter_frame(&walk, map, &site);
+    }
+    if (!unwinder->stop)
+        unwinder->stop = STOP_NO_RULE;
+}
+
+void unwinder_deinit(struct unwinder *unwinder)
+{
+    vector_deinit(&unwinder->frames);
+}

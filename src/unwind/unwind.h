@@ -1,0 +1,54 @@
+/* Registers and stack bytes in; frames and a reason for stopping out. The unwinder does no I/O.
+ *
+ * Most steps need only pc, sp and fp, and take a cached rule. When a step needs another register,
+ * the walk so far is replayed with whole rows to recover it. Every return address must lie in known
+ * code, just after a call; if one does not, the walk stops before it. */
+#pragma once
+
+#include "base/vector.h"
+#include "unwind/module.h"
+
+#define MAX_FRAMES 1000000
+
+/* An executable mapping. */
+struct code_range {
+    uint64_t start;
+    uint64_t end;
+    uint64_t bias; /* run-time address less link address */
+    struct unwind_module *module; /* NULL stops a walk, so that the caller can load it and retry */
+    uint64_t file_offset;
+    uint32_t owner; /* these two, like the file offset, are the caller's to use */
+    uint32_t mark;
+};
+
+/* Sorted and disjoint. */
+typedef VECTOR(struct code_range) code_map;
+
+struct unwound_frame {
+    struct code_range *range; /* in the map that was given */
+    uint64_t link_address;
+    uint32_t site; /* the same for the same module, address and `is_return` */
+    bool is_return;
+    bool is_planted; /* a return address with no call before it, such as a signal handler's */
+};
+
+struct unwinder {
+    VECTOR(struct unwound_frame) frames; /* of the last walk, innermost first */
+    enum stop stop;
+    bool is_inferred;
+    struct code_range *unloaded; /* where the walk stopped for want of a module, or NULL */
+    uint32_t last_site;
+};
+
+/* `registers` must hold pc and sp. */
+void unwind(struct unwinder *unwinder, code_map *map, const struct registers *registers,
+            struct stack_memory *memory);
+/* The same from the return addresses that the kernel found by frame pointers, innermost first. */
+void unwind_from_chain(struct unwinder *unwinder, code_map *map, const void *addresses, size_t count);
+
+void unwinder_deinit(struct unwinder *unwinder);
+
+static inline struct frame_address address_of_frame(const struct unwound_frame *frame)
+{
+    return (struct frame_address){frame->link_address, frame->is_return};
+}
