@@ -13,6 +13,7 @@ static void add_run(struct census *census, const struct run *run)
     sums->system_time += run->system_time;
     sums->blocked += run->blocked;
     sums->runnable += run->runnable;
+    sums->busiest = run->flags & RUN_HAS_RANK ? MAX(sums->busiest, run->busiest) : sums->busiest + run->busiest;
     sums->paused += run->paused;
     sums->lost += run->lost;
     sums->throttled += run->throttled;

@@ -42,7 +42,7 @@ static void name_in_module(struct profile *profile, struct search *search, const
     struct module *module = &profile->modules.items[unnamed->module];
     enum module_names why = module->names;
     /* The addresses in a file that could not be read are file offsets, which no table uses. */
-    bool may_read = search && why != NAMES_FILE_MISSING && why != NAMES_FILE_CHANGED;
+    bool may_read = why != NAMES_FILE_MISSING && why != NAMES_FILE_CHANGED;
     AUTO_IMAGE struct image *image = may_read ? open_recorded_module(profile, unnamed->module, search, &why) : NULL;
     struct symbolizer *symbolizer = may_read && is_running_kernel(profile, module)
                                         ? symbolizer_create_for_kernel()
@@ -61,6 +61,33 @@ static void name_in_module(struct profile *profile, struct search *search, const
     symbolizer_destroy(symbolizer);
 }
 
+static void label_marker(struct profile *profile, uint32_t id)
+{
+    struct location location = profile->locations.items[id];
+
+    profile_label_location(profile, id, marker_name(location.kind == LOCATION_MARKER ? location.address : MARKER_UNKNOWN));
+}
+
+void name_locations_by_module(struct profile *profile)
+{
+    AUTO_FREE uint32_t *frames = allocate(profile->modules.count, sizeof *frames);
+
+    vector_resize(&profile->location_frames, profile->locations.count);
+    for (uint32_t id = 0; id < profile->locations.count; id++) {
+        uint32_t module = profile->locations.items[id].module;
+        if (profile_frame_of(profile, id))
+            continue;
+        if (!module) {
+            label_marker(profile, id);
+        } else if (frames[module]) {
+            profile->location_frames.items[id] = frames[module];
+        } else {
+            profile_label_location(profile, id, module_label(profile, module));
+            frames[module] = profile_frame_of(profile, id);
+        }
+    }
+}
+
 void name_all_locations(struct profile *profile, struct search *search)
 {
     AUTO_VECTOR VECTOR(struct unnamed) unnamed = {0};
@@ -69,8 +96,8 @@ void name_all_locations(struct profile *profile, struct search *search)
         struct location location = profile->locations.items[id];
         if (profile_frame_of(profile, id))
             continue;
-        if (location.kind == LOCATION_MARKER || !location.module)
-            profile_label_location(profile, id, marker_name(location.kind == LOCATION_MARKER ? location.address : MARKER_UNKNOWN));
+        if (!location.module)
+            label_marker(profile, id);
         else
             vector_push(&unnamed, {location.module, id});
     }
@@ -188,4 +215,13 @@ char *function_label(const struct profile *profile, uint32_t index, bool in_full
 const char *module_label(const struct profile *profile, uint32_t module)
 {
     return base_name(profile_text(profile, profile->modules.items[module].path));
+}
+
+bool function_is_unnamed(const struct profile *profile, uint32_t index)
+{
+    const struct function *function = &profile->functions.items[index];
+    const char *name = profile_text(profile, function->name);
+    const char *module = module_label(profile, function->module);
+
+    return function->module && starts_with(name, module) && (!name[strlen(module)] || starts_with(name + strlen(module), "+0x"));
 }

@@ -6,9 +6,12 @@
 #include "profile/profile.h"
 #include "symbols/locate.h"
 
-/* Gives every location a frame, which the rest of analysis relies on. With a `search`, a module whose
+/* Gives every location a frame, which the rest of analysis relies on. A module whose
  * file is still there and unchanged is read for real names; the others get their addresses. */
 void name_all_locations(struct profile *profile, struct search *search);
+
+/* The same without reading any file: each unnamed location is named after its module. */
+void name_locations_by_module(struct profile *profile);
 
 /* The file that a module was recorded from, or NULL, with `*why` saying whether it has changed or gone. */
 struct image *open_recorded_module(const struct profile *profile, uint32_t module, struct search *search,
@@ -26,3 +29,6 @@ char *function_label(const struct profile *profile, uint32_t function, bool in_f
 
 /* The file name of a function's module; "" for a marker. */
 const char *module_label(const struct profile *profile, uint32_t module);
+
+/* Whether a function goes by its module and address for want of a symbol. */
+bool function_is_unnamed(const struct profile *profile, uint32_t function);

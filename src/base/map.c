@@ -20,9 +20,7 @@ static void grow(struct map *map)
     struct map old = *map;
 
     map->capacity = old.capacity ? old.capacity * 2 : FIRST_CAPACITY;
-    /* Probing reads before it writes, which would fault each of calloc's fresh pages twice. */
-    map->entries = reallocate(NULL, map->capacity, sizeof *map->entries);
-    memset(map->entries, 0, map->capacity * sizeof *map->entries);
+    map->entries = allocate_touched(map->capacity, sizeof *map->entries);
     for (size_t i = 0; i < old.capacity; i++) {
         if (old.entries[i].value)
             *find_entry(map, old.entries[i].key) = old.entries[i];

@@ -1,5 +1,6 @@
 #include "base/memory.h"
 
+#include <malloc.h>
 #include <stdarg.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -8,6 +9,7 @@
 #include <unistd.h>
 
 #define HUGE_PAGE_WORTHWHILE (8 * MIB)
+#define DENSE_HEAP_SIZE (32 * MIB)
 
 static void *require(void *memory)
 {
@@ -28,6 +30,20 @@ static void *prefer_huge_pages(void *memory, size_t size)
     return memory;
 }
 
+void prefer_dense_heap(void)
+{
+    char *old_end = sbrk(0);
+
+    mallopt(M_MMAP_THRESHOLD, HUGE_PAGE_WORTHWHILE);
+    mallopt(M_TRIM_THRESHOLD, 2 * DENSE_HEAP_SIZE);
+    mallopt(M_TOP_PAD, DENSE_HEAP_SIZE);
+    void *volatile growth = malloc(MIB);
+    free(growth);
+    char *new_end = sbrk(0);
+    if (new_end > old_end + MIB)
+        prefer_huge_pages(old_end + MIB, (size_t)(new_end - old_end) - MIB);
+}
+
 void *allocate(size_t count, size_t size)
 {
     return prefer_huge_pages(require(calloc(count ? count : 1, size ? size : 1)), count * size);
@@ -36,6 +52,11 @@ void *allocate(size_t count, size_t size)
 void *reallocate(void *memory, size_t count, size_t size)
 {
     return prefer_huge_pages(require(reallocarray(memory, count ? count : 1, size)), count * size);
+}
+
+void *allocate_touched(size_t count, size_t size)
+{
+    return memset(reallocate(NULL, count, size), 0, count * size);
 }
 
 void *copy_bytes(const void *bytes, size_t size)

@@ -1,6 +1,7 @@
 #include "cli/overview.h"
 
 #include "analysis/names.h"
+#include "analysis/scope_label.h"
 #include "base/text.h"
 #include "cli/cli.h"
 #include "cli/figures.h"
@@ -111,14 +112,6 @@ static bool is_notable(const struct tree *flat, uint64_t cost)
     return cost > tree_whole(flat) / NOTABLE_DIVISOR && (!is_time || cost > NOTABLE_MICROSECONDS);
 }
 
-static bool is_unnamed(const struct profile *profile, const struct function *function)
-{
-    const char *name = profile_text(profile, function->name);
-    const char *module = module_label(profile, function->module);
-
-    return function->module && starts_with(name, module) && (!name[strlen(module)] || starts_with(name + strlen(module), "+0x"));
-}
-
 static void advise_on_module(FILE *stream, const struct tree *flat, uint32_t index, uint64_t cost)
 {
     const struct profile *profile = flat->selection->profile;
@@ -147,9 +140,8 @@ static void advise_on_names(FILE *stream, const struct tree *flat)
     int named = 0;
 
     for (uint32_t node = 1; node < flat->nodes.count; node++) {
-        const struct function *function = &profile->functions.items[tree_scope(flat, node)->function];
-        if (is_unnamed(profile, function))
-            unnamed[function->module] += tree_self(flat, node);
+        if (function_is_unnamed(profile, tree_scope(flat, node)->function))
+            unnamed[scope_module(flat, tree_scope(flat, node))] += tree_self(flat, node);
     }
     for (uint32_t module = 1; module < profile->modules.count; module++) {
         if (is_notable(flat, unnamed[module]) && named++ < MOST_MODULES_NAMED)
@@ -193,7 +185,7 @@ void print_advice(FILE *stream, const struct tree *flat, const struct census *ce
             print_line(stream, "%s had a counter for %s of the time; its costs are scaled up to match.",
                        profile_text(profile, metric->name), share_figure(1000000 - metric->unscheduled, 1000000).text);
     }
-    if ((sums->flags & RUN_HAS_TIMES) && sums->blocked > cpu + cpu / 2 && sums->blocked > sums->elapsed / 2 &&
+    if ((sums->flags & RUN_HAS_TIMES) && sums->blocked > cpu + cpu / 2 && sums->busiest < sums->elapsed / 4 * 3 &&
         sums->blocked > NOTABLE_MICROSECONDS && !find_metric(profile, WALL_TIME_METRIC, &wall, &unused)) {
         const char *command = profile_text(profile, profile->runs.items[0].command);
         bool is_quotable = (profile->runs.items[0].flags & RUN_HAS_STATUS) && strlen(command) <= LONGEST_COMMAND;

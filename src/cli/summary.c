@@ -56,10 +56,12 @@ static uint32_t main_caller(const struct tree *tree, uint32_t scope, uint32_t *e
 {
     AUTO_FREE uint64_t *costs = allocate(tree->scopes.count, sizeof *costs);
     uint32_t best = 0;
+    uint64_t sum = 0;
 
     for (uint32_t node = 1; node < tree->nodes.count; node++) {
         if (tree->nodes.items[node].scope != scope || !tree_self(tree, node))
             continue;
+        sum += tree_self(tree, node);
         uint32_t inside = node;
         uint32_t caller = tree->nodes.items[node].parent;
         while (caller && (is_standard_library(tree, caller) || (is_platform(tree, node) && module_at(tree, caller) == module_at(tree, node)))) {
@@ -72,7 +74,7 @@ static uint32_t main_caller(const struct tree *tree, uint32_t scope, uint32_t *e
             *entry = inside;
         }
     }
-    return best;
+    return best && costs[tree->nodes.items[best].scope] > sum / 2 ? best : 0;
 }
 
 static void add_where(struct text_table *table, const struct tree *tree, const struct tree *flat, uint32_t row)
@@ -83,7 +85,7 @@ static void add_where(struct text_table *table, const struct tree *tree, const s
     uint32_t entry = 0;
     uint32_t caller = is_platform(flat, row) || is_standard_library(flat, row) ? main_caller(tree, flat->nodes.items[row].scope, &entry) : 0;
 
-    if (caller) {
+    if (caller && !function_is_unnamed(tree->selection->profile, tree_scope(tree, caller)->function)) {
         AUTO_FREE char *caller_name = scope_name(tree, tree_scope(tree, caller), false);
         AUTO_FREE char *entry_name = scope_name(tree, tree_scope(tree, entry), false);
         bool is_direct = tree->nodes.items[entry].scope == flat->nodes.items[row].scope;
@@ -190,7 +192,7 @@ void print_summary(FILE *stream, struct profile *profile, const struct census *c
     fputc('\n', stream);
     print_run_line(stream, profile, census);
     print_times_line(stream, census);
-    name_all_locations(profile, NULL);
+    name_locations_by_module(profile);
     if (!selection_init(&selection, profile, &(struct filter){0}, &error))
         return;
     tree_init(&tree, &selection, (has_names ? BY_FUNCTION : BY_MODULE) | FOLDS_RECURSION);

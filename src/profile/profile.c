@@ -55,11 +55,14 @@ uint32_t profile_frame(struct profile *profile, struct frame frame)
     return row_intern(&profile->frame_index, &profile->frames, frame);
 }
 
+/* Most nodes are added in chains, each the only child of the one before. Those need no index. */
 uint32_t profile_node(struct profile *profile, uint32_t parent, uint32_t location)
 {
     uint32_t next = profile->nodes.count;
-    uint32_t node = map_get_or_put(&profile->node_index, pair_key(parent, location), next);
+    uint32_t node = parent + 1;
 
+    if (node != next && (profile->nodes.items[node].parent != parent || profile->nodes.items[node].location != location))
+        node = map_get_or_put(&profile->node_index, pair_key(parent, location), next);
     if (node == next)
         vector_push(&profile->nodes, {parent, location});
     return node;

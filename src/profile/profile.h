@@ -48,6 +48,7 @@ struct run {
     uint64_t system_time;
     uint64_t blocked;
     uint64_t runnable;
+    uint64_t busiest; /* the CPU time of the thread that used most */
     uint64_t paused;
     uint64_t lost;
     uint64_t throttled;

@@ -37,6 +37,7 @@ static const struct column run_columns[] = {
     NUMBER(run, system_time),
     NUMBER(run, blocked),
     NUMBER(run, runnable),
+    NUMBER(run, busiest),
     NUMBER(run, paused),
     NUMBER(run, lost),
     NUMBER(run, throttled),

@@ -6,7 +6,7 @@
 #include <sys/param.h>
 #include <zstd.h>
 
-#define COMPRESSION_LEVEL 3
+#define COMPRESSION_LEVEL 1
 #define MAX_VARINT_SIZE 10
 #define STRING_CHUNK_SIZE (4 * MIB)
 

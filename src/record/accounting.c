@@ -84,6 +84,7 @@ void accounting_end_thread(struct accounting *accounting, struct live_thread *th
     if (!accounting->sees_switches)
         account->off_cpu = MAX(account->off_cpu, excess(thread->end - thread->start, account->ran));
     accounting->left_by_ended += gap_of(thread);
+    accounting->busiest = MAX(accounting->busiest, account->ran);
 }
 
 /* A timer on the thread's own clock. A thread shorter than a tick is hit only by chance, so a first

@@ -24,6 +24,7 @@ struct accounting {
     bool was_throttled;
     uint64_t blocked; /* these two are of the threads that have been settled for the last time */
     uint64_t runnable;
+    uint64_t busiest;
 };
 
 void accounting_switch(struct accounting *accounting, struct live_thread *thread, enum activity activity,

@@ -180,10 +180,12 @@ uint32_t module_row(struct modules *modules, struct loaded_module *module)
     return module->row;
 }
 
-void modules_expire(struct modules *modules, bool jit_too)
+void modules_expire(struct modules *modules, bool all)
 {
     vector_each (module, &modules->all) {
-        if ((*module)->unwind && (jit_too || (*module)->kind != MODULE_JIT))
+        /* Package managers replace a file; they do not write over it. */
+        bool is_steady = (*module)->kind == MODULE_JIT || starts_with((*module)->path, "/usr/lib");
+        if ((*module)->unwind && (all || !is_steady))
             unwind_module_expire((*module)->unwind);
     }
 }

@@ -52,8 +52,9 @@ bool modules_load_range(struct modules *modules, struct code_range *range);
 
 uint32_t module_row(struct modules *modules, struct loaded_module *module);
 
-/* Has every module check its file or code again before it next reads it. */
-void modules_expire(struct modules *modules, bool jit_too);
+/* Has modules check their files or JIT code again before they next read them: all, or the files that a
+ * build might overwrite. */
+void modules_expire(struct modules *modules, bool all);
 
 /* Whether the module holds a file that its path no longer leads to. */
 bool module_is_held_but_replaced(const struct loaded_module *module);

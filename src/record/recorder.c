@@ -417,6 +417,7 @@ bool recorder_finish(struct recorder *recorder, uint64_t time, uint64_t cpu_time
     run->elapsed = output_time(&recorder->output, time);
     run->blocked = accounting->blocked / MICROSECOND;
     run->runnable = accounting->runnable / MICROSECOND;
+    run->busiest = accounting->busiest / MICROSECOND;
     run->paused = accounting->paused / MICROSECOND;
     run->flags |= RUN_FINISHED;
     return recorder_flush(recorder, error);

@@ -116,6 +116,7 @@ struct session *session_create(const struct session_options *options)
     if (session->timer >= 0)
         wait_on(session, session->timer, EPOLLIN | EPOLLET, OWN_DESCRIPTOR);
     prefer_low_latency();
+    prefer_dense_heap();
     return session;
 }
 

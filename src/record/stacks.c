@@ -218,6 +218,7 @@ static enum quality unwind_user_part(struct stacks *stacks, struct live_thread *
     bool has_registers = register_is_known(&sample->registers, REGISTER_PC) &&
                          register_is_known(&sample->registers, REGISTER_SP);
 
+    unwinder_prefetch(unwinder, &memory.near);
     if (has_registers)
         walk_to_end(stacks, thread, walk_memory, &(struct walk_input){&sample->registers, &memory});
     else

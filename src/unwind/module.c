@@ -7,16 +7,14 @@
 #include "unwind/cfi.h"
 #include "unwind/cpu.h"
 
-#define FIRST_CAPACITY 64
+#define FIRST_CAPACITY 16
 #define NO_FRAME_SIZE UINT32_MAX
 
 /* The dynamic loader's entry code has no unwind table, and is shorter than this. */
 #define ENTRY_CODE_SIZE 128
 
 struct unwind_module {
-    struct site *sites;
-    size_t site_count;
-    size_t site_capacity;
+    struct site_table table;
     struct map frame_sizes;
 
     struct code_reader code;
@@ -40,11 +38,6 @@ struct finding {
 static uint64_t code_address(struct frame_address address)
 {
     return address.link_address - address.is_return;
-}
-
-static uint64_t key_of(struct frame_address address)
-{
-    return address.link_address << 1 | address.is_return;
 }
 
 static const struct symbol *symbol_at(struct unwind_module *module, uint64_t address)
@@ -93,6 +86,7 @@ struct unwind_module *unwind_module_create(const struct image *image)
 {
     struct unwind_module *module = allocate(1, sizeof *module);
 
+    module->table = (struct site_table){allocate(FIRST_CAPACITY, sizeof(struct site)), FIRST_CAPACITY - 1, 0};
     module->image = image && image->is_native ? image : NULL;
     module->code = (struct code_reader){read_image, starts_function, module};
     return module;
@@ -114,15 +108,15 @@ void unwind_module_destroy(struct unwind_module *module)
     frame_table_deinit(&module->frames);
     symbol_table_deinit(&module->symbols);
     map_deinit(&module->frame_sizes);
-    free(module->sites);
+    free(module->table.sites);
     free(module);
 }
 
 void unwind_module_expire(struct unwind_module *module)
 {
     module->image_was_checked = false;
-    for (size_t i = 0; module->is_jit && i < module->site_capacity; i++)
-        module->sites[i].flags |= SITE_STALE;
+    for (size_t i = 0; module->is_jit && i <= module->table.mask; i++)
+        module->table.sites[i].flags |= SITE_STALE;
 }
 
 static bool open_image(struct unwind_module *module)
@@ -144,8 +138,8 @@ static struct bytes read_code(const struct unwind_module *module, uint64_t addre
     return module->code.read(module->code.context, address, buffer, size);
 }
 
-/* Checks that a return address is one. True if it is a landmark that settles the frame by itself. */
-static bool examine_return(const struct unwind_module *module, uint64_t address,
+/* Checks that a return address is one, or a landmark that settles the frame by itself. */
+static void examine_return(const struct unwind_module *module, uint64_t address,
                            struct finding *finding)
 {
     const size_t call_room = 8;
@@ -154,8 +148,8 @@ static bool examine_return(const struct unwind_module *module, uint64_t address,
 
     if (cpu_is_signal_return(after)) {
         cpu_signal_row(finding->row);
-        finding->flags = SITE_PLANTED | SITE_RESTORES_ALL;
-        return true;
+        *finding = (struct finding){finding->row, STOP_NOT_YET, SITE_PLANTED | SITE_RESTORES_ALL};
+        return;
     }
     bool is_fiber_return = cpu_is_fiber_return(after);
     struct bytes before = read_code(module, address - call_room, buffer, call_room);
@@ -163,13 +157,11 @@ static bool examine_return(const struct unwind_module *module, uint64_t address,
     for (size_t size = call_room - 1; size && before.size != size + 1; size--)
         before = read_code(module, address - size, buffer, size);
     if (before.size && ends_with_call(before))
-        return false;
-    if (is_fiber_return) {
+        return;
+    if (is_fiber_return)
         *finding = (struct finding){finding->row, STOP_FIBER_ENTRY, SITE_PLANTED};
-        return true;
-    }
-    finding->flags = before.size ? SITE_NOT_AFTER_CALL : SITE_CODE_UNREAD;
-    return false;
+    else if (!(finding->flags & SITE_PLANTED))
+        finding->flags |= before.size ? SITE_NOT_AFTER_CALL : SITE_CODE_UNREAD;
 }
 
 static void find_in_go(const struct go_place *place, struct finding *finding)
@@ -180,7 +172,7 @@ static void find_in_go(const struct go_place *place, struct finding *finding)
 
     if (place->is_outermost || begins_stack) {
         finding->stop = STOP_FIBER_ENTRY;
-        finding->flags = 0;
+        finding->flags = place->is_outermost ? SITE_PLANTED : 0;
     } else if (place->switches_stack) {
         finding->stop = STOP_STACK_CUT;
     } else if (place->frame_size < 0) {
@@ -236,14 +228,16 @@ static struct finding find(struct unwind_module *module, struct frame_address ad
 
     if (!module->is_jit && !open_image(module))
         return (struct finding){row, STOP_UNKNOWN_CODE, SITE_CODE_UNREAD};
-    if (address.is_return && examine_return(module, address.link_address, &finding))
-        return finding;
     if (module->is_jit) {
         infer_for_jit(&module->code, address.link_address, address.is_return, row);
         finding.flags |= SITE_INFERRED;
     } else {
+        /* The code is on its way from memory while the tables are searched. */
+        __builtin_prefetch(image_bytes_at(module->image, code_address(address)).data);
         find_in_image(module, address, &finding);
     }
+    if (address.is_return)
+        examine_return(module, address.link_address, &finding);
     return finding;
 }
 
@@ -279,26 +273,16 @@ static enum step_kind reduce(const struct row *row, struct site *site)
     return is_simple && row->cfa_register == REGISTER_FP ? STEP_FROM_FP : STEP_BY_ROW;
 }
 
-static inline struct site *probe(const struct unwind_module *module, uint64_t key)
+static void grow(struct site_table *table)
 {
-    for (size_t at = hash_integer(key);; at++) {
-        struct site *site = &module->sites[at & (module->site_capacity - 1)];
-        if (site->key == key || !site->id)
-            return site;
-    }
-}
+    AUTO_FREE struct site *old = table->sites;
+    size_t old_capacity = table->mask + 1;
 
-static void grow(struct unwind_module *module)
-{
-    AUTO_FREE struct site *old = module->sites;
-    size_t old_capacity = module->site_capacity;
-
-    module->site_capacity = old_capacity ? old_capacity * 2 : FIRST_CAPACITY;
-    module->sites = reallocate(NULL, module->site_capacity, sizeof *module->sites);
-    memset(module->sites, 0, module->site_capacity * sizeof *module->sites);
+    table->mask = old_capacity * 2 - 1;
+    table->sites = allocate_touched(old_capacity * 2, sizeof *table->sites);
     for (size_t i = 0; i < old_capacity; i++) {
         if (old[i].id)
-            *probe(module, old[i].key) = old[i];
+            *site_table_probe(table, old[i].key) = old[i];
     }
 }
 
@@ -307,17 +291,17 @@ learn_site(struct unwind_module *module, struct frame_address address, uint32_t 
 {
     struct row row;
     struct finding finding = find(module, address, &row);
-    struct site learned = {.key = key_of(address), .stop = finding.stop, .flags = finding.flags};
+    struct site learned = {.key = site_key(address), .stop = finding.stop, .flags = finding.flags};
 
     learned.step = finding.stop ? STEP_STOP : reduce(&row, &learned);
-    if (module->site_count * 3 >= module->site_capacity * 2)
-        grow(module);
-    struct site *site = probe(module, learned.key);
+    if (module->table.count * 4 >= module->table.mask * 3)
+        grow(&module->table);
+    struct site *site = site_table_probe(&module->table, learned.key);
     if (site->id && (learned.flags & SITE_CODE_UNREAD)) {
         site->flags &= ~SITE_STALE; /* the process has gone, so what we knew is the best there is */
         return site;
     }
-    module->site_count += !site->id;
+    module->table.count += !site->id;
     learned.id = site->id ? site->id : ++*last_id;
     *site = learned;
     return site;
@@ -326,17 +310,14 @@ learn_site(struct unwind_module *module, struct frame_address address, uint32_t 
 const struct site *unwind_module_site(struct unwind_module *module, struct frame_address address,
                                       uint32_t *last_id)
 {
-    if (module->site_capacity) {
-        const struct site *site = probe(module, key_of(address));
-        if (site->id && !(site->flags & SITE_STALE))
-            return site;
-    }
-    return learn_site(module, address, last_id);
+    const struct site *site = site_table_probe(&module->table, site_key(address));
+
+    return site->id && !(site->flags & SITE_STALE) ? site : learn_site(module, address, last_id);
 }
 
 int64_t unwind_module_frame_size(struct unwind_module *module, struct frame_address address)
 {
-    uint32_t size = map_get(&module->frame_sizes, key_of(address));
+    uint32_t size = map_get(&module->frame_sizes, site_key(address));
     struct address_range function;
     struct row row;
 
@@ -346,7 +327,7 @@ int64_t unwind_module_frame_size(struct unwind_module *module, struct frame_addr
                                          address.is_return, true, &row) &&
                      row.cfa_offset > 0;
         size = found ? (uint32_t)row.cfa_offset : NO_FRAME_SIZE;
-        map_put(&module->frame_sizes, key_of(address), size);
+        map_put(&module->frame_sizes, site_key(address), size);
     }
     return size == NO_FRAME_SIZE ? 0 : size;
 }

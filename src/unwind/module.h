@@ -16,10 +16,10 @@ struct frame_address {
 };
 
 enum step_kind {
+    STEP_STOP,
     STEP_FROM_SP,
     STEP_FROM_FP,
     STEP_BY_ROW, /* needs more than pc, sp and fp */
-    STEP_STOP,
 };
 
 enum site_flag {
@@ -43,6 +43,33 @@ struct site {
     uint8_t stop;
     uint8_t flags;
 };
+
+/* The first member of every module, so that a walk can search it without a call. */
+struct site_table {
+    struct site *sites;
+    size_t mask; /* the capacity less one */
+    size_t count;
+};
+
+static inline uint64_t site_key(struct frame_address address)
+{
+    return address.link_address << 1 | address.is_return;
+}
+
+/* The key's site, or the free place for it. */
+static inline struct site *site_table_probe(const struct site_table *table, uint64_t key)
+{
+    for (size_t at = key * 0x9e3779b97f4a7c15U >> 40;; at++) {
+        struct site *site = &table->sites[at & table->mask];
+        if (site->key == key || !site->id)
+            return site;
+    }
+}
+
+static inline const struct site_table *unwind_module_sites(const struct unwind_module *module)
+{
+    return (const struct site_table *)module;
+}
 
 /* The image, which may be NULL for a module whose file is gone, must outlive the module. */
 struct unwind_module *unwind_module_create(const struct image *image);

@@ -3,6 +3,11 @@
 #include "base/order.h"
 #include "unwind/cpu.h"
 
+#include <sys/param.h>
+
+#define CACHE_LINE 64
+#define NEW_FRAMES_SIZE (2 * KIB)
+
 /* Signals and coroutines may lead to another stack, but a walk that keeps doing so is a loop. */
 #define MAX_STACK_SWITCHES 64
 
@@ -134,9 +139,49 @@ static inline enum stop enter_frame(struct walk *walk, code_map *map, struct sit
         return STOP_BAD_FRAME;
     if ((site->flags & SITE_CODE_UNREAD) && walk->step_was_inferred)
         return STOP_UNKNOWN_CODE;
-    vector_push(&unwinder->frames, {range, address.link_address, site->id, address.is_return,
+    vector_push(&unwinder->frames, {range, address.link_address, walk->sp, site->id, address.is_return,
                                     site->flags & SITE_PLANTED});
     return site->stop;
+}
+
+/* Takes the steps that need no thought, which are nearly all: a known call site in the same module as its
+ * callee, with an ordinary rule and its slots in the copy. Everything stays in registers. */
+static void take_plain_steps(struct walk *walk)
+{
+    __typeof__(walk->unwinder->frames) *frames = &walk->unwinder->frames;
+    struct code_range *range = walk->range;
+    const struct site_table sites = *unwind_module_sites(range->module);
+    const struct stack_copy stack = walk->memory->near;
+    const uint64_t start = range->start;
+    const uint64_t size = range->end - start;
+    const uint64_t bias = range->bias;
+    struct unwound_frame *frame = frames->items + frames->count;
+    struct unwound_frame *end = frames->items + frames->capacity;
+    uint64_t pc = walk->pc;
+    uint64_t sp = walk->sp;
+    uint64_t fp = walk->fp;
+
+    for (; frame < end && pc - start < size; frame++) {
+        const struct site *site = site_table_probe(&sites, site_key((struct frame_address){pc - bias, true}));
+        uint64_t cfa = sp + (uint64_t)site->cfa_offset;
+        uint64_t caller_pc;
+        if (__builtin_expect(site->step != STEP_FROM_SP, false)) {
+            if (site->step != STEP_FROM_FP)
+                break;
+            cfa = fp + (uint64_t)site->cfa_offset;
+        }
+        if (site->flags || !site->return_offset || cfa <= sp ||
+            !stack_copy_read(&stack, cfa + (uint64_t)site->return_offset, &caller_pc) ||
+            (site->fp_offset && !stack_copy_read(&stack, cfa + (uint64_t)site->fp_offset, &fp)))
+            break;
+        *frame = (struct unwound_frame){range, pc - bias, sp, site->id, true, false};
+        pc = cpu_code_address(caller_pc);
+        sp = cfa;
+    }
+    frames->count = (size_t)(frame - frames->items);
+    walk->pc = pc;
+    walk->sp = sp;
+    walk->fp = fp;
 }
 
 static enum stop walk_stack(struct walk *walk, code_map *map)
@@ -153,8 +198,21 @@ static enum stop walk_stack(struct walk *walk, code_map *map)
         unwinder->is_inferred |= walk->step_was_inferred;
         if (stop)
             return stop;
+        if (walk->pc_is_return && walk->fp_is_known && !walk->step_was_inferred)
+            take_plain_steps(walk);
     }
     return STOP_STACK_CUT;
+}
+
+void unwinder_prefetch(const struct unwinder *unwinder, const struct stack_copy *stack)
+{
+    for (size_t offset = 0; offset < MIN(stack->bytes.size, NEW_FRAMES_SIZE); offset += CACHE_LINE)
+        __builtin_prefetch(stack->bytes.data + offset);
+    vector_each (frame, &unwinder->frames) {
+        uint64_t offset = frame->sp - sizeof(uint64_t) - stack->address;
+        if (offset < stack->bytes.size)
+            __builtin_prefetch(stack->bytes.data + offset);
+    }
 }
 
 static void begin(struct unwinder *unwinder)

@@ -27,6 +27,7 @@ typedef VECTOR(struct code_range) code_map;
 struct unwound_frame {
     struct code_range *range; /* in the map that was given */
     uint64_t link_address;
+    uint64_t sp;
     uint32_t site; /* the same for the same module, address and `is_return` */
     bool is_return;
     bool is_planted; /* a return address with no call before it, such as a signal handler's */
@@ -39,6 +40,10 @@ struct unwinder {
     struct code_range *unloaded; /* where the walk stopped for want of a module, or NULL */
     uint32_t last_site;
 };
+
+/* A copy fresh from another CPU is in no cache, and each read of a walk waits for the one before. The
+ * frames of the last walk show where most of the next one's will be. */
+void unwinder_prefetch(const struct unwinder *unwinder, const struct stack_copy *stack);
 
 /* `registers` must hold pc and sp. */
 void unwind(struct unwinder *unwinder, code_map *map, const struct registers *registers,

@@ -1,0 +1,39 @@
+"""Runs the named benchmarks, or all of them, in a scratch folder, and prints Markdown."""
+
+import os
+import sys
+import tempfile
+
+import parts
+import recording
+
+BENCHMARKS = [
+    recording.cost,
+    recording.stacks,
+    recording.startup,
+    recording.pause,
+    recording.loss,
+    recording.memory,
+    parts.unwinding,
+    parts.symbols,
+]
+
+
+def main(names: list[str]) -> int:
+    known = {benchmark.__name__: benchmark for benchmark in BENCHMARKS}
+    if not set(names) <= set(known):
+        for name, benchmark in known.items():
+            print(f"{name:12}{benchmark.__doc__}", file=sys.stderr)
+        return 2
+    with tempfile.TemporaryDirectory(prefix="sonde-bench-") as folder:
+        os.chmod(folder, 0o777)  # for the runs as another user
+        os.chdir(folder)
+        os.environ["XDG_CACHE_HOME"] = f"{folder}/cache"
+        os.environ.pop("DEBUGINFOD_URLS", None)
+        for name in names or known:
+            known[name]()
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,38 @@
+/* timed FILE COMMAND...: runs a command, and writes to FILE the CPU seconds that it and this wrapper used
+ * and the time at which it ended. A profiler's own cost is then the rest of its process tree's. */
+#include <stdio.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+static double cpu_seconds(int who)
+{
+    struct rusage usage;
+
+    getrusage(who, &usage);
+    return (double)(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +
+           (double)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / 1e6;
+}
+
+int main(int count, char **arguments)
+{
+    struct timespec end;
+    int status = 0;
+    pid_t child = count > 2 ? fork() : -1;
+
+    if (child == 0) {
+        execvp(arguments[2], arguments + 2);
+        _exit(127);
+    }
+    if (child < 0 || waitpid(child, &status, 0) < 0)
+        return 2;
+    clock_gettime(CLOCK_MONOTONIC, &end);
+    FILE *file = fopen(arguments[1], "w");
+    if (!file)
+        return 2;
+    fprintf(file, "%f %f\n", cpu_seconds(RUSAGE_SELF) + cpu_seconds(RUSAGE_CHILDREN),
+            (double)end.tv_sec + (double)end.tv_nsec / 1e9);
+    fclose(file);
+    return status != 0;
+}
