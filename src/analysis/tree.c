@@ -253,7 +253,7 @@ struct climber {
     uint32_t node;
 };
 
-void tree_init_bottom_up(struct tree *tree, const struct tree *callees, uint64_t least)
+void tree_init_bottom_up(struct tree *tree, const struct tree *callees, uint64_t least, size_t most_depth)
 {
     CLEANUP(builder_deinit) struct builder builder = {.tree = tree};
     AUTO_VECTOR VECTOR(struct climber) climbers = {0};
@@ -264,7 +264,7 @@ void tree_init_bottom_up(struct tree *tree, const struct tree *callees, uint64_t
         if (tree_self(callees, node))
             vector_push(&climbers, {node, node, 0});
     }
-    while (climbers.count) {
+    for (size_t depth = 0; climbers.count && depth < most_depth; depth++) {
         vector_each (climber, &climbers) {
             const struct tree_node *at = &callees->nodes.items[climber->at];
             climber->node = child_of(&builder, climber->node, at->scope, at->is_inlined);

@@ -58,8 +58,8 @@ struct tree {
 void tree_init(struct tree *tree, const struct selection *selection, unsigned grouping);
 
 /* A root for each scope with the cost that is its own, and under it the callers that the cost came
- * through. Branches below `least` are left out. `callees` must outlive it. */
-void tree_init_bottom_up(struct tree *tree, const struct tree *callees, uint64_t least);
+ * through. A branch ends once it is below `least` or `most_depth` long. `callees` must outlive it. */
+void tree_init_bottom_up(struct tree *tree, const struct tree *callees, uint64_t least, size_t most_depth);
 
 /* A node under the root for each scope, in order of falling self cost. In its total a stack counts once,
  * however often the scope recurs in it. */

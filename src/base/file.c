@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <unistd.h>
 
 #define SMALLEST_READ (4 * KIB)
@@ -73,6 +74,55 @@ long read_number(const char *path, long if_unreadable)
     AUTO_VECTOR char_vector text = {0};
 
     return read_file(path, &text) && text.count ? strtol(text.items, NULL, 10) : if_unreadable;
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strverscmp(*(char *const *)a, *(char *const *)b);
+}
+
+name_list list_folder(const char *path)
+{
+    DIR *folder = opendir(path);
+    name_list names = {0};
+
+    if (!folder)
+        return names;
+    for (struct dirent *entry; (entry = readdir(folder));) {
+        if (*entry->d_name != '.')
+            vector_push(&names, copy_text(entry->d_name));
+    }
+    closedir(folder);
+    vector_sort(&names, compare_names);
+    errno = 0;
+    return names;
+}
+
+void name_list_deinit(name_list *names)
+{
+    vector_each (name, names)
+        free(*name);
+    vector_deinit(names);
+}
+
+char *find_name_in_folder(const char *path, const char *name)
+{
+    AUTO_CLOSEDIR DIR *folder = *name == '.' ? NULL : opendir(path);
+
+    for (struct dirent *entry; folder && (entry = readdir(folder));) {
+        if (strcasecmp(entry->d_name, name) == 0)
+            return copy_text(entry->d_name);
+    }
+    return NULL;
+}
+
+char *path_from_program(const char *relative)
+{
+    AUTO_FREE char *program = realpath("/proc/self/exe", NULL);
+    AUTO_FREE char *joined = format_text("%s/%s", program ? dirname(program) : ".", relative);
+    char *plain = realpath(joined, NULL);
+
+    return plain ? plain : copy_text(joined);
 }
 
 bool write_all(int descriptor, const void *data, size_t size)

@@ -1,11 +1,22 @@
 #include "base/text.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <locale.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <wchar.h>
+
+bool parse_integer(const char *text, uint64_t *value)
+{
+    char *end;
+
+    text += strspn(text, " \t");
+    errno = 0;
+    *value = strtoull(text, &end, strncasecmp(text, "0x", 2) ? 10 : 16);
+    return isdigit((unsigned char)*text) && !errno && !end[strspn(end, " \t\r\n")];
+}
 
 const char *base_name(const char *path)
 {

@@ -1,6 +1,7 @@
 /* Text that came from a program or a user, made safe to show. */
 #pragma once
 
+#include "base/cursor.h"
 #include "base/vector.h"
 
 #include <stdbool.h>
@@ -16,6 +17,16 @@ static inline bool ends_with(const char *text, const char *suffix)
 
     return length >= strlen(suffix) && strcmp(text + length - strlen(suffix), suffix) == 0;
 }
+
+static inline struct bytes without_byte_order_mark(struct bytes text)
+{
+    bool has_mark = text.size >= 3 && memcmp(text.data, "\xef\xbb\xbf", 3) == 0;
+
+    return has_mark ? (struct bytes){text.data + 3, text.size - 3} : text;
+}
+
+/* A whole number, in decimal or after 0x, with nothing but blanks around it. */
+bool parse_integer(const char *text, uint64_t *value);
 
 /* What follows the last slash. */
 const char *base_name(const char *path);

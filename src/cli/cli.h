@@ -11,6 +11,9 @@
 
 /* Each takes its own arguments, with its name first, and returns the exit status. */
 int command_doctor(int count, char **arguments);
+int command_events(int count, char **arguments);
+int command_stat(int count, char **arguments);
+int command_top(int count, char **arguments);
 int command_export(int count, char **arguments);
 int command_hpcrun_flat(int count, char **arguments);
 int command_info(int count, char **arguments);

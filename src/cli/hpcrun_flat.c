@@ -4,9 +4,7 @@
 #include "record/preloadable.h"
 #include "sources/preload_engine.h"
 #include "target/launch.h"
-
 #include "base/text.h"
-#include "events/generic.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -86,12 +84,6 @@ static const struct argp parser = {
            "Example:\n  hpcrun-flat -e WALLCLOCK -o results -- ./app",
 };
 
-static bool list_event(const struct generic_event *event, void *in_full)
-{
-    printf(in_full ? "%-28s %s\n" : "%s\n", event->name, event->description);
-    return false;
-}
-
 static bool prepare(const char *program, struct error *error)
 {
     struct hpcrun_settings settings;
@@ -114,16 +106,14 @@ int command_hpcrun_flat(int count, char **arguments)
 
     argp_parse(&parser, count, arguments, ARGP_IN_ORDER, NULL, &chosen);
     vector_deinit(&chosen.events);
-    if (chosen.listing) {
-        generic_each(list_event, chosen.listing == 'L' ? &chosen : NULL);
-        return EXIT_SUCCESS;
-    }
+    if (chosen.listing)
+        return command_events(chosen.listing == 'L' ? 2 : 1, (char *[]){arguments[0], "--long", NULL});
     if (!prepare(chosen.command[0], &error)) {
         say("%s", error.message);
         return EXIT_OWN_FAILURE;
     }
     execvp(chosen.command[0], chosen.command);
-    int cause = errno;
-    say("cannot run %s: %s", chosen.command[0], strerror(cause));
-    return cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+    int status = explain_exec_failure(chosen.command[0], errno, &error);
+    say("%s", error.message);
+    return status;
 }

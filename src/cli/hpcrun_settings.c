@@ -1,5 +1,7 @@
 #include "cli/hpcrun_settings.h"
 
+#include "cli/catalog_options.h"
+
 #define BLANKS " \t\r\n"
 
 /* NULL for a variable that is unset or blank. */
@@ -46,7 +48,7 @@ bool read_hpcrun_settings(struct hpcrun_settings *settings, struct error *error)
     settings->flat.combines_threads = combined;
     if (value_of(FLAG_VARIABLE) && !parse_histogram_flags(value_of(FLAG_VARIABLE), &settings->flat.flags, error))
         return fail(error, FLAG_VARIABLE ": %s", error->message);
-    if (value_of(EVENTS_VARIABLE) && !event_list_parse(&settings->events, NULL, value_of(EVENTS_VARIABLE), error))
+    if (value_of(EVENTS_VARIABLE) && !read_event_list(&settings->events, value_of(EVENTS_VARIABLE), error))
         return fail(error, EVENTS_VARIABLE ": %s", error->message);
     return true;
 }

@@ -75,6 +75,7 @@ static bool read_profile(struct profile *profile, const char *path, struct error
         return false;
     if (!parse_contents(profile, &(struct foreign_file){contents.bytes, path, modified_time(&contents.status)}, error))
         return fail(error, "%s %s", path, error->message);
+    profile_scale_multiplexed(profile);
     vector_each (run, &profile->runs) {
         if (!(run->flags & RUN_FINISHED)) {
             say("%s is unfinished: it is still being recorded, its recorder was killed, or it was cut short. "
@@ -92,50 +93,36 @@ static bool is_folder(const char *path)
     return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
-typedef VECTOR(char *) path_list;
-
-static void path_list_deinit(path_list *paths)
+static void keep_matching(const char *folder, const name_list *names, bool wants_flat_files, name_list *paths)
 {
-    vector_each (path, paths)
-        free(*path);
-    vector_deinit(paths);
-}
-
-static int compare_paths(const void *a, const void *b)
-{
-    return strverscmp(*(char *const *)a, *(char *const *)b);
+    vector_each (name, names) {
+        if (wants_flat_files ? strstr(*name, ".hpcrun-flat.") != NULL : ends_with(*name, PROFILE_SUFFIX))
+            vector_push(paths, format_text("%s%s%s", folder, ends_with(folder, "/") ? "" : "/", *name));
+    }
 }
 
 /* Flat files count only where there is no profile, which would hold the same samples. */
-static bool list_folder(const char *path, path_list *paths, struct error *error)
+static bool list_profiles(const char *folder, name_list *paths, struct error *error)
 {
-    AUTO_CLOSEDIR DIR *folder = opendir(path);
-    CLEANUP(path_list_deinit) path_list flat_files = {0};
+    CLEANUP(name_list_deinit) name_list names = list_folder(folder);
 
-    if (!folder)
-        return fail(error, "cannot open %s: %s", path, strerror(errno));
-    for (struct dirent *entry; (entry = readdir(folder));) {
-        path_list *list = ends_with(entry->d_name, PROFILE_SUFFIX) ? paths : &flat_files;
-        if (*entry->d_name != '.' && (list == paths || strstr(entry->d_name, ".hpcrun-flat.")))
-            vector_push(list, format_text("%s%s%s", path, ends_with(path, "/") ? "" : "/", entry->d_name));
-    }
-    if (!paths->count) {
-        *paths = flat_files;
-        flat_files = (path_list){0};
-    }
-    vector_sort(paths, compare_paths);
+    if (errno)
+        return fail(error, "cannot open %s: %s", folder, strerror(errno));
+    keep_matching(folder, &names, false, paths);
+    if (!paths->count)
+        keep_matching(folder, &names, true, paths);
     return paths->count || fail(error, "there is no profile in %s; make one with: sonde record -- COMMAND",
-                                strcmp(path, ".") ? path : "this folder");
+                                strcmp(folder, ".") ? folder : "this folder");
 }
 
 static char *newest_profile(struct error *error)
 {
-    CLEANUP(path_list_deinit) path_list paths = {0};
+    CLEANUP(name_list_deinit) name_list paths = {0};
     const char *newest = NULL;
     uint64_t newest_time = 0;
     struct stat status;
 
-    if (!list_folder(".", &paths, error))
+    if (!list_profiles(".", &paths, error))
         return NULL;
     vector_each (path, &paths) {
         uint64_t time = stat(*path, &status) == 0 ? modified_time(&status) : 0;
@@ -161,10 +148,10 @@ static bool add_file(struct profile *whole, const char *path, struct error *erro
 /* One bad file in a folder does not cost the user the others. */
 static bool add_folder(struct profile *whole, const char *path, struct error *error)
 {
-    CLEANUP(path_list_deinit) path_list files = {0};
+    CLEANUP(name_list_deinit) name_list files = {0};
     size_t read = 0;
 
-    if (!list_folder(path, &files, error))
+    if (!list_profiles(path, &files, error))
         return false;
     vector_each (file, &files) {
         if (add_file(whole, *file, error))

@@ -13,6 +13,9 @@ static const struct command {
 } commands[] = {
     {"record", command_record, "Profile a command, and print the top of the report"},
     {"report", command_report, "Show where the cost is: flat, as a call tree, or by line, thread or process"},
+    {"stat", command_stat, "Count events"},
+    {"top", command_top, "Watch the busiest functions, live"},
+    {"events", command_events, "List the events that can be counted or sampled"},
     {"info", command_info, "Say what was recorded and how far to trust it"},
     {"export", command_export, "Write a profile in another tool's format"},
     {"doctor", command_doctor, "Say what this machine permits, and what would permit more"},

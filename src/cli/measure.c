@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/number_list.h"
 #include "base/text.h"
+#include "cli/catalog_options.h"
 #include "target/machine.h"
 #include "target/procfs.h"
 
@@ -19,6 +20,7 @@ enum { OPTION_CGROUP = 0x2000, OPTION_DURATION, OPTION_NO_CHILDREN, OPTION_EVENT
 
 static const struct argp_option options[] = {
     {"event", 'e', "EVENTS", 0, "What to measure, such as cycles or page-faults@100; repeatable", 0},
+    {"event-file", OPTION_EVENT_FILE, "JSON", 0, "More event names, in the layout of Intel's perfmon or of perf; repeatable", 0},
     {"no-children", OPTION_NO_CHILDREN, NULL, 0, "Leave out the processes that it starts", 0},
     {NULL, 0, NULL, 0, "Instead of a command:", 5},
     {"pid", 'p', "PID[,PID...]", 0, "Running processes, with all their threads", 0},
@@ -71,10 +73,8 @@ static void finish_options(const struct argp_state *state, struct measure_option
     }
     if (!target->cpus_were_chosen)
         (target->kind == TARGET_COMMAND ? usable_cpus : online_cpus)(&target->cpus);
-    vector_each (list, &measure->event_lists) {
-        if (!event_list_parse(&measure->events, NULL, *list, &error))
-            usage_error(state, "%s", error.message);
-    }
+    if (measure->event_lists.count && !read_event_lists(&measure->events, &measure->event_lists, &measure->event_files, &error))
+        usage_error(state, "%s", error.message);
 }
 
 static error_t parse_option(int key, char *text, struct argp_state *state)
@@ -85,6 +85,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     switch (key) {
     case 'e':
         vector_push(&measure->event_lists, text);
+        break;
+    case OPTION_EVENT_FILE:
+        vector_push(&measure->event_files, text);
         break;
     case 'p':
         set_kind(state, target, TARGET_PROCESSES);
@@ -161,11 +164,26 @@ void process_watch_init(struct process_watch *watch, const struct target *target
     }
 }
 
-bool process_watch_has_ended(struct process_watch *watch)
+static bool process_watch_has_ended(struct process_watch *watch)
 {
     while (epoll_wait(watch->descriptor, &(struct epoll_event){0}, 1, 0) == 1)
         watch->remaining--;
     return !watch->remaining;
+}
+
+bool fork_command(struct measure_options *measure, struct supervisor *supervisor, struct error *error)
+{
+    if (measure->command && !supervisor_fork(supervisor, measure->command, error))
+        return false;
+    if (measure->target.kind == TARGET_COMMAND)
+        *vector_slot(&measure->target.pids, 0) = (uint32_t)supervisor->child;
+    return true;
+}
+
+bool measuring_has_ended(const struct measure_options *measure, struct supervisor *supervisor, struct process_watch *attached)
+{
+    supervisor_poll(supervisor);
+    return (measure->command ? supervisor->child_has_ended : supervisor->was_interrupted) || process_watch_has_ended(attached);
 }
 
 void process_watch_deinit(struct process_watch *watch)
@@ -184,6 +202,10 @@ struct rusage children_usage(const struct rusage *before)
     if (before) {
         timersub(&usage.ru_utime, &before->ru_utime, &usage.ru_utime);
         timersub(&usage.ru_stime, &before->ru_stime, &usage.ru_stime);
+        usage.ru_minflt -= before->ru_minflt;
+        usage.ru_majflt -= before->ru_majflt;
+        usage.ru_nvcsw -= before->ru_nvcsw;
+        usage.ru_nivcsw -= before->ru_nivcsw;
     }
     return usage;
 }

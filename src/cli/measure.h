@@ -30,8 +30,12 @@ struct process_watch {
 };
 
 void process_watch_init(struct process_watch *watch, const struct target *target);
-bool process_watch_has_ended(struct process_watch *watch);
 void process_watch_deinit(struct process_watch *watch);
+
+/* Forks the command, if there is one, and makes it the target, if no other was named. */
+bool fork_command(struct measure_options *measure, struct supervisor *supervisor, struct error *error);
+/* Handles signals, and tells whether the command or the attached processes have ended, or the user has had enough. */
+bool measuring_has_ended(const struct measure_options *measure, struct supervisor *supervisor, struct process_watch *attached);
 
 /* The usage of all children that have been waited for, less an earlier reading. */
 struct rusage children_usage(const struct rusage *before);

@@ -132,10 +132,8 @@ static bool prepare(struct recording *recording, struct error *error)
     bool is_command = measure->target.kind == TARGET_COMMAND;
 
     recording->description = describe_target(measure, chosen->recorder.with_arguments);
-    if (!open_destination(recording, error) || (measure->command && !supervisor_fork(recording->supervisor, measure->command, error)))
+    if (!open_destination(recording, error) || !fork_command(measure, recording->supervisor, error))
         return false;
-    if (is_command)
-        *vector_slot(&measure->target.pids, 0) = (uint32_t)recording->supervisor->child;
     recording->engine = choose_engine(&(struct engine_request){chosen->engine, &measure->target, &measure->events,
                                                                is_command ? measure->command[0] : NULL,
                                                                chosen->recorder.starts_paused, chosen->is_quiet}, error);
@@ -171,11 +169,8 @@ static void record_to_end(struct recording *recording)
     process_watch_init(&attached, &measure->target);
     session_watch(recording->session, supervisor->signals);
     session_watch(recording->session, attached.descriptor);
-    while (session_run(recording->session, deadline) >= 0) {
-        supervisor_poll(supervisor);
-        if ((measure->command ? supervisor->child_has_ended : supervisor->was_interrupted) || process_watch_has_ended(&attached))
-            return;
-    }
+    while (session_run(recording->session, deadline) >= 0 && !measuring_has_ended(measure, supervisor, &attached))
+        continue;
 }
 
 static void summarize(struct recording *recording)
@@ -186,6 +181,7 @@ static void summarize(struct recording *recording)
     struct stat status = {0};
 
     recorder_restore_sums(recorder, census.by_quality);
+    profile_scale_multiplexed(profile);
     fstat(recording->destination.descriptor, &status);
     print_summary(stderr, profile, &census, recording->options->recorder.with_names,
                   recording->destination.is_device ? NULL : recording->destination.path, (uint64_t)status.st_size);

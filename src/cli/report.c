@@ -142,7 +142,7 @@ static void show(const struct input *input, const struct report_options *chosen)
     if (chosen->view == VIEW_FLAT)
         tree_init_flat(&derived, &callees);
     else if (chosen->view == VIEW_BOTTOM_UP)
-        tree_init_bottom_up(&derived, &callees, least);
+        tree_init_bottom_up(&derived, &callees, least, SIZE_MAX);
     else
         report.tree = &callees;
     if (chosen->view == VIEW_HOT_PATH)

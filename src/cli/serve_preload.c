@@ -3,6 +3,7 @@
 #include "analysis/census.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "cli/catalog_options.h"
 #include "cli/destination.h"
 #include "cli/figures.h"
 #include "cli/hpcrun_settings.h"
@@ -63,7 +64,7 @@ static bool choose_events(struct server *server, struct error *error)
     if (events->count)
         return create_engine(server, error) || fail(error, EVENTS_VARIABLE ": %s", error->message);
     if (server->writes_flat_files) {
-        if (event_list_parse(events, NULL, DEFAULT_FLAT_EVENT, error) && create_engine(server, error))
+        if (read_event_list(events, DEFAULT_FLAT_EVENT, error) && create_engine(server, error))
             return true;
         say("no hardware counters can be used here, so CPUTIME is sampled in place of " DEFAULT_FLAT_EVENT);
         event_list_deinit(events);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "events/catalog.h"
+#include "events/generic.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -10,7 +11,6 @@
 
 #define SPACES " \t\r\n\v\f"
 #define DIGITS "0123456789"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define SHORTEST_CLOCK_PERIOD (SECOND / MICROSECOND / MAX_RATE)
 #define LONGEST_CLOCK_PERIOD (3600 * SECOND / MICROSECOND)
 
@@ -96,8 +96,8 @@ static bool check_event(const event_list *list, const struct event *event, struc
 {
     if (event->kind != EVENT_COUNTER && event->period &&
         (event->period < SHORTEST_CLOCK_PERIOD || event->period > LONGEST_CLOCK_PERIOD))
-        return fail(error, "a clock's period is in microseconds, from %" PRIu64 " to %" PRIu64,
-                    SHORTEST_CLOCK_PERIOD, LONGEST_CLOCK_PERIOD);
+        return fail(error, "the period of %s is in microseconds, from %" PRIu64 " to %" PRIu64,
+                    event->name, SHORTEST_CLOCK_PERIOD, LONGEST_CLOCK_PERIOD);
     if (list->count == MAX_EVENTS)
         return fail(error, "a list holds at most %d events", MAX_EVENTS);
     return true;
@@ -122,8 +122,7 @@ static bool add_item(event_list *list, struct catalog *catalog, const char *type
     event.name = format_text("%s%s", own, shared);
     AUTO_FREE char *bare = copy_text(event.name);
     take_modifiers(bare, &event);
-    if (!catalog_resolve(catalog, bare, &event, error) ||
-        (!check_event(list, &event, error) && !fail(error, "in '%s', %s", typed, error->message))) {
+    if (!catalog_resolve(catalog, bare, &event, error) || !check_event(list, &event, error)) {
         event_deinit(&event);
         return false;
     }
@@ -180,8 +179,7 @@ bool event_list_parse(event_list *list, struct catalog *catalog, const char *tex
 
     if (strlen(text) > MAX_EVENT_LIST_LENGTH)
         return fail(error, "an event list is at most %zu bytes long", MAX_EVENT_LIST_LENGTH);
-    if (starts_with(text, BYTE_ORDER_MARK))
-        text += strlen(BYTE_ORDER_MARK);
+    text = (const char *)without_byte_order_mark((struct bytes){(const uint8_t *)text, strlen(text)}).data;
     while (*text) {
         if (!parse_items(list, catalog, &text, "", 0, error) ||
             (*text && !parse_group(list, catalog, &text, error)))
@@ -223,9 +221,8 @@ void event_list_prepare_sampling(event_list *list, uint64_t rate, bool *wants_wa
     struct event clock = take_clocks(list, wants_wall);
 
     if (clock.kind == EVENT_COUNTER && (*wants_wall || !list->count)) {
-        struct error unused;
         clock.name = copy_text("CPUTIME");
-        catalog_resolve(NULL, clock.name, &clock, &unused);
+        generic_resolve(clock.name, &clock);
     }
     if (clock.kind != EVENT_COUNTER) {
         uint64_t clock_rate = clock.rate ? clock.rate : rate;

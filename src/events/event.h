@@ -13,6 +13,7 @@
 #define DEFAULT_RATE 997
 #define MAX_RATE 100000
 #define BEST_PRECISION 4
+#define FIRST_FIXED_COUNTER 32
 
 enum event_kind {
     EVENT_COUNTER,
@@ -25,7 +26,8 @@ struct event_code {
     uint32_t type;
     uint32_t breakpoint_access;
     uint64_t config[3];
-    char cpus[64]; /* the CPU list that the PMU serves; empty for all */
+    char cpus[128];      /* the CPU list that the PMU serves; empty for all */
+    bool is_per_package; /* it counts for a whole package, through those CPUs, and follows no task */
 };
 
 struct event {
@@ -41,6 +43,9 @@ struct event {
     bool needs_kernel;  /* it happens only in the kernel */
     unsigned precision; /* 0 to 3, or BEST_PRECISION */
     unsigned group;     /* events with the same number, if not zero, are counted together */
+    bool is_for_other_cpu;
+    uint64_t register_value; /* what its table says goes in the control register; zero if it does not */
+    uint64_t counters;       /* a bit for each counter that can count it; zero if its table does not say */
 };
 
 typedef VECTOR(struct event) event_list;

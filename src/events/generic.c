@@ -13,10 +13,22 @@
         CACHE_CONFIG(PERF_COUNT_HW_CACHE_##cache, PERF_COUNT_HW_CACHE_OP_##operation,              \
                      PERF_COUNT_HW_CACHE_RESULT_##result)
 
+struct generic_event {
+    const char *name;
+    const char *aliases; /* separated by spaces */
+    const char *family;
+    enum event_kind kind;
+    uint32_t type;
+    uint64_t config;
+    const char *description;
+};
+
 static const struct generic_event named_events[] = {
-    {"CPUTIME", "cpu-time cpu-clock task-clock", CLOCK(EVENT_CPU_TIME), "Time on a CPU"},
+    {"CPUTIME", "cpu-time", CLOCK(EVENT_CPU_TIME), "Time on a CPU"},
     {"REALTIME", "WALLCLOCK FWALLCLOCK wall-time", CLOCK(EVENT_WALL_TIME), "Time on a CPU or waiting"},
 
+    {"cpu-clock", "", SOFTWARE(CPU_CLOCK), "Nanoseconds on a CPU, as a count"},
+    {"task-clock", "", SOFTWARE(TASK_CLOCK), "Nanoseconds that a task ran, as a count"},
     {"page-faults", "faults", SOFTWARE(PAGE_FAULTS), "Page faults"},
     {"minor-faults", "", SOFTWARE(PAGE_FAULTS_MIN), "Page faults that needed no I/O"},
     {"major-faults", "", SOFTWARE(PAGE_FAULTS_MAJ), "Page faults that waited for I/O"},
@@ -76,7 +88,8 @@ static const struct label operations[][2] = {
     {{"prefetches", "Prefetches into"}, {"prefetch-misses", "Prefetches that missed"}},
 };
 
-bool generic_each(bool (*visit)(const struct generic_event *event, void *context), void *context)
+/* Calls `visit` for each event until it returns true, and tells whether it did. */
+static bool generic_each(bool (*visit)(const struct generic_event *event, void *context), void *context)
 {
     char name[64];
     char description[96];
@@ -110,17 +123,17 @@ static bool has_name(const struct generic_event *event, const char *name)
     return strcasecmp(event->name, name) == 0;
 }
 
-struct lookup {
+struct search {
     const char *name;
     struct event *event;
 };
 
 static bool resolve_if_named(const struct generic_event *generic, void *context)
 {
-    const struct lookup *lookup = context;
-    struct event *event = lookup->event;
+    const struct search *search = context;
+    struct event *event = search->event;
 
-    if (!has_name(generic, lookup->name))
+    if (!has_name(generic, search->name))
         return false;
     event->kind = generic->kind;
     event->description = copy_text(generic->description);
@@ -134,5 +147,31 @@ static bool resolve_if_named(const struct generic_event *generic, void *context)
 
 bool generic_resolve(const char *name, struct event *event)
 {
-    return generic_each(resolve_if_named, &(struct lookup){name, event});
+    return generic_each(resolve_if_named, &(struct search){name, event});
+}
+
+struct listing {
+    const char *family;
+    const struct event_visitor *visitor;
+    bool found;
+};
+
+static bool list_if_wanted(const struct generic_event *generic, void *context)
+{
+    struct listing *listing = context;
+    AUTO_FREE char *description = format_text("%s%s%s", generic->description, *generic->aliases ? "; also " : "", generic->aliases);
+
+    if (!listing->family || strcasecmp(listing->family, generic->family) == 0) {
+        listing->visitor->visit(listing->visitor->context, &(struct listed_event){.pmu = generic->family, .name = generic->name, .description = description});
+        listing->found = true;
+    }
+    return false;
+}
+
+bool generic_list(const char *family, const struct event_visitor *visitor)
+{
+    struct listing listing = {family, visitor, false};
+
+    generic_each(list_if_wanted, &listing);
+    return listing.found;
 }

@@ -6,7 +6,6 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define BLANKS " \t\r"
 #define MAX_TOTAL ((uint64_t)1 << 62)
 
@@ -106,16 +105,9 @@ static enum line_kind next_line(struct cursor *cursor, struct folded_line *line)
     return is_text && line->stack_length && parse_cost(cost, (size_t)(end - cost), &line->cost) ? LINE_STACK : LINE_BAD;
 }
 
-static struct cursor after_byte_order_mark(struct bytes contents)
-{
-    size_t size = strlen(BYTE_ORDER_MARK);
-
-    return cursor_from(contents, contents.size >= size && !memcmp(contents.data, BYTE_ORDER_MARK, size) ? size : 0);
-}
-
 static bool recognize(struct bytes contents)
 {
-    struct cursor cursor = after_byte_order_mark(contents);
+    struct cursor cursor = cursor_from(without_byte_order_mark(contents), 0);
     struct folded_line line;
     enum line_kind kind;
 
@@ -138,7 +130,7 @@ static uint32_t location_named(struct profile *profile, struct map *locations, c
 
 static bool import(struct profile *profile, const struct foreign_file *file, struct error *error)
 {
-    struct cursor cursor = after_byte_order_mark(file->contents);
+    struct cursor cursor = cursor_from(without_byte_order_mark(file->contents), 0);
     CLEANUP(map_deinit) struct map locations = {0};
     struct sample sample = {.thread = import_begin(profile, "folded", base_name(file->path)),
                             .metric = profile_metric(profile, "samples", EVENT_UNIT, 1),

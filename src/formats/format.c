@@ -2,10 +2,11 @@
 
 #include <strings.h>
 
+extern const struct format csv_format;
 extern const struct format folded_format;
 extern const struct format hpcrun_flat_format;
 
-const struct format *const formats[] = {&hpcrun_flat_format, &folded_format, NULL};
+const struct format *const formats[] = {&hpcrun_flat_format, &folded_format, &csv_format, NULL};
 
 const struct format *format_named(const char *name)
 {

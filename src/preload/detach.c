@@ -12,6 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#define RECORDER_FROM_LIBRARY "../bin/sonde"
 #define LIVENESS_CHECK_NANOSECONDS 100000000
 
 static size_t count_settings(void)
@@ -87,14 +88,14 @@ void start_detached_recorder(void)
     static char channel[sizeof process.channel_setting] = CHANNEL_VARIABLE "=";
     static char sampling[] = SAMPLING_VARIABLE "=1";
     char library[PATH_MAX];
-    char recorder[PATH_MAX + sizeof SONDE_PROGRAM_FROM_LIBRARY];
+    char recorder[PATH_MAX + sizeof RECORDER_FROM_LIBRARY];
     char pid[16];
     size_t prefix = strlen(channel);
 
     if (!realpath(process.library_path, library))
         return;
     *strrchr(library, '/') = '\0';
-    snprintf(recorder, sizeof recorder, "%s/%s", library, SONDE_PROGRAM_FROM_LIBRARY);
+    snprintf(recorder, sizeof recorder, "%s/%s", library, RECORDER_FROM_LIBRARY);
     snprintf(pid, sizeof pid, "%d", getpid());
     char *const arguments[] = {recorder, SERVE_COMMAND, pid, process.library_path, NULL};
     ask_for_channel(arguments, channel + prefix, sizeof channel - prefix);

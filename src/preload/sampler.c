@@ -175,7 +175,10 @@ static uint64_t events_since_last_look(struct counter *counter, const struct per
         at += header->size ? header->size : size;
     }
     counter->seen = head;
-    return events;
+    /* Under multiplexing, make up for the time without a counter. */
+    uint64_t enabled = counter->ring->time_enabled;
+    uint64_t running = counter->ring->time_running;
+    return running && running < enabled && !process.channel->has_several_core_types ? (uint64_t)((double)events * (double)enabled / (double)running) : events;
 }
 
 /* Signals of one number merge, so each is a reason to look at every counter. */

@@ -81,7 +81,7 @@ struct message *message_begin(enum message_kind kind, size_t payload_size)
         atomic_fetch_add(is_sample ? &channel->lost_samples : &channel->lost_messages, 1);
         return NULL;
     }
-    *message = (struct message){.kind = kind, .blocks = blocks, .pid = process.pid, .tid = self.tid,
+    *message = (struct message){.kind = kind, .blocks = blocks, .pid = process.pid, .tid = self.tid ? self.tid : gettid(),
                                 .time = read_clock(CLOCK_MONOTONIC), .is_paused = process.is_paused};
     return message;
 }

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #define LARGEST_COPY ((size_t)16 << 20)
+#define BOTTOM_MARGIN 8192
 /* Nothing says where a fiber's stack ends. */
 #define UNKNOWN_STACK_COPY ((size_t)128 << 10)
 
@@ -57,8 +58,11 @@ static bool contains(struct address_span span, uintptr_t address)
 
 static struct part part_of(struct address_span span, uintptr_t sp)
 {
+    /* A stack's known bounds leave out its very bottom. */
+    bool may_be_on_it = sp < span.low && span.low - sp < (span.high - span.low) / 3 + BOTTOM_MARGIN;
+
     if (!contains(span, sp))
-        return (struct part){sp, UNKNOWN_STACK_COPY, false};
+        return (struct part){sp, may_be_on_it && span.high - sp < LARGEST_COPY ? span.high - sp : UNKNOWN_STACK_COPY, false};
     uintptr_t start = sp - span.low > RED_ZONE ? sp - RED_ZONE : sp;
     size_t size = span.high - start;
     return (struct part){start, size < LARGEST_COPY ? size : LARGEST_COPY, true};

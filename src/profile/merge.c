@@ -50,6 +50,7 @@ static uint32_t add_metric(struct profile *whole, const struct metric *added)
     struct metric *metric = &whole->metrics.items[id];
 
     metric->unscheduled = MAX(metric->unscheduled, added->unscheduled);
+    metric->is_scaled |= added->is_scaled;
     return id;
 }
 

@@ -2,6 +2,8 @@
 
 #include "profile/schema.h"
 
+#include <math.h>
+
 void profile_init(struct profile *profile)
 {
     *profile = (struct profile){0};
@@ -117,6 +119,23 @@ void profile_label_location(struct profile *profile, uint32_t location, const ch
     uint32_t frame = profile_frame(profile, (struct frame){.function = function});
 
     *vector_slot(&profile->location_frames, location) = frame;
+}
+
+void profile_scale_multiplexed(struct profile *profile)
+{
+    const double million = 1e6;
+    const double most_weight = 0x1p52;
+
+    for (uint32_t id = 0; id < profile->metrics.count; id++) {
+        struct metric *metric = &profile->metrics.items[id];
+        if (metric->is_scaled || !metric->unscheduled || metric->unscheduled >= million)
+            continue;
+        metric->is_scaled = true;
+        vector_each (sample, &profile->samples) {
+            if (sample->metric == id)
+                sample->weight = (uint64_t)fmin(round((double)sample->weight * million / (million - metric->unscheduled)), most_weight);
+        }
+    }
 }
 
 const char *marker_name(enum marker marker)

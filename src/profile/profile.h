@@ -59,6 +59,7 @@ struct metric {
     uint32_t unit;
     uint64_t period;        /* zero if it varied */
     uint32_t unscheduled;   /* millionths of the time that multiplexing left it uncounted */
+    uint32_t is_scaled;     /* the weights have been raised to make up for that */
 };
 
 /* One program run by one process. An exec begins a row that `continues` the one before. */
@@ -178,6 +179,8 @@ struct sample {
     uint32_t quality;
 };
 
+typedef VECTOR(struct sample) sample_list;
+
 enum marker {
     MARKER_TRUNCATED,
     MARKER_FRAMES_OMITTED,
@@ -207,7 +210,7 @@ struct profile {
     VECTOR(struct frame) frames;
     id_vector location_frames; /* each location's innermost frame; may be shorter than locations */
     VECTOR(struct node) nodes;
-    VECTOR(struct sample) samples;
+    sample_list samples;
 
     struct row_index mapping_index;
     struct row_index location_index;
@@ -258,6 +261,9 @@ void profile_name_location(struct profile *profile, uint32_t location,
                            const struct source_frame *frames, size_t count, id_vector *function_rows);
 /* Names a location by a function of which nothing else is known. */
 void profile_label_location(struct profile *profile, uint32_t location, const char *name);
+
+/* A recording learns only at its end how much an event was multiplexed, so its weights are raised on reading. */
+void profile_scale_multiplexed(struct profile *profile);
 
 const char *marker_name(enum marker marker);
 

@@ -48,6 +48,7 @@ static const struct column metric_columns[] = {
     TEXT(metric, unit),
     NUMBER(metric, period),
     NUMBER(metric, unscheduled),
+    CHOICE(metric, is_scaled, 2),
 };
 
 static const struct column process_columns[] = {

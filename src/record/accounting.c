@@ -43,6 +43,8 @@ void accounting_switch(struct accounting *accounting, struct live_thread *thread
         thread->account.activity = ACTIVITY_RUNNING;
     accounting_advance(accounting, thread, record->time);
     thread->account.activity = activity;
+    if (activity == ACTIVITY_BLOCKED)
+        thread->account.blocked_since = record->time;
     if (activity == ACTIVITY_RUNNING)
         thread->account.cpus |= (uint64_t)1 << record->cpu % 64;
 }
@@ -132,6 +134,9 @@ static void read_process_clocks(struct accounting *accounting)
         uint64_t clock = process_cpu_time((pid_t)process->pid);
         if (!clock)
             continue;
+        struct live_thread *leader = tasks_find(accounting->tasks, process->pid);
+        if (leader && accounting->lost)
+            add_ran(accounting, leader, MIN(excess(clock, account->ran), accounting->lost));
         int64_t correction = MIN((int64_t)(clock - account->ran), 0);
         accounting->measured += correction - account->correction;
         account->correction = correction;

@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <pthread.h>
 
+#define CATCH_UP_PATIENCE (10 * MILLISECOND)
 #define INTERRUPTION_CHECK (50 * MILLISECOND)
 
 /* What the naming thread knows of a module. */
@@ -202,6 +203,18 @@ void namer_exchange(struct namer *namer)
     namer->answered = (struct batch){0};
     pthread_mutex_unlock(&namer->lock);
     enter_answers(namer, &answered);
+}
+
+void namer_catch_up(struct namer *namer)
+{
+    struct timespec deadline = timespec_of(read_clock(CLOCK_REALTIME) + CATCH_UP_PATIENCE);
+
+    namer_exchange(namer);
+    pthread_mutex_lock(&namer->lock);
+    while ((namer->is_working || namer->asked.jobs.count) && !pthread_cond_timedwait(&namer->changed, &namer->lock, &deadline))
+        continue;
+    pthread_mutex_unlock(&namer->lock);
+    namer_exchange(namer);
 }
 
 static void stop_thread(struct namer *namer, int interruption)

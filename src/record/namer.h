@@ -16,5 +16,7 @@ void namer_retire(struct namer *namer, uint32_t module, struct image *image);
 
 /* Sends the requests so far, and enters the answers so far into the profile. */
 void namer_exchange(struct namer *namer);
+/* The same, but waits a moment for the answers. */
+void namer_catch_up(struct namer *namer);
 /* The same, but waits for every answer. Stops downloads if `interruption` becomes readable. */
 void namer_finish(struct namer *namer, int interruption);

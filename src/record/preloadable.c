@@ -71,11 +71,8 @@ bool uses_hpctoolkit_calls(const char *command)
 
 char *find_library(const char *name, struct error *error)
 {
-    AUTO_FREE char *own_path = realpath("/proc/self/exe", NULL);
-    int own_folder = own_path ? (int)(base_name(own_path) - own_path) : 0;
-    AUTO_FREE char *relative = format_text("%.*s" SONDE_LIBRARIES_FROM_PROGRAM, own_folder, own_path ? own_path : "");
-    AUTO_FREE char *folder = realpath(relative, NULL);
-    char *path = format_text("%s/%s", folder ? folder : relative, name);
+    AUTO_FREE char *folder = path_from_program("../lib");
+    char *path = format_text("%s/%s", folder, name);
 
     if (access(path, R_OK) != 0) {
         error_set(error, "%s is missing; reinstall Sonde", path);

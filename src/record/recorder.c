@@ -1,5 +1,6 @@
 #include "record/recorder.h"
 
+#include "profile/sums.h"
 #include "record/accounting.h"
 #include "record/outer_frames.h"
 #include "record/waits.h"
@@ -27,8 +28,7 @@ struct recorder {
     struct accounting accounting;
     struct stacks stacks;
     VECTOR(struct event_state) events;
-    VECTOR(struct sample) sums;
-    struct map sum_index;
+    struct sample_sums sums;
     uint64_t by_quality[QUALITY_COUNT];
     bool keeps_samples;
     bool was_ever_paused;
@@ -98,8 +98,7 @@ void recorder_destroy(struct recorder *recorder)
     profile_writer_destroy(recorder->output.writer);
     profile_deinit(&recorder->output.profile);
     vector_deinit(&recorder->events);
-    vector_deinit(&recorder->sums);
-    map_deinit(&recorder->sum_index);
+    sample_sums_deinit(&recorder->sums);
     free(recorder);
 }
 
@@ -123,7 +122,6 @@ static void take_sample(struct recorder *recorder, struct live_thread *thread, c
         return;
     event->placed += sample.weight;
     thread->process->row_is_used = true;
-    thread->waits.is_asleep = false;
 
     sample.quality = stacks_unwind(stacks, thread, record);
     if (sample.quality == QUALITY_STACK_CUT) {
@@ -259,7 +257,9 @@ static void take_about_thread(struct recorder *recorder, struct live_thread *thr
         waits_add(&recorder->stacks, thread, record);
         break;
     case RECORD_WAIT_GOES_ON:
-        waits_extend(thread, record);
+    case RECORD_WAIT_ENDED:
+        waits_extend(thread, record->time);
+        thread->waits.is_asleep &= record->kind == RECORD_WAIT_GOES_ON;
         break;
     case RECORD_PAUSE:
     case RECORD_RESUME:
@@ -275,7 +275,7 @@ static bool is_about_ended_thread(const struct recorder *recorder, const struct 
 {
     enum record_kind kind = record->kind;
 
-    if (kind != RECORD_EXIT && kind != RECORD_THREAD_TIMES && kind != RECORD_WAIT && kind != RECORD_WAIT_GOES_ON)
+    if (kind != RECORD_EXIT && kind != RECORD_THREAD_TIMES && kind != RECORD_WAIT && kind != RECORD_WAIT_GOES_ON && kind != RECORD_WAIT_ENDED)
         return false;
     const struct live_thread *thread = tasks_find(&recorder->tasks, record->tid);
     return !thread || thread->end;
@@ -348,13 +348,9 @@ bool recorder_flush(struct recorder *recorder, struct error *error)
         return true;
     profile_writer_revise(output->writer, TABLE_RUNS, 0);
     bool written = profile_writer_flush(output->writer, error);
-    vector_each (sample, &output->profile.samples) {
-        size_t index = map_get_or_put(&recorder->sum_index, pair_key(sample->stack, sample->metric), recorder->sums.count + 1) - 1;
-        if (index == recorder->sums.count)
-            vector_push(&recorder->sums, {.stack = sample->stack, .metric = sample->metric});
-        recorder->sums.items[index].weight += sample->weight;
+    sample_sums_add(&recorder->sums, &output->profile.samples);
+    vector_each (sample, &output->profile.samples)
         recorder->by_quality[sample->quality]++;
-    }
     output->profile.samples.count = 0;
     return written;
 }
@@ -383,6 +379,12 @@ uint64_t recorder_tick(struct recorder *recorder, uint64_t time)
         recorder->next_flush = time + FLUSH_INTERVAL;
     }
     return recorder->tasks.command_lines_due ? time + COMMAND_LINE_RETRY : recorder->next_flush;
+}
+
+void recorder_catch_up(struct recorder *recorder)
+{
+    if (recorder->stacks.namer)
+        namer_catch_up(recorder->stacks.namer);
 }
 
 uint64_t recorder_live_cpu_time(const struct recorder *recorder)
@@ -425,7 +427,7 @@ bool recorder_finish(struct recorder *recorder, uint64_t time, uint64_t cpu_time
 
 void recorder_restore_sums(struct recorder *recorder, uint64_t by_quality[QUALITY_COUNT])
 {
-    vector_append(&recorder->output.profile.samples, recorder->sums.items, recorder->sums.count);
+    vector_append(&recorder->output.profile.samples, recorder->sums.samples.items, recorder->sums.samples.count);
     for (int quality = 0; quality < QUALITY_COUNT; quality++)
         by_quality[quality] += recorder->by_quality[quality];
 }

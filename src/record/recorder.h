@@ -44,6 +44,9 @@ struct sink recorder_sink(struct recorder *recorder);
  * Returns the time by which to call it again. */
 uint64_t recorder_tick(struct recorder *recorder, uint64_t time);
 
+/* Waits a moment for the names of the newest locations, for a live view. */
+void recorder_catch_up(struct recorder *recorder);
+
 /* Writes what there is so far. */
 bool recorder_flush(struct recorder *recorder, struct error *error);
 

@@ -17,6 +17,7 @@ enum activity {
 struct thread_account {
     enum activity activity;
     uint64_t since;
+    uint64_t blocked_since;
     uint64_t ran;
     uint64_t placed; /* how much of `ran` the profile has, or leaves out because sampling was off */
     uint64_t cpus;   /* a bit for each CPU that it has run on, modulo 64 */
@@ -82,6 +83,7 @@ struct thread_waits {
     VECTOR(struct seen_wait) seen; /* since the last settlement */
     struct seen_wait latest;
     bool is_asleep; /* in `latest`, as far as is known */
+    uint64_t asleep_since;
     struct map stack_by_place;
     uint64_t blocked_placed;
     uint64_t runnable_placed;

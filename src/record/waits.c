@@ -38,23 +38,28 @@ void waits_add(struct stacks *stacks, struct live_thread *thread, const struct r
     }
     waits->latest = wait;
     waits->is_asleep = wait.stack_was_read;
+    waits->asleep_since = record->time;
     if (!thread->process->is_paused)
         vector_push(&waits->seen, wait);
 }
 
-void waits_extend(struct live_thread *thread, const struct record *record)
+void waits_extend(struct live_thread *thread, uint64_t until)
 {
     struct thread_waits *waits = &thread->waits;
+    uint64_t more = excess(until, waits->latest.time);
 
-    if (!waits->latest.stack || thread->process->is_paused || !record->sample->weight)
+    if (!waits->is_asleep || !more)
+        return;
+    waits->latest.time = until;
+    if (thread->process->is_paused)
         return;
     if (!waits->seen.count) {
         vector_push(&waits->seen, waits->latest);
         vector_last(&waits->seen)->quality = QUALITY_NOT_A_SAMPLE;
         vector_last(&waits->seen)->weight = 0;
     }
-    vector_last(&waits->seen)->weight += record->sample->weight;
-    vector_last(&waits->seen)->time = record->time;
+    vector_last(&waits->seen)->weight += more;
+    vector_last(&waits->seen)->time = until;
 }
 
 static void add_row(struct stacks *stacks, struct live_thread *thread, uint64_t time, uint64_t microseconds,
@@ -105,20 +110,18 @@ void waits_settle(struct stacks *stacks, struct live_thread *thread, uint64_t ti
     uint64_t seen = 0;
 
     time = thread->end ? thread->end : time;
+    /* What was seen must cover the same time as what was measured. Context switches measure up to now. */
+    if (thread->account.activity == ACTIVITY_BLOCKED ? thread->account.blocked_since <= waits->asleep_since : thread->end != 0)
+        waits_extend(thread, MIN(time, waits->latest.time + due * MICROSECOND));
     waits_place_runnable(stacks, thread, time);
     if (!due && !thread->end)
         return;
     vector_each (wait, &waits->seen)
         seen += wait->weight;
-    /* A thread that ends straight after a long sleep is not seen to wake. */
-    bool was_asleep = thread->waits.is_asleep && waits->latest.stack;
-    if (!seen && (thread->end || thread->process->is_paused)) {
-        uint32_t stack = was_asleep ? waits->latest.stack
-                                    : profile_marker_node(&stacks->output->profile, unsampled_root(stacks), MARKER_OFF_CPU_OTHER);
-        add_row(stacks, thread, time, due, stack, QUALITY_NOT_A_SAMPLE);
-    } else if (!seen) {
+    if (!seen && !thread->end && !thread->process->is_paused)
         return;
-    }
+    if (!seen)
+        add_row(stacks, thread, time, due, profile_marker_node(&stacks->output->profile, unsampled_root(stacks), MARKER_OFF_CPU_OTHER), QUALITY_NOT_A_SAMPLE);
     waits->blocked_placed += due * MICROSECOND;
     vector_each (wait, &waits->seen) {
         uint64_t share = seen ? (uint64_t)((double)due * (double)wait->weight / (double)seen) : 0;

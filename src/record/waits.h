@@ -5,7 +5,8 @@
 #include "record/stacks.h"
 
 void waits_add(struct stacks *stacks, struct live_thread *thread, const struct record *record);
-void waits_extend(struct live_thread *thread, const struct record *record);
+/* The latest wait lasted until then. */
+void waits_extend(struct live_thread *thread, uint64_t until);
 
 /* Puts time spent waiting for a CPU under the stack that the thread was last seen with. */
 void waits_place_runnable(struct stacks *stacks, struct live_thread *thread, uint64_t time);

@@ -81,6 +81,7 @@ struct channel {
     bool follows_children;
     bool is_detached; /* the root process waits at its exit for `is_closed` */
     bool starts_paused;
+    bool has_several_core_types; /* so a counter is idle on some of them, and that is no multiplexing */
     uint64_t cpu_period; /* nanoseconds; zero for no CPU timer */
     uint32_t counter_count;
 

@@ -4,7 +4,7 @@
 #include "base/file.h"
 #include "base/order.h"
 #include "sources/perf_decoder.h"
-#include "sources/perf_ring.h"
+#include "target/perf_ring.h"
 #include "target/counts.h"
 #include "target/procfs.h"
 
@@ -325,6 +325,8 @@ static void deliver_next(struct perf_engine *perf, struct cpu_ring *ring, const 
 
     if (!perf_decode(&perf->decoder, ring->ring.next, &record, &sample))
         return;
+    if (record.kind == RECORD_BIRTH && record.pid != record.parent.pid && perf->target->without_children)
+        return;
     if (record.kind == RECORD_LOSS)
         report_loss(perf, ring, ring->lost_by_records += record.loss.count, record.time, sink);
     else if (!is_duplicate(perf, ring->ring.next, &record))
@@ -401,7 +403,8 @@ static void deliver_total(const struct perf_engine *perf, uint32_t event, const 
     }
     record.total.event = event;
     record.total.count = sum.value;
-    record.total.share_counted = count_sum_share(&sum);
+    /* Time on other CPUs cannot be told from time without a counter. */
+    record.total.share_counted = sum.is_per_cpu_on_tasks && !is_counted_wherever_run(perf->target, &perf->events->items[event]) ? 1 : count_sum_share(&sum);
     deliver(sink, &record);
 }
 

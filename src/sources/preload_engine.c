@@ -19,6 +19,7 @@
 #define BUSY_SLEEP (10 * MILLISECOND)
 #define IDLE_SLEEP (40 * MILLISECOND)
 #define RECLAIM_INTERVAL SECOND
+#define SHORTEST_HARDWARE_PERIOD 10000
 #define EVEN_BALANCE 0x40000000U
 
 struct ready_message {
@@ -70,7 +71,6 @@ static bool check_message(const struct channel *channel, uint32_t block, struct 
                                        header->blocks * CHANNEL_BLOCK_SIZE - sizeof *header);
     for (size_t i = 0; i < COUNT_OF(checked->parts); i++)
         checked->parts[i] = (struct bytes){cursor_take(&cursor, header->part_sizes[i]), header->part_sizes[i]};
-    header->tid = header->tid ? header->tid : header->pid;
     return !cursor.failed;
 }
 
@@ -370,14 +370,22 @@ static bool add_counter(struct channel *channel, const struct event *event, uint
     /* A signal for an event in the kernel could cut a system call short. */
     if (event->needs_kernel || event->kernel_only)
         return fail(error, "%s happens in the kernel, where the preload engine cannot sample; use --engine perf", event->name);
+    /* The handler's own events would raise the next signal before the program could go on. */
+    if (event->codes[0].type != PERF_TYPE_SOFTWARE && event->codes[0].type != PERF_TYPE_BREAKPOINT && event->period &&
+        event->period < SHORTEST_HARDWARE_PERIOD)
+        return fail(error, "under the preload engine the period of %s must be at least %d", event->name, SHORTEST_HARDWARE_PERIOD);
     for (size_t i = 0; i < event->code_count && channel->counter_count < CHANNEL_MAX_COUNTERS; i++) {
         target_attribute(&own, event, &event->codes[i], &attribute, error);
         attribute.freq = event->rate != 0;
         attribute.sample_period = event->rate ? event->rate : event->period;
+        /* A pending signal makes the kernel abandon some page faults, so the retry must raise none. */
+        if (attribute.type == PERF_TYPE_SOFTWARE && attribute.config == PERF_COUNT_SW_PAGE_FAULTS)
+            attribute.sample_period = MAX(attribute.sample_period, 2);
         attribute.sample_type = event->rate ? PERF_SAMPLE_PERIOD : 0;
         AUTO_CLOSE int trial = target_open_event(&own, (struct subject){0}, -1, -1, &attribute, event->precision == BEST_PRECISION);
         if (trial < 0)
             return explain_open_failure(&(struct target){.kind = TARGET_COMMAND}, event, errno, error);
+        channel->has_several_core_types |= i > 0;
         channel->counters[channel->counter_count++] = (struct channel_counter){attribute, index};
     }
     return true;

@@ -22,6 +22,7 @@ enum record_kind {
     RECORD_THREAD_TIMES,
     RECORD_WAIT,         /* the thread was seen asleep */
     RECORD_WAIT_GOES_ON, /* and is still in the same sleep */
+    RECORD_WAIT_ENDED,   /* at about this time */
     RECORD_PAUSE,
     RECORD_RESUME,
     RECORD_LOSS,

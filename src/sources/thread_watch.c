@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/map.h"
+#include "base/order.h"
 #include "sources/wait_kind.h"
 #include "target/procfs.h"
 
@@ -15,6 +16,7 @@
 /* Without switch records, a long sleep is looked at ever less often, so it may be seen to end this
  * fraction of its length late. */
 #define BACKOFF_DIVISOR 16
+#define EXPECTED_DESCRIPTORS 4000
 #define LARGEST_STACK (16 * MIB)
 #define LARGEST_UNGUARDED_STACK (64 * KIB)
 /* The looks may take this share of a CPU; with more busy threads than that allows, they thin out. */
@@ -24,6 +26,12 @@ struct schedule_counts {
     uint64_t cpu;
     uint64_t runnable;
     uint64_t turns;
+};
+
+struct region {
+    uint64_t start;
+    uint64_t end;
+    bool is_guarded;
 };
 
 struct watched {
@@ -40,9 +48,7 @@ struct watched {
     uint64_t last_look;
     uint64_t last_seen; /* in the stream */
     uint64_t next_look;
-    uint64_t stack_start;
-    uint64_t stack_end;
-    bool stack_is_guarded;
+    struct region stack;
 };
 
 struct thread_watch {
@@ -52,10 +58,13 @@ struct thread_watch {
     bool was_denied;
     uint64_t last_round;
     uint64_t next_round;
+    uint64_t last_cost;
     unsigned seed;
     VECTOR(struct watched) threads;
     struct map by_tid;
     byte_vector stack;
+    VECTOR(struct region) regions; /* of one process, read in this round */
+    uint32_t regions_pid;
 };
 
 struct thread_watch *thread_watch_create(uint64_t wall_period, bool sees_switches)
@@ -67,6 +76,9 @@ struct thread_watch *thread_watch_create(uint64_t wall_period, bool sees_switche
     watch->sees_switches = sees_switches;
     watch->last_round = now();
     watch->next_round = watch->last_round + watch->period;
+    /* Once a process has a second thread, each growth of its descriptor table stalls it for milliseconds. */
+    if (watch->samples_waits)
+        close_descriptor(&(int){fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, EXPECTED_DESCRIPTORS)});
     return watch;
 }
 
@@ -84,6 +96,7 @@ void thread_watch_destroy(struct thread_watch *watch)
         close_files(thread);
     vector_deinit(&watch->threads);
     vector_deinit(&watch->stack);
+    vector_deinit(&watch->regions);
     map_deinit(&watch->by_tid);
     free(watch);
 }
@@ -155,31 +168,34 @@ static bool has_run(struct schedule_counts before, struct schedule_counts after)
     return before.turns != after.turns || before.cpu != after.cpu;
 }
 
-static void find_stack(struct watched *thread, uint64_t sp)
+static void read_regions(struct thread_watch *watch, const struct watched *thread)
 {
     AUTO_VECTOR char_vector maps = {0};
     struct maps_line line;
     uint64_t guard_end = 0;
 
-    thread->stack_start = thread->stack_end = sp;
+    watch->regions.count = 0;
+    watch->regions_pid = thread->pid;
     if (!procfs_read((pid_t)thread->tid, "maps", &maps))
         return;
-    for (char *rest = maps.items; procfs_next_mapping(&rest, &line) && line.start <= sp;) {
-        if (sp < line.end) {
-            thread->stack_start = line.start;
-            thread->stack_end = line.end;
-            thread->stack_is_guarded = guard_end == line.start || !strcmp(line.path, "[stack]");
-        }
-        guard_end = line.is_readable ? 0 : line.end;
-    }
+    for (char *rest = maps.items; procfs_next_mapping(&rest, &line); guard_end = line.is_readable ? 0 : line.end)
+        vector_push(&watch->regions, {line.start, line.end, guard_end == line.start || !strcmp(line.path, "[stack]")});
+}
+
+static void find_stack(struct thread_watch *watch, struct watched *thread, uint64_t sp)
+{
+    if (watch->regions_pid != thread->pid)
+        read_regions(watch, thread);
+    const struct region *region = vector_floor(&watch->regions, sp);
+    thread->stack = region && sp < region->end ? *region : (struct region){sp, sp, false};
 }
 
 static struct bytes read_stack(struct thread_watch *watch, struct watched *thread, uint64_t sp)
 {
-    if (sp < thread->stack_start || sp >= thread->stack_end)
-        find_stack(thread, sp);
+    if (sp < thread->stack.start || sp >= thread->stack.end)
+        find_stack(watch, thread, sp);
     /* A mapping with no guard below it is a heap that stacks are cut from, or several stacks. */
-    size_t size = MIN(thread->stack_end - sp, thread->stack_is_guarded ? LARGEST_STACK : LARGEST_UNGUARDED_STACK);
+    size_t size = MIN(thread->stack.end - sp, thread->stack.is_guarded ? LARGEST_STACK : LARGEST_UNGUARDED_STACK);
     vector_reserve(&watch->stack, size);
     return (struct bytes){watch->stack.items, process_read((pid_t)thread->tid, sp, watch->stack.items, size)};
 }
@@ -261,10 +277,8 @@ static bool look_at(struct thread_watch *watch, struct watched *thread, uint64_t
          * it waking, and otherwise, on average, half way. */
         bool goes_on = !has_run(before, thread->counts);
         uint64_t unseen = excess(watch->last_round, thread->last_look);
-        struct sample_record more = {.weight = watch->sees_switches ? unseen : unseen / 2};
-        if (goes_on)
-            more.weight = time - thread->last_look;
-        deliver_wait(thread, RECORD_WAIT_GOES_ON, time, &more, sink);
+        uint64_t end = thread->last_look + (watch->sees_switches ? unseen : unseen / 2);
+        deliver_wait(thread, goes_on ? RECORD_WAIT_GOES_ON : RECORD_WAIT_ENDED, goes_on ? time : end, NULL, sink);
         thread->is_asleep = goes_on;
     }
     if (!thread->is_asleep && watch->samples_waits)
@@ -282,6 +296,7 @@ uint64_t thread_watch_look(struct thread_watch *watch, bool is_last, const struc
 
     if (time < watch->next_round && !is_last)
         return watch->next_round;
+    watch->regions_pid = 0;
     for (size_t i = watch->threads.count; i-- > 0;) {
         struct watched *thread = &watch->threads.items[i];
         if (!thread->has_gone) {
@@ -295,7 +310,10 @@ uint64_t thread_watch_look(struct thread_watch *watch, bool is_last, const struc
     /* An uneven pace cannot fall into step with the program's own. */
     uint64_t pause = watch->period / 2 + (uint64_t)rand_r(&watch->seed) % watch->period;
     watch->last_round = time;
-    watch->next_round = time + MAX(pause, (now() - time) * MAX_DUTY_DIVISOR);
+    /* One slow round, as when many threads begin, must not leave a long gap. */
+    uint64_t cost = now() - time;
+    watch->next_round = time + MAX(pause, MIN(cost, watch->last_cost) * MAX_DUTY_DIVISOR);
+    watch->last_cost = cost;
     return watch->next_round;
 }
 

@@ -226,7 +226,7 @@ static const struct source_function *function_from_symbols(struct symbolizer *sy
     if (section && start < section->header.sh_addr)
         start = section->header.sh_addr;
     /* A symbol with no size names only the function that it starts. */
-    if (is_delimited || (symbol && symbol->start < start))
+    if (symbol ? symbol->start < start : is_delimited)
         symbol = symbol_table_find(table, start);
     if (symbol && symbol->start < start)
         symbol = NULL;

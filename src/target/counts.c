@@ -26,5 +26,8 @@ void count_sum_add(struct count_sum *sum, uint32_t subject, struct count count)
 
 double count_sum_share(const struct count_sum *sum)
 {
-    return sum->running < sum->enabled ? (double)sum->running / (double)sum->enabled : 1;
+    /* Counters start and stop a moment apart even when none has to wait. */
+    const double nearly_all = 0.9995;
+
+    return (double)sum->running < (double)sum->enabled * nearly_all ? (double)sum->running / (double)sum->enabled : 1;
 }

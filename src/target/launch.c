@@ -66,6 +66,10 @@ static _Noreturn void become_command(const struct supervisor *supervisor, int ch
         _exit(EXIT_OWN_FAILURE);
     for (char *setting = settings.items; *setting; setting += strlen(setting) + 1)
         putenv(setting);
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO && supervisor->withholds_terminal; stream++) {
+        if (isatty(stream))
+            dup2(open("/dev/null", O_RDWR | O_CLOEXEC), stream);
+    }
     setrlimit(RLIMIT_NOFILE, &supervisor->original_files);
     sigaction(SIGCHLD, &supervisor->original_child_action, NULL);
     sigprocmask(SIG_SETMASK, &supervisor->original_mask, NULL);
@@ -114,13 +118,21 @@ int supervisor_release(struct supervisor *supervisor, char *const *command,
         return 0;
 
     waitpid(supervisor->child, NULL, 0);
-    if (cause == ENOENT && !strchr(command[0], '/')) {
-        bool is_here = access(command[0], X_OK) == 0;
-        error_set(error, "cannot run %s: no such command in PATH%s%s", command[0],
-                  is_here ? "; for the file in this folder, write ./" : "", is_here ? command[0] : "");
-    } else {
-        error_set(error, "cannot run %s: %s", command[0], strerror(cause));
+    supervisor->child_has_ended = true;
+    return explain_exec_failure(command[0], cause, error);
+}
+
+int explain_exec_failure(const char *name, int cause, struct error *error)
+{
+    AUTO_FREE char *found = find_program(name);
+
+    /* A folder in PATH that cannot be searched turns "not found" into "permission denied". */
+    if (!found && (cause == ENOENT || cause == EACCES)) {
+        bool is_here = access(name, X_OK) == 0;
+        error_set(error, "cannot run %s: no such command in PATH%s%s", name, is_here ? "; for the file in this folder, write ./" : "", is_here ? name : "");
+        return EXIT_NOT_FOUND;
     }
+    error_set(error, "cannot run %s: %s", name, strerror(cause));
     return cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }
 

@@ -22,6 +22,7 @@ struct supervisor {
     struct sigaction original_child_action;
     struct rlimit original_files;
 
+    bool withholds_terminal; /* the command gets /dev/null wherever it would have had the terminal */
     pid_t child;
     int gate;   /* closing it without a word makes the child exit */
     bool child_has_ended;
@@ -41,6 +42,9 @@ bool supervisor_fork(struct supervisor *supervisor, char *const *command, struct
  * exit status for a command that could not be run. */
 int supervisor_release(struct supervisor *supervisor, char *const *command,
                        const text_vector *settings, struct error *error);
+
+/* Says why execvp failed, and gives the exit status for that. */
+int explain_exec_failure(const char *name, int cause, struct error *error);
 
 /* Lets go of stdin and stdout, so that the command's closing them is seen at their other ends. */
 void supervisor_leave_pipes(void);

@@ -130,11 +130,22 @@ const struct event_code *code_for_cpu(const struct event *event, uint32_t cpu)
     return NULL;
 }
 
+bool is_counted_wherever_run(const struct target *target, const struct event *event)
+{
+    for (size_t i = 0; *event->codes[0].cpus && i < target->cpus.count; i++) {
+        if (!code_for_cpu(event, target->cpus.items[i]))
+            return false;
+    }
+    return !target->cpus_were_chosen;
+}
+
 bool target_attribute(const struct target *target, const struct event *event,
                       const struct event_code *code, struct perf_event_attr *attribute,
                       struct error *error)
 {
     *attribute = event_attribute(event, code);
+    if (code->is_per_package && target->kind != TARGET_MACHINE)
+        return fail(error, "%s counts for a whole CPU package and cannot follow a process; use -a", event->name);
     if (target->may_see_kernel)
         return true;
     attribute->exclude_kernel = true;

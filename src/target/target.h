@@ -59,6 +59,9 @@ int target_open_member(const struct target *target, struct subject subject, int 
 /* The event's code for the PMU that serves a CPU, or NULL. */
 const struct event_code *code_for_cpu(const struct event *event, uint32_t cpu);
 
+/* False if the target may run on CPUs where the event is not counted. */
+bool is_counted_wherever_run(const struct target *target, const struct event *event);
+
 /* The attribute for an event, limited to what the target may see. */
 bool target_attribute(const struct target *target, const struct event *event,
                       const struct event_code *code, struct perf_event_attr *attribute,

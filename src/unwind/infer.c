@@ -48,6 +48,7 @@ struct search {
     /* Called at each instruction, before it takes effect. */
     bool (*is_goal)(struct search *search, const struct path *path, const struct instruction *next);
     uint64_t goal_address;
+    bool starts_at_entry;
     bool without_frame_pointer;
     struct row *row;
 };
@@ -164,6 +165,14 @@ static bool may_enter(struct search *search, const struct path *path)
     return map_get_or_put(&search->visited, path->address, visit) == visit;
 }
 
+/* A computed jump from inside a frame is no tail call. It leads to code of the same function, with the same frame,
+ * and what follows it is such code unless another way has reached that first. */
+static bool is_dispatch(const struct search *search, const struct path *path, const struct instruction *instruction)
+{
+    return instruction->flow == FLOW_JUMP_COMPUTED && search->starts_at_entry &&
+           !same_value(path->registers[REGISTER_SP], initial_value(REGISTER_SP));
+}
+
 static bool follow(struct search *search, struct path *path)
 {
     struct instruction instruction;
@@ -177,7 +186,7 @@ static bool follow(struct search *search, struct path *path)
             vector_last(&search->next)->address = instruction.target;
         } else if (instruction.flow == FLOW_JUMP) {
             path->address = instruction.target;
-        } else if (instruction.flow == FLOW_CALL) {
+        } else if (instruction.flow == FLOW_CALL || is_dispatch(search, path, &instruction)) {
             vector_push(&search->after_calls, *path);
             break;
         } else if (instruction.flow != FLOW_NEXT && instruction.flow != FLOW_PADDING) {
@@ -344,6 +353,7 @@ bool infer_from_prologue(const struct code_reader *code, struct address_range fu
                             .steps_left = MAX_STEPS,
                             .is_goal = is_return_address ? is_sought_call : is_sought_instruction,
                             .goal_address = address,
+ .starts_at_entry = true,
                             .without_frame_pointer = without_frame_pointer,
                             .row = row};
 

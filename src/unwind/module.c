@@ -196,10 +196,16 @@ static void find_by_inference(struct unwind_module *module, struct frame_address
         return;
     }
     finding->flags |= SITE_INFERRED;
-    if (infer_from_epilogue(&module->code, at, address.is_return, finding->row))
+    bool knows_prologue = find_function(module, code_address(address), &function) &&
+                          infer_from_prologue(&module->code, function, at, address.is_return, false, finding->row);
+    /* A frame pointer holds even where callees pop their arguments, as in V8's built-in code. Without
+     * one, the way out is the surer guide, since a symbol need not be where the code is entered. */
+    if (knows_prologue && finding->row->cfa_register == REGISTER_FP)
         return;
-    if (!find_function(module, code_address(address), &function) ||
-        !infer_from_prologue(&module->code, function, at, address.is_return, false, finding->row))
+    struct row from_epilogue;
+    if (infer_from_epilogue(&module->code, at, address.is_return, &from_epilogue))
+        *finding->row = from_epilogue;
+    else if (!knows_prologue)
         finding->stop = STOP_NO_RULE;
 }
 

@@ -1,4 +1,4 @@
-#include "sources/perf_ring.h"
+#include "target/perf_ring.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

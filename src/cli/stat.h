@@ -1,0 +1,42 @@
+/* The counts that `sonde stat` shows, for a whole run or one interval. */
+#pragma once
+
+#include "target/counting.h"
+
+#include <stdio.h>
+
+enum stat_style {
+    STAT_TEXT,
+    STAT_CSV,
+    STAT_JSON,
+};
+
+/* A figure over one or more runs. */
+struct series {
+    double sum;
+    double sum_of_squares;
+    size_t count;
+};
+
+void series_add(struct series *series, double value);
+
+struct stat_row {
+    const struct event *event;
+    uint32_t part;
+    char thread[16];
+    struct series count; /* scaled up for multiplexing; microseconds for a clock */
+    double running;      /* the least share of the time for which it had a counter */
+};
+
+struct stat_report {
+    enum stat_style style;
+    enum split split;
+    const char *subject;
+    const char *note;         /* may be NULL */
+    struct series elapsed;    /* seconds */
+    double interval_end;      /* seconds from the start; zero for a whole run */
+    bool is_first;            /* of the intervals */
+    VECTOR(struct stat_row) rows;
+};
+
+void print_stat_report(FILE *stream, const struct stat_report *report);

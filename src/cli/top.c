@@ -1,0 +1,188 @@
+#include "base/clock.h"
+#include "cli/engine_choice.h"
+#include "cli/measure.h"
+#include "cli/top_screen.h"
+#include "profile/sums.h"
+#include "record/session.h"
+
+#include <sys/param.h>
+#include <unistd.h>
+
+#define SHORTEST_INTERVAL (50 * MILLISECOND)
+/* A change of size makes no descriptor readable. */
+#define RESIZE_CHECK_INTERVAL (250 * MILLISECOND)
+
+enum { OPTION_WALL = 0x100, OPTION_ENGINE, OPTION_CUMULATIVE };
+
+struct top {
+    struct measure_options measure;
+    struct recorder_options recorder;
+    uint64_t rate;
+    uint64_t interval;
+    enum engine_choice choice;
+    struct top_screen screen;
+
+    struct supervisor supervisor;
+    struct engine *engine;
+    struct session *session;
+    struct sample_sums total;
+    struct sample_sums latest;
+    struct sample_sums coming; /* while the screen is paused */
+    uint64_t start;
+    uint64_t latest_start;
+    uint64_t latest_end;
+};
+
+static const struct argp_option options[] = {
+    {"interval", 'I', "SECONDS", 0, "Between updates; 1 by default", 0},
+    {"cumulative", OPTION_CUMULATIVE, NULL, 0, "Start with the running total, not the latest interval", 0},
+    {"frequency", 'F', "HZ", 0, "Samples a second; 997 by default", 0},
+    {"wall", OPTION_WALL, NULL, 0, "Show waiting time as well as CPU time", 0},
+    {"engine", OPTION_ENGINE, "ENGINE", 0, "auto (the default), perf or preload", 0},
+    {0},
+};
+
+static error_t parse_option(int key, char *text, struct argp_state *state)
+{
+    struct top *top = state->input;
+
+    switch (key) {
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = &top->measure;
+        break;
+    case 'I':
+        top->interval = MAX(parse_duration(state, "--interval", text), SHORTEST_INTERVAL);
+        break;
+    case OPTION_CUMULATIVE:
+        top->screen.is_cumulative = true;
+        break;
+    case 'F':
+        top->rate = parse_whole_number(state, "-F", text, 1, MAX_RATE);
+        break;
+    case OPTION_WALL:
+        top->recorder.with_wall_time = true;
+        break;
+    case OPTION_ENGINE:
+        top->choice = parse_choice(state, "--engine", text, engine_names);
+        break;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
+
+static const struct argp parser = {
+    .options = options,
+    .parser = parse_option,
+    .args_doc = "-p PID | --cgroup PATH | -a\n[--] COMMAND [ARGUMENT...]",
+    .doc = "Shows the busiest functions and their callers, live. A command does not get the terminal, and ends with the view.\v"
+           "Keys: e next event, v next view, c running total or latest interval, p pause, q quit.",
+    .children = (const struct argp_child[]){{.argp = &measure_parser}, {0}},
+};
+
+static void draw(struct top *top)
+{
+    struct profile *profile = recorder_profile(session_recorder(top->session));
+    const struct sample_sums *shown = top->screen.is_cumulative ? &top->total : &top->latest;
+    uint64_t since = top->screen.is_cumulative ? top->start : top->latest_start;
+    sample_list recording = profile->samples;
+
+    profile->samples = shown->samples;
+    top_screen_draw(&top->screen, profile, (top->latest_end - since) / MICROSECOND);
+    profile->samples = recording;
+}
+
+static void end_interval(struct top *top)
+{
+    struct profile *profile = recorder_profile(session_recorder(top->session));
+
+    recorder_catch_up(session_recorder(top->session));
+    sample_sums_add(&top->coming, &profile->samples);
+    profile->samples.count = 0;
+    if (top->screen.is_paused)
+        return;
+    sample_sums_add(&top->total, &top->coming.samples);
+    sample_sums_deinit(&top->latest);
+    top->latest = top->coming;
+    top->coming = (struct sample_sums){0};
+    top->latest_start = top->latest_end;
+    top->latest_end = now();
+}
+
+static void watch(struct top *top)
+{
+    size_t metric_count = recorder_profile(session_recorder(top->session))->metrics.count;
+    uint64_t deadline = top->measure.duration ? top->start + top->measure.duration : UINT64_MAX;
+    uint64_t next_update = top->start + MIN(top->interval, RESIZE_CHECK_INTERVAL);
+    CLEANUP(process_watch_deinit) struct process_watch attached;
+
+    process_watch_init(&attached, &top->measure.target);
+    session_watch(top->session, top->supervisor.signals);
+    session_watch(top->session, attached.descriptor);
+    session_watch(top->session, STDIN_FILENO);
+    for (bool has_changed = true; !top->screen.should_quit && !top->supervisor.was_interrupted && now() < deadline && isatty(STDIN_FILENO);) {
+        if (has_changed)
+            draw(top);
+        session_run(top->session, MIN(MIN(next_update, deadline), now() + RESIZE_CHECK_INTERVAL));
+        has_changed = top_screen_take_keys(&top->screen, metric_count);
+        if (measuring_has_ended(&top->measure, &top->supervisor, &attached) && !top->screen.has_ended) {
+            session_run(top->session, now() + SHORTEST_INTERVAL);
+            top->screen.has_ended = top->screen.is_cumulative = has_changed = true;
+            top->screen.is_paused = false;
+            end_interval(top);
+            next_update = UINT64_MAX;
+        } else if (now() >= next_update) {
+            end_interval(top);
+            has_changed |= !top->screen.is_paused;
+            next_update = now() + top->interval;
+        }
+    }
+}
+
+/* Gives zero, or the exit status of a failure. */
+static int run(struct top *top, struct error *error)
+{
+    struct measure_options *measure = &top->measure;
+    bool is_command = measure->target.kind == TARGET_COMMAND;
+
+    top->supervisor.withholds_terminal = true;
+    if (!fork_command(measure, &top->supervisor, error))
+        return EXIT_FAILURE;
+    top->engine = choose_engine(&(struct engine_request){top->choice, &measure->target, &measure->events, is_command ? measure->command[0] : NULL, false, false}, error);
+    if (!top->engine || !top_screen_open(&top->screen, error))
+        return EXIT_FAILURE;
+    top->session = session_create(&(struct session_options){top->engine, &measure->events, top->recorder, NULL});
+    top->start = top->latest_start = top->latest_end = now();
+    int failure = measure->command ? supervisor_release(&top->supervisor, measure->command, &top->engine->settings, error) : 0;
+    if (failure)
+        return failure;
+    watch(top);
+    if (measure->command && !top->supervisor.child_has_ended)
+        kill(top->supervisor.child, SIGTERM);
+    return 0;
+}
+
+int command_top(int count, char **arguments)
+{
+    struct top top = {.rate = DEFAULT_RATE, .interval = SECOND, .recorder = {.descriptor = -1, .with_names = true}};
+    struct error error;
+
+    argp_parse(&parser, count, arguments, ARGP_IN_ORDER, NULL, &top);
+    event_list_prepare_sampling(&top.measure.events, top.rate, &top.recorder.with_wall_time);
+    AUTO_FREE char *subject = describe_target(&top.measure, true);
+    top.screen.subject = subject;
+    supervisor_init(&top.supervisor);
+    int failure = run(&top, &error);
+    top_screen_close(&top.screen);
+    if (failure)
+        say("%s", error.message);
+    session_destroy(top.session);
+    if (top.engine)
+        top.engine->destroy(top.engine);
+    supervisor_deinit(&top.supervisor);
+    sample_sums_deinit(&top.total);
+    sample_sums_deinit(&top.latest);
+    sample_sums_deinit(&top.coming);
+    measure_options_deinit(&top.measure);
+    return failure;
+}

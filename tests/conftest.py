@@ -1,0 +1,55 @@
+import os
+import pathlib
+import resource
+import shutil
+import tempfile
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support import BUILD, Session, require, tool  # noqa: E402
+
+
+@pytest.fixture(scope="session", autouse=True)
+def session():
+    """Every test uses an installed tree that has since been moved."""
+    os.umask(0o022)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    Session.folder = pathlib.Path(tempfile.mkdtemp(prefix="sonde-tests-"))
+    Session.folder.chmod(0o755)
+    tool("cmake", "--install", BUILD, "--prefix", Session.folder / "installed")
+    (Session.folder / "installed").rename(Session.installed(""))
+    for name in ("DEBUGINFOD_URLS", "LD_PRELOAD", "DISPLAY", "WAYLAND_DISPLAY"):
+        os.environ.pop(name, None)
+    cache = Session.folder / "cache"
+    cache.mkdir()
+    cache.chmod(0o777)
+    os.environ["XDG_CACHE_HOME"] = str(cache)
+    yield
+    shutil.rmtree(Session.folder)
+
+
+@pytest.fixture(autouse=True)
+def folder(monkeypatch):
+    path = pathlib.Path(tempfile.mkdtemp(dir=Session.folder))
+    path.chmod(0o777)
+    monkeypatch.chdir(path)
+    return path
+
+
+@pytest.fixture(params=["perf", "preload"])
+def engine(request):
+    require(request.param)
+    return request.param
+
+
+@pytest.fixture
+def perf():
+    require("perf")
+
+
+def pytest_unconfigure(config):
+    stats = config.pluginmanager.get_plugin("terminalreporter").stats
+    passed, failed, errors, skipped = (len(stats.get(kind, [])) for kind in ("passed", "failed", "error", "skipped"))
+    print(f"{passed} passed, {failed + errors} failed" + (f", {skipped} skipped" if skipped else ""))

@@ -1,0 +1,68 @@
+"""Boots an AArch64 guest, whose emulated CPU has a real PMU driver, and brings back the files that a script leaves."""
+
+import base64
+import io
+import pathlib
+import re
+import shutil
+import tarfile
+
+from support import BUILD, PROGRAMS, Session, tool
+
+FOLDER = BUILD / "arm64"
+SYSROOT = FOLDER / "sysroot"
+LIBRARY_FOLDERS = [SYSROOT / "lib/aarch64-linux-gnu", SYSROOT / "usr/lib/aarch64-linux-gnu"]
+MARK = "-----files-----"
+
+INIT = f"""#!/bin/busybox sh
+/bin/busybox --install -s /bin
+mount -t proc none /proc; mount -t sysfs none /sys; mount -t devtmpfs none /dev
+mount -t cgroup2 none /sys/fs/cgroup; mount -t tracefs none /sys/kernel/tracing
+export PATH=/sonde/bin:/bin XDG_CACHE_HOME=/cache
+cd /out; chmod 777 .; sh /script > log 2>&1
+echo {MARK}; tar cz . | base64; echo {MARK}
+poweroff -f
+"""
+
+
+def add_libraries(root, binary):
+    for name in re.findall(r"NEEDED.*\[(.*)\]", tool("readelf", "-d", binary)):
+        if not (root / "lib" / name).exists():
+            shutil.copy(next(path for folder in LIBRARY_FOLDERS if (path := folder / name).exists()), root / "lib")
+            add_libraries(root, root / "lib" / name)
+
+
+def make_root(programs, script):
+    root = Session.folder / "guest"
+    for name in ("bin", "lib", "proc", "sys", "dev", "out", "tmp", "etc"):
+        (root / name).mkdir(parents=True)
+    tool("cmake", "--install", FOLDER / "build", "--prefix", root / "sonde")
+    shutil.copy(SYSROOT / "bin/busybox", root / "bin")
+    for name, (source, *flags) in programs.items():
+        usual = ["-O2", "-g", "-pthread", "-D_GNU_SOURCE", "-fno-optimize-sibling-calls"]
+        tool("aarch64-linux-gnu-gcc", *usual, PROGRAMS / source, *flags, "-o", root / "bin" / name, cwd=PROGRAMS)
+    for binary in [root / "sonde/bin/sonde", *(root / "bin").iterdir()]:
+        add_libraries(root, binary)
+    shutil.copy(LIBRARY_FOLDERS[1] / "libpfm.so.4", root / "lib")
+    (root / "etc/passwd").write_text("root:x:0:0::/:/bin/sh\nuser:x:1000:1000::/:/bin/sh\n")
+    (root / "script").write_text(script)
+    (root / "init").write_text(INIT)
+    (root / "init").chmod(0o755)
+    return root
+
+
+def run_in_guest(programs, script):
+    """`programs` maps a name to its source and flags. Gives the folder of the files that the script wrote."""
+    root = make_root(programs, script)
+    tool("sh", "-c", "find . | cpio --quiet -o -H newc > ../initramfs", cwd=root)
+    console = tool(
+        *"qemu-system-aarch64 -M virt -cpu cortex-a72 -icount shift=0,sleep=off -nic none -m 1024 -nographic -no-reboot".split(),
+        *["-kernel", max((SYSROOT / "boot").glob("vmlinuz-*")), "-initrd", Session.folder / "initramfs"],
+        *["-append", "console=ttyAMA0 loglevel=1 panic=-1"],
+        timeout=900,
+    )
+    assert console.count(MARK) == 2, console
+    results = pathlib.Path(Session.folder / "from-guest")
+    with tarfile.open(fileobj=io.BytesIO(base64.b64decode(console.split(MARK)[1]))) as archive:
+        archive.extractall(results)
+    return results

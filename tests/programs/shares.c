@@ -1,0 +1,285 @@
+/* Programs whose division of time is known. */
+#include "common.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+
+SPINNER(spin)
+SPINNER(three_quarters)
+SPINNER(one_quarter)
+
+KEPT void heavy(double milliseconds)
+{
+    three_quarters(milliseconds * 0.75);
+    STAY();
+}
+
+SCENARIO(split)
+{
+    double milliseconds = arguments[0] ? strtod(arguments[0], NULL) : 400;
+
+    heavy(milliseconds);
+    one_quarter(milliseconds * 0.25);
+    STAY();
+}
+
+KEPT void ping(int depth);
+
+KEPT void pong(int depth)
+{
+    ping(depth - 1);
+    STAY();
+}
+
+KEPT void ping(int depth)
+{
+    if (depth)
+        pong(depth);
+    else
+        spin(200);
+    STAY();
+}
+
+SCENARIO(recursion)
+{
+    ping(10);
+    one_quarter(200);
+    STAY();
+}
+
+KEPT void *worker(void *name)
+{
+    pthread_setname_np(pthread_self(), name);
+    spin(strcmp(name, "busy") ? 100 : 300);
+    return NULL;
+}
+
+SCENARIO(threads)
+{
+    pthread_t busy = start_thread_with(worker, "busy");
+
+    pthread_join(start_thread_with(worker, "calm"), NULL);
+    pthread_join(busy, NULL);
+}
+
+SCENARIO(main_leaves_first)
+{
+    start_thread_with(worker, "busy");
+    pthread_exit(NULL);
+}
+
+KEPT void *short_work(void *unused)
+{
+    BURN(600000);
+    return unused;
+}
+
+KEPT void long_work(int times)
+{
+    while (times--)
+        BURN(600000);
+}
+
+/* The same work in one thread and then across many. */
+SCENARIO(short_threads)
+{
+    long_work(2000);
+    for (int i = 0; i < 2000; i++)
+        pthread_join(start_thread_with(short_work, NULL), NULL);
+}
+
+SCENARIO(short_children)
+{
+    for (int i = 0; i < 2000; i++) {
+        if (fork() == 0) {
+            spin(2);
+            _exit(0);
+        }
+        if (i % 2)
+            CHECK(wait(NULL) > 0 && wait(NULL) > 0);
+    }
+}
+
+SCENARIO(leaves_a_daemon)
+{
+    pid_t daemon = fork();
+
+    if (daemon == 0) {
+        closefrom(0);
+        spin(200);
+        sleep(60);
+        _exit(0);
+    }
+    printf("%d\n", daemon);
+    one_quarter(300);
+}
+
+KEPT void read_zeroes(double milliseconds)
+{
+    static char buffer[1 << 20];
+    int zeroes = open("/dev/zero", O_RDONLY);
+
+    FOR_MILLISECONDS(milliseconds)
+    CHECK(read(zeroes, buffer, sizeof buffer) > 0);
+    close(zeroes);
+}
+
+SCENARIO(half_in_the_kernel)
+{
+    for (int i = 0; i < 10; i++) {
+        spin(37);
+        read_zeroes(37);
+    }
+}
+
+#define WAIT_UNTIL(time)                                                                           \
+    while (milliseconds_on(CLOCK_MONOTONIC) < (time))                                              \
+    BURN(300)
+
+KEPT void tenth(double until)
+{
+    WAIT_UNTIL(until);
+}
+
+KEPT void nine_tenths(double until)
+{
+    WAIT_UNTIL(until);
+    STAY();
+}
+
+SCENARIO(locked_to_the_clock)
+{
+    double cycle = strtod(arguments[0], NULL);
+    double start = (double)(long)milliseconds_on(CLOCK_MONOTONIC);
+
+    for (int i = 0; i * cycle < 2000; i++) {
+        tenth(start + (i + 0.1) * cycle);
+        nine_tenths(start + (i + 1) * cycle);
+    }
+}
+
+KEPT void run_plugin(const char *path, const char *function, double milliseconds)
+{
+    void *library = dlopen(path, RTLD_NOW);
+
+    CHECK(library);
+    ((void (*)(double))dlsym(library, function))(milliseconds);
+    dlclose(library);
+}
+
+SCENARIO(two_plugins)
+{
+    for (int i = 0; i < 40; i++) {
+        run_plugin(arguments[0], "plugin_a", 14.1);
+        run_plugin(arguments[1], "plugin_b", 4.7);
+    }
+}
+
+static void change_cpu(void)
+{
+    cpu_set_t others;
+
+    memset(&others, 0xff, sizeof others);
+    CPU_CLR(sched_getcpu(), &others);
+    sched_setaffinity(0, sizeof others, &others);
+}
+
+SCENARIO(hopping_plugin)
+{
+    change_cpu();
+    void *library = dlopen(arguments[0], RTLD_NOW);
+    CHECK(library);
+    change_cpu();
+    ((void (*)(double))dlsym(library, "plugin_a"))(6);
+}
+
+SCENARIO(hopping)
+{
+    for (int i = 0; i < 40; i++) {
+        change_cpu();
+        if (fork() == 0) {
+            change_cpu();
+            execl("/proc/self/exe", "hopper", "hopping_plugin", arguments[0], NULL);
+        }
+        wait(NULL);
+    }
+}
+
+KEPT void *nothing(void *unused)
+{
+    return unused;
+}
+
+KEPT void *late_plugin(void *path)
+{
+    run_plugin(path, "plugin_a", 700);
+    return NULL;
+}
+
+/* Stops the recorder, which is the parent, until both of its rings have overflowed. */
+SCENARIO(stops_the_recorder)
+{
+    spin(50);
+    kill(getppid(), SIGSTOP);
+    for (int i = 0; i < 12000; i++)
+        pthread_join(start_thread_with(nothing, NULL), NULL);
+    pthread_t late = start_thread_with(late_plugin, arguments[0]);
+    spin(300);
+    kill(getppid(), SIGCONT);
+    pthread_join(late, NULL);
+}
+
+KEPT void touch_pages(size_t count)
+{
+    size_t size = count * 4096;
+    volatile char *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    madvise((void *)pages, size, MADV_NOHUGEPAGE);
+    for (size_t at = 0; at < size; at += 4096)
+        pages[at] = 1;
+    munmap((void *)pages, size);
+}
+
+KEPT void many_faults(void)
+{
+    touch_pages(3000);
+    STAY();
+}
+
+KEPT void few_faults(void)
+{
+    touch_pages(1000);
+    STAY();
+}
+
+SCENARIO(faults)
+{
+    for (int i = 0; i < 25; i++) {
+        many_faults();
+        few_faults();
+        spin(8);
+    }
+}
+
+/* Says that it has begun, spins, and ends as it is told to. */
+SCENARIO(ends_by)
+{
+    puts("begun");
+    fflush(stdout);
+    spin(strtod(arguments[1], NULL));
+    if (strcmp(arguments[0], "_exit") == 0)
+        _exit(7);
+    if (strcmp(arguments[0], "abort") == 0)
+        abort();
+    if (strcmp(arguments[0], "return") != 0)
+        raise((int)strtol(arguments[0], NULL, 10));
+    puts("ended");
+}
+
+MAIN(ENTRY(split), ENTRY(recursion), ENTRY(threads), ENTRY(main_leaves_first), ENTRY(short_threads), ENTRY(short_children),
+     ENTRY(leaves_a_daemon), ENTRY(half_in_the_kernel), ENTRY(locked_to_the_clock), ENTRY(two_plugins), ENTRY(hopping),
+     ENTRY(hopping_plugin), ENTRY(stops_the_recorder), ENTRY(faults), ENTRY(ends_by))

@@ -1,0 +1,176 @@
+/* Programs whose waiting is known. */
+#include "common.h"
+
+#include <fcntl.h>
+#include <semaphore.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#define IDLE_THREADS 200
+
+SPINNER(spin)
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static double unit;
+static sem_t never;
+
+static struct timespec span(double milliseconds)
+{
+    long nanoseconds = (long)(milliseconds * 1e6);
+
+    return (struct timespec){nanoseconds / 1000000000, nanoseconds % 1000000000};
+}
+
+KEPT void does_spin(void)
+{
+    for (double end = milliseconds_on(CLOCK_MONOTONIC) + 3 * unit; milliseconds_on(CLOCK_MONOTONIC) < end;)
+        BURN(1000);
+}
+
+KEPT void does_sleep(void)
+{
+    struct timespec length = span(3 * unit);
+
+    CHECK(nanosleep(&length, NULL) == 0);
+}
+
+KEPT void does_lock(void)
+{
+    struct timespec deadline = span(milliseconds_on(CLOCK_MONOTONIC) + 4 * unit);
+
+    CHECK(pthread_mutex_clocklock(&lock, CLOCK_MONOTONIC, &deadline) != 0);
+}
+
+KEPT void *idle(void *unused)
+{
+    struct rusage before;
+    struct rusage after;
+
+    getrusage(RUSAGE_THREAD, &before);
+    CHECK(sem_wait(&never) == 0);
+    getrusage(RUSAGE_THREAD, &after);
+    CHECK(after.ru_nvcsw - before.ru_nvcsw <= 2);
+    return unused;
+}
+
+/* Prints the milliseconds that each of the three really took. */
+KEPT void *subject(void *unused)
+{
+    void (*const phases[])(void) = {does_spin, does_sleep, does_lock};
+    double lengths[3] = {0};
+
+    pthread_setname_np(pthread_self(), "subject");
+    prctl(PR_SET_TIMERSLACK, 1);
+    while (lengths[0] + lengths[1] + lengths[2] < 1200) {
+        for (int i = 0; i < 3; i++) {
+            double start = milliseconds_on(CLOCK_MONOTONIC);
+            phases[i]();
+            lengths[i] += milliseconds_on(CLOCK_MONOTONIC) - start;
+        }
+    }
+    printf("%f %f %f\n", lengths[0], lengths[1], lengths[2]);
+    return unused;
+}
+
+/* The argument is a tenth of a cycle, in milliseconds. */
+SCENARIO(spin_sleep_lock)
+{
+    pthread_t idlers[IDLE_THREADS];
+
+    unit = strtod(arguments[0], NULL);
+    sem_init(&never, 0, 0);
+    pthread_mutex_lock(&lock);
+    for (int i = 0; i < IDLE_THREADS; i++)
+        idlers[i] = start_thread_with(idle, NULL);
+    usleep(100000);
+    pthread_join(start_thread_with(subject, NULL), NULL);
+    for (int i = 0; i < IDLE_THREADS; i++)
+        sem_post(&never);
+    for (int i = 0; i < IDLE_THREADS; i++)
+        pthread_join(idlers[i], NULL);
+}
+
+KEPT void *slow_writer(void *end)
+{
+    usleep(300000);
+    CHECK(write(*(int *)end, "", 1) == 1);
+    usleep(300000);
+    return NULL;
+}
+
+SCENARIO(reads_then_joins)
+{
+    int ends[2];
+    char byte;
+
+    CHECK(pipe(ends) == 0);
+    pthread_t writer = start_thread_with(slow_writer, &ends[1]);
+    CHECK(read(ends[0], &byte, 1) == 1);
+    pthread_join(writer, NULL);
+    STAY();
+}
+
+KEPT void *competitor(void *unused)
+{
+    spin(200);
+    return unused;
+}
+
+SCENARIO(three_on_one_cpu)
+{
+    pthread_t threads[3];
+    cpu_set_t one;
+
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    sched_setaffinity(0, sizeof one, &one);
+    for (int i = 0; i < 3; i++)
+        threads[i] = start_thread_with(competitor, NULL);
+    for (int i = 0; i < 3; i++)
+        pthread_join(threads[i], NULL);
+}
+
+KEPT void *wants_the_lock(void *unused)
+{
+    pthread_mutex_lock(&lock);
+    return unused;
+}
+
+SCENARIO(holds_a_lock)
+{
+    pthread_mutex_lock(&lock);
+    pthread_t other = start_thread_with(wants_the_lock, NULL);
+    usleep(200000);
+    pthread_mutex_unlock(&lock);
+    pthread_join(other, NULL);
+}
+
+KEPT void commit(int log)
+{
+    pthread_mutex_lock(&lock);
+    CHECK(write(log, "entry\n", 6) == 6 && fdatasync(log) == 0);
+    pthread_mutex_unlock(&lock);
+    STAY();
+}
+
+KEPT void *client(void *log)
+{
+    for (double end = milliseconds_on(CLOCK_MONOTONIC) + 1000; milliseconds_on(CLOCK_MONOTONIC) < end;) {
+        BURN(20000);
+        commit(*(int *)log);
+    }
+    return NULL;
+}
+
+SCENARIO(syncs_under_a_lock)
+{
+    int log = open("log", O_WRONLY | O_CREAT, 0600);
+    pthread_t clients[4];
+
+    for (int i = 0; i < 4; i++)
+        clients[i] = start_thread_with(client, &log);
+    for (int i = 0; i < 4; i++)
+        pthread_join(clients[i], NULL);
+}
+
+MAIN(ENTRY(spin_sleep_lock), ENTRY(reads_then_joins), ENTRY(three_on_one_cpu), ENTRY(holds_a_lock), ENTRY(syncs_under_a_lock))

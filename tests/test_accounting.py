@@ -1,0 +1,138 @@
+"""Shares and totals, on programs whose true profile is known."""
+
+import errno
+import os
+import pathlib
+import resource
+import signal
+
+import pytest
+from support import Profile, build, plugin, record, run, sonde_path, start
+
+
+def shares():
+    return build("shares.c")
+
+
+def test_shares_are_three_to_one(engine):
+    profile = record(shares(), "split", 800, engine=engine)
+    profile.assert_share("three_quarters", 0.75)
+    profile.assert_rooted("main", "split", "heavy", "three_quarters")
+    assert profile.info["engine"] == engine
+    assert profile.info["metrics"][0]["total"] == pytest.approx(800000, rel=0.05)
+
+
+def test_the_total_is_what_the_command_measures_for_itself(engine):
+    profile = record("bash", "-c", f"{shares()} half_in_the_kernel; {shares()} threads; times", engine=engine)
+    seconds = sum(float(word[2:-1]) for word in profile.result.stdout.split())
+    assert profile.total() == pytest.approx(seconds * 1e6, rel=0.02)
+
+
+def test_unseen_system_time_is_not_charged_to_a_neighbour(engine):
+    profile = record(shares(), "half_in_the_kernel", engine=engine, options=["-e", "CPUTIME:u"])
+    profile.assert_share("spin", 0.5)
+    profile.assert_share("[kernel]", 0.5, slack=0.05)
+    if engine == "perf":
+        assert set(profile.through("[kernel]")) == {("[kernel]",)}
+        assert "--engine preload" in profile.result.stderr
+    else:
+        profile.assert_share("read_zeroes", 0.5)
+
+
+@pytest.mark.parametrize("scenario, threads", [("short_children", 2001), ("short_threads", 2001), ("main_leaves_first", 2)])
+def test_all_of_the_time_is_accounted_for(engine, scenario, threads):
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    profile = record(shares(), scenario, engine=engine)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    profile.assert_total_matches_kernel()
+    with_recorder = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    assert 0.5 * with_recorder < profile.total() / 1e6 < with_recorder
+    assert profile.info["threads"] == threads and profile.info["lost"] == 0
+
+
+def test_the_preload_engine_samples_short_threads_fairly():
+    profile = record(shares(), "short_threads", engine="preload")
+    profile.assert_share("short_work", 0.5, of=["short_work", "long_work"], slack=0.04)
+    profile.assert_rooted("start_thread", "short_work")
+
+
+def test_recording_ends_with_the_command_and_counts_its_daemon(engine):
+    profile = record(shares(), "leaves_a_daemon", engine=engine)
+    os.kill(int(profile.result.stdout), signal.SIGKILL)
+    assert profile.info["elapsed"] < 10e6 and profile.info["processes"] == 2
+    assert profile.cost("spin") > 100000
+    profile.assert_total_matches_kernel()
+
+
+@pytest.mark.parametrize("milliseconds", [1, 10])
+def test_work_locked_to_the_clock_is_sampled_fairly(perf, milliseconds):
+    profile = record(shares(), "locked_to_the_clock", milliseconds, engine="perf")
+    profile.assert_share("tenth", 0.1, of=["tenth", "nine_tenths"], slack=0.01)
+
+
+def test_two_libraries_at_one_address_keep_their_own_names(engine):
+    profile = record(shares(), "two_plugins", plugin("plugin_a"), plugin("plugin_b"), engine=engine)
+    profile.assert_share("plugin_a", 0.75, of=["plugin_a", "plugin_b"])
+    profile.assert_rooted("two_plugins", "run_plugin", "plugin_b")
+    workers = {row["module"]: row["self"] for row in profile.report()["rows"] if row["name"] == "hidden_worker"}
+    assert workers["libplugin_a.so"] <= profile.cost("plugin_a")
+    assert workers["libplugin_b.so"] <= profile.cost("plugin_b")
+
+
+def test_records_are_applied_in_time_order_across_cpus(engine):
+    profile = record(shares(), "hopping", plugin(), engine=engine)
+    profile.assert_rooted("hopping_plugin", "plugin_a", "hidden_worker")
+    assert profile.cost("[unknown]") == 0 and profile.cost("plugin_a") > 150000
+
+
+def test_a_stopped_recorder_counts_its_loss_and_recovers_the_mappings(perf):
+    profile = record(shares(), "stops_the_recorder", plugin(), engine="perf")
+    assert profile.info["lost"] > 100 and profile.cost("[lost]") > 200000
+    assert "[lost]" in profile.result.stderr
+    profile.assert_rooted("late_plugin", "run_plugin", "plugin_a", "hidden_worker")
+    profile.assert_total_matches_kernel()
+
+
+def test_totals_hold_at_the_highest_rate(perf):
+    profile = record(shares(), "split", 200, engine="perf", options=["-F", 100000])
+    profile.assert_total_matches_kernel()
+    assert profile.info["samples"] > 500
+
+
+@pytest.mark.parametrize("event", ["page-faults@97", "page-faults@f2000"])
+def test_each_sample_of_an_event_has_its_own_weight(engine, event):
+    profile = record(shares(), "faults", engine=engine, options=["-e", f"CPUTIME,{event}"])
+    metric = ("--metric", "page-faults")
+    assert [entry["name"] for entry in profile.info["metrics"]] == ["cpu-time", "page-faults"]
+    assert profile.total(*metric) == pytest.approx(100000, rel=0.05)
+    profile.assert_share("many_faults", 0.75, *metric, slack=0.08)
+
+
+@pytest.mark.parametrize("refusal", [errno.EPERM, errno.EACCES, errno.ENOSYS])
+def test_the_preload_engine_takes_over_where_perf_is_denied(refusal):
+    denied = [build("launcher.c"), "deny_perf", refusal, sonde_path()]
+    result = run(*denied, "record", "-o", "out.sonde", shares(), "split")
+    (notice,) = [line for line in result.stderr.splitlines() if line.startswith("sonde:")]
+    assert "seccomp" in notice and errno.errorcode[refusal] in notice and "preload" in notice
+    Profile("out.sonde").assert_rooted("split", "heavy", "three_quarters")
+    assert "seccomp" in run(*denied, "record", "--engine", "perf", "true", status=125).stderr
+    assert "--cap-add PERFMON" in run(*denied, "doctor").stdout
+
+
+def test_recordings_share_what_little_locked_memory_there_is():
+    names = [f"{index}.sonde" for index in range(5)]
+    limited = ["prlimit", "--memlock=0", sonde_path(), "record", "-o"]
+    processes = [start(*limited, name, shares(), "split", 200) for name in names]
+    for name, process in zip(names, processes):
+        assert process.wait(timeout=60) == 0, process.stderr.read()
+        Profile(name).assert_rooted("split", "heavy", "three_quarters")
+
+
+def test_make_shows_which_source_file_was_slow(engine):
+    slow = "".join(f"int f{i}(int x) {{ for (int i = 0; i < {i}; i++) x = x * x + i; return x; }}\n" for i in range(400))
+    pathlib.Path("slow.c").write_text(slow)
+    pathlib.Path("quick.c").write_text("int x;\n")
+    profile = record("make", "-j2", "CFLAGS=-O2", "quick.o", "slow.o", engine=engine)
+    heaviest = profile.report("--by", "process")["rows"][0]
+    assert "cc1" in heaviest["name"] and "slow.c" in heaviest["name"]
+    assert profile.report("--by", "command")["rows"][0]["name"] == "cc1"

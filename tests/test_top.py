@@ -1,0 +1,77 @@
+"""The live view, driven in tmux."""
+
+import re
+import time
+
+import pytest
+from support import build, run, sonde, sonde_path, start, tool
+
+pytestmark = pytest.mark.usefixtures("perf")
+
+
+class Terminal:
+    def __init__(self, folder):
+        tool("tmux", "-V")
+        self.socket = folder / "tmux"
+        self.tmux("new-session", "-d", "-x", 110, "-y", 24, "sh")
+
+    def tmux(self, *words):
+        return run("tmux", "-u", "-f", "/dev/null", "-S", self.socket, *words, env={"SHELL": "/bin/sh"}).stdout
+
+    def type(self, *keys):
+        self.tmux("send-keys", *keys)
+
+    def screen(self):
+        return self.tmux("capture-pane", "-p")
+
+    def wait_for(self, pattern):
+        for _ in range(150):
+            if re.search(pattern, screen := self.screen()):
+                return screen
+            time.sleep(0.1)
+        pytest.fail(f"no {pattern} in:\n{screen}")
+
+
+@pytest.fixture
+def terminal(folder):
+    terminal = Terminal(folder)
+    yield terminal
+    terminal.tmux("kill-server")
+
+
+def test_keys_resizing_and_leaving(terminal):
+    program = start(build("shares.c"), "split", 200000)
+    try:
+        top = f"{sonde_path()} top -I 0.2 -e CPUTIME,page-faults -p {program.pid}"
+        terminal.type(f'before=$(stty -g); echo kept; {top}; test "$before" = "$(stty -g)" && echo restored $?', "Enter")
+        terminal.wait_for(r"cpu-time: .* in the latest(.|\n)*\d+\.\d% shares +three_quarters +heavy \d+")
+        for key, pattern in [("v", r"shares.c:\d+ +three_quarters"), ("v", r"% +shares +libc"), ("v", r"total +self(.|\n)*heavy\n.* three_quarters"), ("v", "callers"), ("c", "in all of"), ("e", "page-faults: "), ("e", "cpu-time: ")]:
+            terminal.type(key)
+            terminal.wait_for(pattern)
+        terminal.type("p")
+        paused = terminal.wait_for("PAUSED")
+        time.sleep(0.6)
+        assert terminal.screen() == paused
+        terminal.type("p")
+        terminal.tmux("resize-window", "-x", 8, "-y", 2)
+        time.sleep(0.5)
+        terminal.tmux("resize-window", "-x", 70, "-y", 12)
+        terminal.wait_for(r"^cpu-time(.|\n)*three_quarters +heavy")
+        terminal.type("q")
+        assert "three_quarters" not in terminal.wait_for("restored 0")
+        assert program.poll() is None
+    finally:
+        program.kill()
+        program.communicate()
+
+
+def test_a_command_is_watched_to_its_end(terminal, engine):
+    terminal.type(f"{sonde_path()} top --engine {engine} {build('shares.c')} split; echo status $?", "Enter")
+    terminal.wait_for(r"ENDED(.|\n)*7\d\.\d% shares +three_quarters")
+    terminal.type("C-c")
+    terminal.type("echo back", "Enter")
+    terminal.wait_for(r"\nback")
+
+
+def test_it_needs_a_terminal():
+    assert "needs a terminal" in sonde("top", "true", status=1).stderr
