@@ -33,10 +33,18 @@ set(cpu_sources ${core_sources})
 list(FILTER core_sources EXCLUDE REGEX "_(x86_64|aarch64)\\.c$")
 list(FILTER cpu_sources INCLUDE REGEX "_${SONDE_CPU}\\.c$")
 
-add_library(sonde_core STATIC ${core_sources} ${cpu_sources})
+find_program(protoc_c protoc-c REQUIRED)
+set(generated ${PROJECT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated})
+add_custom_command(OUTPUT ${generated}/pprof.pb-c.c ${generated}/pprof.pb-c.h
+    COMMAND ${protoc_c} --c_out=${generated} -I ${PROJECT_SOURCE_DIR}/src/formats pprof.proto
+    DEPENDS src/formats/pprof.proto)
+
+add_library(sonde_core STATIC ${core_sources} ${cpu_sources} ${generated}/pprof.pb-c.c)
 target_include_directories(sonde_core PUBLIC src)
+target_include_directories(sonde_core SYSTEM PRIVATE ${generated})
 target_compile_definitions(sonde_core PUBLIC SONDE_VERSION="${PROJECT_VERSION}")
-foreach(name dw elf zstd deflate lzma xxhash iberty jansson ncursesw tinfo ${decoder_library})
+foreach(name dw elf zstd deflate lzma xxhash iberty jansson protobuf-c ncursesw tinfo ${decoder_library})
     find_library(${name}_library ${name} REQUIRED)
     target_link_libraries(sonde_core PUBLIC ${${name}_library})
 endforeach()

@@ -24,12 +24,20 @@ def random_addresses(path: str, count: int) -> str:
 def symbols() -> None:
     """Inline chains for 10,000 addresses with no cache, beside llvm-symbolizer."""
     rows = []
-    for path in ("/usr/bin/python3.11", "/lib/x86_64-linux-gnu/libc.so.6", "/usr/lib/x86_64-linux-gnu/debug/libstdc++.so.6"):
+    for path in (
+        "/usr/bin/python3.11",
+        "/lib/x86_64-linux-gnu/libc.so.6",
+        "/usr/lib/x86_64-linux-gnu/debug/libstdc++.so.6",
+    ):
         addresses = random_addresses(path, 10000)
         times = medians(
             {
-                "Sonde": lambda: run([BUILD / "tests/symbolize", path], addresses, HOME="", XDG_CACHE_HOME="").seconds,
-                "llvm": lambda: run(["llvm-symbolizer", "--inlines", "-e", path], addresses).seconds,
+                "Sonde": lambda: run(
+                    [BUILD / "tests/symbolize", path], addresses, HOME="", XDG_CACHE_HOME=""
+                ).seconds,
+                "llvm": lambda: run(
+                    ["llvm-symbolizer", "--inlines", "-e", path], addresses
+                ).seconds,
             }
         )
         rows.append([path.split("/")[-1], times["Sonde"] * 1000, times["llvm"] * 1000])

@@ -1,5 +1,6 @@
-/* pause DEPTH RATE: reads the clock in a loop, DEPTH frames deep, for two seconds. Prints, in microseconds, the
- * median of the longest gaps: as many of them as there should be samples, at RATE a second. */
+/* pause DEPTH RATE: reads the clock in a loop, DEPTH frames deep, for two seconds. Prints, in
+ * microseconds, the median of the longest gaps: as many of them as there should be samples, at RATE
+ * a second. */
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -37,7 +38,8 @@ static __attribute__((noinline)) int descend(long depth)
 
 static int longest_first(const void *a, const void *b)
 {
-    return (*(const uint64_t *)a < *(const uint64_t *)b) - (*(const uint64_t *)a > *(const uint64_t *)b);
+    return (*(const uint64_t *)a < *(const uint64_t *)b) -
+           (*(const uint64_t *)a > *(const uint64_t *)b);
 }
 
 int main(int count, char **arguments)

@@ -17,7 +17,9 @@ from harness import BUILD, PEERS, SONDE, run
 RATE = "1000"
 PARANOID = "/proc/sys/kernel/perf_event_paranoid"
 PERF = ["perf", "record", "--no-bpf-event", "-e", "cpu-clock:u", "-F", RATE]
-ENTRY_NAMES = re.compile(r"^_*(start|clone3?|dl_start_user)$|^runtime\.(goexit|mstart|mcall|rt0_go|morestack)")
+ENTRY_NAMES = re.compile(
+    r"^_*(start|clone3?|dl_start_user)$|^runtime\.(goexit|mstart|mcall|rt0_go|morestack)"
+)
 ENTRY_CODE_SIZE = 64
 
 
@@ -78,7 +80,9 @@ def entry_addresses(path: str) -> list[int]:
 
 
 def is_entry(name: str, path: str, address: int) -> bool:
-    near_entry = any(0 <= address - entry < ENTRY_CODE_SIZE for entry in entry_addresses(path) if entry)
+    near_entry = any(
+        0 <= address - entry < ENTRY_CODE_SIZE for entry in entry_addresses(path) if entry
+    )
     return near_entry or bool(ENTRY_NAMES.match(name))
 
 
@@ -141,7 +145,17 @@ def with_samply_permitted(command: Sequence[str]) -> list[str]:
 
 
 def samply(*options: str) -> Profiler:
-    command = [str(PEERS / "bin/samply"), "record", "-s", "-r", RATE, "-o", "out.json.gz", *options, "--"]
+    command = [
+        str(PEERS / "bin/samply"),
+        "record",
+        "-s",
+        "-r",
+        RATE,
+        "-o",
+        "out.json.gz",
+        *options,
+        "--",
+    ]
     return Profiler(
         lambda: with_samply_permitted(command),
         ["out.json.gz", "out.json.syms.json"] if options else ["out.json.gz"],

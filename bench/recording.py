@@ -6,7 +6,17 @@ import re
 import statistics
 
 import workloads
-from harness import BUILD, PEERS, SONDE, alternate, medians, print_figures, print_table, run, seconds_of
+from harness import (
+    BUILD,
+    PEERS,
+    SONDE,
+    alternate,
+    medians,
+    print_figures,
+    print_table,
+    run,
+    seconds_of,
+)
 from profilers import PERF, RATE, Profiler, measure, perf, samply, sonde, sonde_count, sonde_info
 
 UNPRIVILEGED = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
@@ -24,7 +34,9 @@ def cost() -> None:
     }
     programs = workloads.main_programs()
     costs = {
-        program: alternate({name: functools.partial(measure, tool, command) for name, tool in profilers.items()})
+        program: alternate(
+            {name: functools.partial(measure, tool, command) for name, tool in profilers.items()}
+        )
         for program, command in programs.items()
     }
     for title, field, scale in (
@@ -33,7 +45,13 @@ def cost() -> None:
         ("Bytes a sample", "size", 1),
     ):
         rows = [
-            [name, *(statistics.median(getattr(one, field) for one in costs[program][name]) * scale for program in programs)]
+            [
+                name,
+                *(
+                    statistics.median(getattr(one, field) for one in costs[program][name]) * scale
+                    for program in programs
+                ),
+            ]
             for name in profilers
         ]
         print_table(title, ["", *programs], rows)
@@ -50,23 +68,42 @@ def stacks() -> None:
     for program, command in {**workloads.main_programs(), **workloads.more_programs()}.items():
         of_all = rooted_share(sonde("--engine", "perf"), command)
         rooted = sonde_count("stacks", "complete", "inferred")
-        copied = rooted + sonde_count("stacks", "truncated") - sonde_count("truncation", "stack_cut")
-        preloaded = "static" if "Go" in program else rooted_share(sonde("--engine", "preload"), command)
+        copied = (
+            rooted + sonde_count("stacks", "truncated") - sonde_count("truncation", "stack_cut")
+        )
+        preloaded = (
+            "static" if "Go" in program else rooted_share(sonde("--engine", "preload"), command)
+        )
         peers = [rooted_share(peer, command) for peer in (perf(), samply())]
         rows.append([program, of_all, f"{100 * rooted / copied:.2f}%", preloaded, *peers])
-    headings = ["", "Sonde, perf engine", "of those copied whole", "Sonde, preload engine", "perf", "samply"]
+    headings = [
+        "",
+        "Sonde, perf engine",
+        "of those copied whole",
+        "Sonde, preload engine",
+        "perf",
+        "samply",
+    ]
     print_table("Stacks that reach the entry", headings, rows)
 
 
 def startup() -> None:
     """Profiling `true`, and what the preloaded library adds to each child."""
-    tools = {"Sonde": sonde(), "Sonde, preload engine": sonde("--engine", "preload"), "perf": perf(), "samply": samply()}
+    tools = {
+        "Sonde": sonde(),
+        "Sonde, preload engine": sonde("--engine", "preload"),
+        "perf": perf(),
+        "samply": samply(),
+    }
     trials = {name: seconds_of(*tool.prefix(), "true") for name, tool in tools.items()}
     trials["Sonde, with kernel frames"] = seconds_of(SONDE, "record", "-o", "out.sonde", "true")
     print_figures("Profiling `true`", "ms", medians(trials, 15), 1000)
 
     children = ["sh", "-c", "for i in $(seq 1000); do /bin/true; done"]
-    trials = {"alone": seconds_of(*children), "preload engine": seconds_of(*tools["Sonde, preload engine"].prefix(), *children)}
+    trials = {
+        "alone": seconds_of(*children),
+        "preload engine": seconds_of(*tools["Sonde, preload engine"].prefix(), *children),
+    }
     print_figures("Starting a child process", "ms", medians(trials, 5))
 
 
@@ -76,16 +113,29 @@ def median_pause(prefix: list[str], depth: int, rate: str, **settings: str) -> f
 
 def pause() -> None:
     """How long the program stands still for a sample."""
-    gperftools = {"LD_PRELOAD": str(PEERS / "lib/libprofiler.so"), "CPUPROFILE": "out.prof", "CPUPROFILE_FREQUENCY": RATE}
+    gperftools = {
+        "LD_PRELOAD": str(PEERS / "lib/libprofiler.so"),
+        "CPUPROFILE": "out.prof",
+        "CPUPROFILE_FREQUENCY": RATE,
+    }
     tick_rate = re.findall(r"up to (\d+)", run([SONDE, "doctor"]).output)[0]
     tools: dict[str, tuple[list[str], str, dict[str, str]]] = {
         "perf, no stack": ([*PERF, "-o", "out.data", "--"], RATE, {}),
         "Sonde, perf engine": (sonde().prefix(), RATE, {}),
         "Sonde, preload engine": (sonde("--engine", "preload").prefix(), tick_rate, {}),
-        "gperftools with libunwind": ([], tick_rate, {**gperftools, "TCMALLOC_STACKTRACE_METHOD": "libunwind"}),
+        "gperftools with libunwind": (
+            [],
+            tick_rate,
+            {**gperftools, "TCMALLOC_STACKTRACE_METHOD": "libunwind"},
+        ),
     }
     columns = [
-        medians({name: functools.partial(median_pause, prefix, depth, rate, **settings) for name, (prefix, rate, settings) in tools.items()})
+        medians(
+            {
+                name: functools.partial(median_pause, prefix, depth, rate, **settings)
+                for name, (prefix, rate, settings) in tools.items()
+            }
+        )
         for depth in (30, 1000)
     ]
     rows = [[name, *(column[name] for column in columns)] for name in tools]
@@ -101,17 +151,33 @@ def loss() -> None:
     for rate in (997, 10000):
         run([*UNPRIVILEGED, SONDE, "record", "-F", rate, "-o", "out.sonde", "--", *busy])
         info = sonde_info()
-        rows.append([rate, *(info[key] for key in ("samples", "lost", "ring_size", "stack_copy_size"))])
-    print_table("Samples lost with every core busy", ["Hz", "samples", "lost", "ring bytes", "stack bytes"], rows)
+        rows.append(
+            [rate, *(info[key] for key in ("samples", "lost", "ring_size", "stack_copy_size"))]
+        )
+    print_table(
+        "Samples lost with every core busy",
+        ["Hz", "samples", "lost", "ring bytes", "stack bytes"],
+        rows,
+    )
 
 
 def memory() -> None:
     """The recorder's peak of private memory."""
-    watch = 'while grep RssAnon "/proc/$PPID/status"; do sleep 0.05; done & "$@" >/dev/null; kill $!'
+    watch = (
+        'while grep RssAnon "/proc/$PPID/status"; do sleep 0.05; done & "$@" >/dev/null; kill $!'
+    )
     rows = []
     for program, command in workloads.main_programs().items():
         peaks = [
-            max(map(int, re.findall(r"(\d+) kB", run([*tool.prefix(), "sh", "-c", watch, "sh", *command]).output))) / 1024
+            max(
+                map(
+                    int,
+                    re.findall(
+                        r"(\d+) kB", run([*tool.prefix(), "sh", "-c", watch, "sh", *command]).output
+                    ),
+                )
+            )
+            / 1024
             for tool in (sonde("--no-symbols"), sonde(cold=True), sonde())
         ]
         rows.append([program, *peaks])

@@ -1,5 +1,6 @@
-/* timed FILE COMMAND...: runs a command, and writes to FILE the CPU seconds that it and this wrapper used
- * and the time at which it ended. A profiler's own cost is then the rest of its process tree's. */
+/* timed FILE COMMAND...: runs a command, and writes to FILE the CPU seconds that it and this
+ * wrapper used and the time at which it ended. A profiler's own cost is then the rest of its
+ * process tree's. */
 #include <stdio.h>
 #include <sys/resource.h>
 #include <sys/wait.h>

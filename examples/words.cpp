@@ -70,5 +70,6 @@ int main()
         workers.emplace_back(count_words, worker, &highest[worker]);
     for (std::thread &worker : workers)
         worker.join();
-    std::printf("The commonest word came %d times.\n", *std::max_element(highest.begin(), highest.end()));
+    std::printf("The commonest word came %d times.\n",
+                *std::max_element(highest.begin(), highest.end()));
 }

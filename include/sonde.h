@@ -3,8 +3,9 @@
  *
  *     sonde record --paused -- ./app        sonde_start(); solve(); sonde_stop();
  *
- * There is nothing to link. The calls do nothing unless the program is being recorded. Any thread may
- * make them, but not a signal handler. They leave errno alone. C99 or C++, with GCC or Clang. */
+ * There is nothing to link. The calls do nothing unless the program is being recorded. Any thread
+ * may make them, but not a signal handler. They leave errno alone. C99 or C++, with GCC or Clang.
+ */
 #ifndef SONDE_H
 #define SONDE_H
 
@@ -20,8 +21,8 @@ extern "C" {
 /* libc's memfd_create, which <sys/mman.h> declares only for _GNU_SOURCE. */
 extern int sonde_memfd_create_(const char *name, unsigned flags) __asm__("memfd_create");
 
-/* The recorder sets this variable to 1 or 0. Keeping the state in it, in place, shares the state among
- * the program's libraries and hands it down to children. */
+/* The recorder sets this variable to 1 or 0. Keeping the state in it, in place, shares the state
+ * among the program's libraries and hands it down to children. */
 static inline char *sonde_state_(void)
 {
     char *state = getenv("SONDE_SAMPLING");

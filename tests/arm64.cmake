@@ -7,5 +7,6 @@ get_filename_component(packages ${CMAKE_CURRENT_LIST_DIR}/../build/arm64/sysroot
 set(libraries ${packages}/usr/lib/aarch64-linux-gnu ${packages}/lib/aarch64-linux-gnu)
 set(CMAKE_LIBRARY_PATH ${libraries})
 set(CMAKE_C_FLAGS_INIT "-isystem ${packages}/usr/include")
-list(JOIN libraries : search_path)
-set(CMAKE_EXE_LINKER_FLAGS_INIT "-Wl,-rpath-link,${search_path} -L${packages}/usr/lib/aarch64-linux-gnu")
+foreach(folder ${libraries})
+    string(APPEND CMAKE_EXE_LINKER_FLAGS_INIT " -L${folder} -Wl,-rpath-link,${folder}")
+endforeach()

@@ -51,5 +51,9 @@ def perf():
 
 def pytest_unconfigure(config):
     stats = config.pluginmanager.get_plugin("terminalreporter").stats
-    passed, failed, errors, skipped = (len(stats.get(kind, [])) for kind in ("passed", "failed", "error", "skipped"))
-    print(f"{passed} passed, {failed + errors} failed" + (f", {skipped} skipped" if skipped else ""))
+    passed, failed, errors, skipped = (
+        len(stats.get(kind, [])) for kind in ("passed", "failed", "error", "skipped")
+    )
+    print(
+        f"{passed} passed, {failed + errors} failed" + (f", {skipped} skipped" if skipped else "")
+    )

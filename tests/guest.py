@@ -28,7 +28,10 @@ poweroff -f
 def add_libraries(root, binary):
     for name in re.findall(r"NEEDED.*\[(.*)\]", tool("readelf", "-d", binary)):
         if not (root / "lib" / name).exists():
-            shutil.copy(next(path for folder in LIBRARY_FOLDERS if (path := folder / name).exists()), root / "lib")
+            shutil.copy(
+                next(path for folder in LIBRARY_FOLDERS if (path := folder / name).exists()),
+                root / "lib",
+            )
             add_libraries(root, root / "lib" / name)
 
 
@@ -40,7 +43,15 @@ def make_root(programs, script):
     shutil.copy(SYSROOT / "bin/busybox", root / "bin")
     for name, (source, *flags) in programs.items():
         usual = ["-O2", "-g", "-pthread", "-D_GNU_SOURCE", "-fno-optimize-sibling-calls"]
-        tool("aarch64-linux-gnu-gcc", *usual, PROGRAMS / source, *flags, "-o", root / "bin" / name, cwd=PROGRAMS)
+        tool(
+            "aarch64-linux-gnu-gcc",
+            *usual,
+            PROGRAMS / source,
+            *flags,
+            "-o",
+            root / "bin" / name,
+            cwd=PROGRAMS,
+        )
     for binary in [root / "sonde/bin/sonde", *(root / "bin").iterdir()]:
         add_libraries(root, binary)
     shutil.copy(LIBRARY_FOLDERS[1] / "libpfm.so.4", root / "lib")
@@ -57,7 +68,12 @@ def run_in_guest(programs, script):
     tool("sh", "-c", "find . | cpio --quiet -o -H newc > ../initramfs", cwd=root)
     console = tool(
         *"qemu-system-aarch64 -M virt -cpu cortex-a72 -icount shift=0,sleep=off -nic none -m 1024 -nographic -no-reboot".split(),
-        *["-kernel", max((SYSROOT / "boot").glob("vmlinuz-*")), "-initrd", Session.folder / "initramfs"],
+        *[
+            "-kernel",
+            max((SYSROOT / "boot").glob("vmlinuz-*")),
+            "-initrd",
+            Session.folder / "initramfs",
+        ],
         *["-append", "console=ttyAMA0 loglevel=1 panic=-1"],
         timeout=900,
     )

@@ -24,7 +24,9 @@ COMPILERS = {".c": "gcc", ".cpp": "g++", ".f90": "gfortran"}
 TIMEOUT = 120
 
 needs_root = pytest.mark.skipif(not IS_ROOT, reason="only root may do this")
-x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="the program is x86-64 assembly")
+x86_only = pytest.mark.skipif(
+    platform.machine() != "x86_64", reason="the program is x86-64 assembly"
+)
 
 
 class Session:
@@ -67,7 +69,11 @@ def sonde(*words, **options):
 
 def start(*words, root=False, **options):
     return subprocess.Popen(
-        command_line(*words, root=root), stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options
+        command_line(*words, root=root),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        **options,
     )
 
 
@@ -88,7 +94,15 @@ def build(source, *flags, compiler=None, name=None):
     program = folder / (name or path.stem)
     words = [PROGRAMS / flag if (PROGRAMS / flag).is_file() else flag for flag in flags]
     if path.suffix == ".go":
-        tool("go", "build", *words, "-o", program, path, env={"GOCACHE": Session.folder / "go", "GOFLAGS": "-buildvcs=false"})
+        tool(
+            "go",
+            "build",
+            *words,
+            "-o",
+            program,
+            path,
+            env={"GOCACHE": Session.folder / "go", "GOFLAGS": "-buildvcs=false"},
+        )
     elif path.suffix == ".rs":
         tool("rustc", "-O", *words, "-o", program, path)
     else:
@@ -98,7 +112,15 @@ def build(source, *flags, compiler=None, name=None):
 
 
 def plugin(name="plugin_a", *flags):
-    return build("plugin.c", "-shared", "-fPIC", f"-DNAME={name}", "-fno-toplevel-reorder", *flags, name=f"lib{name}.so")
+    return build(
+        "plugin.c",
+        "-shared",
+        "-fPIC",
+        f"-DNAME={name}",
+        "-fno-toplevel-reorder",
+        *flags,
+        name=f"lib{name}.so",
+    )
 
 
 class Profile:

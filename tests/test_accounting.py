@@ -23,7 +23,9 @@ def test_shares_are_three_to_one(engine):
 
 
 def test_the_total_is_what_the_command_measures_for_itself(engine):
-    profile = record("bash", "-c", f"{shares()} half_in_the_kernel; {shares()} threads; times", engine=engine)
+    profile = record(
+        "bash", "-c", f"{shares()} half_in_the_kernel; {shares()} threads; times", engine=engine
+    )
     seconds = sum(float(word[2:-1]) for word in profile.result.stdout.split())
     assert profile.total() == pytest.approx(seconds * 1e6, rel=0.02)
 
@@ -39,7 +41,10 @@ def test_unseen_system_time_is_not_charged_to_a_neighbour(engine):
         profile.assert_share("read_zeroes", 0.5)
 
 
-@pytest.mark.parametrize("scenario, threads", [("short_children", 2001), ("short_threads", 2001), ("main_leaves_first", 2)])
+@pytest.mark.parametrize(
+    "scenario, threads",
+    [("short_children", 2001), ("short_threads", 2001), ("main_leaves_first", 2)],
+)
 def test_all_of_the_time_is_accounted_for(engine, scenario, threads):
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     profile = record(shares(), scenario, engine=engine)
@@ -74,7 +79,11 @@ def test_two_libraries_at_one_address_keep_their_own_names(engine):
     profile = record(shares(), "two_plugins", plugin("plugin_a"), plugin("plugin_b"), engine=engine)
     profile.assert_share("plugin_a", 0.75, of=["plugin_a", "plugin_b"])
     profile.assert_rooted("two_plugins", "run_plugin", "plugin_b")
-    workers = {row["module"]: row["self"] for row in profile.report()["rows"] if row["name"] == "hidden_worker"}
+    workers = {
+        row["module"]: row["self"]
+        for row in profile.report()["rows"]
+        if row["name"] == "hidden_worker"
+    }
     assert workers["libplugin_a.so"] <= profile.cost("plugin_a")
     assert workers["libplugin_b.so"] <= profile.cost("plugin_b")
 
@@ -129,7 +138,10 @@ def test_recordings_share_what_little_locked_memory_there_is():
 
 
 def test_make_shows_which_source_file_was_slow(engine):
-    slow = "".join(f"int f{i}(int x) {{ for (int i = 0; i < {i}; i++) x = x * x + i; return x; }}\n" for i in range(400))
+    slow = "".join(
+        f"int f{i}(int x) {{ for (int i = 0; i < {i}; i++) x = x * x + i; return x; }}\n"
+        for i in range(400)
+    )
     pathlib.Path("slow.c").write_text(slow)
     pathlib.Path("quick.c").write_text("int x;\n")
     profile = record("make", "-j2", "CFLAGS=-O2", "quick.o", "slow.o", engine=engine)

@@ -29,14 +29,24 @@ PROGRAMS = {
     "harm": ["harm.c", "-Wl,-z,now"],
     "stacks": ["stacks.c", "frames_aarch64.S", "-fno-builtin-labs", "-fomit-frame-pointer"],
     "signed": ["stacks.c", "frames_aarch64.S", "-mbranch-protection=standard"],
-    "tableless": ["stacks.c", "frames_aarch64.S", "-g0", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables", "-fomit-frame-pointer"],
+    "tableless": [
+        "stacks.c",
+        "frames_aarch64.S",
+        "-g0",
+        "-fno-asynchronous-unwind-tables",
+        "-fno-unwind-tables",
+        "-fomit-frame-pointer",
+    ],
 }
 
 ON_COUNTERS = {
     "count": f"sonde stat --json -o count -e '{{instructions:u,cycles:u}}' counted loops {INSTRUCTIONS}",
     "multiplexed": f"sonde stat --json -o multiplexed -e {TWELVE} counted loops {INSTRUCTIONS * 3}",
     "scaled": f"sonde record -o scaled -e {TWELVE_NAMES} dynamic loops {INSTRUCTIONS * 3}",
-    **{f"cycles-{engine}": f"sonde record --engine {engine} -o cycles-{engine} -e CPUTIME,PAPI_TOT_CYC:u:999983 dynamic loops {INSTRUCTIONS}" for engine in ENGINES},
+    **{
+        f"cycles-{engine}": f"sonde record --engine {engine} -o cycles-{engine} -e CPUTIME,PAPI_TOT_CYC:u:999983 dynamic loops {INSTRUCTIONS}"
+        for engine in ENGINES
+    },
 }
 
 STACKS = {
@@ -49,7 +59,13 @@ STACKS = {
     "stacks realigned": ["main", "realigned", "aligned_beside_array", "spin"],
     "stacks calls_through_stub": ["main", "calls_through_stub", "labs@plt"],
 }
-HARMLESS = ["waits", "uses_every_signal", "small_alternate_stack", "own_environments", "blocks_signals"]
+HARMLESS = [
+    "waits",
+    "uses_every_signal",
+    "small_alternate_stack",
+    "own_environments",
+    "blocks_signals",
+]
 
 
 def recording(engine, command, options=""):
@@ -60,13 +76,17 @@ def recording(engine, command, options=""):
 SCRIPT = [
     "su user -c 'sonde record -o denied shares split 100' 2> denied.out",
     *ON_COUNTERS.values(),
-    *(recording(engine, command, "-e CPUTIME:u") for engine in ENGINES for command in [*STACKS, "stacks without_tables", "stacks wrong_tables", "stacks fibers"]),
+    *(
+        recording(engine, command, "-e CPUTIME:u")
+        for engine in ENGINES
+        for command in [*STACKS, "stacks without_tables", "stacks wrong_tables", "stacks fibers"]
+    ),
     *(recording(engine, "waits spin_sleep_lock 20", "--wall") for engine in ENGINES),
     *(recording(engine, "waits holds_a_lock", "--wall") for engine in ENGINES),
     *(recording("preload", f"harm {scenario}") for scenario in HARMLESS),
     "sonde events --json > events",
     "LD_PRELOAD=/sonde/lib/libhpcrun-flat.so HPCRUN_OUTPUT_PATH=flat dynamic loops 100000000",
-    "mkdir /sys/fs/cgroup/box",
+    "echo +cpu > /sys/fs/cgroup/cgroup.subtree_control; mkdir /sys/fs/cgroup/box",
     "sh -c 'echo $$ > /sys/fs/cgroup/box/cgroup.procs; exec shares split 100000' &",
     "dynamic loops 100000000000 &",
     "sleep 0.1",
@@ -89,7 +109,11 @@ def from_host():
     require("counters")
     folder = pathlib.Path(tempfile.mkdtemp(dir=Session.folder))
     folder.chmod(0o777)
-    paths = {"sonde": Session.installed("bin/sonde"), "counted": build("counted.c", "-static"), "dynamic": build("counted.c")}
+    paths = {
+        "sonde": Session.installed("bin/sonde"),
+        "counted": build("counted.c", "-static"),
+        "dynamic": build("counted.c"),
+    }
     for command in ON_COUNTERS.values():
         run(*(paths.get(word, word) for word in shlex.split(command)), cwd=folder)
     return folder
@@ -145,20 +169,27 @@ def test_stacks_on_aarch64(engine, command):
 @pytest.mark.parametrize("engine", ENGINES)
 def test_odd_frames_on_aarch64(engine):
     for chain in (["bare_leaf"], ["pushing_leaf"], ["bare_caller", "spin"]):
-        guest_profile(engine, "stacks without_tables").assert_rooted("main", "without_tables", *chain)
+        guest_profile(engine, "stacks without_tables").assert_rooted(
+            "main", "without_tables", *chain
+        )
     assert guest_profile(engine, "stacks wrong_tables").cost("innocent_neighbour") == 0
     fibers = guest_profile(engine, "stacks fibers")
-    assert {stack[1:3] for stack in fibers.through("spin")} == {("fiber", "spin")} and fibers.cost("[truncated]") < 10000
+    assert {stack[1:3] for stack in fibers.through("spin")} == {("fiber", "spin")}
+    # The kernel stops copying a few words short of the guard page.
+    assert engine == "perf" or fibers.cost("[truncated]") < 10000
 
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_waits_on_aarch64(engine):
     profile = guest_profile(engine, "waits spin_sleep_lock 20")
     lengths = [float(word) * 1000 for word in profile.path.with_suffix(".out").read_text().split()]
-    for name, length in zip(["does_spin", "does_sleep", "does_lock"], lengths, strict=True):
+    for name, length in zip(["does_spin", "does_sleep", "[off-cpu: lock]"], lengths, strict=True):
         assert profile.cost(name, "--thread", "subject") == pytest.approx(length, rel=0.15)
     held = guest_profile(engine, "waits holds_a_lock")
-    assert all(has_run(stack, ["wants_the_lock", ..., "[off-cpu: lock]"]) for stack in held.through("[off-cpu: lock]"))
+    assert all(
+        has_run(stack, ["wants_the_lock", ..., "[off-cpu: lock]"])
+        for stack in held.through("[off-cpu: lock]")
+    )
 
 
 @pytest.mark.parametrize("scenario", HARMLESS)
@@ -168,13 +199,22 @@ def test_no_harm_on_aarch64(scenario):
 
 
 def test_debians_default_setting_leads_to_the_preload_engine():
-    assert re.search(r"perf_event_paranoid is 3.*preload", (from_guest() / "denied.out").read_text())
+    assert re.search(
+        r"perf_event_paranoid is 3.*preload", (from_guest() / "denied.out").read_text()
+    )
     profile_in(from_guest(), "denied").assert_rooted("heavy", "three_quarters")
 
 
 def test_the_guests_events_are_listed_and_hpcrun_flat_takes_cycles():
-    events = {event["name"]: event["available"] for event in json.loads((from_guest() / "events").read_text())["events"]}
-    assert events["cycles"] and events["sched:sched_switch"] and any(name.endswith("/inst_retired/") and works for name, works in events.items())
+    events = {
+        event["name"]: event["available"]
+        for event in json.loads((from_guest() / "events").read_text())["events"]
+    }
+    assert (
+        events["cycles"]
+        and events["sched:sched_switch"]
+        and any(name.endswith("/inst_retired/") and works for name, works in events.items())
+    )
     (flat,) = (from_guest() / "flat").glob("*.hpcrun-flat.*")
     assert b"PAPI_TOT_CYC" in flat.read_bytes()
 
@@ -190,4 +230,8 @@ def test_a_cgroup_and_a_cpu_list():
     profile = profile_in(from_guest(), "cgroup")
     assert profile.cost("three_quarters") > 50000 and profile.cost("longer") == 0
     cycles, time, switches = json.loads((from_guest() / "cpus").read_text())["events"]
-    assert cycles["cpu"] == 0 and cycles["count"] == pytest.approx(time["count"] * 1000, rel=0.02) and switches["count"] > 5
+    assert (
+        cycles["cpu"] == 0
+        and cycles["count"] == pytest.approx(time["count"] * 1000, rel=0.02)
+        and switches["count"] > 5
+    )

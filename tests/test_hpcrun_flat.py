@@ -35,7 +35,9 @@ def read_flat(path):
             event, description, period = text(), text(), take("Q")
             buckets = [take("IQ") for _ in range(take("Q"))]
             offsets = [offset for _, offset in buckets]
-            assert offsets == sorted(set(offsets)) and all(count and offset % 4 == 0 for count, offset in buckets)
+            assert offsets == sorted(set(offsets)) and all(
+                count and offset % 4 == 0 for count, offset in buckets
+            )
             events[event] = Event(description, period, buckets)
         modules[name] = (address, events)
     assert at == len(data) and len({tuple(events) for _, events in modules.values()}) <= 1
@@ -52,7 +54,9 @@ def flat_total(name, folder="."):
 
 
 def preloaded(*command, library="libhpcrun-flat.so", status=0, **settings):
-    return run(*command, env={"LD_PRELOAD": Session.installed(f"lib/{library}"), **settings}, status=status)
+    return run(
+        *command, env={"LD_PRELOAD": Session.installed(f"lib/{library}"), **settings}, status=status
+    )
 
 
 def launcher(*words, **options):
@@ -68,12 +72,18 @@ def test_the_histogram_points_at_the_hot_functions():
     program = build("shares.c", "-no-pie")
     assert not preloaded(program, "split", HPCRUN_EVENT_LIST="CPUTIME:2000").stderr
     (path,) = flat_files()
-    pid, tid = re.fullmatch(rf"shares\.hpcrun-flat\.{socket.gethostname()}\.(\d+)\.0x(\w+)", path.name).groups()
+    pid, tid = re.fullmatch(
+        rf"shares\.hpcrun-flat\.{socket.gethostname()}\.(\d+)\.0x(\w+)", path.name
+    ).groups()
     assert int(pid) == int(tid, 16)
     address, events = read_flat(path)[str(program)]
     assert events["CPUTIME"].period == 2
-    addresses = "".join(f"{address + offset + 3:#x}\n" * count for count, offset in events["CPUTIME"].buckets)
-    functions = collections.Counter(tool("addr2line", "-f", "-e", program, input=addresses).split()[::2])
+    addresses = "".join(
+        f"{address + offset + 3:#x}\n" * count for count, offset in events["CPUTIME"].buckets
+    )
+    functions = collections.Counter(
+        tool("addr2line", "-f", "-e", program, input=addresses).split()[::2]
+    )
     assert functions["three_quarters"] == pytest.approx(150, rel=0.12)
     assert functions["one_quarter"] == pytest.approx(50, rel=0.2)
     assert Profile(path).rows()["three_quarters"]["self"] == pytest.approx(300000, rel=0.12)
@@ -96,26 +106,52 @@ def test_the_default_event_is_cycles_or_says_that_it_is_not():
 
 @pytest.mark.parametrize("setting, files", [("0", 3), (" 1 ", 1)])
 def test_a_file_for_each_thread_or_for_all(setting, files):
-    preloaded(build("shares.c"), "threads", HPCRUN_EVENT_LIST="cputime", HPCRUN_THREAD=setting, HPCRUN_OUTPUT_PATH="new/folder")
+    preloaded(
+        build("shares.c"),
+        "threads",
+        HPCRUN_EVENT_LIST="cputime",
+        HPCRUN_THREAD=setting,
+        HPCRUN_OUTPUT_PATH="new/folder",
+    )
     assert len(flat_files("new/folder")) == files
     assert flat_total("CPUTIME", "new/folder") == pytest.approx(400, rel=0.1)
 
 
 @pytest.mark.parametrize("setting, expected", [("1", 400), ("0", 0)])
 def test_recursive(setting, expected):
-    preloaded("bash", "-c", f"{build('shares.c')} split; true", HPCRUN_EVENT_LIST="CPUTIME", HPCRUN_RECURSIVE=setting, HPCRUN_OUTPUT="late", HPCRUN_OPTIONS="DIR")
+    preloaded(
+        "bash",
+        "-c",
+        f"{build('shares.c')} split; true",
+        HPCRUN_EVENT_LIST="CPUTIME",
+        HPCRUN_RECURSIVE=setting,
+        HPCRUN_OUTPUT="late",
+        HPCRUN_OPTIONS="DIR",
+    )
     assert flat_total("CPUTIME", "late") == pytest.approx(expected, abs=40)
     assert the_profile("late").info["finished"]
 
 
 def test_a_wall_clock_includes_sleep_and_mixes_with_counters():
     require("perf")
-    preloaded("sh", "-c", f"sleep 0.5; exec {build('shares.c')} faults", HPCRUN_EVENT_LIST="WALLCLOCK;page-faults:100")
+    preloaded(
+        "sh",
+        "-c",
+        f"sleep 0.5; exec {build('shares.c')} faults",
+        HPCRUN_EVENT_LIST="WALLCLOCK;page-faults:100",
+    )
     assert flat_total("WALLCLOCK") > 1100
     assert flat_total("page-faults") == pytest.approx(100000, rel=0.05)
 
 
-@pytest.mark.parametrize("flags, low, high", [("PAPI_PROFIL_RANDOM:PAPI_PROFIL_BUCKET_32", 250, 345), ("papi_profil_weighted", 2000, 102000), ("PAPI_PROFIL_COMPRESS,PAPI_PROFIL_POSIX", 370, 420)])
+@pytest.mark.parametrize(
+    "flags, low, high",
+    [
+        ("PAPI_PROFIL_RANDOM:PAPI_PROFIL_BUCKET_32", 250, 345),
+        ("papi_profil_weighted", 2000, 102000),
+        ("PAPI_PROFIL_COMPRESS,PAPI_PROFIL_POSIX", 370, 420),
+    ],
+)
 def test_flags_shape_the_histogram_and_not_the_profile(flags, low, high):
     preloaded(build("shares.c"), "split", HPCRUN_EVENT_LIST="CPUTIME", HPCRUN_EVENT_FLAG=flags)
     assert low < flat_total("CPUTIME") < high
@@ -136,8 +172,18 @@ def test_flags_shape_the_histogram_and_not_the_profile(flags, low, high):
     ],
 )
 def test_a_bad_variable_is_named_once_and_the_program_runs(folder, name, value):
-    result = preloaded("sh", "-c", "/bin/echo ran; exit 3", status=3, **{"HPCRUN_EVENT_LIST": "CPUTIME", name: value})
-    assert result.stdout == "ran\n" and result.stderr.count(name) == 1 and "unprofiled" in result.stderr
+    result = preloaded(
+        "sh",
+        "-c",
+        "/bin/echo ran; exit 3",
+        status=3,
+        **{"HPCRUN_EVENT_LIST": "CPUTIME", name: value},
+    )
+    assert (
+        result.stdout == "ran\n"
+        and result.stderr.count(name) == 1
+        and "unprofiled" in result.stderr
+    )
     assert not list(folder.iterdir())
 
 
@@ -150,7 +196,22 @@ def test_a_killed_program_still_gets_its_files():
 
 
 def test_the_launcher_has_an_option_for_each_variable():
-    words = ["-e", "CPUTIME", "-e", "REALTIME:4000", "-t", "all", "-r", "no", "-f", "PAPI_PROFIL_POSIX", "-o", "results", "--debug", 1]
+    words = [
+        "-e",
+        "CPUTIME",
+        "-e",
+        "REALTIME:4000",
+        "-t",
+        "all",
+        "-r",
+        "no",
+        "-f",
+        "PAPI_PROFIL_POSIX",
+        "-o",
+        "results",
+        "--debug",
+        1,
+    ]
     assert "saved results/shares-" in launcher(*words, "--", build("shares.c"), "threads").stderr
     (path,) = flat_files("results")
     assert all(list(events) == ["REALTIME", "CPUTIME"] for _, events in read_flat(path).values())

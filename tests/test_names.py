@@ -12,9 +12,29 @@ import socket
 import threading
 
 import pytest
-from support import BUILD, PROGRAMS, Profile, build, has_run, needs_root, plugin, record, run, sonde, sonde_path, start, tool
+from support import (
+    BUILD,
+    PROGRAMS,
+    Profile,
+    build,
+    has_run,
+    needs_root,
+    plugin,
+    record,
+    run,
+    sonde,
+    sonde_path,
+    start,
+    tool,
+)
 
-CHAIN = ["main", "chain(char**)", "shapes::outer(long)", "shapes::Middle::pass(long)", "shapes::innermost<long>(long)"]
+CHAIN = [
+    "main",
+    "chain(char**)",
+    "shapes::outer(long)",
+    "shapes::Middle::pass(long)",
+    "shapes::innermost<long>(long)",
+]
 
 
 def inlines(*flags, compiler=None):
@@ -32,11 +52,17 @@ def build_id(path):
 def assert_chain(profile):
     """The hottest stack has the inlined frames, each at its marked line."""
     lines = (PROGRAMS / "inlines.cpp").read_text().splitlines()
-    marks = {line.split("mark: ")[1]: number for number, line in enumerate(lines, 1) if "// mark: " in line}
+    marks = {
+        line.split("mark: ")[1]: number
+        for number, line in enumerate(lines, 1)
+        if "// mark: " in line
+    }
     path = [row for row in profile.report("--view", "hot-path", "--by", "line")["rows"]][-4:]
     names = [re.search(r"(\w+)(<long( int)?>)?(\(.*\))?$", row["name"])[1] for row in path]
     assert names == ["chain", "outer", "pass", "innermost"]
-    assert [(row["file"], row["line"]) for row in path] == [("inlines.cpp", marks[name]) for name in names]
+    assert [(row["file"], row["line"]) for row in path] == [
+        ("inlines.cpp", marks[name]) for name in names
+    ]
     assert [row["inlined"] for row in path] == [False, False, True, True]
     assert profile.info["stacks"]["truncated"] == 0
 
@@ -50,10 +76,14 @@ def test_every_linker(engine, linker, pie):
 
 
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
-@pytest.mark.parametrize("flags", ["-gdwarf-4", "-gdwarf-5", "-flto", "-gsplit-dwarf", "-gdwarf-4 -gsplit-dwarf", "-gz"])
+@pytest.mark.parametrize(
+    "flags", ["-gdwarf-4", "-gdwarf-5", "-flto", "-gsplit-dwarf", "-gdwarf-4 -gsplit-dwarf", "-gz"]
+)
 def test_every_compiler_and_format(engine, compiler, flags):
     linker = ["-fuse-ld=lld"] if compiler == "clang++" else []
-    assert_chain(record(inlines(*flags.split(), *linker, compiler=compiler), "chain", engine=engine))
+    assert_chain(
+        record(inlines(*flags.split(), *linker, compiler=compiler), "chain", engine=engine)
+    )
 
 
 def test_a_program_run_through_the_loader(engine):
@@ -92,7 +122,13 @@ def has_no_names(profile):
 @pytest.mark.parametrize("flags", [(), ("-Wl,--build-id=none",)], ids=["build_id", "crc"])
 def test_a_debug_link_is_followed_past_a_decoy(engine, flags):
     split_off(inlines(*flags), pathlib.Path(".debug/inlines.debug"))
-    tool("objcopy", "--strip-all", "--add-gnu-debuglink=.debug/inlines.debug", inlines(*flags), "inlines")
+    tool(
+        "objcopy",
+        "--strip-all",
+        "--add-gnu-debuglink=.debug/inlines.debug",
+        inlines(*flags),
+        "inlines",
+    )
     split_off(inlines("-O1", *flags), pathlib.Path("inlines.debug"))
     assert_chain(record("./inlines", "chain", engine=engine))
     os.remove(".debug/inlines.debug")
@@ -116,7 +152,11 @@ def test_mini_debug_info(engine):
 
 
 def debuginfod_settings(folder, port):
-    return {"DEBUGINFOD_URLS": f"http://127.0.0.1:{port}", "DEBUGINFOD_CACHE_PATH": folder / "downloads", "no_proxy": "127.0.0.1"}
+    return {
+        "DEBUGINFOD_URLS": f"http://127.0.0.1:{port}",
+        "DEBUGINFOD_CACHE_PATH": folder / "downloads",
+        "no_proxy": "127.0.0.1",
+    }
 
 
 def test_debuginfod(folder):
@@ -133,16 +173,27 @@ def test_debuginfod(folder):
 def test_a_silent_debuginfod_server_is_given_up_on(folder):
     tool("strip", "-o", "inlines", inlines())
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        settings = {**debuginfod_settings(folder, silent.getsockname()[1]), "DEBUGINFOD_TIMEOUT": 1000}
+        settings = {
+            **debuginfod_settings(folder, silent.getsockname()[1]),
+            "DEBUGINFOD_TIMEOUT": 1000,
+        }
         profile = record("./inlines", "chain", env=settings)
     assert profile.info["finished"] and has_no_names(profile)
 
 
 def test_a_stripped_function_never_takes_an_exports_name(engine):
-    symbols = dict(line.split()[::-2] for line in tool("nm", "--defined-only", plugin()).splitlines())
-    assert int(symbols["innocent_export"], 16) < int(symbols["hidden_worker"], 16) < int(symbols["plugin_a"], 16)
+    symbols = dict(
+        line.split()[::-2] for line in tool("nm", "--defined-only", plugin()).splitlines()
+    )
+    assert (
+        int(symbols["innocent_export"], 16)
+        < int(symbols["hidden_worker"], 16)
+        < int(symbols["plugin_a"], 16)
+    )
     tool("strip", "-o", "libplugin.so", plugin())
-    profile = record(build("shares.c"), "two_plugins", "./libplugin.so", plugin("plugin_b"), engine=engine)
+    profile = record(
+        build("shares.c"), "two_plugins", "./libplugin.so", plugin("plugin_b"), engine=engine
+    )
     profile.assert_rooted("plugin_a", f"libplugin.so+{int(symbols['hidden_worker'], 16):#x}")
     assert profile.cost("innocent_export") < 10000
     assert re.search(r"libplugin.so has no symbols.*DEBUGINFOD_URLS", profile.result.stderr)
@@ -162,7 +213,9 @@ def test_lookalikes(engine, debug):
 def test_folded_functions_keep_their_cost_and_their_caller(engine):
     source = pathlib.Path("folded.c").resolve()
     twins = "".join(f"KEPT void twin{i}(void) {{ BURN(200000); }}\n" for i in (1, 2))
-    source.write_text(f'#include "common.h"\n{twins}int main(void) {{ FOR_MILLISECONDS(200) {{ twin1(); twin2(); }} }}')
+    source.write_text(
+        f'#include "common.h"\n{twins}int main(void) {{ FOR_MILLISECONDS(200) {{ twin1(); twin2(); }} }}'
+    )
     program = build(source, f"-I{PROGRAMS}", "-ffunction-sections", "-fuse-ld=lld", "-Wl,--icf=all")
     profile = record(program, engine=engine)
     (name,) = {"twin1", "twin2"} & set(profile.rows())
@@ -218,7 +271,12 @@ def test_a_program_in_another_mount_namespace(engine):
 
 
 def damage(path, section, seed):
-    start_at, size = (int(field, 16) for field in re.search(rf" {section} +\w+ +\w+ (\w+) (\w+)", tool("readelf", "-SW", path)).groups())
+    start_at, size = (
+        int(field, 16)
+        for field in re.search(
+            rf" {section} +\w+ +\w+ (\w+) (\w+)", tool("readelf", "-SW", path)
+        ).groups()
+    )
     contents = bytearray(path.read_bytes())
     chooser = random.Random(seed)
     for _ in range(size // 20 + 1):
@@ -226,7 +284,21 @@ def damage(path, section, seed):
     path.write_bytes(contents)
 
 
-@pytest.mark.parametrize("section", [".debug_info", ".debug_abbrev", ".debug_line", ".debug_str", ".debug_aranges", ".symtab", ".strtab", ".shstrtab", ".eh_frame", ".eh_frame_hdr"])
+@pytest.mark.parametrize(
+    "section",
+    [
+        ".debug_info",
+        ".debug_abbrev",
+        ".debug_line",
+        ".debug_str",
+        ".debug_aranges",
+        ".symtab",
+        ".strtab",
+        ".shstrtab",
+        ".eh_frame",
+        ".eh_frame_hdr",
+    ],
+)
 def test_a_malformed_module_costs_only_itself(section):
     for seed in range(3):
         damage(copy_of(plugin(), f"lib{seed}.so"), section, seed)
@@ -237,7 +309,13 @@ def test_a_malformed_module_costs_only_itself(section):
 
 def test_the_cache_changes_nothing_even_when_damaged(folder):
     def look_up():
-        return run(BUILD / "tests/symbolize", libc, input=addresses, root=True, env={"XDG_CACHE_HOME": folder}).stdout
+        return run(
+            BUILD / "tests/symbolize",
+            libc,
+            input=addresses,
+            root=True,
+            env={"XDG_CACHE_HOME": folder},
+        ).stdout
 
     libc = tool("gcc", "-print-file-name=libc.so.6").strip()
     addresses = random_addresses(libc, 300)
@@ -253,7 +331,12 @@ def test_the_cache_changes_nothing_even_when_damaged(folder):
 
 
 def random_addresses(path, count):
-    start_at, size = (int(field, 16) for field in re.search(r" \.text +\w+ +(\w+) \w+ (\w+)", tool("readelf", "-SW", path)).groups())
+    start_at, size = (
+        int(field, 16)
+        for field in re.search(
+            r" \.text +\w+ +(\w+) \w+ (\w+)", tool("readelf", "-SW", path)
+        ).groups()
+    )
     chooser = random.Random(1)
     return "".join(f"{start_at + chooser.randrange(size):#x}\n" for _ in range(count))
 
@@ -265,11 +348,15 @@ def test_inline_chains_and_lines_match_llvm_symbolizer(binary):
         "libstdc++": lambda: tool("gcc", "-print-file-name=debug/libstdc++.so.6").strip(),
         "python": lambda: "/usr/bin/python3",
         "rust": lambda: build("spin.rs", "-g"),
-        "clang": lambda: build(PROGRAMS.parent.parent / "bench/programs/regex.cpp", "-O1", compiler="clang++"),
+        "clang": lambda: build(
+            PROGRAMS.parent.parent / "bench/programs/regex.cpp", "-O1", compiler="clang++"
+        ),
     }[binary]()
     addresses = random_addresses(path, 3000)
     ours = tool(BUILD / "tests/symbolize", path, input=addresses).splitlines()
-    theirs = tool("llvm-symbolizer", "--inlines", "--output-style=JSON", "-e", path, input=addresses).splitlines()
+    theirs = tool(
+        "llvm-symbolizer", "--inlines", "--output-style=JSON", "-e", path, input=addresses
+    ).splitlines()
     compared = 0
     for our_line, their_line in zip(ours, theirs, strict=True):
         fields = our_line.split("\t")
@@ -277,10 +364,18 @@ def test_inline_chains_and_lines_match_llvm_symbolizer(binary):
         if not frames[0]["Line"]:
             continue
         compared += 1
-        places = [(os.path.basename(name), int(line)) for name, line in zip(fields[1::3], fields[2::3])]
-        assert places == [(os.path.basename(frame["FileName"]), frame["Line"]) for frame in frames], their_line
+        places = [
+            (os.path.basename(name), int(line)) for name, line in zip(fields[1::3], fields[2::3])
+        ]
+        assert places == [
+            (os.path.basename(frame["FileName"]), frame["Line"]) for frame in frames
+        ], their_line
         for name, frame in zip(fields[::3], frames[:-1]):
-            assert not frame["FunctionName"].isidentifier() or frame["FunctionName"].removeprefix("__GI_").strip("_") in name or binary == "libc"
+            assert (
+                not frame["FunctionName"].isidentifier()
+                or frame["FunctionName"].removeprefix("__GI_").strip("_") in name
+                or binary == "libc"
+            )
     assert compared > 1500, "the binary's debug package is not installed"
 
 
@@ -302,12 +397,26 @@ def test_unnamed_jit_code_says_how_to_name_it(engine):
 
 
 def test_hostile_names_stay_text(engine):
-    names = ["with space", "semi;colon", "\"quote'", "</script>", "\x1b[2J\x07", "bad\udcff", "ends in 12", "=1+1"]
+    names = [
+        "with space",
+        "semi;colon",
+        "\"quote'",
+        "</script>",
+        "\x1b[2J\x07",
+        "bad\udcff",
+        "ends in 12",
+        "=1+1",
+    ]
     profile = record(build("jit.c"), "perf_map", *names, engine=engine)
     forget_map(profile)
     assert set(names) - {"bad\udcff"} | {"bad\\xff"} <= set(profile.rows())
     outputs = [profile.read("report", "--view", view) for view in ("flat", "top-down")]
-    for output in [profile.result.stderr, profile.read("info"), profile.read("export", "-f", "folded"), *outputs]:
+    for output in [
+        profile.result.stderr,
+        profile.read("info"),
+        profile.read("export", "-f", "folded"),
+        *outputs,
+    ]:
         assert not re.search("[\x00-\x09\x0b-\x1f\udc80-\udcff]", output)
     assert {stack[-1] for stack in profile.stacks()} >= {"semi:colon", "ends in_12", "with space"}
 
@@ -336,7 +445,14 @@ def test_python_functions_appear_between_the_c_frames(engine):
     profile = record(python, "-X", "perf", "-c", script, engine=engine, root=True)
     forget_map(profile)
     wanted = ["py::branch:<string>", ..., "_PyEval_EvalFrameDefault", ..., "py::leaf:<string>"]
-    assert sum(cost for stack, cost in profile.stacks().items() if "Py_BytesMain" in stack and has_run(stack, wanted)) > 0.7 * profile.total()
+    assert (
+        sum(
+            cost
+            for stack, cost in profile.stacks().items()
+            if "Py_BytesMain" in stack and has_run(stack, wanted)
+        )
+        > 0.7 * profile.total()
+    )
 
 
 def test_concurrent_recordings_share_the_cache(folder):

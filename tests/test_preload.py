@@ -7,7 +7,18 @@ import shutil
 import urllib.request
 
 import pytest
-from support import Profile, Session, build, needs_root, plugin, record, run, sonde_path, start, tool
+from support import (
+    Profile,
+    Session,
+    build,
+    needs_root,
+    plugin,
+    record,
+    run,
+    sonde_path,
+    start,
+    tool,
+)
 
 
 def harm(*arguments, flags=(), **options):
@@ -23,7 +34,9 @@ def test_no_deadlock_in_100_runs(allocator):
     assert profile.info["stacks"]["truncated"] < profile.info["samples"] / 50
 
 
-@pytest.mark.parametrize("options", [[], ["--wall"], ["-e", "CPUTIME,page-faults@1"]], ids=["cpu", "wall", "counter"])
+@pytest.mark.parametrize(
+    "options", [[], ["--wall"], ["-e", "CPUTIME,page-faults@1"]], ids=["cpu", "wall", "counter"]
+)
 def test_no_wait_is_interrupted(engine, options):
     assert record(build("harm.c"), "waits", engine=engine, options=options).cost("spin") > 50000
 
@@ -88,7 +101,9 @@ def test_another_abi_is_refused():
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 def test_a_program_under_address_sanitizer(compiler):
-    profile = record(build("shares.c", "-fsanitize=address", compiler=compiler), "threads", engine="preload")
+    profile = record(
+        build("shares.c", "-fsanitize=address", compiler=compiler), "threads", engine="preload"
+    )
     profile.assert_rooted("worker", "spin")
     assert "Sanitizer" not in profile.result.stderr and profile.cost("spin") > 350000
 
@@ -102,15 +117,34 @@ def test_cgo():
 def test_the_library_needs_only_libc_and_exports_only_what_it_means_to():
     library = Session.installed("lib/libsonde.so")
     assert set(re.findall(r"NEEDED.*\[(.*?)[.-]", tool("readelf", "-d", library))) <= {"libc", "ld"}
-    assert not re.search(r" (malloc|calloc|dlopen|pthread_mutex_lock)@", tool("nm", "-D", "-u", library))
-    assert not re.search(r" (self|process|snapshot|dlopen)$", tool("nm", "-D", "--defined-only", library), re.MULTILINE)
+    assert not re.search(
+        r" (malloc|calloc|dlopen|pthread_mutex_lock)@", tool("nm", "-D", "-u", library)
+    )
+    assert not re.search(
+        r" (self|process|snapshot|dlopen)$",
+        tool("nm", "-D", "--defined-only", library),
+        re.MULTILINE,
+    )
 
 
-@pytest.mark.parametrize("module", ["test_signal", "test_threading", "test_subprocess", "test_select"])
+@pytest.mark.parametrize(
+    "module", ["test_signal", "test_threading", "test_subprocess", "test_select"]
+)
 def test_cpythons_own_tests_give_the_same_results(module):
     def outcomes(*prefix):
-        result = run(*prefix, "/usr/bin/python3", "-m", "unittest", "-v", f"test.{module}", status=None, env={"HOME": os.getcwd()})
-        return result.returncode, re.findall(r"^(?:FAIL|ERROR): .*|^Ran \d+|^OK.*|^FAILED.*", result.stderr, re.MULTILINE)
+        result = run(
+            *prefix,
+            "/usr/bin/python3",
+            "-m",
+            "unittest",
+            "-v",
+            f"test.{module}",
+            status=None,
+            env={"HOME": os.getcwd()},
+        )
+        return result.returncode, re.findall(
+            r"^(?:FAIL|ERROR): .*|^Ran \d+|^OK.*|^FAILED.*", result.stderr, re.MULTILINE
+        )
 
     under_sonde = outcomes(sonde_path(), "record", "-q", "--engine", "preload", "-o", "out.sonde")
     assert int(under_sonde[1][-2].split()[1]) > 4, "libpython3.11-testsuite is not installed"
@@ -120,14 +154,27 @@ def test_cpythons_own_tests_give_the_same_results(module):
 
 def test_a_shell_script_gives_the_same_output():
     script = "trap 'echo trapped' USR1; kill -USR1 $$; seq 200000 | sort -r | (sleep 0.1 & wait; md5sum); env -i env; (exit 3); echo $?; trap -l | wc"
-    assert record("bash", "-c", script, engine="preload").result.stdout == run("bash", "-c", script).stdout
+    assert (
+        record("bash", "-c", script, engine="preload").result.stdout
+        == run("bash", "-c", script).stdout
+    )
 
 
 def test_a_threaded_server_answers_every_request():
     contents = os.urandom(200000)
     pathlib.Path("file").write_bytes(contents)
-    server = start(sonde_path(), "record", "--wall", "--engine", "preload", "-o", "out.sonde", "sh", "-c",
-                   "exec /usr/bin/python3 -um http.server --bind 127.0.0.1 0 2>/dev/null")
+    server = start(
+        sonde_path(),
+        "record",
+        "--wall",
+        "--engine",
+        "preload",
+        "-o",
+        "out.sonde",
+        "sh",
+        "-c",
+        "exec /usr/bin/python3 -um http.server --bind 127.0.0.1 0 2>/dev/null",
+    )
     try:
         port = re.search(r"port (\d+)", server.stdout.readline())[1]
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))

@@ -12,7 +12,9 @@ from support import Profile, build, command_line, needs_root, record, run, sonde
 
 
 def start_recording(engine, *command, **options):
-    process = start(sonde_path(), "record", "--engine", engine, "-o", "out.sonde", "--", *command, **options)
+    process = start(
+        sonde_path(), "record", "--engine", engine, "-o", "out.sonde", "--", *command, **options
+    )
     assert process.stdout.readline() == "begun\n"
     return process
 
@@ -32,7 +34,9 @@ def test_the_summary_answers_the_first_question(engine, folder):
 
 def test_stdio_and_status_are_the_commands(engine):
     script = "read line; echo $line; echo err >&2; exit 42"
-    result = record("sh", "-c", script, engine=engine, options=["-q"], input="in\n", status=42).result
+    result = record(
+        "sh", "-c", script, engine=engine, options=["-q"], input="in\n", status=42
+    ).result
     assert (result.stdout, result.stderr) == ("in\n", "err\n")
 
 
@@ -51,7 +55,12 @@ def test_mask_limits_and_descriptors_are_as_without_sonde(engine):
     )
     python = "/usr/bin/python3"
     alone = run(python, "-c", before, python, "-c", look).stdout
-    assert run(python, "-c", before, sonde_path(), "record", "--engine", engine, python, "-c", look).stdout == alone
+    assert (
+        run(
+            python, "-c", before, sonde_path(), "record", "--engine", engine, python, "-c", look
+        ).stdout
+        == alone
+    )
 
 
 @pytest.mark.parametrize("how, status", [("_exit", 7), ("abort", -6), ("11", -11), ("9", -9)])
@@ -76,7 +85,9 @@ def test_ctrl_c_on_a_terminal_reaches_the_command_once(engine):
     pid, terminal = pty.fork()
     if pid == 0:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
-        words = command_line(sonde_path(), "record", "-q", "--engine", engine, "-o", "out.sonde", "sh", "-c", script)
+        words = command_line(
+            sonde_path(), "record", "-q", "--engine", engine, "-o", "out.sonde", "sh", "-c", script
+        )
         os.execvp(words[0], words)
     assert os.read(terminal, 100).startswith(b"begun")
     time.sleep(0.2)
@@ -110,7 +121,13 @@ def test_a_command_that_cannot_run_replaces_nothing(folder):
 
 @pytest.mark.parametrize(
     "path, cause",
-    [("notes", "not a profile"), (".", "folder"), ("no/such/x", "No such file"), ("/usr/x", "denied"), ("/dev/full", "No space")],
+    [
+        ("notes", "not a profile"),
+        (".", "folder"),
+        ("no/such/x", "No such file"),
+        ("/usr/x", "denied"),
+        ("/dev/full", "No space"),
+    ],
 )
 def test_a_bad_destination_is_refused_before_the_command_starts(path, cause):
     pathlib.Path("notes").write_text("precious")
@@ -133,7 +150,16 @@ def test_a_write_that_fails_later_lets_the_command_finish(engine):
     assert not Profile("out.sonde").info["finished"]
 
 
-@pytest.mark.parametrize("words", [[], ["-F", "0", "true"], ["--engine", "x", "true"], ["-e", "nonsense", "true"], ["--what", "true"]])
+@pytest.mark.parametrize(
+    "words",
+    [
+        [],
+        ["-F", "0", "true"],
+        ["--engine", "x", "true"],
+        ["-e", "nonsense", "true"],
+        ["--what", "true"],
+    ],
+)
 def test_wrong_usage_is_sondes_own_failure(words):
     assert "--help" in sonde("record", *words, status=125).stderr
 
@@ -158,7 +184,9 @@ def test_no_secret_reaches_the_file(engine):
 
 
 def test_no_children_leaves_them_out(engine):
-    profile = record("sh", "-c", f"{build('shares.c')} split 200; true", engine=engine, options=["--no-children"])
+    profile = record(
+        "sh", "-c", f"{build('shares.c')} split 200; true", engine=engine, options=["--no-children"]
+    )
     assert profile.info["processes"] == 1 and profile.total() < 50000
 
 

@@ -36,22 +36,47 @@ def tree(profile, *options):
 
 def test_flat_counts_recursion_once(known):
     assert list(costs(known).items()) == [
-        ("read", (45, 45)), ("step", (30, 30)), ("lex", (20, 20)), ("solve", (5, 35)),
-        ("main", (0, 100)), ("print", (0, 35)), ("parse", (0, 30)),
+        ("read", (45, 45)),
+        ("step", (30, 30)),
+        ("lex", (20, 20)),
+        ("solve", (5, 35)),
+        ("main", (0, 100)),
+        ("print", (0, 35)),
+        ("parse", (0, 30)),
     ]
 
 
 def test_top_down_bottom_up_and_hot_path(known):
-    assert tree(known, "--view", "top-down")[:5] == [(0, "main", 100), (1, "solve", 35), (2, "step", 30), (3, "solve", 30), (4, "step", 30)]
-    assert tree(known, "--view", "Bottom-Up")[:5] == [(0, "read", 45), (1, "print", 35), (2, "main", 35), (1, "parse", 10), (2, "main", 10)]
-    assert [name for _, name, _ in tree(known, "--view", "hot-path", "--ignore", "solve")] == ["main", "print", "read"]
+    assert tree(known, "--view", "top-down")[:5] == [
+        (0, "main", 100),
+        (1, "solve", 35),
+        (2, "step", 30),
+        (3, "solve", 30),
+        (4, "step", 30),
+    ]
+    assert tree(known, "--view", "Bottom-Up")[:5] == [
+        (0, "read", 45),
+        (1, "print", 35),
+        (2, "main", 35),
+        (1, "parse", 10),
+        (2, "main", 10),
+    ]
+    assert [name for _, name, _ in tree(known, "--view", "hot-path", "--ignore", "solve")] == [
+        "main",
+        "print",
+        "read",
+    ]
 
 
 def test_filters_keep_shares_relative_to_the_whole(known):
     report = known.report("--focus", "^read$")
     assert (report["total"], report["kept"]) == (100, 45)
     assert "kept 45 (45.0%)" in known.read("report", "--focus", "read")
-    assert costs(known, "--focus", "read", "--ignore", "print") == {"read": (10, 10), "parse": (0, 10), "main": (0, 10)}
+    assert costs(known, "--focus", "read", "--ignore", "print") == {
+        "read": (10, 10),
+        "parse": (0, 10),
+        "main": (0, 10),
+    }
     assert costs(known, "--hide", "read|lex")["parse"] == (30, 30)
     assert costs(known, "--collapse", "solve")["solve"] == (35, 35)
     assert costs(known, "--hide", ".") == {"[hidden]": (100, 100)}
@@ -60,8 +85,13 @@ def test_filters_keep_shares_relative_to_the_whole(known):
 @pytest.mark.parametrize("seed", range(5))
 def test_random_profiles_agree_with_plain_counting(seed):
     chooser = random.Random(seed)
-    stacks = [(chooser.choices("abcdef", k=chooser.randint(1, 8)), chooser.randint(1, 99)) for _ in range(300)]
-    pathlib.Path("random").write_text("".join(f"{';'.join(stack)} {cost}\n" for stack, cost in stacks))
+    stacks = [
+        (chooser.choices("abcdef", k=chooser.randint(1, 8)), chooser.randint(1, 99))
+        for _ in range(300)
+    ]
+    pathlib.Path("random").write_text(
+        "".join(f"{';'.join(stack)} {cost}\n" for stack, cost in stacks)
+    )
     own, total, callers = collections.Counter(), collections.Counter(), collections.Counter()
     for stack, cost in stacks:
         own[stack[-1]] += cost
@@ -84,7 +114,11 @@ def test_grouping_and_task_filters(engine):
     for selector in ("calm", "^c.l", threads["calm"]["tid"]):
         assert profile.report("--thread", selector)["kept"] == threads["calm"]["self"]
     assert profile.report("--process", "threads$")["kept"] == profile.total()
-    assert {row["thread"] for row in profile.report("--by", "Thread, function")["rows"] if row["name"] == "spin"} == {"busy", "calm"}
+    assert {
+        row["thread"]
+        for row in profile.report("--by", "Thread, function")["rows"]
+        if row["name"] == "spin"
+    } == {"busy", "calm"}
     assert profile.report("--by", "module")["rows"][0]["name"] == "shares"
     assert profile.report("--by", "file")["rows"][0]["file"] == "shares.c"
     assert {stack[0] for stack in profile.through("spin", "--by", "thread")} == {"busy", "calm"}
@@ -94,7 +128,10 @@ def test_grouping_and_task_filters(engine):
 def test_a_span_of_time(engine):
     profile = record(build("shares.c"), "split", engine=engine)
     assert "one_quarter" not in profile.rows("--time", ":200ms")
-    assert profile.report("--time", ":0.2")["kept"] + profile.report("--time", "0.2:")["kept"] == profile.total()
+    assert (
+        profile.report("--time", ":0.2")["kept"] + profile.report("--time", "0.2:")["kept"]
+        == profile.total()
+    )
 
 
 def test_inlines_and_long_names():
@@ -123,18 +160,40 @@ def test_the_newest_profile_is_read_and_a_folder_is_one_profile():
 def test_each_kind_of_bad_file_has_its_message():
     contents = bytearray(pathlib.Path(record(build("shares.c"), "split", 100).path).read_bytes())
     contents[len(contents) // 2] ^= 1
-    files = {"empty": b"", "foreign": b"%PDF-1.7\n\0\1", "damaged": contents, "newer": contents[:8] + b"\x63\0\0\0"}
+    files = {
+        "empty": b"",
+        "foreign": b"%PDF-1.7\n\0\1",
+        "damaged": contents,
+        "newer": contents[:8] + b"\x63\0\0\0",
+    }
     for name, data in files.items():
         pathlib.Path(name).write_bytes(data)
     shutil.copy("/bin/true", "program")
-    messages = {"missing": "does not exist", "empty": "is empty", "foreign": "not a profile", "damaged": "is damaged", "newer": "version 99", "program": "is a program"}
+    messages = {
+        "missing": "does not exist",
+        "empty": "is empty",
+        "foreign": "not a profile",
+        "damaged": "is damaged",
+        "newer": "version 99",
+        "program": "is a program",
+    }
     for name, message in messages.items():
         for command in (["report"], ["info"], ["export", "-f", "folded"]):
             assert message in sonde(*command, name, status=1).stderr
 
 
 @pytest.mark.parametrize(
-    "words", [["report", "--view", "x"], ["report", "--by", "x"], ["report", "--focus", "("], ["report", "--time", "3:1"], ["export"], ["export", "-f", "x"], ["nonsense"], []]
+    "words",
+    [
+        ["report", "--view", "x"],
+        ["report", "--by", "x"],
+        ["report", "--focus", "("],
+        ["report", "--time", "3:1"],
+        ["export"],
+        ["export", "-f", "x"],
+        ["nonsense"],
+        [],
+    ],
 )
 def test_wrong_usage_exits_2(words):
     assert "--help" in sonde(*words, status=2).stderr
@@ -142,14 +201,28 @@ def test_wrong_usage_exits_2(words):
 
 def test_an_export_replaces_no_profile_and_reports_a_full_disk(known):
     profile = record("true")
-    assert "is a profile" in sonde("export", "-f", "folded", "-o", profile.path, known.path, status=1).stderr
-    assert "No space" in sonde("export", "-f", "folded", "-o", "/dev/full", known.path, status=1).stderr
-    assert "No space" in run("sh", "-c", f"{sonde_path()} report {known.path} >/dev/full", status=1).stderr
+    assert (
+        "is a profile"
+        in sonde("export", "-f", "folded", "-o", profile.path, known.path, status=1).stderr
+    )
+    assert (
+        "No space"
+        in sonde("export", "-f", "folded", "-o", "/dev/full", known.path, status=1).stderr
+    )
+    assert (
+        "No space"
+        in run("sh", "-c", f"{sonde_path()} report {known.path} >/dev/full", status=1).stderr
+    )
 
 
 def on_terminal(*words, **settings):
     ours, theirs = pty.openpty()
-    subprocess.run(command_line(sonde_path(), *words), stdout=theirs, env={**os.environ, "TERM": "xterm", "NO_COLOR": "", **settings}, check=True)
+    subprocess.run(
+        command_line(sonde_path(), *words),
+        stdout=theirs,
+        env={**os.environ, "TERM": "xterm", "NO_COLOR": "", **settings},
+        check=True,
+    )
     os.close(theirs)
     with open(ours, "rb", buffering=0) as terminal:
         return terminal.read(65536)

@@ -16,7 +16,9 @@ class Terminal:
         self.tmux("new-session", "-d", "-x", 110, "-y", 24, "sh")
 
     def tmux(self, *words):
-        return run("tmux", "-u", "-f", "/dev/null", "-S", self.socket, *words, env={"SHELL": "/bin/sh"}).stdout
+        return run(
+            "tmux", "-u", "-f", "/dev/null", "-S", self.socket, *words, env={"SHELL": "/bin/sh"}
+        ).stdout
 
     def type(self, *keys):
         self.tmux("send-keys", *keys)
@@ -43,9 +45,22 @@ def test_keys_resizing_and_leaving(terminal):
     program = start(build("shares.c"), "split", 200000)
     try:
         top = f"{sonde_path()} top -I 0.2 -e CPUTIME,page-faults -p {program.pid}"
-        terminal.type(f'before=$(stty -g); echo kept; {top}; test "$before" = "$(stty -g)" && echo restored $?', "Enter")
-        terminal.wait_for(r"cpu-time: .* in the latest(.|\n)*\d+\.\d% shares +three_quarters +heavy \d+")
-        for key, pattern in [("v", r"shares.c:\d+ +three_quarters"), ("v", r"% +shares +libc"), ("v", r"total +self(.|\n)*heavy\n.* three_quarters"), ("v", "callers"), ("c", "in all of"), ("e", "page-faults: "), ("e", "cpu-time: ")]:
+        terminal.type(
+            f'before=$(stty -g); echo kept; {top}; test "$before" = "$(stty -g)" && echo restored $?',
+            "Enter",
+        )
+        terminal.wait_for(
+            r"cpu-time: .* in the latest(.|\n)*\d+\.\d% shares +three_quarters +heavy \d+"
+        )
+        for key, pattern in [
+            ("v", r"shares.c:\d+ +three_quarters"),
+            ("v", r"% +shares +libc"),
+            ("v", r"total +self(.|\n)*heavy\n.* three_quarters"),
+            ("v", "callers"),
+            ("c", "in all of"),
+            ("e", "page-faults: "),
+            ("e", "cpu-time: "),
+        ]:
             terminal.type(key)
             terminal.wait_for(pattern)
         terminal.type("p")
@@ -66,7 +81,9 @@ def test_keys_resizing_and_leaving(terminal):
 
 
 def test_a_command_is_watched_to_its_end(terminal, engine):
-    terminal.type(f"{sonde_path()} top --engine {engine} {build('shares.c')} split; echo status $?", "Enter")
+    terminal.type(
+        f"{sonde_path()} top --engine {engine} {build('shares.c')} split; echo status $?", "Enter"
+    )
     terminal.wait_for(r"ENDED(.|\n)*7\d\.\d% shares +three_quarters")
     terminal.type("C-c")
     terminal.type("echo back", "Enter")

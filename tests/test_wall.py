@@ -14,22 +14,38 @@ def can_read_waits():
 
 @pytest.mark.parametrize(
     "flags, unit",
-    [("-O2", 20), ("-O0", 20), ("-fno-omit-frame-pointer", 20), ("-O2", 0.015), ("-fno-omit-frame-pointer", 0.015)],
+    [
+        ("-O2", 20),
+        ("-O0", 20),
+        ("-fno-omit-frame-pointer", 20),
+        ("-O2", 0.015),
+        ("-fno-omit-frame-pointer", 0.015),
+    ],
 )
 def test_each_wait_has_its_share_under_the_call_that_waited(engine, flags, unit):
-    profile = record(build("waits.c", flags), "spin_sleep_lock", unit, engine=engine, options=["--wall"])
+    profile = record(
+        build("waits.c", flags), "spin_sleep_lock", unit, engine=engine, options=["--wall"]
+    )
     lengths = [float(word) * 1000 for word in profile.result.stdout.split()]
     subject = ("--thread", "subject")
     assert profile.total(*subject) == pytest.approx(sum(lengths), rel=0.04)
     for name, length in zip(["does_spin", "does_sleep", "does_lock"], lengths):
-        assert profile.cost(name, *subject) / sum(lengths) == pytest.approx(length / sum(lengths), abs=0.1 if unit < 1 else 0.04)
+        assert profile.cost(name, *subject) / sum(lengths) == pytest.approx(
+            length / sum(lengths), abs=0.1 if unit < 1 else 0.04
+        )
     for caller, wait in (("does_sleep", "[off-cpu: sleep]"), ("does_lock", "[off-cpu: lock]")):
-        rooted = [cost for stack, cost in profile.through(wait, *subject).items() if has_run(stack, ["start_thread", "subject", caller])]
+        rooted = [
+            cost
+            for stack, cost in profile.through(wait, *subject).items()
+            if has_run(stack, ["start_thread", "subject", caller])
+        ]
         assert sum(rooted) > 0.95 * profile.cost(wait, *subject)
     assert profile.cost("idle") > 200 * 1200000
 
 
-@pytest.mark.parametrize("option", [["--wall"], ["-e", "REALTIME"], ["-e", "wallclock:2000"], ["-e", "FWALLCLOCK"]])
+@pytest.mark.parametrize(
+    "option", [["--wall"], ["-e", "REALTIME"], ["-e", "wallclock:2000"], ["-e", "FWALLCLOCK"]]
+)
 def test_io_and_join(engine, option):
     profile = record(build("waits.c"), "reads_then_joins", engine=engine, options=option)
     assert [metric["name"] for metric in profile.info["metrics"]] == ["wall-time", "cpu-time"]
@@ -41,8 +57,17 @@ def test_io_and_join(engine, option):
 
 def test_waiting_for_a_cpu(engine):
     profile = record(build("waits.c"), "three_on_one_cpu", engine=engine, options=["--wall"])
-    assert profile.cost("[off-cpu: runnable]") == pytest.approx(profile.info["times"]["runnable"], rel=0.02)
-    assert sum(cost for stack, cost in profile.through("[off-cpu: runnable]").items() if "spin" in stack) > 1000000
+    assert profile.cost("[off-cpu: runnable]") == pytest.approx(
+        profile.info["times"]["runnable"], rel=0.02
+    )
+    assert (
+        sum(
+            cost
+            for stack, cost in profile.through("[off-cpu: runnable]").items()
+            if "spin" in stack
+        )
+        > 1000000
+    )
 
 
 def test_every_summary_divides_the_threads_time(engine):
@@ -55,15 +80,27 @@ def test_every_summary_divides_the_threads_time(engine):
 def test_a_sync_under_a_lock_is_understood_from_two_summaries(engine):
     if tool("stat", "-f", "-c", "%T", ".").strip() in ("tmpfs", "ramfs"):
         pytest.skip("fdatasync does not wait on this file system")
-    assert "sonde record --wall" in record(build("waits.c"), "syncs_under_a_lock", engine=engine).result.stderr
-    summary = record(build("waits.c"), "syncs_under_a_lock", engine=engine, options=["--wall"]).result.stderr
+    assert (
+        "sonde record --wall"
+        in record(build("waits.c"), "syncs_under_a_lock", engine=engine).result.stderr
+    )
+    summary = record(
+        build("waits.c"), "syncs_under_a_lock", engine=engine, options=["--wall"]
+    ).result.stderr
     assert re.search(r"\[off-cpu: lock\] +in \w*mutex_lock, from commit", summary)
     assert re.search(r"\[off-cpu: io\] +in \w*fdatasync, from commit", summary)
 
 
 def switches(*flags, compiler=None):
-    include = tool("pkg-config", "--cflags", "sonde", env={"PKG_CONFIG_PATH": Session.installed("lib/pkgconfig")})
-    return build("switches.c", *include.split(), "-Wall", "-Wextra", "-Werror", *flags, compiler=compiler)
+    include = tool(
+        "pkg-config",
+        "--cflags",
+        "sonde",
+        env={"PKG_CONFIG_PATH": Session.installed("lib/pkgconfig")},
+    )
+    return build(
+        "switches.c", *include.split(), "-Wall", "-Wextra", "-Werror", *flags, compiler=compiler
+    )
 
 
 @pytest.mark.parametrize("flags", [(), ("-DHPCTOOLKIT",)], ids=["sonde", "hpctoolkit"])
@@ -78,18 +115,44 @@ def test_only_what_is_between_start_and_stop_is_recorded(engine, flags, wall):
 
 def test_sampling_is_on_from_the_start_by_default(engine):
     profile = record(switches(), engine=engine)
-    assert profile.result.stdout == "110\n" and profile.cost("before") > 100000 and profile.cost("after") == 0
+    assert (
+        profile.result.stdout == "110\n"
+        and profile.cost("before") > 100000
+        and profile.cost("after") == 0
+    )
 
 
 def test_the_calls_do_nothing_unprofiled():
     library = Session.installed("lib")
     assert run(switches()).stdout == "000\n"
-    assert run(switches("-DHPCTOOLKIT", f"-L{library}", "-Wl,--no-as-needed", "-lsonde", f"-Wl,-rpath,{library}")).stdout == "000\n"
+    assert (
+        run(
+            switches(
+                "-DHPCTOOLKIT",
+                f"-L{library}",
+                "-Wl,--no-as-needed",
+                "-lsonde",
+                f"-Wl,-rpath,{library}",
+            )
+        ).stdout
+        == "000\n"
+    )
     assert os.listdir() == []
 
 
 @pytest.mark.parametrize("language", [["gcc", "-std=c99", "-xc"], ["g++", "-std=c++11", "-xc++"]])
 def test_the_header_stands_alone_in_strict_c_and_cpp(language):
     source = "#include <sonde.h>\nint main(void) { sonde_start(); sonde_stop(); return sonde_is_active(); }\n"
-    tool(*language, "-pedantic", "-Wall", "-Wextra", "-Werror", f"-I{Session.installed('include')}", "-", "-o", "strict", input=source)
+    tool(
+        *language,
+        "-pedantic",
+        "-Wall",
+        "-Wextra",
+        "-Werror",
+        f"-I{Session.installed('include')}",
+        "-",
+        "-o",
+        "strict",
+        input=source,
+    )
     run("./strict")

@@ -8,12 +8,14 @@ static void add_run(struct census *census, const struct run *run)
 
     census->ranks += (run->flags & RUN_HAS_RANK) != 0;
     sums->flags &= run->flags;
-    sums->elapsed = run->flags & RUN_HAS_RANK ? MAX(sums->elapsed, run->elapsed) : sums->elapsed + run->elapsed;
+    sums->elapsed =
+        run->flags & RUN_HAS_RANK ? MAX(sums->elapsed, run->elapsed) : sums->elapsed + run->elapsed;
     sums->user += run->user;
     sums->system_time += run->system_time;
     sums->blocked += run->blocked;
     sums->runnable += run->runnable;
-    sums->busiest = run->flags & RUN_HAS_RANK ? MAX(sums->busiest, run->busiest) : sums->busiest + run->busiest;
+    sums->busiest =
+        run->flags & RUN_HAS_RANK ? MAX(sums->busiest, run->busiest) : sums->busiest + run->busiest;
     sums->paused += run->paused;
     sums->lost += run->lost;
     sums->throttled += run->throttled;
@@ -47,7 +49,8 @@ uint64_t census_truncated(const struct census *census)
 
 uint64_t census_samples(const struct census *census)
 {
-    return census->by_quality[QUALITY_COMPLETE] + census->by_quality[QUALITY_INFERRED] + census->by_quality[QUALITY_IMPORTED] + census_truncated(census);
+    return census->by_quality[QUALITY_COMPLETE] + census->by_quality[QUALITY_INFERRED] +
+           census->by_quality[QUALITY_IMPORTED] + census_truncated(census);
 }
 
 uint64_t metric_total(const struct profile *profile, uint32_t metric)
@@ -64,7 +67,8 @@ static const struct {
     const char *words;
 } truncations[QUALITY_COUNT] = {
     [QUALITY_STACK_CUT] = {"stack_cut", "went beyond the part of the stack that was copied"},
-    [QUALITY_NO_RULE] = {"no_rule", "met code whose frame neither tables nor instructions describe"},
+    [QUALITY_NO_RULE] = {"no_rule",
+                         "met code whose frame neither tables nor instructions describe"},
     [QUALITY_UNKNOWN_CODE] = {"unknown_code", "led to an address in no readable code"},
     [QUALITY_BAD_FRAME] = {"bad_frame", "led to something that cannot be a caller"},
     [QUALITY_UNKNOWN_REGISTER] = {"unknown_register", "needed a register that was not known"},

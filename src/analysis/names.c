@@ -11,12 +11,13 @@
 
 #define ANONYMOUS_NAMESPACE "(anonymous namespace)"
 
-struct image *open_recorded_module(const struct profile *profile, uint32_t index, struct search *search,
-                                   enum module_names *why)
+struct image *open_recorded_module(const struct profile *profile, uint32_t index,
+                                   struct search *search, enum module_names *why)
 {
     const struct module *module = &profile->modules.items[index];
-    struct module_identity identity = {profile_text(profile, module->path), profile_text(profile, module->build_id),
-                                       module->size, module->modified};
+    struct module_identity identity = {profile_text(profile, module->path),
+                                       profile_text(profile, module->build_id), module->size,
+                                       module->modified};
     bool has_changed = false;
     bool is_file = module->kind == MODULE_FILE || module->kind == MODULE_VDSO;
     struct image *image = is_file ? locate_module(search, &identity, &has_changed) : NULL;
@@ -37,23 +38,28 @@ static bool is_running_kernel(const struct profile *profile, const struct module
     return identity && strcmp(identity, profile_text(profile, module->build_id)) == 0;
 }
 
-static void name_in_module(struct profile *profile, struct search *search, const struct unnamed *unnamed, size_t count)
+static void name_in_module(struct profile *profile, struct search *search,
+                           const struct unnamed *unnamed, size_t count)
 {
     struct module *module = &profile->modules.items[unnamed->module];
     enum module_names why = module->names;
     /* The addresses in a file that could not be read are file offsets, which no table uses. */
     bool may_read = why != NAMES_FILE_MISSING && why != NAMES_FILE_CHANGED;
-    AUTO_IMAGE struct image *image = may_read ? open_recorded_module(profile, unnamed->module, search, &why) : NULL;
-    struct symbolizer *symbolizer = may_read && is_running_kernel(profile, module)
-                                        ? symbolizer_create_for_kernel()
-                                        : symbolizer_create(search, image, NULL, profile_text(profile, module->path));
+    AUTO_IMAGE struct image *image =
+        may_read ? open_recorded_module(profile, unnamed->module, search, &why) : NULL;
+    struct symbolizer *symbolizer =
+        may_read && is_running_kernel(profile, module)
+            ? symbolizer_create_for_kernel()
+            : symbolizer_create(search, image, NULL, profile_text(profile, module->path));
     AUTO_VECTOR source_frames frames = {0};
     AUTO_VECTOR id_vector function_rows = {0};
 
     for (size_t i = 0; i < count; i++) {
         frames.count = 0;
-        symbolize(symbolizer, location_code_address(&profile->locations.items[unnamed[i].location]), &frames);
-        profile_name_location(profile, unnamed[i].location, frames.items, frames.count, &function_rows);
+        symbolize(symbolizer, location_code_address(&profile->locations.items[unnamed[i].location]),
+                  &frames);
+        profile_name_location(profile, unnamed[i].location, frames.items, frames.count,
+                              &function_rows);
     }
     enum name_source source = symbolizer_source(symbolizer);
     if (module->names == NAMES_NOT_SOUGHT)
@@ -65,7 +71,9 @@ static void label_marker(struct profile *profile, uint32_t id)
 {
     struct location location = profile->locations.items[id];
 
-    profile_label_location(profile, id, marker_name(location.kind == LOCATION_MARKER ? location.address : MARKER_UNKNOWN));
+    profile_label_location(
+        profile, id,
+        marker_name(location.kind == LOCATION_MARKER ? location.address : MARKER_UNKNOWN));
 }
 
 void name_locations_by_module(struct profile *profile)
@@ -109,7 +117,8 @@ void name_all_locations(struct profile *profile, struct search *search)
     }
 }
 
-uint32_t add_module_by_path(struct profile *profile, const char *path, uint64_t recorded_at, uint64_t *code_start)
+uint32_t add_module_by_path(struct profile *profile, const char *path, uint64_t recorded_at,
+                            uint64_t *code_start)
 {
     bool is_vdso = strcmp(path, "[vdso]") == 0;
     AUTO_IMAGE struct image *image = is_vdso ? NULL : image_open(path);
@@ -120,7 +129,8 @@ uint32_t add_module_by_path(struct profile *profile, const char *path, uint64_t 
         module.names = NAMES_FILE_CHANGED;
     } else if (image) {
         AUTO_FREE char *build_id = build_id_text(&image->build_id);
-        module = (struct module){module.path, profile_string(profile, build_id), MODULE_FILE, NAMES_NOT_SOUGHT,
+        module = (struct module){module.path,      profile_string(profile, build_id),
+                                 MODULE_FILE,      NAMES_NOT_SOUGHT,
                                  image->file.size, modified_time(&image->status)};
         vector_each (segment, &image->segments) {
             if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X)) {
@@ -145,7 +155,8 @@ static size_t bracketed_length(const char *text)
             parentheses += text[at] == '(' ? 1 : -1;
         else if (!parentheses && text[at] == *text)
             depth++;
-        else if (!parentheses && text[at] == closer && !(closer == '>' && text[at - 1] == '-') && --depth == 0)
+        else if (!parentheses && text[at] == closer && !(closer == '>' && text[at - 1] == '-') &&
+                 --depth == 0)
             return at + 1;
     }
     return 0;
@@ -181,7 +192,8 @@ char *short_name(const char *name)
     for (const char *at = name; *at;) {
         size_t length = literal_length(name, at);
         /* Rust's `<T as Trait>::f` and Go's `pkg.(*T).f` begin a part with a bracket. */
-        bool opens_list = !length && at > name && at[-1] != '.' && (*at == '<' || (*at == '(' && at[-1] != ' '));
+        bool opens_list =
+            !length && at > name && at[-1] != '.' && (*at == '<' || (*at == '(' && at[-1] != ' '));
         size_t list = opens_list ? bracketed_length(at) : 0;
         if (opens_list && !list) {
             text_append(&result, at);
@@ -209,7 +221,9 @@ char *function_label(const struct profile *profile, uint32_t index, bool in_full
     const struct function *function = &profile->functions.items[index];
     const char *name = profile_text(profile, function->name);
 
-    return in_full || profile->modules.items[function->module].kind == MODULE_JIT ? copy_text(name) : short_name(name);
+    return in_full || profile->modules.items[function->module].kind == MODULE_JIT
+               ? copy_text(name)
+               : short_name(name);
 }
 
 const char *module_label(const struct profile *profile, uint32_t module)
@@ -223,5 +237,6 @@ bool function_is_unnamed(const struct profile *profile, uint32_t index)
     const char *name = profile_text(profile, function->name);
     const char *module = module_label(profile, function->module);
 
-    return function->module && starts_with(name, module) && (!name[strlen(module)] || starts_with(name + strlen(module), "+0x"));
+    return function->module && starts_with(name, module) &&
+           (!name[strlen(module)] || starts_with(name + strlen(module), "+0x"));
 }

@@ -28,12 +28,14 @@ char *scope_name(const struct tree *tree, const struct scope *scope, bool in_ful
         return function_label(profile, scope->function, in_full);
     if (scope->file)
         return copy_text(profile_text(profile, scope->file));
-    return format_text(tree->grouping & BY_FILE ? "[no source in %s]" : "%s", module_label(profile, scope->module));
+    return format_text(tree->grouping & BY_FILE ? "[no source in %s]" : "%s",
+                       module_label(profile, scope->module));
 }
 
 uint32_t scope_module(const struct tree *tree, const struct scope *scope)
 {
-    return scope->function ? tree->selection->profile->functions.items[scope->function].module : scope->module;
+    return scope->function ? tree->selection->profile->functions.items[scope->function].module
+                           : scope->module;
 }
 
 struct position scope_position(const struct tree *tree, const struct scope *scope)

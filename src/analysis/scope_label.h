@@ -1,5 +1,5 @@
-/* What a scope of a tree is called and where it is. The text is as the profile has it, so it is not yet
- * safe for a terminal. */
+/* What a scope of a tree is called and where it is. The text is as the profile has it, so it is not
+ * yet safe for a terminal. */
 #pragma once
 
 #include "analysis/tree.h"

@@ -4,6 +4,7 @@
 #include "base/number_list.h"
 #include "base/text.h"
 
+#include <inttypes.h>
 #include <regex.h>
 #include <strings.h>
 #include <sys/param.h>
@@ -43,7 +44,8 @@ static bool matches(const regex_t *regex, const char *text)
     return regexec(regex, text, 0, NULL, 0) == 0;
 }
 
-bool find_metric(const struct profile *profile, const char *name, uint32_t *metric, struct error *error)
+bool find_metric(const struct profile *profile, const char *name, uint32_t *metric,
+                 struct error *error)
 {
     AUTO_VECTOR char_vector known = {0};
 
@@ -60,7 +62,8 @@ const char *process_label(const struct profile *profile, uint32_t index)
 {
     const struct process *process = &profile->processes.items[index];
 
-    return index ? profile_text(profile, process->command ? process->command : process->name) : "[unattributed]";
+    return index ? profile_text(profile, process->command ? process->command : process->name)
+                 : "[unattributed]";
 }
 
 /* What a selector is compared with: an ID, a name, and a longer text. */
@@ -70,23 +73,32 @@ struct task_facts {
     const char *text;
 };
 
-enum task_level { LEVEL_THREAD, LEVEL_PROCESS, LEVEL_RANK };
+enum task_level {
+    LEVEL_THREAD,
+    LEVEL_PROCESS,
+    LEVEL_RANK
+};
 
-static struct task_facts facts_of(const struct profile *profile, uint32_t index, enum task_level level)
+static struct task_facts facts_of(const struct profile *profile, uint32_t index,
+                                  enum task_level level)
 {
     const struct thread *thread = &profile->threads.items[index];
     const struct process *process = &profile->processes.items[thread->process];
     const struct run *run = run_of_thread(profile, index);
 
     if (level == LEVEL_THREAD)
-        return (struct task_facts){thread->tid, profile_text(profile, thread->name), profile_text(profile, thread->name)};
+        return (struct task_facts){thread->tid, profile_text(profile, thread->name),
+                                   profile_text(profile, thread->name)};
     if (level == LEVEL_PROCESS)
-        return (struct task_facts){process->pid, profile_text(profile, process->name), process_label(profile, thread->process)};
-    return (struct task_facts){index && (run->flags & RUN_HAS_RANK) ? run->rank : UINT32_MAX, "", ""};
+        return (struct task_facts){process->pid, profile_text(profile, process->name),
+                                   process_label(profile, thread->process)};
+    return (struct task_facts){index && (run->flags & RUN_HAS_RANK) ? run->rank : UINT32_MAX, "",
+                               ""};
 }
 
 /* A selector is a list of IDs, a whole name, or else a regular expression. */
-static bool keep_tasks(struct selection *selection, const char *selector, enum task_level level, struct error *error)
+static bool keep_tasks(struct selection *selection, const char *selector, enum task_level level,
+                       struct error *error)
 {
     static const char *const nouns[] = {"thread", "process", "rank"};
     static const char *const listings[] = {"--by thread", "--by process", "--view ranks"};
@@ -101,21 +113,25 @@ static bool keep_tasks(struct selection *selection, const char *selector, enum t
         return true;
     for (uint32_t i = 0; i < profile->threads.count; i++)
         is_name |= strcmp(facts_of(profile, i, level).name, selector) == 0;
-    bool is_pattern = !is_list && !is_name && level != LEVEL_RANK && compile(&regex, selector, error);
+    bool is_pattern =
+        !is_list && !is_name && level != LEVEL_RANK && compile(&regex, selector, error);
     for (uint32_t i = 0; i < profile->threads.count; i++) {
         struct task_facts facts = facts_of(profile, i, level);
-        bool is_match = is_list ? number_list_contains(&ids, facts.id) : strcmp(facts.name, selector) == 0;
+        bool is_match =
+            is_list ? number_list_contains(&ids, facts.id) : strcmp(facts.name, selector) == 0;
         is_match |= is_pattern && (matches(&regex, facts.name) || matches(&regex, facts.text));
         selection->thread_is_kept[i] &= is_match;
         any_match |= is_match;
     }
     if (is_pattern)
         regfree(&regex);
-    return any_match || fail(error, "no %s matches '%s'; `sonde report %s` lists them", nouns[level], selector, listings[level]);
+    return any_match || fail(error, "no %s matches '%s'; `sonde report %s` lists them",
+                             nouns[level], selector, listings[level]);
 }
 
 /* A pattern may fit the full name or the short one that reports show. */
-static bool mark_functions(const struct profile *profile, const struct filter *filter, uint8_t *roles, struct error *error)
+static bool mark_functions(const struct profile *profile, const struct filter *filter,
+                           uint8_t *roles, struct error *error)
 {
     for (int role = 0; role < PATTERN_ROLE_COUNT; role++) {
         vector_each (pattern, &filter->patterns[role]) {
@@ -134,39 +150,96 @@ static bool mark_functions(const struct profile *profile, const struct filter *f
     return true;
 }
 
+/* A loop is shown as a function of its own, below the frame that it is written in. */
+struct loop_step {
+    uint32_t frame;
+    size_t inline_depth;
+};
+
+static struct loop_step *make_loop_steps(struct profile *profile)
+{
+    struct loop_step *steps = allocate(profile->loops.count, sizeof *steps);
+
+    for (uint32_t id = 1; id < profile->loops.count; id++) {
+        struct loop loop = profile->loops.items[id];
+        struct frame place = profile->frames.items[loop.frame];
+        if (!loop.frame)
+            continue;
+        AUTO_FREE char *holder = function_label(profile, place.function, false);
+        AUTO_FREE char *name =
+            place.line ? format_text("loop in %s at %s:%u", holder,
+                                     base_name(profile_text(profile, place.file)), place.line)
+                       : format_text("loop in %s at 0x%" PRIx64, holder, loop.address);
+        struct function function = {profile_string(profile, name),
+                                    profile->functions.items[place.function].module, place.file,
+                                    place.line, 0};
+        steps[id].frame = profile_frame(profile, (struct frame){profile_function(profile, function),
+                                                                place.file, place.line, 0});
+        for (uint32_t frame = loop.frame; frame; frame = profile->frames.items[frame].inlined_into)
+            steps[id].inline_depth++;
+    }
+    return steps;
+}
+
 struct spreader {
     struct selection *selection;
     const struct filter *filter;
     const uint8_t *function_roles;
+    const struct loop_step *loop_steps; /* NULL without loops */
     id_vector chain;
+    id_vector loops;
 };
 
-/* Adds the steps of one machine frame below `*step`. `*roles` gathers the patterns met since the root. */
+static void add_step(struct spreader *spreader, uint32_t frame, uint32_t location, uint32_t *step,
+                     uint8_t *roles)
+{
+    const struct frame *row = &spreader->selection->profile->frames.items[frame];
+    uint8_t own = spreader->function_roles[row->function];
+
+    if (!(own & ROLE_BIT(PATTERN_HIDE)) && !(*roles & ROLE_BIT(PATTERN_COLLAPSE)))
+        *step = vector_push(&spreader->selection->steps,
+                            {*step, frame, location, row->inlined_into != 0});
+    *roles |= own;
+}
+
+/* Adds the steps of one machine frame below `*step`. `*roles` gathers the patterns met since the
+ * root. */
 static void spread(struct spreader *spreader, uint32_t location, uint32_t *step, uint8_t *roles)
 {
-    struct selection *selection = spreader->selection;
-    const struct frame *frames = selection->profile->frames.items;
+    const struct profile *profile = spreader->selection->profile;
+    const struct frame *frames = profile->frames.items;
+    const struct loop *loops = profile->loops.items;
 
     spreader->chain.count = 0;
-    for (uint32_t frame = profile_frame_of(selection->profile, location); frame; frame = frames[frame].inlined_into) {
+    for (uint32_t frame = profile_frame_of(profile, location); frame;
+         frame = frames[frame].inlined_into) {
         if (!spreader->filter->without_inlines || !frames[frame].inlined_into)
             vector_push(&spreader->chain, frame);
     }
-    for (size_t i = spreader->chain.count; i-- > 0;) {
-        uint32_t frame = spreader->chain.items[i];
-        uint8_t own = spreader->function_roles[frames[frame].function];
-        if (!(own & ROLE_BIT(PATTERN_HIDE)) && !(*roles & ROLE_BIT(PATTERN_COLLAPSE)))
-            *step = vector_push(&selection->steps, {*step, frame, location, frames[frame].inlined_into != 0});
-        *roles |= own;
+    spreader->loops.count = 0;
+    for (uint32_t loop = spreader->loop_steps ? profile_loop_of(profile, location) : 0;
+         loops[loop].frame; loop = loops[loop].parent)
+        vector_push(&spreader->loops, loop);
+    for (size_t depth = 1; depth <= spreader->chain.count; depth++) {
+        add_step(spreader, spreader->chain.items[spreader->chain.count - depth], location, step,
+                 roles);
+        for (; spreader->loops.count; spreader->loops.count--) {
+            const struct loop_step *loop = &spreader->loop_steps[*vector_last(&spreader->loops)];
+            if (loop->inline_depth > depth && depth < spreader->chain.count)
+                break;
+            add_step(spreader, loop->frame, location, step, roles);
+        }
     }
 }
 
-static bool build_steps(struct selection *selection, const struct filter *filter, struct error *error)
+static bool build_steps(struct selection *selection, const struct filter *filter,
+                        struct error *error)
 {
     struct profile *profile = selection->profile;
+    AUTO_FREE struct loop_step *loop_steps = filter->with_loops ? make_loop_steps(profile) : NULL;
     AUTO_FREE uint8_t *function_roles = allocate(profile->functions.count, 1);
     AUTO_FREE uint8_t *roles = allocate(profile->nodes.count, 1);
-    struct spreader spreader = {selection, filter, function_roles, {0}};
+    struct spreader spreader = {selection, filter, function_roles, loop_steps, {0}, {0}};
 
     if (!mark_functions(profile, filter, function_roles, error))
         return false;
@@ -179,15 +252,21 @@ static bool build_steps(struct selection *selection, const struct filter *filter
         spread(&spreader, node.location, &selection->step_of_stack[id], &roles[id]);
     }
     vector_deinit(&spreader.chain);
+    vector_deinit(&spreader.loops);
     if (selection->steps.count >= MAX_STEPS)
-        return fail(error, "the profile's stacks have over %zu distinct frames; try --no-inline", MAX_STEPS);
+        return fail(error, "the profile's stacks have over %zu distinct frames; try --no-inline",
+                    MAX_STEPS);
 
     /* A stack with every frame hidden still has its cost. */
-    struct function hidden = {.name = profile_string(profile, filter->patterns[PATTERN_HIDE].count ? "[hidden]" : "[unknown]")};
-    uint32_t frame = profile_frame(profile, (struct frame){.function = profile_function(profile, hidden)});
+    struct function hidden = {.name = profile_string(profile, filter->patterns[PATTERN_HIDE].count
+                                                                  ? "[hidden]"
+                                                                  : "[unknown]")};
+    uint32_t frame =
+        profile_frame(profile, (struct frame){.function = profile_function(profile, hidden)});
     uint32_t nowhere = vector_push(&selection->steps, {.frame = frame});
     for (uint32_t id = 0; id < profile->nodes.count; id++) {
-        bool lacks_focus = filter->patterns[PATTERN_FOCUS].count && !(roles[id] & ROLE_BIT(PATTERN_FOCUS));
+        bool lacks_focus =
+            filter->patterns[PATTERN_FOCUS].count && !(roles[id] & ROLE_BIT(PATTERN_FOCUS));
         if (lacks_focus || (roles[id] & ROLE_BIT(PATTERN_IGNORE)))
             selection->step_of_stack[id] = DROPPED_STACK;
         else if (!selection->step_of_stack[id])
@@ -211,15 +290,16 @@ static void align_clocks(struct selection *selection)
     }
 }
 
-bool selection_init(struct selection *selection, struct profile *profile, const struct filter *filter,
-                    struct error *error)
+bool selection_init(struct selection *selection, struct profile *profile,
+                    const struct filter *filter, struct error *error)
 {
     size_t thread_count = profile->threads.count;
 
     *selection = (struct selection){
         .profile = profile,
-        .is_partial = filter->threads || filter->processes || filter->ranks || filter->from || filter->to ||
-                      filter->patterns[PATTERN_FOCUS].count || filter->patterns[PATTERN_IGNORE].count,
+        .is_partial = filter->threads || filter->processes || filter->ranks || filter->from ||
+                      filter->to || filter->patterns[PATTERN_FOCUS].count ||
+                      filter->patterns[PATTERN_IGNORE].count,
         .from = filter->from,
         .to = filter->to ? filter->to : UINT64_MAX,
         .thread_is_kept = allocate(thread_count, sizeof(bool)),
@@ -230,7 +310,8 @@ bool selection_init(struct selection *selection, struct profile *profile, const 
     return find_metric(profile, filter->metric, &selection->metric, error) &&
            keep_tasks(selection, filter->threads, LEVEL_THREAD, error) &&
            keep_tasks(selection, filter->processes, LEVEL_PROCESS, error) &&
-           keep_tasks(selection, filter->ranks, LEVEL_RANK, error) && build_steps(selection, filter, error);
+           keep_tasks(selection, filter->ranks, LEVEL_RANK, error) &&
+           build_steps(selection, filter, error);
 }
 
 void selection_deinit(struct selection *selection)

@@ -1,5 +1,5 @@
-/* A profile as the filters leave it: which samples count, and each stack as source-level steps. Every
- * report and export reads a profile through one. */
+/* A profile as the filters leave it: which samples count, and each stack as source-level steps.
+ * Every report and export reads a profile through one. */
 #pragma once
 
 #include "base/error.h"
@@ -29,8 +29,8 @@ struct filter {
 void filter_deinit(struct filter *filter);
 bool filter_check_pattern(const char *pattern, struct error *error);
 
-/* One frame of a stack, after inlined functions are spread out and hidden ones are dropped. Step 0 is
- * the empty stack. A step comes after its parent. Equal steps are not merged. */
+/* One frame of a stack, after inlined functions are spread out and hidden ones are dropped. Step 0
+ * is the empty stack. A step comes after its parent. Equal steps are not merged. */
 struct step {
     uint32_t parent;
     uint32_t frame;
@@ -53,23 +53,27 @@ struct selection {
 };
 
 /* Every location of the profile must have a name. Deinitialize the selection even if this fails. */
-bool selection_init(struct selection *selection, struct profile *profile, const struct filter *filter,
-                    struct error *error);
+bool selection_init(struct selection *selection, struct profile *profile,
+                    const struct filter *filter, struct error *error);
 void selection_deinit(struct selection *selection);
 
-bool find_metric(const struct profile *profile, const char *name, uint32_t *metric, struct error *error);
+bool find_metric(const struct profile *profile, const char *name, uint32_t *metric,
+                 struct error *error);
 
-static inline uint64_t selection_time(const struct selection *selection, const struct sample *sample)
+static inline uint64_t selection_time(const struct selection *selection,
+                                      const struct sample *sample)
 {
     return sample->time + selection->thread_time_offset[sample->thread];
 }
 
 /* The sample's innermost step, or DROPPED_STACK. Its metric is not looked at. */
-static inline uint32_t selection_step(const struct selection *selection, const struct sample *sample)
+static inline uint32_t selection_step(const struct selection *selection,
+                                      const struct sample *sample)
 {
     if (selection->is_partial) {
         uint64_t time = selection_time(selection, sample);
-        if (!selection->thread_is_kept[sample->thread] || time < selection->from || time >= selection->to)
+        if (!selection->thread_is_kept[sample->thread] || time < selection->from ||
+            time >= selection->to)
             return DROPPED_STACK;
     }
     return selection->step_of_stack[sample->stack];
@@ -87,7 +91,8 @@ static inline const struct function *step_function(const struct selection *selec
 
 static inline const struct run *run_of_thread(const struct profile *profile, uint32_t thread)
 {
-    return &profile->runs.items[profile->processes.items[profile->threads.items[thread].process].run];
+    return &profile->runs
+                .items[profile->processes.items[profile->threads.items[thread].process].run];
 }
 
 /* A process's command line, or failing that its name. */

@@ -8,6 +8,12 @@ struct builder {
     struct map children;
 };
 
+void adapt_filter(struct filter *filter, unsigned grouping)
+{
+    if (grouping & BY_LOOP)
+        filter->with_loops = filter->without_inlines = true;
+}
+
 static void builder_deinit(struct builder *builder)
 {
     row_index_deinit(&builder->scope_index);
@@ -24,7 +30,9 @@ static uint32_t add_node(struct tree *tree, struct tree_node node)
 
 static void begin(struct tree *tree, const struct selection *selection, unsigned grouping)
 {
-    *tree = (struct tree){.selection = selection, .grouping = grouping, .metric_count = selection->profile->metrics.count};
+    *tree = (struct tree){.selection = selection,
+                          .grouping = grouping,
+                          .metric_count = selection->profile->metrics.count};
     add_node(tree, (struct tree_node){0});
 }
 
@@ -44,10 +52,12 @@ void tree_deinit(struct tree *tree)
     vector_deinit(&tree->whole);
 }
 
-static void add_costs(const struct tree *tree, cost_vector *to, uint32_t to_node, const cost_vector *from, uint32_t from_node)
+static void add_costs(const struct tree *tree, cost_vector *to, uint32_t to_node,
+                      const cost_vector *from, uint32_t from_node)
 {
     for (size_t metric = 0; metric < tree->metric_count; metric++)
-        to->items[to_node * tree->metric_count + metric] += from->items[from_node * tree->metric_count + metric];
+        to->items[to_node * tree->metric_count + metric] +=
+            from->items[from_node * tree->metric_count + metric];
 }
 
 struct ranked {
@@ -84,7 +94,8 @@ static uint32_t child_of(struct builder *builder, uint32_t parent, uint32_t scop
     }
     uint32_t child = map_get_or_put(&builder->children, pair_key(parent, scope), tree->nodes.count);
     if (child == tree->nodes.count)
-        add_node(tree, (struct tree_node){.parent = parent, .scope = scope, .is_inlined = is_inlined});
+        add_node(tree,
+                 (struct tree_node){.parent = parent, .scope = scope, .is_inlined = is_inlined});
     tree->nodes.items[child].is_inlined &= is_inlined;
     return child;
 }
@@ -96,6 +107,10 @@ static struct scope scope_of(const struct tree *tree, uint32_t step, uint32_t ta
     struct scope scope = {.task = task, .has_code = true};
     uint32_t file = frame->file ? frame->file : function->file;
 
+    if (tree->grouping & BY_LOCATION) {
+        scope.location = tree->selection->steps.items[step].location;
+        return scope;
+    }
     /* A marker is in no file or module, and stays itself. */
     if ((tree->grouping & (BY_FUNCTION | BY_LINE | BY_LOOP)) || !function->module)
         scope.function = frame->function;
@@ -117,7 +132,8 @@ static uint32_t *group_threads(const struct profile *profile, unsigned grouping)
     for (uint32_t id = 0; id < profile->threads.count && (grouping & GROUPS_TASKS); id++) {
         uint32_t process_id = profile->threads.items[id].process;
         const struct process *process = &profile->processes.items[process_id];
-        uint64_t key = pair_key(grouping & BY_COMMAND ? process->name : 0, grouping & BY_RANK ? process->run : 0);
+        uint64_t key = pair_key(grouping & BY_COMMAND ? process->name : 0,
+                                grouping & BY_RANK ? process->run : 0);
         if (grouping & (BY_THREAD | BY_PROCESS))
             key = grouping & BY_THREAD ? id : process_id;
         tasks[id] = map_get_or_put(&first_of_group, id ? key : UINT64_MAX, id + 1);
@@ -144,8 +160,9 @@ static uint32_t scope_for(struct placer *placer, uint32_t task, uint32_t step)
     struct tree *tree = placer->builder.tree;
     uint32_t *known = &placer->scope_of_frame[tree->selection->steps.items[step].frame];
 
-    if (!*known || tree->scopes.items[*known].task != task)
-        *known = row_intern(&placer->builder.scope_index, &tree->scopes, scope_of(tree, step, task));
+    if (!*known || tree->scopes.items[*known].task != task || (tree->grouping & BY_LOCATION))
+        *known =
+            row_intern(&placer->builder.scope_index, &tree->scopes, scope_of(tree, step, task));
     return *known;
 }
 
@@ -180,7 +197,8 @@ void tree_init(struct tree *tree, const struct selection *selection, unsigned gr
     AUTO_FREE uint32_t *tasks = group_threads(profile, grouping);
     AUTO_FREE uint32_t *node_of_step = allocate(selection->steps.count, sizeof *node_of_step);
     AUTO_FREE uint32_t *scope_of_frame = allocate(profile->frames.count, sizeof *scope_of_frame);
-    struct placer placer = {.builder.tree = tree, .node_of_step = node_of_step, .scope_of_frame = scope_of_frame};
+    struct placer placer = {
+        .builder.tree = tree, .node_of_step = node_of_step, .scope_of_frame = scope_of_frame};
 
     begin(tree, selection, grouping);
     vector_resize(&tree->scopes, 1);
@@ -216,11 +234,26 @@ uint32_t tree_next(const struct tree *tree, uint32_t node, bool enter_children, 
     return nodes[node].next_sibling;
 }
 
+bool *tree_find_outermost(const struct tree *tree)
+{
+    bool *is_outermost = allocate(tree->nodes.count, sizeof *is_outermost);
+    AUTO_FREE uint32_t *times_on_path = allocate(tree->scopes.count, sizeof *times_on_path);
+    AUTO_VECTOR id_vector path = {0};
+    size_t depth = 0;
+
+    for (uint32_t node = 0; (node = tree_next(tree, node, true, &depth));) {
+        while (path.count >= depth)
+            times_on_path[path.items[--path.count]]--;
+        vector_push(&path, tree->nodes.items[node].scope);
+        is_outermost[node] = times_on_path[tree->nodes.items[node].scope]++ == 0;
+    }
+    return is_outermost;
+}
+
 void tree_init_flat(struct tree *tree, const struct tree *callees)
 {
     AUTO_FREE uint32_t *row_of_scope = allocate(callees->scopes.count, sizeof *row_of_scope);
-    AUTO_FREE uint32_t *times_on_path = allocate(callees->scopes.count, sizeof *times_on_path);
-    AUTO_VECTOR id_vector path = {0};
+    AUTO_FREE bool *is_outermost = tree_find_outermost(callees);
     size_t depth = 0;
 
     begin_from(tree, callees);
@@ -228,10 +261,6 @@ void tree_init_flat(struct tree *tree, const struct tree *callees)
     for (uint32_t node = 0; (node = tree_next(callees, node, true, &depth));) {
         const struct tree_node *callee = &callees->nodes.items[node];
         uint32_t *row = &row_of_scope[callee->scope];
-        while (path.count >= depth)
-            times_on_path[path.items[--path.count]]--;
-        vector_push(&path, callee->scope);
-        bool is_outermost = times_on_path[callee->scope]++ == 0;
         if ((tree->grouping & GROUPS_CODE) && !tree_scope(callees, node)->has_code)
             continue;
         if (!*row) {
@@ -240,20 +269,22 @@ void tree_init_flat(struct tree *tree, const struct tree *callees)
         }
         tree->nodes.items[*row].is_inlined &= callee->is_inlined;
         add_costs(tree, &tree->self, *row, &callees->self, node);
-        if (is_outermost)
+        if (is_outermost[node])
             add_costs(tree, &tree->total, *row, &callees->total, node);
     }
     link_children(tree, true);
 }
 
-/* Cost that ends in `leaf`, followed up as far as its caller `at`, which `node` of the new tree is for. */
+/* Cost that ends in `leaf`, followed up as far as its caller `at`, which `node` of the new tree is
+ * for. */
 struct climber {
     uint32_t leaf;
     uint32_t at;
     uint32_t node;
 };
 
-void tree_init_bottom_up(struct tree *tree, const struct tree *callees, uint64_t least, size_t most_depth)
+void tree_init_bottom_up(struct tree *tree, const struct tree *callees, uint64_t least,
+                         size_t most_depth)
 {
     CLEANUP(builder_deinit) struct builder builder = {.tree = tree};
     AUTO_VECTOR VECTOR(struct climber) climbers = {0};

@@ -1,5 +1,5 @@
-/* Cost added up by call path. What counts as one place on a path, a scope, depends on the grouping: a
- * function, a line, a module, and so on, perhaps within a thread or process. */
+/* Cost added up by call path. What counts as one place on a path, a scope, depends on the grouping:
+ * a function, a line, a module, and so on, perhaps within a thread or process. */
 #pragma once
 
 #include "analysis/selection.h"
@@ -14,7 +14,8 @@ enum grouping {
     BY_PROCESS = 1 << 6,
     BY_COMMAND = 1 << 7,
     BY_RANK = 1 << 8,
-    GROUPS_CODE = BY_FUNCTION | BY_LINE | BY_LOOP | BY_FILE | BY_MODULE,
+    BY_LOCATION = 1 << 10, /* a machine frame, whatever is inlined at it */
+    GROUPS_CODE = BY_FUNCTION | BY_LINE | BY_LOOP | BY_FILE | BY_MODULE | BY_LOCATION,
     GROUPS_TASKS = BY_THREAD | BY_PROCESS | BY_COMMAND | BY_RANK,
     /* A scope that calls itself directly is one node. */
     FOLDS_RECURSION = 1 << 9,
@@ -26,7 +27,8 @@ struct scope {
     uint32_t file;
     uint32_t line;
     uint32_t module;
-    uint32_t task; /* a thread that stands for its group of threads, plus one */
+    uint32_t location;
+    uint32_t task;     /* a thread that stands for its group of threads, plus one */
     uint32_t has_code; /* otherwise the scope is the group itself */
 };
 
@@ -54,15 +56,20 @@ struct tree {
     cost_vector whole; /* each metric's total before the filters */
 };
 
+/* Sets what a filter needs for a grouping. */
+void adapt_filter(struct filter *filter, unsigned grouping);
+
 /* The selection must outlive the tree. */
 void tree_init(struct tree *tree, const struct selection *selection, unsigned grouping);
 
 /* A root for each scope with the cost that is its own, and under it the callers that the cost came
- * through. A branch ends once it is below `least` or `most_depth` long. `callees` must outlive it. */
-void tree_init_bottom_up(struct tree *tree, const struct tree *callees, uint64_t least, size_t most_depth);
+ * through. A branch ends once it is below `least` or `most_depth` long. `callees` must outlive it.
+ */
+void tree_init_bottom_up(struct tree *tree, const struct tree *callees, uint64_t least,
+                         size_t most_depth);
 
-/* A node under the root for each scope, in order of falling self cost. In its total a stack counts once,
- * however often the scope recurs in it. */
+/* A node under the root for each scope, in order of falling self cost. In its total a stack counts
+ * once, however often the scope recurs in it. */
 void tree_init_flat(struct tree *tree, const struct tree *callees);
 
 void tree_deinit(struct tree *tree);
@@ -88,8 +95,12 @@ static inline const struct scope *tree_scope(const struct tree *tree, uint32_t n
     return &tree->scopes.items[tree->nodes.items[node].scope];
 }
 
-/* The node after this one in a walk that visits parents first, or 0 at the end. `*depth` follows along. */
+/* The node after this one in a walk that visits parents first, or 0 at the end. `*depth` follows
+ * along. */
 uint32_t tree_next(const struct tree *tree, uint32_t node, bool enter_children, size_t *depth);
 
 /* The heaviest child, or 0 if the node spends more in itself. */
 uint32_t tree_hot_child(const struct tree *tree, uint32_t node);
+
+/* For each node, whether none of its callers has the same scope. The caller frees the result. */
+bool *tree_find_outermost(const struct tree *tree);

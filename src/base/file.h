@@ -30,18 +30,19 @@ long read_number(const char *path, long if_unreadable);
 
 typedef VECTOR(char *) name_list;
 
-/* The names in a folder that do not start with a dot, with numbers in their natural order. On failure the list is
- * empty and errno is set; otherwise errno is zero. */
+/* The names in a folder that do not start with a dot, with numbers in their natural order. On
+ * failure the list is empty and errno is set; otherwise errno is zero. */
 name_list list_folder(const char *path);
 void name_list_deinit(name_list *names);
 /* The name in a folder that equals this one but for letter case, or NULL. The caller frees it. */
 char *find_name_in_folder(const char *path, const char *name);
-/* A path relative to the folder of the running program, made plain if it exists. The caller frees it. */
+/* A path relative to the folder of the running program, made plain if it exists. The caller frees
+ * it. */
 char *path_from_program(const char *relative);
 
 bool write_all(int descriptor, const void *data, size_t size);
-/* Creates STEM + SUFFIX, or if that exists STEM + SEPARATOR + a number + SUFFIX, for the user alone. The
- * caller frees `*path`, which is set even on failure. */
+/* Creates STEM + SUFFIX, or if that exists STEM + SEPARATOR + a number + SUFFIX, for the user
+ * alone. The caller frees `*path`, which is set even on failure. */
 int create_new_file(const char *stem, const char *separator, const char *suffix, char **path);
 /* Makes a folder and its missing parents. */
 bool make_folders(const char *path, mode_t mode);

@@ -16,13 +16,15 @@ static inline void free_pointee(void *pointer_address)
     free(*(void **)pointer_address);
 }
 
-/* Has the heap keep what is freed, and grow in huge pages once it is past its first MiB. A recorder wakes
- * with cold caches to probe tables at random, so page faults and TLB misses are much of its cost. */
+/* Has the heap keep what is freed, and grow in huge pages once it is past its first MiB. A recorder
+ * wakes with cold caches to probe tables at random, so page faults and TLB misses are much of its
+ * cost. */
 void prefer_dense_heap(void);
 
 /* Zeroed. */
 void *allocate(size_t count, size_t size) __attribute__((returns_nonnull));
-/* The same for memory that is read before it is written, where calloc would fault each page twice. */
+/* The same for memory that is read before it is written, where calloc would fault each page twice.
+ */
 void *allocate_touched(size_t count, size_t size) __attribute__((returns_nonnull));
 void *reallocate(void *memory, size_t count, size_t size) __attribute__((returns_nonnull));
 void *copy_bytes(const void *bytes, size_t size) __attribute__((returns_nonnull));

@@ -18,3 +18,20 @@ struct source_frame {
 };
 
 typedef VECTOR(struct source_frame) source_frames;
+
+struct nested_loop {
+    uint64_t header;
+    size_t frame_count;
+};
+
+/* The loops around an address, outermost first. Each has its share of `frames`, innermost first. */
+struct loop_nest {
+    VECTOR(struct nested_loop) loops;
+    source_frames frames;
+};
+
+static inline void loop_nest_deinit(struct loop_nest *nest)
+{
+    vector_deinit(&nest->loops);
+    vector_deinit(&nest->frames);
+}

@@ -67,8 +67,8 @@ void vector_deinit(void *vector);
 #define vector_last(v) (&(v)->items[(v)->count - 1])
 
 #define vector_each(item, v)                                                                       \
-    for (__typeof__(*(v)->items) *item = (v)->items;                                                \
-         item && item != (v)->items + (v)->count; item++)
+    for (__typeof__(*(v)->items) *item = (v)->items; item && item != (v)->items + (v)->count;      \
+         item++)
 
 #define vector_sort(v, compare)                                                                    \
     ((v)->count ? qsort((v)->items, (v)->count, sizeof *(v)->items, compare) : (void)0)

@@ -194,7 +194,8 @@ static bool search_header(struct frame_table *table, uint64_t address, struct fr
         size_t half = count / 2;
         /* The table is rarely in the cache. Ask now for what the step after next may read. */
         for (size_t eighth = 1; eighth < 8; eighth += 2)
-            __builtin_prefetch(table->sorted_pairs.data + (low + count * eighth / 8) * sizeof(struct header_pair));
+            __builtin_prefetch(table->sorted_pairs.data +
+                               (low + count * eighth / 8) * sizeof(struct header_pair));
         if (pair_at(table, low + half).start <= wanted)
             low += half;
         count -= half;

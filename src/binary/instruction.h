@@ -46,6 +46,9 @@ struct instruction {
 
 bool instruction_decode(struct bytes code, uint64_t address, struct instruction *instruction);
 
+/* The same for only the size, flow and target, which is several times faster. */
+bool instruction_decode_flow(struct bytes code, uint64_t address, struct instruction *instruction);
+
 /* Whether these bytes, which end at a return address, end with a call. */
 bool ends_with_call(struct bytes code);
 

@@ -1,5 +1,6 @@
-/* Frames and control flow need only a few classes of these fixed-size instructions, so they are told apart by
- * their bits. That also copes with extensions that Capstone, which supplies the text, does not know. */
+/* Frames and control flow need only a few classes of these fixed-size instructions, so they are
+ * told apart by their bits. That also copes with extensions that Capstone, which supplies the text,
+ * does not know. */
 #include "binary/instruction.h"
 
 #include "base/registers.h"
@@ -65,9 +66,11 @@ static enum flow describe_flow(uint32_t bits, uint64_t address, uint64_t *target
     return is(bits, 0xffff0000, 0) || is(bits, 0xffe0001f, 0xd4200000) ? FLOW_TRAP : FLOW_NEXT;
 }
 
-static void add_effect(struct instruction *result, enum effect_kind kind, uint32_t value, uint32_t base, int64_t offset)
+static void add_effect(struct instruction *result, enum effect_kind kind, uint32_t value,
+                       uint32_t base, int64_t offset)
 {
-    result->effects[result->effect_count++] = (struct effect){kind, (uint8_t)value, (uint8_t)base, offset};
+    result->effects[result->effect_count++] =
+        (struct effect){kind, (uint8_t)value, (uint8_t)base, offset};
 }
 
 static void clobber(struct instruction *result, uint32_t number)
@@ -76,7 +79,8 @@ static void clobber(struct instruction *result, uint32_t number)
         result->clobbered |= (uint64_t)1 << number;
 }
 
-static void add_access(struct instruction *result, bool is_load, bool is_whole, uint32_t value, uint32_t base, int64_t offset)
+static void add_access(struct instruction *result, bool is_load, bool is_whole, uint32_t value,
+                       uint32_t base, int64_t offset)
 {
     if (is_whole && value != ZERO_OR_SP)
         add_effect(result, is_load ? EFFECT_LOAD : EFFECT_STORE, value, base, offset);
@@ -97,7 +101,8 @@ static void describe_pair(uint32_t bits, struct instruction *result)
 
     for (uint32_t i = 0; i < 2 && !is_vector; i++) {
         uint32_t second = i ^ loads_base_first;
-        add_access(result, field(bits, 22, 1), size_code == 2, field(bits, second * 10, 5), base, offset + (int64_t)second * WORD);
+        add_access(result, field(bits, 22, 1), size_code == 2, field(bits, second * 10, 5), base,
+                   offset + (int64_t)second * WORD);
     }
     if (index & 1)
         add_effect(result, EFFECT_MOVE, base, base, step);
@@ -113,7 +118,8 @@ static void describe_single(uint32_t bits, struct instruction *result)
     bool is_atomic = !has_immediate && field(bits, 10, 2) == 0;
 
     if (!field(bits, 26, 1))
-        add_access(result, field(bits, 22, 2) || is_atomic, has_immediate && field(bits, 30, 2) == 3 && field(bits, 22, 2) < 2,
+        add_access(result, field(bits, 22, 2) || is_atomic,
+                   has_immediate && field(bits, 30, 2) == 3 && field(bits, 22, 2) < 2,
                    field(bits, 0, 5), base, index == 1 ? 0 : step);
     if (index & 1)
         add_effect(result, EFFECT_MOVE, base, base, step);
@@ -123,20 +129,30 @@ static void describe_effects(uint32_t bits, struct instruction *result)
 {
     uint32_t destination = field(bits, 0, 5);
 
-    if (is(bits, 0xbf800000, 0x91000000)) { /* add or sub of an immediate, which is also mov to or from sp */
+    if (is(bits, 0xbf800000,
+           0x91000000)) { /* add or sub of an immediate, which is also mov to or from sp */
         int64_t amount = (int64_t)field(bits, 10, 12) << field(bits, 22, 1) * 12;
-        add_effect(result, EFFECT_MOVE, destination, field(bits, 5, 5), field(bits, 30, 1) ? -amount : amount);
-    } else if (is(bits, 0xffe0ffe0, 0xaa0003e0) && destination != ZERO_OR_SP && field(bits, 16, 5) != ZERO_OR_SP) {
+        add_effect(result, EFFECT_MOVE, destination, field(bits, 5, 5),
+                   field(bits, 30, 1) ? -amount : amount);
+    } else if (is(bits, 0xffe0ffe0, 0xaa0003e0) && destination != ZERO_OR_SP &&
+               field(bits, 16, 5) != ZERO_OR_SP) {
         add_effect(result, EFFECT_MOVE, destination, field(bits, 16, 5), 0);
     } else if (is(bits, 0x3a000000, 0x28000000)) {
         describe_pair(bits, result);
     } else if (is(bits, 0x3a000000, 0x38000000)) {
         describe_single(bits, result);
-    } else if (is(bits, 0xbfe00000, 0x8b200000) || is(bits, 0xff800000, 0x92000000) || is(bits, 0xffa0f800, 0x04205000)) {
-        result->clobbered = (uint64_t)1 << destination; /* add or sub of a register, and, addvl: these can write sp */
-    } else if (is(bits, 0x1c000000, 0x10000000) || (is(bits, 0x0e000000, 0x0a000000) && !is(bits, 0x1fe00000, 0x1a400000)) ||
-               is(bits, 0x0e400000, 0x08400000) || is(bits, 0xfff00000, 0xd5300000) || is(bits, 0x5f20fc00, 0x1e200000)) {
-        clobber(result, destination); /* other arithmetic, other loads, mrs, and moves from floating point */
+    } else if (is(bits, 0xbfe00000, 0x8b200000) || is(bits, 0xff800000, 0x92000000) ||
+               is(bits, 0xffa0f800, 0x04205000)) {
+        result->clobbered =
+            (uint64_t)1
+            << destination; /* add or sub of a register, and, addvl: these can write sp */
+    } else if (is(bits, 0x1c000000, 0x10000000) ||
+               (is(bits, 0x0e000000, 0x0a000000) && !is(bits, 0x1fe00000, 0x1a400000)) ||
+               is(bits, 0x0e400000, 0x08400000) || is(bits, 0xfff00000, 0xd5300000) ||
+               is(bits, 0x5f20fc00, 0x1e200000)) {
+        clobber(
+            result,
+            destination); /* other arithmetic, other loads, mrs, and moves from floating point */
     }
 }
 
@@ -151,6 +167,11 @@ bool instruction_decode(struct bytes code, uint64_t address, struct instruction 
     if (instruction->flow == FLOW_NEXT)
         describe_effects(bits, instruction);
     return true;
+}
+
+bool instruction_decode_flow(struct bytes code, uint64_t address, struct instruction *instruction)
+{
+    return instruction_decode(code, address, instruction);
 }
 
 bool ends_with_call(struct bytes code)
@@ -171,7 +192,8 @@ uint64_t plt_slot(struct bytes plt, uint64_t plt_address, uint64_t stub_size, ui
         uint32_t load = word_at(plt, at + SIZE);
         if (is(page, 0x9f00001f, 0x90000010) && is(load, 0xffc003ff, 0xf9400211)) {
             int64_t pages = signed_field(page, 5, 19) * 4 + field(page, 29, 2);
-            return ((plt_address + at) & PAGE_MASK) + (uint64_t)(pages * 4096) + (uint64_t)field(load, 10, 12) * WORD;
+            return ((plt_address + at) & PAGE_MASK) + (uint64_t)(pages * 4096) +
+                   (uint64_t)field(load, 10, 12) * WORD;
         }
     }
     return 0;
@@ -189,7 +211,8 @@ void instruction_format(struct bytes code, uint64_t address, char *text, size_t 
         return;
     if (cs_disasm(decoder, code.data, SIZE, address, 1, &decoded) == 1) {
         const char *last_operand = strrchr(decoded->op_str, '#');
-        int kept = target && last_operand ? (int)(last_operand - decoded->op_str) : (int)strlen(decoded->op_str);
+        int kept = target && last_operand ? (int)(last_operand - decoded->op_str)
+                                          : (int)strlen(decoded->op_str);
         kept -= kept && decoded->op_str[kept - 1] == ' ';
         snprintf(text, size, "%s%s%.*s", decoded->mnemonic, kept ? " " : "", kept, decoded->op_str);
         cs_free(decoded, 1);

@@ -22,8 +22,9 @@ static bool decode(struct bytes code, struct decoded *decoded)
     ZydisDecoder decoder;
 
     ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-    return code.size && ZYAN_SUCCESS(ZydisDecoderDecodeFull(
-                            &decoder, code.data, code.size, &decoded->instruction, decoded->operands));
+    return code.size &&
+           ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, code.data, code.size,
+                                               &decoded->instruction, decoded->operands));
 }
 
 static uint8_t dwarf_number(ZydisRegister name)
@@ -137,8 +138,9 @@ static enum flow describe_flow(const struct decoded *decoded, uint64_t address, 
     const ZydisDecodedInstruction *instruction = &decoded->instruction;
     const ZydisDecodedOperand *operand = &decoded->operands[0];
     ZyanU64 absolute = 0;
-    bool is_absolute = instruction->operand_count_visible &&
-                       ZYAN_SUCCESS(ZydisCalcAbsoluteAddress(instruction, operand, address, &absolute));
+    bool is_absolute =
+        instruction->operand_count_visible &&
+        ZYAN_SUCCESS(ZydisCalcAbsoluteAddress(instruction, operand, address, &absolute));
     bool is_direct = is_absolute && operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE;
 
     switch (instruction->mnemonic) {
@@ -177,6 +179,23 @@ bool instruction_decode(struct bytes code, uint64_t address, struct instruction 
     if (instruction->flow != FLOW_CALL && instruction->flow != FLOW_RETURN &&
         !describe_effects(&decoded, instruction))
         instruction->clobbered = written_registers(&decoded);
+    return true;
+}
+
+bool instruction_decode_flow(struct bytes code, uint64_t address, struct instruction *instruction)
+{
+    ZydisDecoder decoder;
+    ZydisDecodedInstruction bare;
+
+    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    if (!code.size ||
+        !ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, NULL, code.data, code.size, &bare)))
+        return false;
+    if (bare.meta.branch_type != ZYDIS_BRANCH_TYPE_NONE ||
+        bare.meta.category == ZYDIS_CATEGORY_INTERRUPT || bare.mnemonic == ZYDIS_MNEMONIC_NOP ||
+        bare.mnemonic == ZYDIS_MNEMONIC_UD2 || bare.mnemonic == ZYDIS_MNEMONIC_HLT)
+        return instruction_decode(code, address, instruction);
+    *instruction = (struct instruction){.size = bare.length, .flow = FLOW_NEXT};
     return true;
 }
 

@@ -63,8 +63,8 @@ void symbol_table_add(struct symbol_table *table, const struct image *image)
         table->is_complete |= source->is_complete && source->symbols.size;
         for (uint32_t i = 1; read_symbol(source, i, &symbol); i++) {
             if (is_function(image, source, &symbol))
-                vector_push(&table->symbols, {symbol.st_value, MIN(symbol.st_size, UINT32_MAX), i,
-                                              source});
+                vector_push(&table->symbols,
+                            {symbol.st_value, MIN(symbol.st_size, UINT32_MAX), i, source});
         }
     }
     vector_sort_by_key(&table->symbols);
@@ -129,7 +129,8 @@ static bool is_split_part(const char *name)
 static bool is_local_member(const struct symbol_source *source, size_t index, Elf64_Sym *symbol)
 {
     return index && read_symbol(source, index, symbol) &&
-           ELF64_ST_BIND(symbol->st_info) == STB_LOCAL && ELF64_ST_TYPE(symbol->st_info) != STT_FILE;
+           ELF64_ST_BIND(symbol->st_info) == STB_LOCAL &&
+           ELF64_ST_TYPE(symbol->st_info) != STT_FILE;
 }
 
 uint32_t symbol_owner(const struct symbol *symbol)

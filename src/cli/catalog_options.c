@@ -20,7 +20,8 @@ void catalog_cleanup(struct catalog **catalog)
     *catalog = NULL;
 }
 
-bool read_event_lists(event_list *events, const text_vector *lists, const text_vector *event_files, struct error *error)
+bool read_event_lists(event_list *events, const text_vector *lists, const text_vector *event_files,
+                      struct error *error)
 {
     CLEANUP(catalog_cleanup) struct catalog *catalog = open_catalog(NULL, event_files, error);
 
@@ -30,8 +31,11 @@ bool read_event_lists(event_list *events, const text_vector *lists, const text_v
     }
     vector_each (event, events) {
         if (event->is_for_other_cpu)
-            return fail(error, "this machine cannot count %s: the event is another CPU's, and its code would mean something "
-                               "else here", event->name);
+            return fail(error,
+                        "this machine cannot count %s: the event is another CPU's, and its code "
+                        "would mean something "
+                        "else here",
+                        event->name);
     }
     return catalog != NULL;
 }

@@ -8,5 +8,6 @@ struct catalog *open_catalog(const char *pmu, const text_vector *event_files, st
 void catalog_cleanup(struct catalog **catalog);
 
 /* Appends the events of some lists, for this machine. */
-bool read_event_lists(event_list *events, const text_vector *lists, const text_vector *event_files, struct error *error);
+bool read_event_lists(event_list *events, const text_vector *lists, const text_vector *event_files,
+                      struct error *error);
 bool read_event_list(event_list *events, const char *list, struct error *error);

@@ -56,17 +56,20 @@ void usage_error(const struct argp_state *state, const char *format, ...)
     exit(argp_err_exit_status);
 }
 
-double parse_number(const struct argp_state *state, const char *option, const char *text, double least, double most)
+double parse_number(const struct argp_state *state, const char *option, const char *text,
+                    double least, double most)
 {
     char *end;
     double value = strtod(text, &end);
 
     if (end == text || end[strspn(end, "% ")] || !(value >= least && value <= most))
-        usage_error(state, "%s takes a number from %.15g to %.15g, not '%s'", option, least, most, text);
+        usage_error(state, "%s takes a number from %.15g to %.15g, not '%s'", option, least, most,
+                    text);
     return value;
 }
 
-uint64_t parse_whole_number(const struct argp_state *state, const char *option, const char *text, uint64_t least, uint64_t most)
+uint64_t parse_whole_number(const struct argp_state *state, const char *option, const char *text,
+                            uint64_t least, uint64_t most)
 {
     double value = parse_number(state, option, text, (double)least, (double)most);
 
@@ -80,19 +83,23 @@ uint64_t parse_duration(const struct argp_state *state, const char *option, cons
     static const struct {
         const char *name;
         uint64_t size;
-    } units[] = {{"", SECOND}, {"s", SECOND}, {"ms", MILLISECOND}, {"us", MICROSECOND}, {"m", 60 * SECOND}};
+    } units[] = {
+        {"", SECOND}, {"s", SECOND}, {"ms", MILLISECOND}, {"us", MICROSECOND}, {"m", 60 * SECOND}};
     char *end;
     double value = strtod(text, &end);
 
     for (size_t i = 0; i < COUNT_OF(units) && end != text; i++) {
         double duration = value * (double)units[i].size;
-        if (strcasecmp(end + strspn(end, " "), units[i].name) == 0 && duration >= 0 && duration <= LONGEST_DURATION)
+        if (strcasecmp(end + strspn(end, " "), units[i].name) == 0 && duration >= 0 &&
+            duration <= LONGEST_DURATION)
             return (uint64_t)llround(duration);
     }
-    usage_error(state, "%s takes seconds, such as 1.5, or a time such as 200ms, not '%s'", option, text);
+    usage_error(state, "%s takes seconds, such as 1.5, or a time such as 200ms, not '%s'", option,
+                text);
 }
 
-size_t parse_choice(const struct argp_state *state, const char *option, const char *text, const char *const *choices)
+size_t parse_choice(const struct argp_state *state, const char *option, const char *text,
+                    const char *const *choices)
 {
     char known[256] = "";
 
@@ -100,7 +107,11 @@ size_t parse_choice(const struct argp_state *state, const char *option, const ch
         if (strcasecmp(choices[i], text) == 0)
             return i;
         size_t length = strlen(known);
-        snprintf(known + length, sizeof known - length, "%s%s", !i ? "" : choices[i + 1] ? ", " : " or ", choices[i]);
+        snprintf(known + length, sizeof known - length, "%s%s",
+                 !i               ? ""
+                 : choices[i + 1] ? ", "
+                                  : " or ",
+                 choices[i]);
     }
     usage_error(state, "%s takes %s, not '%s'", option, known, text);
 }
@@ -115,19 +126,6 @@ char *quote_words(char *const *words)
         text_append_quoted(&text, words[i]);
     }
     return text.items;
-}
-
-json_t *json_text(const char *text)
-{
-    json_t *value = json_string(text);
-    AUTO_FREE char *escaped = value ? NULL : printable(text);
-
-    return value ? value : json_string(escaped);
-}
-
-json_t *json_count(uint64_t count)
-{
-    return json_integer((json_int_t)count);
 }
 
 void print_json(FILE *stream, json_t *value)

@@ -2,14 +2,17 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/json.h"
 #include "base/vector.h"
 
 #include <argp.h>
-#include <jansson.h>
 
 #define EXIT_USAGE 2
 
 /* Each takes its own arguments, with its name first, and returns the exit status. */
+int command_annotate(int count, char **arguments);
+int command_diff(int count, char **arguments);
+int command_merge(int count, char **arguments);
 int command_doctor(int count, char **arguments);
 int command_events(int count, char **arguments);
 int command_stat(int count, char **arguments);
@@ -26,24 +29,25 @@ void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* Says the error and gives EXIT_FAILURE. */
 int report_failure(const struct error *error);
 /* Says what is wrong with the command line, and exits. */
-_Noreturn void usage_error(const struct argp_state *state, const char *format, ...) __attribute__((format(printf, 2, 3)));
+_Noreturn void usage_error(const struct argp_state *state, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
 
 /* Writes formatted text made safe for a terminal, and a newline. */
 void print_line(FILE *stream, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* These exit through usage_error if the text is not a number from `least` to `most`. */
-double parse_number(const struct argp_state *state, const char *option, const char *text, double least, double most);
-uint64_t parse_whole_number(const struct argp_state *state, const char *option, const char *text, uint64_t least, uint64_t most);
+double parse_number(const struct argp_state *state, const char *option, const char *text,
+                    double least, double most);
+uint64_t parse_whole_number(const struct argp_state *state, const char *option, const char *text,
+                            uint64_t least, uint64_t most);
 /* Seconds, or a number with the unit us, ms, s or m; as nanoseconds. */
 uint64_t parse_duration(const struct argp_state *state, const char *option, const char *text);
 /* The index of a word, in any letter case, in a list that ends with NULL. */
-size_t parse_choice(const struct argp_state *state, const char *option, const char *text, const char *const *choices);
+size_t parse_choice(const struct argp_state *state, const char *option, const char *text,
+                    const char *const *choices);
 
 /* Words quoted and joined as a shell would read them. The caller frees the result. */
 char *quote_words(char *const *words);
 
-/* A JSON string of any bytes, and of a count. */
-json_t *json_text(const char *text);
-json_t *json_count(uint64_t count);
 /* Prints and frees the value. */
 void print_json(FILE *stream, json_t *value);

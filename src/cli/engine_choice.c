@@ -19,7 +19,8 @@ static struct engine *create_preload(const struct engine_request *request, struc
     struct error reason;
 
     if (request->target->kind != TARGET_COMMAND || request->target->cpus_were_chosen) {
-        error_set(error, "the preload engine can only follow a command that Sonde starts, on all CPUs");
+        error_set(error,
+                  "the preload engine can only follow a command that Sonde starts, on all CPUs");
         return NULL;
     }
     if (!can_be_preloaded(request->program, &reason)) {
@@ -27,7 +28,8 @@ static struct engine *create_preload(const struct engine_request *request, struc
         return NULL;
     }
     AUTO_FREE char *library = find_library(LIBRARY_NAME, error);
-    struct preload_options options = {request->target, request->events, library, request->starts_paused};
+    struct preload_options options = {request->target, request->events, library,
+                                      request->starts_paused};
     return library ? preload_engine_create(&options, error) : NULL;
 }
 
@@ -35,7 +37,9 @@ static struct engine *create_preload(const struct engine_request *request, struc
 static void provide_hpctoolkit_calls(const struct engine_request *request, struct engine *engine)
 {
     struct error unused;
-    AUTO_FREE char *library = request->program && uses_hpctoolkit_calls(request->program) ? find_library(LIBRARY_NAME, &unused) : NULL;
+    AUTO_FREE char *library = request->program && uses_hpctoolkit_calls(request->program)
+                                  ? find_library(LIBRARY_NAME, &unused)
+                                  : NULL;
 
     if (library)
         vector_push(&engine->settings, preload_setting(library));
@@ -46,19 +50,21 @@ static bool is_cramped(const struct engine_request *request, const struct engine
     const struct event *first = request->events->items;
     struct error unused;
 
-    /* The preload engine's clock cannot go faster than the kernel's tick, so a high rate stays with perf. */
+    /* The preload engine's clock cannot go faster than the kernel's tick, so a high rate stays with
+     * perf. */
     return perf->stack_copy_size < SMALLEST_GOOD_STACK_COPY && request->events->count == 1 &&
-           first->kind == EVENT_CPU_TIME && first->period >= 1000 && request->target->kind == TARGET_COMMAND &&
-           can_be_preloaded(request->program, &unused);
+           first->kind == EVENT_CPU_TIME && first->period >= 1000 &&
+           request->target->kind == TARGET_COMMAND && can_be_preloaded(request->program, &unused);
 }
 
-static struct engine *fall_back(const struct engine_request *request, const struct error *cause, const struct error *remedy,
-                                struct error *error)
+static struct engine *fall_back(const struct engine_request *request, const struct error *cause,
+                                const struct error *remedy, struct error *error)
 {
     struct engine *engine = create_preload(request, error);
 
     if (!engine)
-        error_set(error, "%s, and %s. To use perf: %s", cause->message, error->message, remedy->message);
+        error_set(error, "%s, and %s. To use perf: %s", cause->message, error->message,
+                  remedy->message);
     else if (!request->is_quiet)
         say("%s, so the preload engine is recording", cause->message);
     return engine;
@@ -81,7 +87,8 @@ struct engine *choose_engine(const struct engine_request *request, struct error 
         return fall_back(request, &cause, &remedy, error);
 
     request->target->may_see_kernel = access == PERF_WITH_KERNEL;
-    struct engine *perf = perf_engine_create(request->target, request->events, &rings_do_not_fit, error);
+    struct engine *perf =
+        perf_engine_create(request->target, request->events, &rings_do_not_fit, error);
     if (request->choice == ENGINE_AUTO && (perf ? is_cramped(request, perf) : rings_do_not_fit)) {
         if (perf)
             perf->destroy(perf);

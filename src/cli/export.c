@@ -7,7 +7,9 @@
 #include <errno.h>
 #include <unistd.h>
 
-enum { OPTION_BY = 0x100 };
+enum {
+    OPTION_BY = 0x100
+};
 
 struct export_options {
     struct input_options input;
@@ -18,8 +20,10 @@ struct export_options {
 
 static const struct argp_option options[] = {
     {"format", 'f', "FORMAT", 0, "One of those below", 0},
-    {"output", 'o', "PATH", 0, "Write here instead of to stdout; a folder, for a format of several files", 0},
-    {"by", OPTION_BY, "TASK", 0, "Keep each thread, process, command or rank apart, as a root frame", 0},
+    {"output", 'o', "PATH", 0,
+     "Write here instead of to stdout; a folder, for a format of several files", 0},
+    {"by", OPTION_BY, "TASK", 0,
+     "Keep each thread, process, command or rank apart, as a root frame", 0},
     {0},
 };
 
@@ -97,7 +101,8 @@ static bool export_to_folder(struct export_options *export, struct error *error)
 {
     export->request.folder = export->path ? export->path : ".";
     if (!make_folders(export->request.folder, 0777))
-        return fail(error, "cannot make the folder %s: %s", export->request.folder, strerror(errno));
+        return fail(error, "cannot make the folder %s: %s", export->request.folder,
+                    strerror(errno));
     return export->format->export(&export->request, error);
 }
 
@@ -109,9 +114,11 @@ int command_export(int count, char **arguments)
 
     argp_parse(&parser, count, arguments, 0, NULL, &chosen);
     chosen.request.selection = &input.selection;
+    chosen.request.search = &chosen.input.search;
     bool is_done = input_open(&input, &chosen.input, &error) &&
-                   (chosen.format->is_several_files ? export_to_folder(&chosen, &error)
-                                                    : write_output(chosen.path, write_format, &chosen, &error));
+                   (chosen.format->is_several_files
+                        ? export_to_folder(&chosen, &error)
+                        : write_output(chosen.path, write_format, &chosen, &error));
     input_options_deinit(&chosen.input);
     return is_done ? EXIT_SUCCESS : report_failure(&error);
 }

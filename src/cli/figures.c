@@ -1,6 +1,7 @@
 #include "cli/figures.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/wait.h>
@@ -37,7 +38,8 @@ struct figure time_figure(uint64_t microseconds, uint64_t scale)
     return figure_of("%.*f s", scale < 100000000 ? 2 : 1, value / 1e6);
 }
 
-struct figure cost_figure(const struct profile *profile, uint32_t metric, uint64_t cost, uint64_t scale)
+struct figure cost_figure(const struct profile *profile, uint32_t metric, uint64_t cost,
+                          uint64_t scale)
 {
     return metric_is_time(profile, metric) ? time_figure(cost, scale) : count_figure(cost);
 }
@@ -53,7 +55,8 @@ struct figure size_figure(uint64_t bytes)
 {
     if (bytes < 1000)
         return figure_of("%" PRIu64 " bytes", bytes);
-    return bytes < 1000000 ? figure_of("%.0f KB", (double)bytes / 1e3) : figure_of("%.1f MB", (double)bytes / 1e6);
+    return bytes < 1000000 ? figure_of("%.0f KB", (double)bytes / 1e3)
+                           : figure_of("%.1f MB", (double)bytes / 1e6);
 }
 
 struct figure outcome_figure(int wait_status)
@@ -61,5 +64,16 @@ struct figure outcome_figure(int wait_status)
     if (!WIFSIGNALED(wait_status))
         return figure_of("exited %d", WEXITSTATUS(wait_status));
     const char *name = sigabbrev_np(WTERMSIG(wait_status));
-    return name ? figure_of("was killed by SIG%s", name) : figure_of("was killed by signal %d", WTERMSIG(wait_status));
+    return name ? figure_of("was killed by SIG%s", name)
+                : figure_of("was killed by signal %d", WTERMSIG(wait_status));
+}
+
+struct figure ratio_figure(double ratio)
+{
+    struct figure figure = {"-"};
+
+    if (isfinite(ratio))
+        snprintf(figure.text, sizeof figure.text,
+                 fabs(ratio) >= 1000 && fabs(ratio) < 1e15 ? "%.0f" : "%.3g", ratio);
+    return figure;
 }

@@ -1,15 +1,17 @@
 /* The hpcrun-flat launcher: turns options into HPCRUN_ variables and becomes the command. */
+#include "base/text.h"
 #include "cli/cli.h"
 #include "cli/hpcrun_settings.h"
 #include "record/preloadable.h"
 #include "sources/preload_engine.h"
 #include "target/launch.h"
-#include "base/text.h"
 
 #include <errno.h>
 #include <unistd.h>
 
-enum { OPTION_DEBUG = 0x100 };
+enum {
+    OPTION_DEBUG = 0x100
+};
 
 struct launcher_options {
     char_vector events;
@@ -18,12 +20,14 @@ struct launcher_options {
 };
 
 static const struct argp_option options[] = {
-    {"event", 'e', "EVENT[:PERIOD]", 0, "What to sample; repeatable. PAPI_TOT_CYC:999999 by default, or CPUTIME without counters", 0},
+    {"event", 'e', "EVENT[:PERIOD]", 0,
+     "What to sample; repeatable. PAPI_TOT_CYC:999999 by default, or CPUTIME without counters", 0},
     {"recursive", 'r', "yes|no", 0, "Profile the programs that it starts too; yes by default", 0},
     {"threads", 't', "each|all", 0, "A flat file for each thread (the default), or one for all", 0},
     {"output", 'o', "FOLDER", 0, "Where the files go; it is created", 0},
     {"papi-flag", 'f', "FLAGS", 0, "Histogram flags, such as PAPI_PROFIL_WEIGHTED", 0},
-    {"debug", OPTION_DEBUG, "LEVEL", OPTION_ARG_OPTIONAL, "How much to say on stderr, from 1 to 4", 0},
+    {"debug", OPTION_DEBUG, "LEVEL", OPTION_ARG_OPTIONAL, "How much to say on stderr, from 1 to 4",
+     0},
     {"events-short", 'l', NULL, 0, "List the events", 0},
     {"events-long", 'L', NULL, 0, "List the events in full", 0},
     {0},
@@ -50,9 +54,13 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         text_format(&launcher->events, "%s%s", launcher->events.count ? ";" : "", text);
         return setenv(EVENTS_VARIABLE, launcher->events.items, true);
     case 'r':
-        return setenv(RECURSIVE_VARIABLE, digits[parse_choice(state, "-r", text, (const char *[]){"no", "yes", NULL})], true);
+        return setenv(RECURSIVE_VARIABLE,
+                      digits[parse_choice(state, "-r", text, (const char *[]){"no", "yes", NULL})],
+                      true);
     case 't':
-        return setenv(THREAD_VARIABLE, digits[parse_choice(state, "-t", text, (const char *[]){"each", "all", NULL})], true);
+        return setenv(
+            THREAD_VARIABLE,
+            digits[parse_choice(state, "-t", text, (const char *[]){"each", "all", NULL})], true);
     case 'o':
         return setenv(OUTPUT_VARIABLE, text, true);
     case 'f':
@@ -93,7 +101,8 @@ static bool prepare(const char *program, struct error *error)
     if (!are_valid)
         return false;
     if (!can_be_preloaded(program, error))
-        return fail(error, "%s, so no library can be preloaded; use: sonde record -- COMMAND", error->message);
+        return fail(error, "%s, so no library can be preloaded; use: sonde record -- COMMAND",
+                    error->message);
     AUTO_FREE char *library = find_library(FLAT_LIBRARY_NAME, error);
     AUTO_FREE char *setting = library ? preload_setting(library) : NULL;
     return setting && setenv("LD_PRELOAD", strchr(setting, '=') + 1, true) == 0;
@@ -107,7 +116,8 @@ int command_hpcrun_flat(int count, char **arguments)
     argp_parse(&parser, count, arguments, ARGP_IN_ORDER, NULL, &chosen);
     vector_deinit(&chosen.events);
     if (chosen.listing)
-        return command_events(chosen.listing == 'L' ? 2 : 1, (char *[]){arguments[0], "--long", NULL});
+        return command_events(chosen.listing == 'L' ? 2 : 1,
+                              (char *[]){arguments[0], "--long", NULL});
     if (!prepare(chosen.command[0], &error)) {
         say("%s", error.message);
         return EXIT_OWN_FAILURE;

@@ -21,7 +21,8 @@ static bool read_digit(const char *name, int most, int *number, struct error *er
         return true;
     long parsed = strtol(value, &end, 10);
     if (end == value || end[strspn(end, BLANKS)] || parsed < 0 || parsed > most)
-        return fail(error, "%s must be %s %d, not '%s'", name, most == 1 ? "0 or" : "from 0 to", most, value);
+        return fail(error, "%s must be %s %d, not '%s'", name, most == 1 ? "0 or" : "from 0 to",
+                    most, value);
     *number = (int)parsed;
     return true;
 }
@@ -32,7 +33,9 @@ static const char *output_folder(void)
 
     if (value_of(OUTPUT_VARIABLE))
         return value_of(OUTPUT_VARIABLE);
-    return options && strcasestr(options, "DIR") && value_of("HPCRUN_OUTPUT") ? value_of("HPCRUN_OUTPUT") : ".";
+    return options && strcasestr(options, "DIR") && value_of("HPCRUN_OUTPUT")
+               ? value_of("HPCRUN_OUTPUT")
+               : ".";
 }
 
 bool read_hpcrun_settings(struct hpcrun_settings *settings, struct error *error)
@@ -41,14 +44,17 @@ bool read_hpcrun_settings(struct hpcrun_settings *settings, struct error *error)
     int combined = 0;
 
     *settings = (struct hpcrun_settings){.folder = output_folder()};
-    if (!read_digit(RECURSIVE_VARIABLE, 1, &recursive, error) || !read_digit(THREAD_VARIABLE, 1, &combined, error) ||
+    if (!read_digit(RECURSIVE_VARIABLE, 1, &recursive, error) ||
+        !read_digit(THREAD_VARIABLE, 1, &combined, error) ||
         !read_digit(DEBUG_VARIABLE, MOST_DEBUG, &settings->debug, error))
         return false;
     settings->follows_children = recursive;
     settings->flat.combines_threads = combined;
-    if (value_of(FLAG_VARIABLE) && !parse_histogram_flags(value_of(FLAG_VARIABLE), &settings->flat.flags, error))
+    if (value_of(FLAG_VARIABLE) &&
+        !parse_histogram_flags(value_of(FLAG_VARIABLE), &settings->flat.flags, error))
         return fail(error, FLAG_VARIABLE ": %s", error->message);
-    if (value_of(EVENTS_VARIABLE) && !read_event_list(&settings->events, value_of(EVENTS_VARIABLE), error))
+    if (value_of(EVENTS_VARIABLE) &&
+        !read_event_list(&settings->events, value_of(EVENTS_VARIABLE), error))
         return fail(error, EVENTS_VARIABLE ": %s", error->message);
     return true;
 }

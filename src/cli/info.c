@@ -7,7 +7,9 @@
 #include <sys/wait.h>
 #include <time.h>
 
-enum { OPTION_JSON = 0x100 };
+enum {
+    OPTION_JSON = 0x100
+};
 
 struct info_options {
     struct input_options input;
@@ -74,13 +76,15 @@ static void print_modules(const struct selection *selection)
     table_column(&table, "names", ALIGN_LEFT);
     table_column(&table, "build ID", ALIGN_LEFT);
     table_column(&table, "module", ALIGN_ELASTIC);
-    for (uint32_t row = flat.nodes.items[0].first_child; row; row = flat.nodes.items[row].next_sibling) {
+    for (uint32_t row = flat.nodes.items[0].first_child; row;
+         row = flat.nodes.items[row].next_sibling) {
         const struct module *module = &profile->modules.items[tree_scope(&flat, row)->module];
         if (!module->path)
             continue;
         table_text(&table, share_figure(tree_self(&flat, row), tree_whole(&flat)).text);
         table_text(&table, names_words[module->names]);
-        table_cell(&table, "%.12s", module->kind == MODULE_KERNEL ? "" : profile_text(profile, module->build_id));
+        table_cell(&table, "%.12s",
+                   module->kind == MODULE_KERNEL ? "" : profile_text(profile, module->build_id));
         table_text(&table, profile_text(profile, module->path));
         table_end_row(&table, EMPHASIS_NONE);
     }
@@ -95,9 +99,12 @@ static void print_metrics(const struct profile *profile)
     for (uint32_t i = 0; i < profile->metrics.count; i++) {
         const struct metric *metric = &profile->metrics.items[i];
         uint64_t total = metric_total(profile, i);
-        AUTO_FREE char *period = format_text(", a sample every %s%s", count_figure(metric->period).text, metric_is_time(profile, i) ? " us" : "");
-        AUTO_FREE char *text = format_text("%s: %s%s", profile_text(profile, metric->name), cost_figure(profile, i, total, total).text,
-                                           metric->period ? period : "");
+        AUTO_FREE char *period =
+            format_text(", a sample every %s%s", count_figure(metric->period).text,
+                        metric_is_time(profile, i) ? " us" : "");
+        AUTO_FREE char *text =
+            format_text("%s: %s%s", profile_text(profile, metric->name),
+                        cost_figure(profile, i, total, total).text, metric->period ? period : "");
         print_fact("metric", text);
     }
 }
@@ -106,8 +113,9 @@ static void print_text(const struct input *input, const struct census *census)
 {
     const struct profile *profile = &input->profile;
     const struct run *run = profile->runs.items;
-    AUTO_FREE char *engine = format_text(run->ring_size ? "%s, with %u KiB rings and %u bytes of each stack" : "%s",
-                                         profile_text(profile, run->engine), run->ring_size / 1024, run->stack_copy_size);
+    AUTO_FREE char *engine = format_text(
+        run->ring_size ? "%s, with %u KiB rings and %u bytes of each stack" : "%s",
+        profile_text(profile, run->engine), run->ring_size / 1024, run->stack_copy_size);
     CLEANUP(tree_deinit) struct tree tree;
     CLEANUP(tree_deinit) struct tree flat;
 
@@ -128,7 +136,8 @@ static void print_text(const struct input *input, const struct census *census)
     print_samples_line(stdout, census);
     for (int quality = QUALITY_FIRST_TRUNCATED; quality < QUALITY_COUNT; quality++) {
         if (census->by_quality[quality])
-            printf("  %s %s\n", count_figure(census->by_quality[quality]).text, truncation_words(quality));
+            printf("  %s %s\n", count_figure(census->by_quality[quality]).text,
+                   truncation_words(quality));
     }
     if (!census_samples(census))
         print_no_samples(stdout, profile, census);
@@ -144,10 +153,12 @@ static json_t *metrics_json(const struct profile *profile)
 
     for (uint32_t i = 0; i < profile->metrics.count; i++) {
         const struct metric *metric = &profile->metrics.items[i];
-        json_array_append_new(list, json_pack("{s:o, s:o, s:o, s:o, s:f}", "name", json_text(profile_text(profile, metric->name)),
-                                              "unit", json_text(profile_text(profile, metric->unit)),
-                                              "total", json_count(metric_total(profile, i)), "period", json_count(metric->period),
-                                              "running", 1 - metric->unscheduled / 1e6));
+        json_array_append_new(
+            list, json_pack("{s:o, s:o, s:o, s:o, s:f}", "name",
+                            json_text(profile_text(profile, metric->name)), "unit",
+                            json_text(profile_text(profile, metric->unit)), "total",
+                            json_count(metric_total(profile, i)), "period",
+                            json_count(metric->period), "running", 1 - metric->unscheduled / 1e6));
     }
     return list;
 }
@@ -158,9 +169,11 @@ static json_t *modules_json(const struct profile *profile)
 
     for (size_t i = 1; i < profile->modules.count; i++) {
         const struct module *module = &profile->modules.items[i];
-        json_array_append_new(list, json_pack("{s:o, s:o, s:s}", "path", json_text(profile_text(profile, module->path)),
-                                              "build_id", json_text(profile_text(profile, module->build_id)),
-                                              "names", names_words[module->names]));
+        json_array_append_new(list,
+                              json_pack("{s:o, s:o, s:s}", "path",
+                                        json_text(profile_text(profile, module->path)), "build_id",
+                                        json_text(profile_text(profile, module->build_id)), "names",
+                                        names_words[module->names]));
     }
     return list;
 }
@@ -180,25 +193,31 @@ static void describe_run(json_t *info, const struct profile *profile, const stru
     json_object_set_new(info, "stack_copy_size", json_count(run->stack_copy_size));
     json_object_set_new(info, "elapsed", json_count(sums->elapsed));
     if (run->flags & RUN_HAS_STATUS)
-        json_object_set_new(info, WIFSIGNALED(status) ? "signal" : "exit_status",
-                            json_integer(WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status)));
+        json_object_set_new(
+            info, WIFSIGNALED(status) ? "signal" : "exit_status",
+            json_integer(WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status)));
     if (sums->flags & RUN_HAS_TIMES)
-        json_object_set_new(info, "times", json_pack("{s:o, s:o, s:o, s:o, s:o}", "user", json_count(sums->user), "system", json_count(sums->system_time),
-                                                     "blocked", json_count(sums->blocked), "runnable", json_count(sums->runnable),
-                                                     "paused", json_count(sums->paused)));
+        json_object_set_new(
+            info, "times",
+            json_pack("{s:o, s:o, s:o, s:o, s:o}", "user", json_count(sums->user), "system",
+                      json_count(sums->system_time), "blocked", json_count(sums->blocked),
+                      "runnable", json_count(sums->runnable), "paused", json_count(sums->paused)));
 }
 
 static void print_as_json(const struct profile *profile, const struct census *census)
 {
     json_t *reasons = json_object();
-    json_t *stacks = json_pack("{s:o, s:o, s:o}", "complete", json_count(census->by_quality[QUALITY_COMPLETE]),
-                               "inferred", json_count(census->by_quality[QUALITY_INFERRED] + census->by_quality[QUALITY_IMPORTED]),
-                               "truncated", json_count(census_truncated(census)));
+    json_t *stacks = json_pack(
+        "{s:o, s:o, s:o}", "complete", json_count(census->by_quality[QUALITY_COMPLETE]), "inferred",
+        json_count(census->by_quality[QUALITY_INFERRED] + census->by_quality[QUALITY_IMPORTED]),
+        "truncated", json_count(census_truncated(census)));
     json_t *info = json_object();
 
     for (int quality = QUALITY_FIRST_TRUNCATED; quality < QUALITY_COUNT; quality++)
-        json_object_set_new(reasons, truncation_key(quality), json_count(census->by_quality[quality]));
-    json_object_set_new(info, "engine", json_text(profile_text(profile, profile->runs.items[0].engine)));
+        json_object_set_new(reasons, truncation_key(quality),
+                            json_count(census->by_quality[quality]));
+    json_object_set_new(info, "engine",
+                        json_text(profile_text(profile, profile->runs.items[0].engine)));
     json_object_set_new(info, "samples", json_count(census_samples(census)));
     json_object_set_new(info, "lost", json_count(census->sums.lost));
     json_object_set_new(info, "throttled", json_count(census->sums.throttled));

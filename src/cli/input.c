@@ -1,5 +1,6 @@
 #include "cli/input.h"
 
+#include "analysis/disassembly.h"
 #include "analysis/names.h"
 #include "base/file.h"
 #include "base/text.h"
@@ -7,6 +8,8 @@
 #include "formats/format.h"
 #include "profile/merge.h"
 #include "profile/reader.h"
+#include "record/perf_import.h"
+#include "sources/perf_data.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -32,7 +35,8 @@ static void contents_deinit(struct file_contents *contents)
 /* A pipe is welcome, as in `sonde report <(zcat stacks.gz)`. */
 static bool contents_init(struct file_contents *contents, const char *path, struct error *error)
 {
-    AUTO_CLOSE int file = open(strcmp(path, "-") ? path : "/dev/stdin", O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    AUTO_CLOSE int file =
+        open(strcmp(path, "-") ? path : "/dev/stdin", O_RDONLY | O_CLOEXEC | O_NOCTTY);
     char_vector piped = {0};
 
     if (file < 0 && errno == ENOENT)
@@ -54,32 +58,42 @@ static bool contents_init(struct file_contents *contents, const char *path, stru
     return contents->bytes.size || fail(error, "%s is empty", path);
 }
 
-static bool parse_contents(struct profile *profile, const struct foreign_file *file, struct error *error)
+static bool parse_contents(struct profile *profile, const struct foreign_file *file,
+                           const struct search *search, struct error *error)
 {
     if (is_sonde_file(file->contents))
         return profile_read(profile, file->contents, error);
+    if (is_perf_data(file->contents))
+        return import_perf_data(profile, file->contents, search->sysroot, error);
     for (const struct format *const *format = formats; *format; format++) {
         if ((*format)->recognize && (*format)->recognize(file->contents))
             return (*format)->import(profile, file, error);
     }
     if (file->contents.size >= SELFMAG && memcmp(file->contents.data, ELFMAG, SELFMAG) == 0)
-        return fail(error, "is a program, not a profile; to profile it: sonde record -- %s", file->path);
-    return fail(error, "is not a profile: it is in neither Sonde's format nor another that Sonde reads");
+        return fail(error, "is a program, not a profile; to profile it: sonde record -- %s",
+                    file->path);
+    return fail(error,
+                "is not a profile: it is in neither Sonde's format nor another that Sonde reads");
 }
 
-static bool read_profile(struct profile *profile, const char *path, struct error *error)
+static bool read_profile(struct profile *profile, const char *path, const struct search *search,
+                         struct error *error)
 {
     CLEANUP(contents_deinit) struct file_contents contents = {0};
 
     if (!contents_init(&contents, path, error))
         return false;
-    if (!parse_contents(profile, &(struct foreign_file){contents.bytes, path, modified_time(&contents.status)}, error))
+    if (!parse_contents(
+            profile, &(struct foreign_file){contents.bytes, path, modified_time(&contents.status)},
+            search, error))
         return fail(error, "%s %s", path, error->message);
     profile_scale_multiplexed(profile);
     vector_each (run, &profile->runs) {
         if (!(run->flags & RUN_FINISHED)) {
-            say("%s is unfinished: it is still being recorded, its recorder was killed, or it was cut short. "
-                "It covers the first %s", path, time_figure(run->elapsed, run->elapsed).text);
+            say("%s is unfinished: it is still being recorded, its recorder was killed, or it was "
+                "cut short. "
+                "It covers the first %s",
+                path, time_figure(run->elapsed, run->elapsed).text);
             break;
         }
     }
@@ -93,11 +107,14 @@ static bool is_folder(const char *path)
     return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
-static void keep_matching(const char *folder, const name_list *names, bool wants_flat_files, name_list *paths)
+static void keep_matching(const char *folder, const name_list *names, bool wants_flat_files,
+                          name_list *paths)
 {
     vector_each (name, names) {
-        if (wants_flat_files ? strstr(*name, ".hpcrun-flat.") != NULL : ends_with(*name, PROFILE_SUFFIX))
-            vector_push(paths, format_text("%s%s%s", folder, ends_with(folder, "/") ? "" : "/", *name));
+        if (wants_flat_files ? strstr(*name, ".hpcrun-flat.") != NULL
+                             : ends_with(*name, PROFILE_SUFFIX))
+            vector_push(paths,
+                        format_text("%s%s%s", folder, ends_with(folder, "/") ? "" : "/", *name));
     }
 }
 
@@ -111,8 +128,9 @@ static bool list_profiles(const char *folder, name_list *paths, struct error *er
     keep_matching(folder, &names, false, paths);
     if (!paths->count)
         keep_matching(folder, &names, true, paths);
-    return paths->count || fail(error, "there is no profile in %s; make one with: sonde record -- COMMAND",
-                                strcmp(folder, ".") ? folder : "this folder");
+    return paths->count ||
+           fail(error, "there is no profile in %s; make one with: sonde record -- COMMAND",
+                strcmp(folder, ".") ? folder : "this folder");
 }
 
 static char *newest_profile(struct error *error)
@@ -134,19 +152,21 @@ static char *newest_profile(struct error *error)
     return copy_text(base_name(newest));
 }
 
-static bool add_file(struct profile *whole, const char *path, struct error *error)
+static bool add_file(struct profile *whole, const char *path, const struct search *search,
+                     struct error *error)
 {
     CLEANUP(profile_deinit) struct profile part;
 
     profile_init(&part);
-    if (!read_profile(&part, path, error))
+    if (!read_profile(&part, path, search, error))
         return false;
     profile_merge(whole, &part);
     return true;
 }
 
 /* One bad file in a folder does not cost the user the others. */
-static bool add_folder(struct profile *whole, const char *path, struct error *error)
+static bool add_folder(struct profile *whole, const char *path, const struct search *search,
+                       struct error *error)
 {
     CLEANUP(name_list_deinit) name_list files = {0};
     size_t read = 0;
@@ -154,7 +174,7 @@ static bool add_folder(struct profile *whole, const char *path, struct error *er
     if (!list_profiles(path, &files, error))
         return false;
     vector_each (file, &files) {
-        if (add_file(whole, *file, error))
+        if (add_file(whole, *file, search, error))
             read++;
         else
             say("left out: %s", error->message);
@@ -162,19 +182,21 @@ static bool add_folder(struct profile *whole, const char *path, struct error *er
     return read || fail(error, "none of the profiles in %s can be read", path);
 }
 
-static bool read_all(struct profile *profile, const char *const *paths, size_t count, struct error *error)
+bool read_profiles(struct profile *profile, const char *const *paths, size_t count,
+                   struct search *search, struct error *error)
 {
-    if (count == 1 && !is_folder(paths[0]))
-        return read_profile(profile, paths[0], error);
     for (size_t i = 0; i < count; i++) {
-        if (!(is_folder(paths[i]) ? add_folder : add_file)(profile, paths[i], error))
+        if (!(is_folder(paths[i]) ? add_folder
+              : count == 1        ? read_profile
+                                  : add_file)(profile, paths[i], search, error))
             return false;
     }
+    name_all_locations(profile, search);
     return true;
 }
 
-bool input_load(struct input *input, const char *const *paths, size_t count, struct input_options *options,
-                struct error *error)
+static bool load(struct input *input, const char *const *paths, size_t count,
+                 struct input_options *options, struct error *error)
 {
     *input = (struct input){0};
     profile_init(&input->profile);
@@ -186,20 +208,41 @@ bool input_load(struct input *input, const char *const *paths, size_t count, str
         return false;
     if (!count)
         say("reading %s", input->label);
-    if (!read_all(&input->profile, count ? paths : (const char *[]){input->label}, count ? count : 1, error))
+    if (!read_profiles(&input->profile, count ? paths : (const char *[]){input->label},
+                       count ? count : 1, &options->search, error))
         return false;
-    name_all_locations(&input->profile, &options->search);
+    if (options->filter.with_loops) {
+        struct disassembler *disassembler = disassembler_create(&input->profile, &options->search);
+        disassembler_find_loops(disassembler, &input->profile);
+        disassembler_destroy(disassembler);
+    }
+    vector_each (formula, &options->formulas) {
+        if (!derived_list_add(&input->derived, &input->profile, *formula, error))
+            return false;
+    }
     return selection_init(&input->selection, &input->profile, &options->filter, error);
 }
 
 bool input_open(struct input *input, struct input_options *options, struct error *error)
 {
-    return input_load(input, options->paths.items, options->paths.count, options, error);
+    return load(input, options->paths.items, options->paths.count, options, error);
+}
+
+bool input_load_pair(struct input sides[2], struct input_options *options, struct error *error)
+{
+    const struct profile *first = &sides[0].profile;
+
+    if (!load(&sides[0], &options->paths.items[0], 1, options, error))
+        return false;
+    options->filter.metric =
+        profile_text(first, first->metrics.items[sides[0].selection.metric].name);
+    return load(&sides[1], &options->paths.items[1], 1, options, error);
 }
 
 void input_deinit(struct input *input)
 {
     selection_deinit(&input->selection);
     profile_deinit(&input->profile);
+    derived_list_deinit(&input->derived);
     free(input->label);
 }

@@ -1,6 +1,7 @@
 /* What every reading command shares: its FILE arguments and filters, and loading the profile. */
 #pragma once
 
+#include "analysis/derived.h"
 #include "analysis/selection.h"
 #include "cli/cli.h"
 #include "symbols/locate.h"
@@ -9,10 +10,12 @@ struct input_options {
     text_vector paths;
     struct filter filter;
     struct search search;
+    text_vector formulas;
+    text_vector source_maps;
 };
 
-/* A child parser for the filters; its input is a struct input_options. It takes any arguments that its
- * parent leaves as paths. */
+/* A child parser for the filters; its input is a struct input_options. It takes any arguments that
+ * its parent leaves as paths. */
 extern const struct argp input_parser;
 void input_options_deinit(struct input_options *options);
 
@@ -22,12 +25,18 @@ unsigned parse_grouping(const struct argp_state *state, const char *text);
 struct input {
     struct profile profile;
     struct selection selection;
+    derived_list derived;
     char *label; /* what was read, for a heading */
 };
 
-/* Reads files and folders as one profile, or with no paths the newest profile in this folder, and says
- * on stderr what is amiss with it. Deinitialize the input even if this fails. */
-bool input_load(struct input *input, const char *const *paths, size_t count, struct input_options *options,
-                struct error *error);
+/* Reads files and folders as one profile with every location named, and says on stderr what is
+ * amiss with it. */
+bool read_profiles(struct profile *profile, const char *const *paths, size_t count,
+                   struct search *search, struct error *error);
+
+/* Reads the options' paths, or with none the newest profile in this folder. Deinitialize the input
+ * even if this fails. */
 bool input_open(struct input *input, struct input_options *options, struct error *error);
+/* The same for two paths that are to be compared in one metric. The inputs must be all zeroes. */
+bool input_load_pair(struct input sides[2], struct input_options *options, struct error *error);
 void input_deinit(struct input *input);

@@ -10,22 +10,37 @@ enum {
     OPTION_RANK,
     OPTION_TIME,
     OPTION_NO_INLINE,
+    OPTION_LOOPS,
+    OPTION_DERIVE,
     OPTION_SYSROOT,
+    OPTION_SOURCE_MAP,
 };
 
 static const struct argp_option options[] = {
     {NULL, 0, NULL, 0, "Filters:", 10},
-    {"metric", OPTION_METRIC, "NAME", 0, "The metric to rank by; the profile's first by default", 0},
+    {"metric", OPTION_METRIC, "NAME", 0, "The metric to rank by; the profile's first by default",
+     0},
     {"thread", OPTION_THREAD, "WHICH", 0, "Keep threads by ID, name or regular expression", 0},
-    {"process", OPTION_PROCESS, "WHICH", 0, "Keep processes by ID, name or a regular expression on their command line", 0},
+    {"process", OPTION_PROCESS, "WHICH", 0,
+     "Keep processes by ID, name or a regular expression on their command line", 0},
     {"rank", OPTION_RANK, "LIST", 0, "Keep MPI ranks, such as 0,4-7", 0},
-    {"time", OPTION_TIME, "FROM:TO", 0, "Keep a span, in seconds from the start; either end may be left out", 0},
-    {"focus", OPTION_PATTERN + PATTERN_FOCUS, "REGEX", 0, "Keep stacks with a matching function", 0},
-    {"ignore", OPTION_PATTERN + PATTERN_IGNORE, "REGEX", 0, "Drop stacks with a matching function", 0},
+    {"time", OPTION_TIME, "FROM:TO", 0,
+     "Keep a span, in seconds from the start; either end may be left out", 0},
+    {"focus", OPTION_PATTERN + PATTERN_FOCUS, "REGEX", 0, "Keep stacks with a matching function",
+     0},
+    {"ignore", OPTION_PATTERN + PATTERN_IGNORE, "REGEX", 0, "Drop stacks with a matching function",
+     0},
     {"hide", OPTION_PATTERN + PATTERN_HIDE, "REGEX", 0, "Remove matching frames from stacks", 0},
-    {"collapse", OPTION_PATTERN + PATTERN_COLLAPSE, "REGEX", 0, "Charge callees to the outermost matching function", 0},
+    {"collapse", OPTION_PATTERN + PATTERN_COLLAPSE, "REGEX", 0,
+     "Charge callees to the outermost matching function", 0},
     {"no-inline", OPTION_NO_INLINE, NULL, 0, "Charge inlined functions to those that hold them", 0},
-    {"sysroot", OPTION_SYSROOT, "FOLDER", 0, "Look for binaries and debug files under this folder first", 0},
+    {"loops", OPTION_LOOPS, NULL, 0, "Put loops in the stacks, as frames", 0},
+    {"derive", OPTION_DERIVE, "NAME=FORMULA", 0,
+     "Add a computed column to a report or annotation, such as cpi=cycles/instructions", 0},
+    {"source-map", OPTION_SOURCE_MAP, "OLD=NEW", 0, "Look under NEW for source that was under OLD",
+     0},
+    {"sysroot", OPTION_SYSROOT, "FOLDER", 0,
+     "Look for binaries and debug files under this folder first", 0},
     {0},
 };
 
@@ -71,6 +86,17 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     case OPTION_NO_INLINE:
         input->filter.without_inlines = true;
         break;
+    case OPTION_LOOPS:
+        input->filter.with_loops = true;
+        break;
+    case OPTION_DERIVE:
+        vector_push(&input->formulas, text);
+        break;
+    case OPTION_SOURCE_MAP:
+        if (!strchr(text, '='))
+            usage_error(state, "--source-map takes OLD=NEW, not '%s'", text);
+        vector_push(&input->source_maps, text);
+        break;
     case OPTION_SYSROOT:
         input->search.sysroot = text;
         break;
@@ -88,13 +114,16 @@ const struct argp input_parser = {.options = options, .parser = parse_option};
 void input_options_deinit(struct input_options *input)
 {
     vector_deinit(&input->paths);
+    vector_deinit(&input->formulas);
+    vector_deinit(&input->source_maps);
     filter_deinit(&input->filter);
 }
 
 unsigned parse_grouping(const struct argp_state *state, const char *text)
 {
     /* In the order of enum grouping's bits. */
-    static const char *const names[] = {"function", "line", "loop", "file", "module", "thread", "process", "command", "rank", NULL};
+    static const char *const names[] = {"function", "line",    "loop",    "file", "module",
+                                        "thread",   "process", "command", "rank", NULL};
     unsigned grouping = 0;
     char word[32];
 

@@ -12,12 +12,16 @@ static const struct command {
     const char *summary; /* NULL for one that users do not run */
 } commands[] = {
     {"record", command_record, "Profile a command, and print the top of the report"},
-    {"report", command_report, "Show where the cost is: flat, as a call tree, or by line, thread or process"},
+    {"report", command_report,
+     "Show where the cost is: flat, as a call tree, or by line, thread or process"},
+    {"annotate", command_annotate, "Show a function's source or instructions with their cost"},
+    {"diff", command_diff, "Compare two profiles, or fail a build that got slower"},
     {"stat", command_stat, "Count events"},
     {"top", command_top, "Watch the busiest functions, live"},
     {"events", command_events, "List the events that can be counted or sampled"},
     {"info", command_info, "Say what was recorded and how far to trust it"},
     {"export", command_export, "Write a profile in another tool's format"},
+    {"merge", command_merge, "Join or convert profiles into one file"},
     {"doctor", command_doctor, "Say what this machine permits, and what would permit more"},
     {SERVE_COMMAND, command_serve_preload, NULL},
 };
@@ -29,7 +33,8 @@ static void print_help(FILE *stream)
           "  sonde record -- ./app       profile a program\n"
           "  sonde record --wall -- ./app    and its waiting too\n"
           "  sonde report                read the newest profile here\n\n"
-          "Commands:\n", stream);
+          "Commands:\n",
+          stream);
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         if (commands[i].summary)
             fprintf(stream, "  %-9s %s\n", commands[i].name, commands[i].summary);
@@ -56,22 +61,27 @@ static int dispatch(int count, char **arguments)
     if (command) {
         snprintf(full_name, sizeof full_name, "sonde %s", command->name);
         arguments[1] = full_name;
-        return wants_help ? command->run(2, (char *[]){full_name, "--help", NULL}) : command->run(count - 1, arguments + 1);
+        return wants_help ? command->run(2, (char *[]){full_name, "--help", NULL})
+                          : command->run(count - 1, arguments + 1);
     }
     if (!strcmp(word, "--version") || !strcmp(word, "-V"))
         puts(argp_program_version);
     else if (wants_help || !*word)
         print_help(wants_help ? stdout : stderr);
     else
-        say("there is no command '%s'; `sonde --help` lists them. To profile a program: sonde record -- %s", word, word);
-    return wants_help || !strcmp(word, "--version") || !strcmp(word, "-V") ? EXIT_SUCCESS : EXIT_USAGE;
+        say("there is no command '%s'; `sonde --help` lists them. To profile a program: sonde "
+            "record -- %s",
+            word, word);
+    return wants_help || !strcmp(word, "--version") || !strcmp(word, "-V") ? EXIT_SUCCESS
+                                                                           : EXIT_USAGE;
 }
 
 int main(int count, char **arguments)
 {
     argp_err_exit_status = EXIT_USAGE;
-    int status = count && !strcmp(base_name(arguments[0]), "hpcrun-flat") ? command_hpcrun_flat(count, arguments)
-                                                                          : dispatch(count, arguments);
+    int status = count && !strcmp(base_name(arguments[0]), "hpcrun-flat")
+                     ? command_hpcrun_flat(count, arguments)
+                     : dispatch(count, arguments);
 
     if (fflush(stdout) != 0 || ferror(stdout)) {
         say("cannot write the output: %s", strerror(errno));

@@ -16,11 +16,18 @@
 
 #define MOST_LISTED 65536
 
-enum { OPTION_CGROUP = 0x2000, OPTION_DURATION, OPTION_NO_CHILDREN, OPTION_EVENT_FILE };
+enum {
+    OPTION_CGROUP = 0x2000,
+    OPTION_DURATION,
+    OPTION_NO_CHILDREN,
+    OPTION_EVENT_FILE
+};
 
 static const struct argp_option options[] = {
-    {"event", 'e', "EVENTS", 0, "What to measure, such as cycles or page-faults@100; repeatable", 0},
-    {"event-file", OPTION_EVENT_FILE, "JSON", 0, "More event names, in the layout of Intel's perfmon or of perf; repeatable", 0},
+    {"event", 'e', "EVENTS", 0, "What to measure, such as cycles or page-faults@100; repeatable",
+     0},
+    {"event-file", OPTION_EVENT_FILE, "JSON", 0,
+     "More event names, in the layout of Intel's perfmon or of perf; repeatable", 0},
     {"no-children", OPTION_NO_CHILDREN, NULL, 0, "Leave out the processes that it starts", 0},
     {NULL, 0, NULL, 0, "Instead of a command:", 5},
     {"pid", 'p', "PID[,PID...]", 0, "Running processes, with all their threads", 0},
@@ -31,7 +38,8 @@ static const struct argp_option options[] = {
     {0},
 };
 
-static void parse_ids(const struct argp_state *state, const char *option, const char *text, id_vector *ids)
+static void parse_ids(const struct argp_state *state, const char *option, const char *text,
+                      id_vector *ids)
 {
     number_list list = {0};
     bool is_list = number_list_parse(text, &list);
@@ -73,7 +81,8 @@ static void finish_options(const struct argp_state *state, struct measure_option
     }
     if (!target->cpus_were_chosen)
         (target->kind == TARGET_COMMAND ? usable_cpus : online_cpus)(&target->cpus);
-    if (measure->event_lists.count && !read_event_lists(&measure->events, &measure->event_lists, &measure->event_files, &error))
+    if (measure->event_lists.count &&
+        !read_event_lists(&measure->events, &measure->event_lists, &measure->event_files, &error))
         usage_error(state, "%s", error.message);
 }
 
@@ -141,7 +150,8 @@ char *describe_target(const struct measure_options *measure, bool with_arguments
     AUTO_VECTOR char_vector name = {0};
 
     if (target->kind == TARGET_COMMAND)
-        return with_arguments ? quote_words(measure->command) : quote_words((char *[]){measure->command[0], NULL});
+        return with_arguments ? quote_words(measure->command)
+                              : quote_words((char *[]){measure->command[0], NULL});
     if (target->kind == TARGET_CGROUP)
         return format_text("cgroup %s", target->cgroup_path);
     if (target->kind == TARGET_MACHINE)
@@ -160,7 +170,8 @@ void process_watch_init(struct process_watch *watch, const struct target *target
     vector_each (pid, &target->pids) {
         int process = (int)syscall(SYS_pidfd_open, *pid, 0);
         vector_push(&watch->processes, process);
-        epoll_ctl(watch->descriptor, EPOLL_CTL_ADD, process, &(struct epoll_event){.events = EPOLLIN | EPOLLONESHOT});
+        epoll_ctl(watch->descriptor, EPOLL_CTL_ADD, process,
+                  &(struct epoll_event){.events = EPOLLIN | EPOLLONESHOT});
     }
 }
 
@@ -171,7 +182,8 @@ static bool process_watch_has_ended(struct process_watch *watch)
     return !watch->remaining;
 }
 
-bool fork_command(struct measure_options *measure, struct supervisor *supervisor, struct error *error)
+bool fork_command(struct measure_options *measure, struct supervisor *supervisor,
+                  struct error *error)
 {
     if (measure->command && !supervisor_fork(supervisor, measure->command, error))
         return false;
@@ -180,10 +192,12 @@ bool fork_command(struct measure_options *measure, struct supervisor *supervisor
     return true;
 }
 
-bool measuring_has_ended(const struct measure_options *measure, struct supervisor *supervisor, struct process_watch *attached)
+bool measuring_has_ended(const struct measure_options *measure, struct supervisor *supervisor,
+                         struct process_watch *attached)
 {
     supervisor_poll(supervisor);
-    return (measure->command ? supervisor->child_has_ended : supervisor->was_interrupted) || process_watch_has_ended(attached);
+    return (measure->command ? supervisor->child_has_ended : supervisor->was_interrupted) ||
+           process_watch_has_ended(attached);
 }
 
 void process_watch_deinit(struct process_watch *watch)

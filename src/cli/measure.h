@@ -1,4 +1,5 @@
-/* What record, stat and top share: the options that say what to measure, and following it to its end. */
+/* What record, stat and top share: the options that say what to measure, and following it to its
+ * end. */
 #pragma once
 
 #include "cli/cli.h"
@@ -14,8 +15,8 @@ struct measure_options {
     event_list events; /* filled once all options are read */
 };
 
-/* A child parser; its input is a struct measure_options. Parse with ARGP_IN_ORDER, so that the command
- * keeps its own options. */
+/* A child parser; its input is a struct measure_options. Parse with ARGP_IN_ORDER, so that the
+ * command keeps its own options. */
 extern const struct argp measure_parser;
 void measure_options_deinit(struct measure_options *options);
 
@@ -33,9 +34,12 @@ void process_watch_init(struct process_watch *watch, const struct target *target
 void process_watch_deinit(struct process_watch *watch);
 
 /* Forks the command, if there is one, and makes it the target, if no other was named. */
-bool fork_command(struct measure_options *measure, struct supervisor *supervisor, struct error *error);
-/* Handles signals, and tells whether the command or the attached processes have ended, or the user has had enough. */
-bool measuring_has_ended(const struct measure_options *measure, struct supervisor *supervisor, struct process_watch *attached);
+bool fork_command(struct measure_options *measure, struct supervisor *supervisor,
+                  struct error *error);
+/* Handles signals, and tells whether the command or the attached processes have ended, or the user
+ * has had enough. */
+bool measuring_has_ended(const struct measure_options *measure, struct supervisor *supervisor,
+                         struct process_watch *attached);
 
 /* The usage of all children that have been waited for, less an earlier reading. */
 struct rusage children_usage(const struct rusage *before);

@@ -29,11 +29,13 @@ void print_run_line(FILE *stream, const struct profile *profile, const struct ce
 
     text_append(&line, command);
     if (census->ranks)
-        text_format(&line, " on %s for %s", counted(census->ranks, "rank", "ranks").text, elapsed.text);
+        text_format(&line, " on %s for %s", counted(census->ranks, "rank", "ranks").text,
+                    elapsed.text);
     else if (profile->runs.count > 1 && census->sums.elapsed)
         text_format(&line, ", %zu runs in %s", profile->runs.count, elapsed.text);
     else if (run->flags & RUN_HAS_STATUS)
-        text_format(&line, " %s after %s", outcome_figure((int)run->wait_status).text, elapsed.text);
+        text_format(&line, " %s after %s", outcome_figure((int)run->wait_status).text,
+                    elapsed.text);
     else if (census->sums.elapsed)
         text_format(&line, " for %s", elapsed.text);
     if (census->processes > 1)
@@ -50,11 +52,14 @@ void print_times_line(FILE *stream, const struct census *census)
 
     if (!(sums->flags & RUN_HAS_TIMES))
         return;
-    fprintf(stream, "CPU %s (user %s, system %s)   blocked %s   waiting for a CPU %s\n", time_figure(cpu, cpu).text,
-            time_figure(sums->user, cpu).text, time_figure(sums->system_time, cpu).text,
-            time_figure(sums->blocked, sums->blocked).text, time_figure(sums->runnable, sums->runnable).text);
+    fprintf(stream, "CPU %s (user %s, system %s)   blocked %s   waiting for a CPU %s\n",
+            time_figure(cpu, cpu).text, time_figure(sums->user, cpu).text,
+            time_figure(sums->system_time, cpu).text,
+            time_figure(sums->blocked, sums->blocked).text,
+            time_figure(sums->runnable, sums->runnable).text);
     if (sums->paused)
-        fprintf(stream, "Sampling was off for %s of that CPU time.\n", time_figure(sums->paused, sums->paused).text);
+        fprintf(stream, "Sampling was off for %s of that CPU time.\n",
+                time_figure(sums->paused, sums->paused).text);
 }
 
 void print_samples_line(FILE *stream, const struct census *census)
@@ -63,7 +68,8 @@ void print_samples_line(FILE *stream, const struct census *census)
     uint64_t inferred = census->by_quality[QUALITY_INFERRED];
     uint64_t truncated = census_truncated(census);
 
-    if (samples && (census->by_quality[QUALITY_IMPORTED] == samples || census->by_quality[QUALITY_NO_STACK] == samples)) {
+    if (samples && (census->by_quality[QUALITY_IMPORTED] == samples ||
+                    census->by_quality[QUALITY_NO_STACK] == samples)) {
         fprintf(stream, "%s, %s\n", counted(samples, "entry", "entries").text,
                 truncated ? "without stacks" : "with stacks of unknown quality");
         return;
@@ -73,7 +79,8 @@ void print_samples_line(FILE *stream, const struct census *census)
     if (census->sums.throttled)
         fprintf(stream, ", throttled %s", counted(census->sums.throttled, "time", "times").text);
     if (samples)
-        fprintf(stream, ", %s complete stacks", share_figure(census->by_quality[QUALITY_COMPLETE], samples).text);
+        fprintf(stream, ", %s complete stacks",
+                share_figure(census->by_quality[QUALITY_COMPLETE], samples).text);
     if (inferred)
         fprintf(stream, ", %s inferred", count_figure(inferred).text);
     if (truncated)
@@ -88,9 +95,13 @@ void print_no_samples(FILE *stream, const struct profile *profile, const struct 
     else if (census->sums.paused)
         fputs("No samples: sampling was off. A program turns it on with sonde_start().\n", stream);
     else if (!metric_is_time(profile, 0))
-        fputs("No samples: the event happened less often than its period. Give a shorter one, as in EVENT@100.\n", stream);
+        fputs("No samples: the event happened less often than its period. Give a shorter one, as "
+              "in EVENT@100.\n",
+              stream);
     else
-        fputs("No samples: the run was too short for any. Give it more work, or raise the rate with -F.\n", stream);
+        fputs("No samples: the run was too short for any. Give it more work, or raise the rate "
+              "with -F.\n",
+              stream);
 }
 
 static uint64_t marker_cost(const struct tree *flat, enum marker marker)
@@ -98,8 +109,10 @@ static uint64_t marker_cost(const struct tree *flat, enum marker marker)
     const struct profile *profile = flat->selection->profile;
 
     for (uint32_t node = 1; node < flat->nodes.count; node++) {
-        const struct function *function = &profile->functions.items[tree_scope(flat, node)->function];
-        if (!function->module && strcmp(profile_text(profile, function->name), marker_name(marker)) == 0)
+        const struct function *function =
+            &profile->functions.items[tree_scope(flat, node)->function];
+        if (!function->module &&
+            strcmp(profile_text(profile, function->name), marker_name(marker)) == 0)
             return tree_self(flat, node);
     }
     return 0;
@@ -120,17 +133,27 @@ static void advise_on_module(FILE *stream, const struct tree *flat, uint32_t ind
     struct figure share = share_figure(cost, tree_whole(flat));
 
     if (module->kind == MODULE_JIT)
-        print_line(stream, "JIT code with no names has %s. Have the runtime write a perf map: node --perf-basic-prof, "
-                           "python -X perf, java -XX:+DumpPerfMapAtExit.", share.text);
+        print_line(stream,
+                   "JIT code with no names has %s. Have the runtime write a perf map: node "
+                   "--perf-basic-prof, "
+                   "python -X perf, java -XX:+DumpPerfMapAtExit.",
+                   share.text);
     else if (module->kind == MODULE_KERNEL)
-        print_line(stream, "Kernel code with no names has %s. /proc/kallsyms must be readable.", share.text);
+        print_line(stream, "Kernel code with no names has %s. /proc/kallsyms must be readable.",
+                   share.text);
     else if (module->names == NAMES_FILE_CHANGED)
-        print_line(stream, "%s (%s) has no names: the file there now does not match the one that ran.", name, share.text);
+        print_line(stream,
+                   "%s (%s) has no names: the file there now does not match the one that ran.",
+                   name, share.text);
     else if (module->names == NAMES_FILE_MISSING)
-        print_line(stream, "%s (%s) has no names: its file was deleted or cannot be read.", name, share.text);
+        print_line(stream, "%s (%s) has no names: its file was deleted or cannot be read.", name,
+                   share.text);
     else if (module->kind == MODULE_FILE && module->names != NAMES_NOT_SOUGHT)
-        print_line(stream, "%s has no symbols for %s of the profile. Build it with -g and do not strip it, install its "
-                           "debug package, or set DEBUGINFOD_URLS.", name, share.text);
+        print_line(stream,
+                   "%s has no symbols for %s of the profile. Build it with -g and do not strip it, "
+                   "install its "
+                   "debug package, or set DEBUGINFOD_URLS.",
+                   name, share.text);
 }
 
 static void advise_on_names(FILE *stream, const struct tree *flat)
@@ -154,14 +177,21 @@ static void advise_on_perf(FILE *stream, const struct tree *flat, const struct c
     uint64_t cut = census->by_quality[QUALITY_STACK_CUT];
 
     if (cut > census_samples(census) / 100 && cut > 2)
-        fprintf(stream, "%s of stacks went beyond the kernel's copy. For whole stacks: --engine preload\n",
+        fprintf(stream,
+                "%s of stacks went beyond the kernel's copy. For whole stacks: --engine preload\n",
                 share_figure(cut, census_samples(census)).text);
     if (is_notable(flat, marker_cost(flat, MARKER_KERNEL)))
-        fputs("[kernel] is system time that perf hid. To see it under its callers: --engine preload\n", stream);
+        fputs("[kernel] is system time that perf hid. To see it under its callers: --engine "
+              "preload\n",
+              stream);
     if (census->sums.throttled)
-        fputs("The kernel throttled sampling; the time is under [unsampled]. Lower the rate with -F.\n", stream);
+        fputs("The kernel throttled sampling; the time is under [unsampled]. Lower the rate with "
+              "-F.\n",
+              stream);
     else if (census->threads > 1 && is_notable(flat, marker_cost(flat, MARKER_UNSAMPLED)))
-        fputs("[unsampled] is mostly threads and processes too short for a sample. To sample them: --engine preload\n", stream);
+        fputs("[unsampled] is mostly threads and processes too short for a sample. To sample them: "
+              "--engine preload\n",
+              stream);
 }
 
 void print_advice(FILE *stream, const struct tree *flat, const struct census *census)
@@ -176,20 +206,32 @@ void print_advice(FILE *stream, const struct tree *flat, const struct census *ce
     if (strcmp(profile_text(profile, profile->runs.items[0].engine), "perf") == 0)
         advise_on_perf(stream, flat, census);
     if (sums->unsampled_programs)
-        fprintf(stream, "%s could not be sampled (static, setuid, another ABI or user, or out of timers); the time is under [unsampled].\n",
+        fprintf(stream,
+                "%s could not be sampled (static, setuid, another ABI or user, or out of timers); "
+                "the time is under [unsampled].\n",
                 counted(sums->unsampled_programs, "program or thread", "programs or threads").text);
     if (sums->lost)
-        fputs("Samples were lost; their time is under [lost]. Lower the rate with -F, or raise ulimit -l.\n", stream);
+        fputs("Samples were lost; their time is under [lost]. Lower the rate with -F, or raise "
+              "ulimit -l.\n",
+              stream);
     vector_each (metric, &profile->metrics) {
         if (metric->unscheduled > 1000)
-            print_line(stream, "%s had a counter for %s of the time; its costs are scaled up to match.",
-                       profile_text(profile, metric->name), share_figure(1000000 - metric->unscheduled, 1000000).text);
+            print_line(stream,
+                       "%s had a counter for %s of the time; its costs are scaled up to match.",
+                       profile_text(profile, metric->name),
+                       share_figure(1000000 - metric->unscheduled, 1000000).text);
     }
-    if ((sums->flags & RUN_HAS_TIMES) && sums->blocked > cpu + cpu / 2 && sums->busiest < sums->elapsed / 4 * 3 &&
-        sums->blocked > NOTABLE_MICROSECONDS && !find_metric(profile, WALL_TIME_METRIC, &wall, &unused)) {
+    if ((sums->flags & RUN_HAS_TIMES) &&
+        ((sums->flags & RUN_HAS_STATUS) || census->processes == 1) &&
+        sums->blocked > cpu + cpu / 2 && sums->busiest < sums->elapsed / 4 * 3 &&
+        sums->blocked > NOTABLE_MICROSECONDS &&
+        !find_metric(profile, WALL_TIME_METRIC, &wall, &unused)) {
         const char *command = profile_text(profile, profile->runs.items[0].command);
-        bool is_quotable = (profile->runs.items[0].flags & RUN_HAS_STATUS) && strlen(command) <= LONGEST_COMMAND;
-        print_line(stream, "Threads were blocked for most of the run. To see where: sonde record --wall%s%s",
-                   is_quotable ? " -- " : "", is_quotable ? command : "");
+        bool is_quotable =
+            (profile->runs.items[0].flags & RUN_HAS_STATUS) && strlen(command) <= LONGEST_COMMAND;
+        print_line(
+            stream,
+            "Threads were blocked for most of the run. To see where: sonde record --wall%s%s",
+            is_quotable ? " -- " : "", is_quotable ? command : "");
     }
 }

@@ -15,5 +15,6 @@ void print_samples_line(FILE *stream, const struct census *census);
 /* What is said in place of a table when there is no sample. */
 void print_no_samples(FILE *stream, const struct profile *profile, const struct census *census);
 
-/* The blind spots that matter in this profile, each with what would cure it. `flat` is by function. */
+/* The blind spots that matter in this profile, each with what would cure it. `flat` is by function.
+ */
 void print_advice(FILE *stream, const struct tree *flat, const struct census *census);

@@ -3,12 +3,18 @@
 #include "base/text.h"
 #include "cli/destination.h"
 #include "cli/engine_choice.h"
+#include "cli/figures.h"
 #include "cli/measure.h"
 #include "cli/summary.h"
 #include "record/session.h"
 #include "sources/channel.h"
 
+#include <errno.h>
 #include <poll.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define MOST_RUNS 999
 
 enum {
     OPTION_WALL = 0x100,
@@ -17,6 +23,7 @@ enum {
     OPTION_NO_SYMBOLS,
     OPTION_NO_ARGUMENTS,
     OPTION_SYSROOT,
+    OPTION_REPEAT,
 };
 
 struct record_options {
@@ -24,18 +31,25 @@ struct record_options {
     struct recorder_options recorder;
     const char *path;
     uint64_t rate;
+    uint64_t runs; /* zero without --repeat */
     enum engine_choice engine;
     bool is_quiet;
 };
 
 static const struct argp_option options[] = {
-    {"output", 'o', "FILE", 0, "Save here, not as COMMAND-DATE-TIME.sonde; replaces only another profile", 0},
+    {"output", 'o', "FILE", 0,
+     "Save here, not as COMMAND-DATE-TIME.sonde; replaces only another profile", 0},
     {"frequency", 'F', "HZ", 0, "Samples a second; 997 by default", 0},
     {"wall", OPTION_WALL, NULL, 0, "Record waiting time as well as CPU time", 0},
     {"engine", OPTION_ENGINE, "ENGINE", 0, "auto (the default), perf or preload", 0},
-    {"paused", OPTION_PAUSED, NULL, 0, "Start with sampling off, until the program calls sonde_start()", 0},
-    {"no-symbols", OPTION_NO_SYMBOLS, NULL, 0, "Leave names to be looked up when the profile is read", 0},
-    {"no-arguments", OPTION_NO_ARGUMENTS, NULL, 0, "Keep command-line arguments out of the profile", 0},
+    {"repeat", OPTION_REPEAT, "N", 0,
+     "Run the command N times for `sonde diff`; -o then names a folder", 0},
+    {"paused", OPTION_PAUSED, NULL, 0,
+     "Start with sampling off, until the program calls sonde_start()", 0},
+    {"no-symbols", OPTION_NO_SYMBOLS, NULL, 0,
+     "Leave names to be looked up when the profile is read", 0},
+    {"no-arguments", OPTION_NO_ARGUMENTS, NULL, 0, "Keep command-line arguments out of the profile",
+     0},
     {"sysroot", OPTION_SYSROOT, "FOLDER", 0, "Look for debug files under this folder first", 0},
     {"quiet", 'q', NULL, 0, "Print nothing but errors", 0},
     {0},
@@ -73,6 +87,13 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     case OPTION_SYSROOT:
         record->recorder.sysroot = text;
         break;
+    case OPTION_REPEAT:
+        record->runs = parse_whole_number(state, "--repeat", text, 1, MOST_RUNS);
+        break;
+    case ARGP_KEY_SUCCESS:
+        if (record->runs && !record->measure.command)
+            usage_error(state, "--repeat needs a command");
+        break;
     case 'q':
         record->is_quiet = true;
         break;
@@ -86,7 +107,8 @@ static const struct argp parser = {
     .options = options,
     .parser = parse_option,
     .args_doc = "[--] COMMAND [ARGUMENT...]\n-p PID | --cgroup PATH | -a",
-    .doc = "Profiles a command with its threads and children, saves the profile and prints the top of it. "
+    .doc = "Profiles a command with its threads and children, saves the profile and prints the top "
+           "of it. "
            "Exits as the command did.\v"
            "Examples:\n"
            "  sonde record -- ./app input.dat\n"
@@ -116,12 +138,14 @@ static void recording_deinit(struct recording *recording)
 static bool open_destination(struct recording *recording, struct error *error)
 {
     const struct record_options *chosen = recording->options;
-    AUTO_FREE char *first_word = format_text("%.*s", (int)strcspn(recording->description, " "), recording->description);
+    AUTO_FREE char *first_word =
+        format_text("%.*s", (int)strcspn(recording->description, " "), recording->description);
     bool is_command = chosen->measure.target.kind == TARGET_COMMAND;
 
     if (chosen->path)
         return destination_init(&recording->destination, chosen->path, REPLACES_PROFILES, error);
-    return destination_init_dated(&recording->destination, NULL, is_command ? chosen->measure.command[0] : first_word, error);
+    return destination_init_dated(&recording->destination, NULL,
+                                  is_command ? chosen->measure.command[0] : first_word, error);
 }
 
 /* Everything that can fail before the command starts. */
@@ -134,19 +158,23 @@ static bool prepare(struct recording *recording, struct error *error)
     recording->description = describe_target(measure, chosen->recorder.with_arguments);
     if (!open_destination(recording, error) || !fork_command(measure, recording->supervisor, error))
         return false;
-    recording->engine = choose_engine(&(struct engine_request){chosen->engine, &measure->target, &measure->events,
-                                                               is_command ? measure->command[0] : NULL,
-                                                               chosen->recorder.starts_paused, chosen->is_quiet}, error);
+    recording->engine =
+        choose_engine(&(struct engine_request){chosen->engine, &measure->target, &measure->events,
+                                               is_command ? measure->command[0] : NULL,
+                                               chosen->recorder.starts_paused, chosen->is_quiet},
+                      error);
     if (!recording->engine)
         return false;
 
     chosen->recorder.descriptor = recording->destination.descriptor;
-    recording->session = session_create(&(struct session_options){recording->engine, &measure->events, chosen->recorder,
-                                                                  is_command ? recording->description : NULL});
+    recording->session = session_create(
+        &(struct session_options){recording->engine, &measure->events, chosen->recorder,
+                                  is_command ? recording->description : NULL});
     struct recorder *recorder = session_recorder(recording->session);
     struct profile *profile = recorder_profile(recorder);
     profile->runs.items[0].command = profile_string(profile, recording->description);
-    return recorder_flush(recorder, error) || fail(error, "cannot write %s: %s", recording->destination.path, error->message);
+    return recorder_flush(recorder, error) ||
+           fail(error, "cannot write %s: %s", recording->destination.path, error->message);
 }
 
 static int release_command(struct recording *recording, struct error *error)
@@ -155,7 +183,8 @@ static int release_command(struct recording *recording, struct error *error)
     AUTO_VECTOR text_vector settings = {0};
 
     vector_append(&settings, recording->engine->settings.items, recording->engine->settings.count);
-    vector_push(&settings, chosen->recorder.starts_paused ? SAMPLING_VARIABLE "=0" : SAMPLING_VARIABLE "=1");
+    vector_push(&settings,
+                chosen->recorder.starts_paused ? SAMPLING_VARIABLE "=0" : SAMPLING_VARIABLE "=1");
     return supervisor_release(recording->supervisor, chosen->measure.command, &settings, error);
 }
 
@@ -169,7 +198,8 @@ static void record_to_end(struct recording *recording)
     process_watch_init(&attached, &measure->target);
     session_watch(recording->session, supervisor->signals);
     session_watch(recording->session, attached.descriptor);
-    while (session_run(recording->session, deadline) >= 0 && !measuring_has_ended(measure, supervisor, &attached))
+    while (session_run(recording->session, deadline) >= 0 &&
+           !measuring_has_ended(measure, supervisor, &attached))
         continue;
 }
 
@@ -184,32 +214,39 @@ static void summarize(struct recording *recording)
     profile_scale_multiplexed(profile);
     fstat(recording->destination.descriptor, &status);
     print_summary(stderr, profile, &census, recording->options->recorder.with_names,
-                  recording->destination.is_device ? NULL : recording->destination.path, (uint64_t)status.st_size);
+                  recording->destination.is_device ? NULL : recording->destination.path,
+                  (uint64_t)status.st_size);
 }
 
-static bool finish(struct recording *recording, const struct rusage *usage_before, struct error *error)
+static bool finish(struct recording *recording, const struct rusage *usage_before,
+                   struct error *error)
 {
     const struct target *target = &recording->options->measure.target;
     const struct supervisor *supervisor = recording->supervisor;
     struct run *run = recorder_profile(session_recorder(recording->session))->runs.items;
     struct rusage usage = children_usage(usage_before);
-    bool is_whole_tree = target->kind == TARGET_COMMAND && !target->without_children && !target->cpus_were_chosen;
+    bool is_whole_tree =
+        target->kind == TARGET_COMMAND && !target->without_children && !target->cpus_were_chosen;
 
     if (target->kind == TARGET_COMMAND && supervisor->child_has_ended) {
         run->wait_status = (uint32_t)supervisor->wait_status;
         run->flags |= RUN_HAS_STATUS;
     }
-    if (!session_finish(recording->session, is_whole_tree ? &usage : NULL, supervisor->signals, error))
-        return fail(error, "cannot write %s: %s; it holds what was recorded until then", recording->destination.path, error->message);
+    if (!session_finish(recording->session, is_whole_tree ? &usage : NULL, supervisor->signals,
+                        error))
+        return fail(error, "cannot write %s: %s; it holds what was recorded until then",
+                    recording->destination.path, error->message);
     if (session_waits_were_denied(recording->session))
-        say("some threads' waits could not be read, and are under [unsampled]; `sonde doctor` says why");
-    if (!recording->options->is_quiet)
+        say("some threads' waits could not be read, and are under [unsampled]; `sonde doctor` says "
+            "why");
+    if (!recording->options->is_quiet && !recording->options->runs)
         summarize(recording);
     return true;
 }
 
 /* Gives zero, or the exit status of a failure. */
-static int record_once(struct record_options *chosen, struct supervisor *supervisor, struct error *error)
+static int record_once(struct record_options *chosen, struct supervisor *supervisor,
+                       struct error *error)
 {
     CLEANUP(recording_deinit) struct recording recording = {chosen, supervisor, .session = NULL};
     struct rusage usage_before = children_usage(NULL);
@@ -220,7 +257,8 @@ static int record_once(struct record_options *chosen, struct supervisor *supervi
     int failure = chosen->measure.command ? release_command(&recording, error) : 0;
     if (failure)
         return failure;
-    supervisor_leave_pipes();
+    if (!chosen->runs)
+        supervisor_leave_pipes();
     bool is_kept = destination_keep(&recording.destination, &not_kept);
     if (!chosen->measure.command && !chosen->measure.duration && !chosen->is_quiet)
         say("recording %s; press Ctrl-C to stop", recording.description);
@@ -231,17 +269,64 @@ static int record_once(struct record_options *chosen, struct supervisor *supervi
     return is_kept ? 0 : EXIT_OWN_FAILURE;
 }
 
+/* An earlier series in the folder would be averaged with this one. Whatever is not a profile stays.
+ */
+static void remove_earlier_runs(const char *folder)
+{
+    struct error error;
+
+    for (int run = 2; run <= MOST_RUNS; run++) {
+        AUTO_FREE char *path = format_text("%s/run-%03d.sonde", folder, run);
+        CLEANUP(destination_deinit) struct destination destination = {.descriptor = -1};
+        if (access(path, F_OK) == 0 &&
+            destination_init(&destination, path, REPLACES_PROFILES, &error) &&
+            !destination.is_device)
+            unlink(path);
+    }
+}
+
+/* Stops after a run that fails, since its profile would not be comparable. */
+static int record_series(struct record_options *chosen, struct supervisor *supervisor,
+                         struct error *error)
+{
+    AUTO_FREE char *folder =
+        chosen->path ? copy_text(chosen->path) : dated_name(chosen->measure.command[0]);
+    int done = 0;
+
+    if (!(make_folders(folder, 0777) ||
+          fail(error, "cannot make the folder %s: %s", folder, strerror(errno))))
+        return EXIT_OWN_FAILURE;
+    do {
+        AUTO_FREE char *path = format_text("%s/run-%03d.sonde", folder, ++done);
+        chosen->path = path;
+        int failure = record_once(chosen, supervisor, error);
+        if (failure)
+            return failure;
+        if (done == 1)
+            remove_earlier_runs(folder);
+    } while ((uint64_t)done < chosen->runs && supervisor->child_has_ended &&
+             !supervisor->wait_status && !supervisor->was_interrupted);
+    if ((uint64_t)done < chosen->runs)
+        say("stopped after run %d, which did not end well", done);
+    if (!chosen->is_quiet)
+        say("saved %s in %s. Next: sonde diff %s OTHER-FOLDER",
+            counted((uint64_t)done, "run", "runs").text, folder, folder);
+    return 0;
+}
+
 int command_record(int count, char **arguments)
 {
-    struct record_options chosen = {.rate = DEFAULT_RATE, .recorder = {.with_names = true, .with_arguments = true}};
+    struct record_options chosen = {.rate = DEFAULT_RATE,
+                                    .recorder = {.with_names = true, .with_arguments = true}};
     struct supervisor supervisor;
     struct error error;
 
     argp_err_exit_status = EXIT_OWN_FAILURE;
     argp_parse(&parser, count, arguments, ARGP_IN_ORDER, NULL, &chosen);
-    event_list_prepare_sampling(&chosen.measure.events, chosen.rate, &chosen.recorder.with_wall_time);
+    event_list_prepare_sampling(&chosen.measure.events, chosen.rate,
+                                &chosen.recorder.with_wall_time);
     supervisor_init(&supervisor);
-    int failure = record_once(&chosen, &supervisor, &error);
+    int failure = (chosen.runs ? record_series : record_once)(&chosen, &supervisor, &error);
     if (failure)
         say("%s", error.message);
     supervisor_deinit(&supervisor);

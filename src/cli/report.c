@@ -8,7 +8,13 @@
 
 const char *const view_names[] = {"flat", "top-down", "bottom-up", "hot-path", NULL};
 
-enum { OPTION_VIEW = 0x100, OPTION_BY, OPTION_JSON, OPTION_FULL_NAMES, OPTION_MIN_SHARE };
+enum {
+    OPTION_VIEW = 0x100,
+    OPTION_BY,
+    OPTION_JSON,
+    OPTION_FULL_NAMES,
+    OPTION_MIN_SHARE
+};
 
 struct report_options {
     struct input_options input;
@@ -22,9 +28,13 @@ struct report_options {
 
 static const struct argp_option options[] = {
     {"view", OPTION_VIEW, "VIEW", 0, "flat (the default), top-down, bottom-up or hot-path", 0},
-    {"by", OPTION_BY, "LIST", 0, "One or more of function (the default), line, file, module, thread, process and command", 0},
-    {"limit", 'n', "ROWS", 0, "Show at most this many rows; 0 for all. A flat text report shows 40", 0},
-    {"min-share", OPTION_MIN_SHARE, "PERCENT", 0, "Leave out rows with a smaller total. A tree in text leaves out those under 1%", 0},
+    {"by", OPTION_BY, "LIST", 0,
+     "One or more of function (the default), line, loop, file, module, thread, process and command",
+     0},
+    {"limit", 'n', "ROWS", 0, "Show at most this many rows; 0 for all. A flat text report shows 40",
+     0},
+    {"min-share", OPTION_MIN_SHARE, "PERCENT", 0,
+     "Leave out rows with a smaller total. A tree in text leaves out those under 1%", 0},
     {"full-names", OPTION_FULL_NAMES, NULL, 0, "Keep template and parameter lists", 0},
     {"json", OPTION_JSON, NULL, 0, "Write JSON, with full names", 0},
     {0},
@@ -66,11 +76,12 @@ static const struct argp parser = {
     .options = options,
     .parser = parse_option,
     .args_doc = "[FILE...]",
-    .doc = "Shows where a profile's cost is. Without FILE, reads the newest profile in this folder.\v"
-           "Examples:\n"
-           "  sonde report --view top-down\n"
-           "  sonde report --view bottom-up --focus malloc\n"
-           "  sonde report --by process build.sonde",
+    .doc =
+        "Shows where a profile's cost is. Without FILE, reads the newest profile in this folder.\v"
+        "Examples:\n"
+        "  sonde report --view top-down\n"
+        "  sonde report --view bottom-up --focus malloc\n"
+        "  sonde report --by process build.sonde",
     .children = (const struct argp_child[]){{.argp = &input_parser}, {0}},
 };
 
@@ -80,6 +91,7 @@ static void apply_defaults(struct report_options *report)
 
     if (!report->grouping)
         report->grouping = BY_FUNCTION;
+    adapt_filter(&report->input.filter, report->grouping);
     if (report->view != VIEW_FLAT && !(report->grouping & GROUPS_CODE))
         report->grouping |= BY_FUNCTION;
     if (!report->as_json)
@@ -117,7 +129,9 @@ static void choose_rows(struct report *report, uint64_t least, size_t most_rows)
         bool is_last = !is_shown(tree, entry->next_sibling, least);
         enter = is_shown(tree, node, least) && (!most_rows || report->rows.count < most_rows);
         if (enter) {
-            vector_push(&report->rows, {node, depth - 1, is_last && tree->nodes.items[entry->parent].first_child == node, is_last});
+            vector_push(&report->rows,
+                        {node, depth - 1,
+                         is_last && tree->nodes.items[entry->parent].first_child == node, is_last});
         } else if (tree_self(tree, node)) {
             report->rows_left_out++;
             report->cost_left_out += tree_self(tree, node);
@@ -135,7 +149,8 @@ static void show(const struct input *input, const struct report_options *chosen)
 {
     CLEANUP(tree_deinit) struct tree callees;
     CLEANUP(tree_deinit) struct tree derived = {0};
-    struct report report = {.input = input, .view = chosen->view, .tree = &derived, .full_names = chosen->full_names};
+    struct report report = {
+        .input = input, .view = chosen->view, .tree = &derived, .full_names = chosen->full_names};
 
     tree_init(&callees, &input->selection, chosen->grouping);
     uint64_t least = (uint64_t)ceil((double)tree_total(&callees, 0) * chosen->least_percent / 100);

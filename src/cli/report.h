@@ -15,8 +15,8 @@ extern const char *const view_names[];
 
 struct report_row {
     uint32_t node;
-    uint32_t depth;  /* from 0 */
-    bool is_only;    /* the only child shown */
+    uint32_t depth; /* from 0 */
+    bool is_only;   /* the only child shown */
     bool is_last;
 };
 

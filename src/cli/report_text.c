@@ -17,15 +17,19 @@ static void print_heading(const struct report *report, const struct census *cens
 
     print_run_line(stdout, profile, census);
     print_samples_line(stdout, census);
-    print_line(stdout, "%s: %s", profile_text(profile, profile->metrics.items[metric].name), cost_figure(profile, metric, whole, whole).text);
+    print_line(stdout, "%s: %s", profile_text(profile, profile->metrics.items[metric].name),
+               cost_figure(profile, metric, whole, whole).text);
     if (tree->selection->is_partial)
         printf("The filters kept %s (%s); shares are of the whole profile.\n",
-               cost_figure(profile, metric, tree_total(tree, 0), whole).text, share_figure(tree_total(tree, 0), whole).text);
+               cost_figure(profile, metric, tree_total(tree, 0), whole).text,
+               share_figure(tree_total(tree, 0), whole).text);
     putchar('\n');
 }
 
 static const char *name_heading(unsigned grouping)
 {
+    if (grouping & BY_LOOP)
+        return "loop or function";
     if (grouping & (BY_FUNCTION | BY_LINE))
         return "function";
     if (grouping & GROUPS_CODE)
@@ -39,7 +43,8 @@ static bool has_task_column(const struct report *report)
 {
     unsigned grouping = report->tree->grouping;
 
-    return (grouping & GROUPS_TASKS) && (grouping & GROUPS_CODE) && report->view != VIEW_TOP_DOWN && report->view != VIEW_HOT_PATH;
+    return (grouping & GROUPS_TASKS) && (grouping & GROUPS_CODE) && report->view != VIEW_TOP_DOWN &&
+           report->view != VIEW_HOT_PATH;
 }
 
 static void add_columns(struct text_table *table, const struct report *report)
@@ -48,14 +53,21 @@ static void add_columns(struct text_table *table, const struct report *report)
     const struct profile *profile = tree->selection->profile;
     bool has_code = tree->grouping & GROUPS_CODE;
 
-    table_column(table, report->view == VIEW_FLAT && has_code ? "self" : report->view == VIEW_BOTTOM_UP ? "cost" : "total", ALIGN_RIGHT);
+    table_column(table,
+                 report->view == VIEW_FLAT && has_code ? "self"
+                 : report->view == VIEW_BOTTOM_UP      ? "cost"
+                                                       : "total",
+                 ALIGN_RIGHT);
     table_column(table, "share", ALIGN_RIGHT);
     if (has_code && report->view != VIEW_BOTTOM_UP)
         table_column(table, report->view == VIEW_FLAT ? "total" : "self", ALIGN_RIGHT);
     for (uint32_t metric = 0; metric < tree->metric_count; metric++) {
         if (metric != tree->selection->metric)
-            table_column(table, profile_text(profile, profile->metrics.items[metric].name), ALIGN_RIGHT);
+            table_column(table, profile_text(profile, profile->metrics.items[metric].name),
+                         ALIGN_RIGHT);
     }
+    vector_each (derived, &report->input->derived)
+        table_column(table, derived->name, ALIGN_RIGHT);
     if (tree->grouping & (BY_THREAD | BY_PROCESS))
         table_column(table, tree->grouping & BY_THREAD ? "tid" : "pid", ALIGN_RIGHT);
     if (has_task_column(report))
@@ -69,7 +81,8 @@ static void add_costs(struct text_table *table, const struct report *report, uin
 {
     const struct tree *tree = report->tree;
     const struct profile *profile = tree->selection->profile;
-    const uint64_t *leading = (report->view == VIEW_FLAT ? tree->self.items : tree->total.items) + node * tree->metric_count;
+    const uint64_t *leading = (report->view == VIEW_FLAT ? tree->self.items : tree->total.items) +
+                              node * tree->metric_count;
     uint32_t chosen = tree->selection->metric;
     uint64_t other = report->view == VIEW_FLAT ? tree_total(tree, node) : tree_self(tree, node);
 
@@ -79,17 +92,25 @@ static void add_costs(struct text_table *table, const struct report *report, uin
         table_text(table, other ? share_figure(other, tree_whole(tree)).text : "");
     for (uint32_t metric = 0; metric < tree->metric_count; metric++) {
         if (metric != chosen)
-            table_text(table, leading[metric] ? cost_figure(profile, metric, leading[metric], tree->whole.items[metric]).text : "");
+            table_text(
+                table,
+                leading[metric]
+                    ? cost_figure(profile, metric, leading[metric], tree->whole.items[metric]).text
+                    : "");
     }
+    vector_each (derived, &report->input->derived)
+        table_text(table, ratio_figure(derived_value(derived, leading)).text);
 }
 
-static void add_task(struct text_table *table, const struct report *report, const struct scope *scope, bool is_first)
+static void add_task(struct text_table *table, const struct report *report,
+                     const struct scope *scope, bool is_first)
 {
     const struct tree *tree = report->tree;
     const struct profile *profile = tree->selection->profile;
     const struct thread *thread = &profile->threads.items[scope->task ? scope->task - 1 : 0];
     AUTO_FREE char *name = task_name(tree, scope);
-    uint32_t id = tree->grouping & BY_THREAD ? thread->tid : profile->processes.items[thread->process].pid;
+    uint32_t id =
+        tree->grouping & BY_THREAD ? thread->tid : profile->processes.items[thread->process].pid;
 
     if ((tree->grouping & (BY_THREAD | BY_PROCESS)) && id && is_first)
         table_cell(table, "%u", id);
@@ -99,9 +120,10 @@ static void add_task(struct text_table *table, const struct report *report, cons
         table_text(table, is_first ? name : "");
 }
 
-/* Only a branch indents, so that a hundred frames of one chain still fit on the screen. `indents` holds
- * the length of the guide lines for each depth. */
-static void draw_guide(const struct report_row *row, char_vector *guide, id_vector *indents, char_vector *label)
+/* Only a branch indents, so that a hundred frames of one chain still fit on the screen. `indents`
+ * holds the length of the guide lines for each depth. */
+static void draw_guide(const struct report_row *row, char_vector *guide, id_vector *indents,
+                       char_vector *label)
 {
     guide->count = row->depth ? indents->items[row->depth - 1] : 0;
     text_append_bytes(label, guide->items, guide->count);
@@ -127,13 +149,17 @@ static void add_where(struct text_table *table, const struct tree *tree, const s
 static void add_rest(struct text_table *table, const struct report *report)
 {
     const struct tree *tree = report->tree;
-    size_t name_column = table->columns.count - 1 - ((tree->grouping & (BY_FUNCTION | BY_LINE)) != 0);
+    size_t name_column =
+        table->columns.count - 1 - ((tree->grouping & (BY_FUNCTION | BY_LINE)) != 0);
 
-    table_text(table, cost_figure(tree->selection->profile, tree->selection->metric, report->cost_left_out, tree_whole(tree)).text);
+    table_text(table, cost_figure(tree->selection->profile, tree->selection->metric,
+                                  report->cost_left_out, tree_whole(tree))
+                          .text);
     table_text(table, share_figure(report->cost_left_out, tree_whole(tree)).text);
     for (size_t column = 2; column < name_column; column++)
         table_text(table, "");
-    table_cell(table, "%s (-n 0 shows all)", counted(report->rows_left_out, "other", "others").text);
+    table_cell(table, "%s (-n 0 shows all)",
+               counted(report->rows_left_out, "other", "others").text);
     table_end_row(table, EMPHASIS_DIM);
 }
 
@@ -158,13 +184,16 @@ void print_report_text(const struct report *report)
         AUTO_FREE char *name = scope_name(tree, scope, report->full_names);
         label.count = 0;
         draw_guide(row, &guide, &indents, &label);
-        text_format(&label, "%s%s%s", name, node->is_inlined ? " (inlined)" : "", node->is_recursive ? " (recursive)" : "");
+        text_format(&label, "%s%s%s", name, node->is_inlined ? " (inlined)" : "",
+                    node->is_recursive ? " (recursive)" : "");
         add_costs(&table, report, row->node);
         add_task(&table, report, scope, row->depth == 0);
         table_text(&table, label.items);
         if (tree->grouping & (BY_FUNCTION | BY_LINE))
             add_where(&table, tree, scope);
-        table_end_row(&table, tree_self(tree, row->node) > tree_whole(tree) / HOT_DIVISOR ? EMPHASIS_HOT : EMPHASIS_NONE);
+        table_end_row(&table, tree_self(tree, row->node) > tree_whole(tree) / HOT_DIVISOR
+                                  ? EMPHASIS_HOT
+                                  : EMPHASIS_NONE);
     }
     if (report->view == VIEW_FLAT && report->rows_left_out)
         add_rest(&table, report);

@@ -1,5 +1,6 @@
-/* The recorder that a library preloaded by hand starts for its process. Its stdout is a pipe on which the
- * library waits for the channel's path; closing it with no path leaves the program unprofiled. */
+/* The recorder that a library preloaded by hand starts for its process. Its stdout is a pipe on
+ * which the library waits for the channel's path; closing it with no path leaves the program
+ * unprofiled. */
 #include "analysis/census.h"
 #include "base/file.h"
 #include "base/text.h"
@@ -53,7 +54,8 @@ static bool create_engine(struct server *server, struct error *error)
             server->wall_name = copy_text(event->name);
     }
     event_list_prepare_sampling(events, DEFAULT_RATE, &server->recorder.with_wall_time);
-    server->engine = preload_engine_create(&(struct preload_options){.target = &server->target, .events = events}, error);
+    server->engine = preload_engine_create(
+        &(struct preload_options){.target = &server->target, .events = events}, error);
     return server->engine != NULL;
 }
 
@@ -66,7 +68,8 @@ static bool choose_events(struct server *server, struct error *error)
     if (server->writes_flat_files) {
         if (read_event_list(events, DEFAULT_FLAT_EVENT, error) && create_engine(server, error))
             return true;
-        say("no hardware counters can be used here, so CPUTIME is sampled in place of " DEFAULT_FLAT_EVENT);
+        say("no hardware counters can be used here, so CPUTIME is sampled in place "
+            "of " DEFAULT_FLAT_EVENT);
         event_list_deinit(events);
     }
     return create_engine(server, error);
@@ -86,12 +89,16 @@ static bool prepare(struct server *server, pid_t pid, struct error *error)
     if (!choose_events(server, error))
         return false;
     if (!make_folders(server->settings.folder, 0777))
-        return fail(error, OUTPUT_VARIABLE ": cannot make the folder %s: %s", server->settings.folder, strerror(errno));
-    if (!destination_init_dated(&server->destination, server->settings.folder, arguments.items, error))
-        return fail(error, OUTPUT_VARIABLE ": cannot write in %s: %s", server->settings.folder, strerror(errno));
+        return fail(error, OUTPUT_VARIABLE ": cannot make the folder %s: %s",
+                    server->settings.folder, strerror(errno));
+    if (!destination_init_dated(&server->destination, server->settings.folder, arguments.items,
+                                error))
+        return fail(error, OUTPUT_VARIABLE ": cannot write in %s: %s", server->settings.folder,
+                    strerror(errno));
 
     server->recorder.descriptor = server->destination.descriptor;
-    server->session = session_create(&(struct session_options){server->engine, &server->settings.events, server->recorder, NULL});
+    server->session = session_create(&(struct session_options){
+        server->engine, &server->settings.events, server->recorder, NULL});
     struct profile *profile = recorder_profile(session_recorder(server->session));
     profile->runs.items[0].command = profile_string(profile, command.items);
     if (!recorder_flush(session_recorder(server->session), error))
@@ -100,7 +107,8 @@ static bool prepare(struct server *server, pid_t pid, struct error *error)
 }
 
 /* The flat files list the events that were asked for, as they were named. */
-static bool write_histograms(struct server *server, const struct selection *selection, struct error *error)
+static bool write_histograms(struct server *server, const struct selection *selection,
+                             struct error *error)
 {
     AUTO_VECTOR text_vector names = {0};
     AUTO_VECTOR text_vector descriptions = {0};
@@ -115,14 +123,16 @@ static bool write_histograms(struct server *server, const struct selection *sele
     vector_each (event, &server->settings.events) {
         bool is_clock = event->kind == EVENT_CPU_TIME;
         uint32_t metric;
-        if ((!is_clock || server->names_cpu_time) && find_metric(profile, is_clock ? CPU_TIME_METRIC : event->name, &metric, error)) {
+        if ((!is_clock || server->names_cpu_time) &&
+            find_metric(profile, is_clock ? CPU_TIME_METRIC : event->name, &metric, error)) {
             names.items[metric] = is_clock ? "CPUTIME" : event->name;
             descriptions.items[metric] = is_clock ? "Time on a CPU" : event->description;
         }
     }
     server->settings.flat.names = &names;
     server->settings.flat.descriptions = &descriptions;
-    bool is_written = write_flat_files(selection, server->settings.folder, &server->settings.flat, error);
+    bool is_written =
+        write_flat_files(selection, server->settings.folder, &server->settings.flat, error);
     server->settings.flat = (struct flat_options){0};
     return is_written;
 }
@@ -138,18 +148,23 @@ static bool finish(struct server *server, struct error *error)
 
     run->wait_status = (uint32_t)status;
     run->flags |= has_exited ? RUN_HAS_STATUS : 0;
-    if (!session_finish(server->session, has_exited && server->settings.follows_children ? &usage : NULL, -1, error))
+    if (!session_finish(server->session,
+                        has_exited && server->settings.follows_children ? &usage : NULL, -1, error))
         return fail(error, "cannot write %s: %s", server->destination.path, error->message);
     if (run->unsampled_programs)
         say("%s could not be sampled: static, setuid, or of another ABI or user",
             counted(run->unsampled_programs, "program or thread", "programs or threads").text);
     if (!server->writes_flat_files && !server->settings.debug)
         return true;
-    if (!input_load(&input, (const char *[]){server->destination.path}, 1, &options, error))
+    vector_push(&options.paths, server->destination.path);
+    bool is_open = input_open(&input, &options, error);
+    input_options_deinit(&options);
+    if (!is_open)
         return false;
     struct census census = take_census(&input.profile);
     if (server->settings.debug)
-        say("saved %s with %s", server->destination.path, counted(census_samples(&census), "sample", "samples").text);
+        say("saved %s with %s", server->destination.path,
+            counted(census_samples(&census), "sample", "samples").text);
     if (server->settings.debug > 1)
         print_summary(stderr, &input.profile, &census, true, NULL, 0);
     return !server->writes_flat_files || write_histograms(server, &input.selection, error);
@@ -157,7 +172,8 @@ static bool finish(struct server *server, struct error *error)
 
 int command_serve_preload(int count, char **arguments)
 {
-    CLEANUP(server_deinit) struct server server = {.recorder = {.with_names = true, .with_arguments = true}};
+    CLEANUP(server_deinit)
+    struct server server = {.recorder = {.with_names = true, .with_arguments = true}};
     pid_t pid = count == 3 ? (pid_t)strtol(arguments[1], NULL, 10) : 0;
     struct supervisor supervisor;
     struct error error;
@@ -177,7 +193,8 @@ int command_serve_preload(int count, char **arguments)
     }
     for (size_t i = 0; server.settings.debug && i < server.settings.events.count; i++)
         say("sampling %s in process %d", server.settings.events.items[i].name, pid);
-    write_all(STDOUT_FILENO, preload_engine_channel(server.engine), strlen(preload_engine_channel(server.engine)));
+    write_all(STDOUT_FILENO, preload_engine_channel(server.engine),
+              strlen(preload_engine_channel(server.engine)));
     supervisor_leave_pipes();
     session_watch(server.session, process);
     session_run(server.session, UINT64_MAX);

@@ -15,12 +15,19 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#define DEFAULT_EVENTS "CPUTIME context-switches cpu-migrations page-faults cycles instructions branches branch-misses"
+#define DEFAULT_EVENTS                                                                             \
+    "CPUTIME context-switches cpu-migrations page-faults cycles instructions branches "            \
+    "branch-misses"
 #define SHORTEST_INTERVAL MILLISECOND
 #define EXIT_POLL_INTERVAL (20 * MILLISECOND)
 #define MOST_RUNS 100000
 
-enum { OPTION_BY = 0x100, OPTION_CUMULATIVE, OPTION_CSV, OPTION_JSON };
+enum {
+    OPTION_BY = 0x100,
+    OPTION_CUMULATIVE,
+    OPTION_CSV,
+    OPTION_JSON
+};
 
 struct stat_options {
     struct measure_options measure;
@@ -36,7 +43,8 @@ static const struct argp_option options[] = {
     {"interval", 'I', "SECONDS", 0, "Show the counts of each interval as it ends", 0},
     {"cumulative", OPTION_CUMULATIVE, NULL, 0, "With --interval, show running totals", 0},
     {"by", OPTION_BY, "thread|cpu", 0, "Count each thread or CPU apart", 0},
-    {"repeat", 'r', "N", 0, "Run the command N times, and show the mean and the standard deviation", 0},
+    {"repeat", 'r', "N", 0, "Run the command N times, and show the mean and the standard deviation",
+     0},
     {"csv", OPTION_CSV, NULL, 0, "Write CSV", 0},
     {"json", OPTION_JSON, NULL, 0, "Write JSON: one line, or one for each interval", 0},
     {0},
@@ -48,11 +56,13 @@ static void check_combination(const struct argp_state *state, const struct stat_
     bool by_thread = stat->report.split == SPLIT_BY_THREAD;
 
     if (stat->runs > 1 && (!stat->measure.command || stat->interval || by_thread))
-        usage_error(state, "--repeat needs a command, and does not go with --interval or --by thread");
+        usage_error(state,
+                    "--repeat needs a command, and does not go with --interval or --by thread");
     if (by_thread && !target_follows_tasks(target))
         usage_error(state, "--by thread needs a command or -p; for whole CPUs, use --by cpu");
     if (by_thread && stat->interval && target->kind == TARGET_COMMAND)
-        usage_error(state, "a command's threads give their counts only as they end; for intervals by thread, use -p");
+        usage_error(state, "a command's threads give their counts only as they end; for intervals "
+                           "by thread, use -p");
 }
 
 static error_t parse_option(int key, char *text, struct argp_state *state)
@@ -75,7 +85,8 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         stat->is_cumulative = true;
         break;
     case OPTION_BY:
-        stat->report.split = SPLIT_BY_CPU + parse_choice(state, "--by", text, (const char *[]){"cpu", "thread", NULL});
+        stat->report.split = SPLIT_BY_CPU + parse_choice(state, "--by", text,
+                                                         (const char *[]){"cpu", "thread", NULL});
         break;
     case 'r':
         stat->runs = parse_whole_number(state, "--repeat", text, 1, MOST_RUNS);
@@ -125,8 +136,10 @@ struct statistics {
 static bool count_from_usage(const struct event *event, const struct rusage *usage, double *count)
 {
     const double counts[] = {
-        [PERF_COUNT_SW_CPU_CLOCK] = (double)(nanoseconds_of_timeval(usage->ru_utime) + nanoseconds_of_timeval(usage->ru_stime)),
-        [PERF_COUNT_SW_TASK_CLOCK] = (double)(nanoseconds_of_timeval(usage->ru_utime) + nanoseconds_of_timeval(usage->ru_stime)),
+        [PERF_COUNT_SW_CPU_CLOCK] = (double)(nanoseconds_of_timeval(usage->ru_utime) +
+                                             nanoseconds_of_timeval(usage->ru_stime)),
+        [PERF_COUNT_SW_TASK_CLOCK] = (double)(nanoseconds_of_timeval(usage->ru_utime) +
+                                              nanoseconds_of_timeval(usage->ru_stime)),
         [PERF_COUNT_SW_PAGE_FAULTS] = (double)(usage->ru_minflt + usage->ru_majflt),
         [PERF_COUNT_SW_CONTEXT_SWITCHES] = (double)(usage->ru_nvcsw + usage->ru_nivcsw),
         [PERF_COUNT_SW_PAGE_FAULTS_MIN] = (double)usage->ru_minflt,
@@ -134,8 +147,8 @@ static bool count_from_usage(const struct event *event, const struct rusage *usa
     };
     uint64_t config = event->codes[0].config[0];
 
-    if (event->codes[0].type != PERF_TYPE_SOFTWARE || config >= COUNT_OF(counts) || config == PERF_COUNT_SW_CPU_MIGRATIONS ||
-        event->user_only || event->kernel_only)
+    if (event->codes[0].type != PERF_TYPE_SOFTWARE || config >= COUNT_OF(counts) ||
+        config == PERF_COUNT_SW_CPU_MIGRATIONS || event->user_only || event->kernel_only)
         return false;
     *count = counts[config];
     return true;
@@ -146,7 +159,8 @@ static void add_to_note(struct statistics *statistics, const char *text)
     text_format(&statistics->note, "%s%s", statistics->note.count ? " " : "", text);
 }
 
-/* Decides where each event's count is to come from. A default event that cannot be had is left out. */
+/* Decides where each event's count is to come from. A default event that cannot be had is left out.
+ */
 static bool choose_sources(struct statistics *statistics, struct error *error)
 {
     struct stat_options *chosen = statistics->chosen;
@@ -155,8 +169,9 @@ static bool choose_sources(struct statistics *statistics, struct error *error)
     struct error remedy;
     enum perf_access access = probe_perf(error, &remedy);
     bool are_defaults = !measure->events.count;
-    bool has_usage = target->kind == TARGET_COMMAND && !target->without_children && !target->cpus_were_chosen &&
-                     !chosen->interval && chosen->report.split == SPLIT_NONE;
+    bool has_usage = target->kind == TARGET_COMMAND && !target->without_children &&
+                     !target->cpus_were_chosen && !chosen->interval &&
+                     chosen->report.split == SPLIT_NONE;
     AUTO_VECTOR char_vector left_out = {0};
 
     target->may_see_kernel = access == PERF_WITH_KERNEL;
@@ -164,30 +179,41 @@ static bool choose_sources(struct statistics *statistics, struct error *error)
         return false;
     for (size_t i = 0; i < measure->events.count; i++) {
         const struct event *event = &measure->events.items[i];
-        bool is_forbidden = access == PERF_DENIED || (event->needs_kernel && !target->may_see_kernel);
-        statistics->from_usage[i] = is_forbidden && has_usage && count_from_usage(event, &(struct rusage){0}, &(double){0});
+        bool is_forbidden =
+            access == PERF_DENIED || (event->needs_kernel && !target->may_see_kernel);
+        statistics->from_usage[i] =
+            is_forbidden && has_usage && count_from_usage(event, &(struct rusage){0}, &(double){0});
         statistics->skipped[i] = statistics->from_usage[i] || event->kind == EVENT_WALL_TIME;
         if (statistics->skipped[i])
             continue;
-        if (are_defaults && i > 0 && (is_forbidden || (event->codes[0].type != PERF_TYPE_SOFTWARE && !can_count(event, target->may_see_kernel)))) {
+        if (are_defaults && i > 0 &&
+            (is_forbidden || (event->codes[0].type != PERF_TYPE_SOFTWARE &&
+                              !can_count(event, target->may_see_kernel)))) {
             statistics->skipped[i] = true;
-            text_format(&left_out, "%s%s", left_out.count ? ", " : "Not countable here: ", event->name);
+            text_format(&left_out, "%s%s",
+                        left_out.count ? ", " : "Not countable here: ", event->name);
         } else if (access == PERF_DENIED) {
-            return fail(error, "cannot count %s: %s. To permit it: %s", event->name, error->message, remedy.message);
+            return fail(error, "cannot count %s: %s. To permit it: %s", event->name, error->message,
+                        remedy.message);
         }
     }
     if (access != PERF_WITH_KERNEL)
-        add_to_note(statistics, access == PERF_DENIED ? "perf is denied, so these are getrusage's counts." : "Events in the kernel are left out, except for time and switches.");
+        add_to_note(statistics,
+                    access == PERF_DENIED
+                        ? "perf is denied, so these are getrusage's counts."
+                        : "Events in the kernel are left out, except for time and switches.");
     if (left_out.count)
         add_to_note(statistics, left_out.items);
     chosen->report.note = statistics->note.items;
     return true;
 }
 
-static void add_count(struct stat_report *report, const struct event *event, const struct reading *reading, double count, double running)
+static void add_count(struct stat_report *report, const struct event *event,
+                      const struct reading *reading, double count, double running)
 {
     struct stat_row *row = report->rows.items;
-    struct stat_row *end = report->rows.count && report->elapsed.count > 1 ? vector_last(&report->rows) + 1 : row;
+    struct stat_row *end =
+        report->rows.count && report->elapsed.count > 1 ? vector_last(&report->rows) + 1 : row;
 
     while (row != end && (row->event != event || row->part != reading->part))
         row++;
@@ -205,11 +231,13 @@ static int compare_rows(const void *a, const void *b)
     const struct stat_row *first = a;
     const struct stat_row *second = b;
 
-    return first->part != second->part ? COMPARE(first->part, second->part) : COMPARE(first->event, second->event);
+    return first->part != second->part ? COMPARE(first->part, second->part)
+                                       : COMPARE(first->event, second->event);
 }
 
 /* Adds what was counted since the interval began. `usage` may be NULL. */
-static bool take_counts(struct statistics *statistics, const struct rusage *usage, uint64_t time, struct error *error)
+static bool take_counts(struct statistics *statistics, const struct rusage *usage, uint64_t time,
+                        struct error *error)
 {
     struct stat_report *report = &statistics->chosen->report;
     const event_list *events = &statistics->chosen->measure.events;
@@ -220,15 +248,20 @@ static bool take_counts(struct statistics *statistics, const struct rusage *usag
     series_add(&report->elapsed, (double)elapsed / SECOND);
     for (size_t i = 0; i < statistics->readings.count; i++) {
         const struct reading *reading = &statistics->readings.items[i];
-        struct count_sum before = i < statistics->earlier.count ? statistics->earlier.items[i].sum : (struct count_sum){0};
-        struct count_sum sum = {.value = excess(reading->sum.value, before.value), .enabled = excess(reading->sum.enabled, before.enabled),
+        struct count_sum before = i < statistics->earlier.count ? statistics->earlier.items[i].sum
+                                                                : (struct count_sum){0};
+        struct count_sum sum = {.value = excess(reading->sum.value, before.value),
+                                .enabled = excess(reading->sum.enabled, before.enabled),
                                 .running = excess(reading->sum.running, before.running)};
         double share = count_sum_share(&sum);
-        add_count(report, &events->items[reading->event], reading, share > 0 ? (double)sum.value / share : 0, share);
+        add_count(report, &events->items[reading->event], reading,
+                  share > 0 ? (double)sum.value / share : 0, share);
     }
     for (size_t i = 0; i < events->count; i++) {
         double count = (double)elapsed;
-        if (events->items[i].kind == EVENT_WALL_TIME || (statistics->from_usage[i] && usage && count_from_usage(&events->items[i], usage, &count)))
+        if (events->items[i].kind == EVENT_WALL_TIME ||
+            (statistics->from_usage[i] && usage &&
+             count_from_usage(&events->items[i], usage, &count)))
             add_count(report, &events->items[i], &(struct reading){0}, count, 1);
     }
     vector_sort(&report->rows, compare_rows);
@@ -249,7 +282,8 @@ static bool show_interval(struct statistics *statistics, struct error *error)
     print_stat_report(statistics->stream, report);
     if (!statistics->chosen->is_cumulative) {
         statistics->interval_start = time;
-        vector_splice(&statistics->earlier, 0, statistics->earlier.count, statistics->readings.items, statistics->readings.count);
+        vector_splice(&statistics->earlier, 0, statistics->earlier.count,
+                      statistics->readings.items, statistics->readings.count);
     }
     return true;
 }
@@ -257,18 +291,23 @@ static bool show_interval(struct statistics *statistics, struct error *error)
 static bool count_to_end(struct statistics *statistics, struct error *error)
 {
     const struct stat_options *chosen = statistics->chosen;
-    uint64_t deadline = chosen->measure.duration ? statistics->start + chosen->measure.duration : UINT64_MAX;
+    uint64_t deadline =
+        chosen->measure.duration ? statistics->start + chosen->measure.duration : UINT64_MAX;
     uint64_t next_interval = chosen->interval ? statistics->start + chosen->interval : UINT64_MAX;
-    uint64_t longest_sleep = chosen->report.split == SPLIT_BY_THREAD ? EXIT_POLL_INTERVAL : 3600 * SECOND;
+    uint64_t longest_sleep =
+        chosen->report.split == SPLIT_BY_THREAD ? EXIT_POLL_INTERVAL : 3600 * SECOND;
     CLEANUP(process_watch_deinit) struct process_watch attached;
 
     process_watch_init(&attached, &chosen->measure.target);
     for (;;) {
-        struct pollfd watched[] = {{statistics->supervisor.signals, POLLIN, 0}, {attached.descriptor, POLLIN, 0}};
-        struct timespec timeout = timespec_of(MIN(excess(MIN(deadline, next_interval), now()), longest_sleep));
+        struct pollfd watched[] = {{statistics->supervisor.signals, POLLIN, 0},
+                                   {attached.descriptor, POLLIN, 0}};
+        struct timespec timeout =
+            timespec_of(MIN(excess(MIN(deadline, next_interval), now()), longest_sleep));
         ppoll(watched, COUNT_OF(watched), &timeout, NULL);
         counting_poll(statistics->counting);
-        if (measuring_has_ended(&chosen->measure, &statistics->supervisor, &attached) || now() >= deadline)
+        if (measuring_has_ended(&chosen->measure, &statistics->supervisor, &attached) ||
+            now() >= deadline)
             return true;
         if (now() >= next_interval && !show_interval(statistics, error))
             return false;
@@ -287,19 +326,26 @@ static int count_once(struct statistics *statistics, struct error *error)
     if (!fork_command(measure, &statistics->supervisor, error))
         return EXIT_OWN_FAILURE;
     counting_destroy(statistics->counting);
-    statistics->counting = counting_create(&measure->target, &measure->events, statistics->skipped, chosen->report.split, error);
+    statistics->counting = counting_create(&measure->target, &measure->events, statistics->skipped,
+                                           chosen->report.split, error);
     if (!statistics->counting)
         return EXIT_OWN_FAILURE;
     statistics->start = statistics->interval_start = now();
-    int failure = measure->command ? supervisor_release(&statistics->supervisor, measure->command, &(text_vector){0}, error) : 0;
+    int failure = measure->command ? supervisor_release(&statistics->supervisor, measure->command,
+                                                        &(text_vector){0}, error)
+                                   : 0;
     if (failure)
         return failure;
     if (chosen->runs == 1)
         supervisor_leave_pipes();
-    if ((chosen->path && !destination_keep(&statistics->destination, error)) || !count_to_end(statistics, error))
+    if ((chosen->path && !destination_keep(&statistics->destination, error)) ||
+        !count_to_end(statistics, error))
         return EXIT_OWN_FAILURE;
     usage = children_usage(&usage);
-    return (chosen->interval ? show_interval(statistics, error) : take_counts(statistics, &usage, now(), error)) ? 0 : EXIT_OWN_FAILURE;
+    return (chosen->interval ? show_interval(statistics, error)
+                             : take_counts(statistics, &usage, now(), error))
+               ? 0
+               : EXIT_OWN_FAILURE;
 }
 
 static int count_all(struct statistics *statistics, struct error *error)
@@ -307,18 +353,26 @@ static int count_all(struct statistics *statistics, struct error *error)
     struct stat_options *chosen = statistics->chosen;
     AUTO_FCLOSE FILE *file = NULL;
 
-    if (!choose_sources(statistics, error) || (chosen->path && !destination_init(&statistics->destination, chosen->path, REPLACES_OTHERS, error)))
+    if (!choose_sources(statistics, error) ||
+        (chosen->path &&
+         !destination_init(&statistics->destination, chosen->path, REPLACES_OTHERS, error)))
         return EXIT_OWN_FAILURE;
-    file = chosen->path ? fdopen(fcntl(statistics->destination.descriptor, F_DUPFD_CLOEXEC, 0), "w") : NULL;
+    file = chosen->path ? fdopen(fcntl(statistics->destination.descriptor, F_DUPFD_CLOEXEC, 0), "w")
+                        : NULL;
     statistics->stream = file ? file : stderr;
-    for (uint64_t run = 0; run < chosen->runs && !statistics->supervisor.wait_status && !statistics->supervisor.was_interrupted; run++) {
+    for (uint64_t run = 0; run < chosen->runs && !statistics->supervisor.wait_status &&
+                           !statistics->supervisor.was_interrupted;
+         run++) {
         int failure = count_once(statistics, error);
         if (failure)
             return failure;
     }
     if (!chosen->interval)
         print_stat_report(statistics->stream, &chosen->report);
-    return !file || !ferror(file) || fail(error, "cannot write %s: %s", chosen->path, strerror(errno)) ? 0 : EXIT_OWN_FAILURE;
+    return !file || !ferror(file) ||
+                   fail(error, "cannot write %s: %s", chosen->path, strerror(errno))
+               ? 0
+               : EXIT_OWN_FAILURE;
 }
 
 int command_stat(int count, char **arguments)

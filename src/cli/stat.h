@@ -1,6 +1,7 @@
 /* The counts that `sonde stat` shows, for a whole run or one interval. */
 #pragma once
 
+#include "analysis/statistics.h"
 #include "target/counting.h"
 
 #include <stdio.h>
@@ -10,15 +11,6 @@ enum stat_style {
     STAT_CSV,
     STAT_JSON,
 };
-
-/* A figure over one or more runs. */
-struct series {
-    double sum;
-    double sum_of_squares;
-    size_t count;
-};
-
-void series_add(struct series *series, double value);
 
 struct stat_row {
     const struct event *event;
@@ -32,10 +24,10 @@ struct stat_report {
     enum stat_style style;
     enum split split;
     const char *subject;
-    const char *note;         /* may be NULL */
-    struct series elapsed;    /* seconds */
-    double interval_end;      /* seconds from the start; zero for a whole run */
-    bool is_first;            /* of the intervals */
+    const char *note;      /* may be NULL */
+    struct series elapsed; /* seconds */
+    double interval_end;   /* seconds from the start; zero for a whole run */
+    bool is_first;         /* of the intervals */
     VECTOR(struct stat_row) rows;
 };
 

@@ -17,7 +17,8 @@ bool wants_colour(FILE *stream)
     const char *no_colour = getenv("NO_COLOR");
     const char *terminal = getenv("TERM");
 
-    return isatty(fileno(stream)) && !(no_colour && *no_colour) && terminal && strcmp(terminal, "dumb") != 0;
+    return isatty(fileno(stream)) && !(no_colour && *no_colour) && terminal &&
+           strcmp(terminal, "dumb") != 0;
 }
 
 size_t terminal_width(FILE *stream)
@@ -88,10 +89,12 @@ static void fit(struct text_table *table, size_t width)
     }
 }
 
-static void append_cell(char_vector *line, const char *text, struct table_column column, bool may_cut)
+static void append_cell(char_vector *line, const char *text, struct table_column column,
+                        bool may_cut)
 {
     size_t width = text_width(text);
-    size_t room = may_cut || column.alignment != ALIGN_ELASTIC ? column.width : MIN(column.width, WIDEST_PADDING);
+    size_t room = may_cut || column.alignment != ALIGN_ELASTIC ? column.width
+                                                               : MIN(column.width, WIDEST_PADDING);
     int padding = width < room ? (int)(room - width) : 0;
 
     if (width > room && may_cut)
@@ -104,7 +107,8 @@ static void append_cell(char_vector *line, const char *text, struct table_column
 
 void table_print(struct text_table *table, FILE *stream, size_t width)
 {
-    static const char *const colours[] = {[EMPHASIS_NONE] = "", [EMPHASIS_DIM] = "\033[2m", [EMPHASIS_HOT] = "\033[1;31m"};
+    static const char *const colours[] = {
+        [EMPHASIS_NONE] = "", [EMPHASIS_DIM] = "\033[2m", [EMPHASIS_HOT] = "\033[1;31m"};
     bool is_coloured = wants_colour(stream);
     AUTO_VECTOR char_vector line = {0};
 
@@ -116,11 +120,13 @@ void table_print(struct text_table *table, FILE *stream, size_t width)
         const char *colour = is_coloured ? colours[table->emphases.items[row]] : "";
         line.count = 0;
         for (size_t i = 0; i < table->columns.count; i++)
-            append_cell(&line, table->cells.items[row * table->columns.count + i], table->columns.items[i], width);
+            append_cell(&line, table->cells.items[row * table->columns.count + i],
+                        table->columns.items[i], width);
         while (line.count && *vector_last(&line) == ' ')
             line.count--;
         if (line.count || row)
-            fprintf(stream, "%s%.*s%s\n", colour, (int)line.count, line.items, *colour ? "\033[0m" : "");
+            fprintf(stream, "%s%.*s%s\n", colour, (int)line.count, line.items,
+                    *colour ? "\033[0m" : "");
     }
 }
 

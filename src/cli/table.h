@@ -32,7 +32,8 @@ struct text_table {
 };
 
 void table_column(struct text_table *table, const char *heading, enum alignment alignment);
-void table_cell(struct text_table *table, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void table_cell(struct text_table *table, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
 void table_text(struct text_table *table, const char *text);
 /* Fills the row with empty cells. */
 void table_end_row(struct text_table *table, enum emphasis emphasis);
@@ -40,7 +41,8 @@ void table_end_row(struct text_table *table, enum emphasis emphasis);
 /* Lets no cell be cut, even on a terminal. */
 void table_keep_whole(struct text_table *table);
 
-/* On a terminal the table fits its width; elsewhere it fits `width`, or is never cut if that is zero. */
+/* On a terminal the table fits its width; elsewhere it fits `width`, or is never cut if that is
+ * zero. */
 void table_print(struct text_table *table, FILE *stream, size_t width);
 void table_deinit(struct text_table *table);
 

@@ -12,7 +12,11 @@
 /* A change of size makes no descriptor readable. */
 #define RESIZE_CHECK_INTERVAL (250 * MILLISECOND)
 
-enum { OPTION_WALL = 0x100, OPTION_ENGINE, OPTION_CUMULATIVE };
+enum {
+    OPTION_WALL = 0x100,
+    OPTION_ENGINE,
+    OPTION_CUMULATIVE
+};
 
 struct top {
     struct measure_options measure;
@@ -35,7 +39,8 @@ struct top {
 
 static const struct argp_option options[] = {
     {"interval", 'I', "SECONDS", 0, "Between updates; 1 by default", 0},
-    {"cumulative", OPTION_CUMULATIVE, NULL, 0, "Start with the running total, not the latest interval", 0},
+    {"cumulative", OPTION_CUMULATIVE, NULL, 0,
+     "Start with the running total, not the latest interval", 0},
     {"frequency", 'F', "HZ", 0, "Samples a second; 997 by default", 0},
     {"wall", OPTION_WALL, NULL, 0, "Show waiting time as well as CPU time", 0},
     {"engine", OPTION_ENGINE, "ENGINE", 0, "auto (the default), perf or preload", 0},
@@ -75,7 +80,8 @@ static const struct argp parser = {
     .options = options,
     .parser = parse_option,
     .args_doc = "-p PID | --cgroup PATH | -a\n[--] COMMAND [ARGUMENT...]",
-    .doc = "Shows the busiest functions and their callers, live. A command does not get the terminal, and ends with the view.\v"
+    .doc = "Shows the busiest functions and their callers, live. A command does not get the "
+           "terminal, and ends with the view.\v"
            "Keys: e next event, v next view, c running total or latest interval, p pause, q quit.",
     .children = (const struct argp_child[]){{.argp = &measure_parser}, {0}},
 };
@@ -120,12 +126,14 @@ static void watch(struct top *top)
     session_watch(top->session, top->supervisor.signals);
     session_watch(top->session, attached.descriptor);
     session_watch(top->session, STDIN_FILENO);
-    for (bool has_changed = true; !top->screen.should_quit && !top->supervisor.was_interrupted && now() < deadline && isatty(STDIN_FILENO);) {
+    for (bool has_changed = true; !top->screen.should_quit && !top->supervisor.was_interrupted &&
+                                  now() < deadline && isatty(STDIN_FILENO);) {
         if (has_changed)
             draw(top);
         session_run(top->session, MIN(MIN(next_update, deadline), now() + RESIZE_CHECK_INTERVAL));
         has_changed = top_screen_take_keys(&top->screen, metric_count);
-        if (measuring_has_ended(&top->measure, &top->supervisor, &attached) && !top->screen.has_ended) {
+        if (measuring_has_ended(&top->measure, &top->supervisor, &attached) &&
+            !top->screen.has_ended) {
             session_run(top->session, now() + SHORTEST_INTERVAL);
             top->screen.has_ended = top->screen.is_cumulative = has_changed = true;
             top->screen.is_paused = false;
@@ -148,12 +156,18 @@ static int run(struct top *top, struct error *error)
     top->supervisor.withholds_terminal = true;
     if (!fork_command(measure, &top->supervisor, error))
         return EXIT_FAILURE;
-    top->engine = choose_engine(&(struct engine_request){top->choice, &measure->target, &measure->events, is_command ? measure->command[0] : NULL, false, false}, error);
+    top->engine = choose_engine(
+        &(struct engine_request){top->choice, &measure->target, &measure->events,
+                                 is_command ? measure->command[0] : NULL, false, false},
+        error);
     if (!top->engine || !top_screen_open(&top->screen, error))
         return EXIT_FAILURE;
-    top->session = session_create(&(struct session_options){top->engine, &measure->events, top->recorder, NULL});
+    top->session = session_create(
+        &(struct session_options){top->engine, &measure->events, top->recorder, NULL});
     top->start = top->latest_start = top->latest_end = now();
-    int failure = measure->command ? supervisor_release(&top->supervisor, measure->command, &top->engine->settings, error) : 0;
+    int failure = measure->command ? supervisor_release(&top->supervisor, measure->command,
+                                                        &top->engine->settings, error)
+                                   : 0;
     if (failure)
         return failure;
     watch(top);
@@ -164,7 +178,9 @@ static int run(struct top *top, struct error *error)
 
 int command_top(int count, char **arguments)
 {
-    struct top top = {.rate = DEFAULT_RATE, .interval = SECOND, .recorder = {.descriptor = -1, .with_names = true}};
+    struct top top = {.rate = DEFAULT_RATE,
+                      .interval = SECOND,
+                      .recorder = {.descriptor = -1, .with_names = true}};
     struct error error;
 
     argp_parse(&parser, count, arguments, ARGP_IN_ORDER, NULL, &top);

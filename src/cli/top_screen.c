@@ -22,7 +22,8 @@ bool top_screen_open(struct top_screen *screen, struct error *error)
     setlocale(LC_CTYPE, "C.UTF-8");
     screen->terminal = newterm(NULL, stdout, stdin);
     if (!screen->terminal)
-        return fail(error, "cannot drive a terminal of the type '%s'; set TERM", getenv("TERM") ? getenv("TERM") : "");
+        return fail(error, "cannot drive a terminal of the type '%s'; set TERM",
+                    getenv("TERM") ? getenv("TERM") : "");
     cbreak();
     noecho();
     nodelay(stdscr, true);
@@ -59,7 +60,8 @@ bool top_screen_take_keys(struct top_screen *screen, size_t metric_count)
     return has_changed;
 }
 
-static __attribute__((format(printf, 3, 4))) void put_line(int row, attr_t attributes, const char *format, ...)
+static __attribute__((format(printf, 3, 4))) void put_line(int row, attr_t attributes,
+                                                           const char *format, ...)
 {
     char line[1024];
     va_list arguments;
@@ -85,9 +87,11 @@ static void append_callers(char_vector *line, const struct tree *tree, uint32_t 
 {
     uint32_t caller = tree->nodes.items[node].first_child;
 
-    for (int shown = 0; caller && shown < MOST_CALLERS; shown++, caller = tree->nodes.items[caller].next_sibling) {
+    for (int shown = 0; caller && shown < MOST_CALLERS;
+         shown++, caller = tree->nodes.items[caller].next_sibling) {
         AUTO_FREE char *name = scope_name(tree, tree_scope(tree, caller), false);
-        text_format(line, "%s %s  ", name, share_figure(tree_total(tree, caller), tree_whole(tree)).text);
+        text_format(line, "%s %s  ", name,
+                    share_figure(tree_total(tree, caller), tree_whole(tree)).text);
     }
 }
 
@@ -100,17 +104,28 @@ static void draw_with_callers(const struct tree *callees)
     int row = FIRST_ROW;
 
     tree_init_bottom_up(&tree, callees, 1, 2);
-    put_line(FIRST_ROW - 1, A_REVERSE, " share %-*s %-*s callers%*s", MODULE_WIDTH, by_module ? "" : callees->grouping & BY_LINE ? "line" : "module",
+    put_line(FIRST_ROW - 1, A_REVERSE, " share %-*s %-*s callers%*s", MODULE_WIDTH,
+             by_module                     ? ""
+             : callees->grouping & BY_LINE ? "line"
+                                           : "module",
              name_width, by_module ? "module" : "function", COLS, "");
-    for (uint32_t node = tree.nodes.items[0].first_child; node && row < LINES; node = tree.nodes.items[node].next_sibling) {
+    for (uint32_t node = tree.nodes.items[0].first_child; node && row < LINES;
+         node = tree.nodes.items[node].next_sibling) {
         const struct scope *scope = tree_scope(&tree, node);
         AUTO_FREE char *name = scope_name(&tree, scope, false);
-        AUTO_FREE char *place = format_text("%s:%u", base_name(scope_position(&tree, scope).path), scope->line);
+        AUTO_FREE char *place =
+            format_text("%s:%u", base_name(scope_position(&tree, scope).path), scope->line);
         line.count = 0;
-        append_padded(&line, scope->line ? place : by_module ? "" : module_label(tree.selection->profile, scope_module(&tree, scope)), MODULE_WIDTH);
+        append_padded(&line,
+                      scope->line ? place
+                      : by_module
+                          ? ""
+                          : module_label(tree.selection->profile, scope_module(&tree, scope)),
+                      MODULE_WIDTH);
         append_padded(&line, name, (size_t)name_width);
         append_callers(&line, &tree, node);
-        put_line(row++, A_NORMAL, "%6s %s", share_figure(tree_total(&tree, node), tree_whole(&tree)).text, line.items);
+        put_line(row++, A_NORMAL, "%6s %s",
+                 share_figure(tree_total(&tree, node), tree_whole(&tree)).text, line.items);
     }
 }
 
@@ -128,20 +143,25 @@ static void draw_tree(const struct tree *tree)
         uint32_t child = tree->nodes.items[node].first_child;
         uint32_t indent = indents.items[depth - 1];
         enter = tree_total(tree, node) > tree_whole(tree) / SMALLEST_BRANCH_DIVISOR;
-        bool is_shown = enter && (!child || tree_total(tree, node) - tree_total(tree, child) > tree_whole(tree) / SMALLEST_BRANCH_DIVISOR ||
+        bool is_shown = enter && (!child ||
+                                  tree_total(tree, node) - tree_total(tree, child) >
+                                      tree_whole(tree) / SMALLEST_BRANCH_DIVISOR ||
                                   !tree->nodes.items[child].first_child);
         *vector_slot(&indents, depth) = indent + is_shown;
         if (!is_shown)
             continue;
         AUTO_FREE char *name = scope_name(tree, tree_scope(tree, node), false);
-        put_line(row++, A_NORMAL, "%6s %6s %*s%s", share_figure(tree_total(tree, node), tree_whole(tree)).text,
+        put_line(row++, A_NORMAL, "%6s %6s %*s%s",
+                 share_figure(tree_total(tree, node), tree_whole(tree)).text,
                  share_figure(tree_self(tree, node), tree_whole(tree)).text, (int)indent, "", name);
     }
 }
 
-void top_screen_draw(const struct top_screen *screen, struct profile *profile, uint64_t microseconds)
+void top_screen_draw(const struct top_screen *screen, struct profile *profile,
+                     uint64_t microseconds)
 {
-    static const unsigned groupings[TOP_VIEW_COUNT] = {BY_FUNCTION, BY_LINE, BY_MODULE, BY_FUNCTION};
+    static const unsigned groupings[TOP_VIEW_COUNT] = {BY_FUNCTION, BY_LINE, BY_MODULE,
+                                                       BY_FUNCTION};
     const char *metric = profile_text(profile, profile->metrics.items[screen->metric].name);
     CLEANUP(selection_deinit) struct selection selection = {0};
     CLEANUP(tree_deinit) struct tree tree = {0};
@@ -151,13 +171,19 @@ void top_screen_draw(const struct top_screen *screen, struct profile *profile, u
     name_locations_by_module(profile);
     if (selection_init(&selection, profile, &(struct filter){.metric = metric}, &error)) {
         tree_init(&tree, &selection, groupings[screen->view] | FOLDS_RECURSION);
-        put_line(0, A_BOLD, "%s%s: %s %s %s, %s lost   %s", screen->has_ended ? "ENDED  " : screen->is_paused ? "PAUSED  " : "", metric,
+        put_line(0, A_BOLD, "%s%s: %s %s %s, %s lost   %s",
+                 screen->has_ended   ? "ENDED  "
+                 : screen->is_paused ? "PAUSED  "
+                                     : "",
+                 metric,
                  cost_figure(profile, screen->metric, tree_whole(&tree), tree_whole(&tree)).text,
-                 screen->is_cumulative ? "in all of" : "in the latest", time_figure(microseconds, microseconds).text,
+                 screen->is_cumulative ? "in all of" : "in the latest",
+                 time_figure(microseconds, microseconds).text,
                  count_figure(profile->runs.items[0].lost).text, screen->subject);
         (screen->view == TOP_TREE ? draw_tree : draw_with_callers)(&tree);
     }
-    put_line(1, A_DIM, "e event   v view   c %s   p %s   q quit", screen->is_cumulative ? "latest interval" : "running total",
+    put_line(1, A_DIM, "e event   v view   c %s   p %s   q quit",
+             screen->is_cumulative ? "latest interval" : "running total",
              screen->is_paused ? "go on" : "pause");
     refresh();
 }

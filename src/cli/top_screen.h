@@ -30,4 +30,5 @@ void top_screen_close(struct top_screen *screen);
 bool top_screen_take_keys(struct top_screen *screen, size_t metric_count);
 
 /* `microseconds` is the time that the profile's samples cover. */
-void top_screen_draw(const struct top_screen *screen, struct profile *profile, uint64_t microseconds);
+void top_screen_draw(const struct top_screen *screen, struct profile *profile,
+                     uint64_t microseconds);

@@ -53,7 +53,8 @@ static const pmu_list *pmus_of(struct catalog *catalog)
     return &catalog->pmus;
 }
 
-static bool add_table(struct catalog *catalog, const char *path, bool is_for_this_machine, struct error *error)
+static bool add_table(struct catalog *catalog, const char *path, bool is_for_this_machine,
+                      struct error *error)
 {
     struct event_table table;
 
@@ -98,13 +99,18 @@ static enum lookup resolve_breakpoint(const char *name, struct event *event, str
 
     for (const char *letter = access ? access : "rw"; *letter; letter++) {
         int lower = tolower((unsigned char)*letter);
-        code.breakpoint_access |= lower == 'r' ? HW_BREAKPOINT_R : lower == 'w' ? HW_BREAKPOINT_W : lower == 'x' ? HW_BREAKPOINT_X : UINT32_MAX;
+        code.breakpoint_access |= lower == 'r'   ? HW_BREAKPOINT_R
+                                  : lower == 'w' ? HW_BREAKPOINT_W
+                                  : lower == 'x' ? HW_BREAKPOINT_X
+                                                 : UINT32_MAX;
     }
     if (code.breakpoint_access == HW_BREAKPOINT_X)
         code.config[2] = HOST_CPU == CPU_X86_64 ? sizeof(long) : HW_BREAKPOINT_LEN_4;
-    if (!parse_integer(address, &code.config[1]) || (length && !parse_integer(length, &code.config[2])) ||
-        !code.breakpoint_access || code.breakpoint_access > HW_BREAKPOINT_X)
-        return lookup_failure(error, "a breakpoint is mem:ADDRESS[/LENGTH][:r, :w, :rw or :x], not '%s'", name);
+    if (!parse_integer(address, &code.config[1]) ||
+        (length && !parse_integer(length, &code.config[2])) || !code.breakpoint_access ||
+        code.breakpoint_access > HW_BREAKPOINT_X)
+        return lookup_failure(
+            error, "a breakpoint is mem:ADDRESS[/LENGTH][:r, :w, :rw or :x], not '%s'", name);
     event->codes[event->code_count++] = code;
     return LOOKUP_FOUND;
 }
@@ -113,13 +119,16 @@ static bool resolve_raw(const char *name, struct event *event)
 {
     const char *digits = name + 1 + (strncasecmp(name, "r0x", strlen("r0x")) ? 0 : strlen("0x"));
 
-    if (tolower((unsigned char)*name) != 'r' || !*digits || digits[strspn(digits, HEX_DIGITS)] || strlen(digits) > 16)
+    if (tolower((unsigned char)*name) != 'r' || !*digits || digits[strspn(digits, HEX_DIGITS)] ||
+        strlen(digits) > 16)
         return false;
-    event->codes[event->code_count++] = (struct event_code){.type = PERF_TYPE_RAW, .config = {strtoull(digits, NULL, 16)}};
+    event->codes[event->code_count++] =
+        (struct event_code){.type = PERF_TYPE_RAW, .config = {strtoull(digits, NULL, 16)}};
     return true;
 }
 
-static enum lookup resolve_in_pmu(struct catalog *catalog, const char *pmu, const char *name, struct event *event, struct error *error)
+static enum lookup resolve_in_pmu(struct catalog *catalog, const char *pmu, const char *name,
+                                  struct event *event, struct error *error)
 {
     const struct event_table *table = table_named(catalog, pmu);
     AUTO_FREE char *for_libpfm = format_text("%s::%s", pmu, name);
@@ -127,13 +136,15 @@ static enum lookup resolve_in_pmu(struct catalog *catalog, const char *pmu, cons
 
     if (table)
         return event_table_resolve(table, pmus_of(catalog), name, event, error);
-    if (pmu_named(pmus_of(catalog), pmu, strlen(pmu)) && sysfs_resolve(pmus_of(catalog), for_sysfs, event, error) == LOOKUP_FOUND)
+    if (pmu_named(pmus_of(catalog), pmu, strlen(pmu)) &&
+        sysfs_resolve(pmus_of(catalog), for_sysfs, event, error) == LOOKUP_FOUND)
         return LOOKUP_FOUND;
     event->code_count = 0;
     return libpfm_resolve(for_libpfm, event, error);
 }
 
-static enum lookup resolve_on_machine(struct catalog *catalog, const char *name, struct event *event, struct error *error)
+static enum lookup resolve_on_machine(struct catalog *catalog, const char *name,
+                                      struct event *event, struct error *error)
 {
     enum lookup result = LOOKUP_UNKNOWN;
 
@@ -178,8 +189,11 @@ static bool each_in(struct catalog *catalog, const char *pmu, const struct event
 bool catalog_each(struct catalog *catalog, const struct event_visitor *visitor, struct error *error)
 {
     return each_in(catalog, catalog->options.pmu, visitor) ||
-           fail(error, "there is no PMU or table named '%s'; Sonde has ppro, pii, p6 and pm, and libpfm has such as skl, "
-                       "icx and amd64_fam19h_zen4", catalog->options.pmu);
+           fail(error,
+                "there is no PMU or table named '%s'; Sonde has ppro, pii, p6 and pm, and libpfm "
+                "has such as skl, "
+                "icx and amd64_fam19h_zen4",
+                catalog->options.pmu);
 }
 
 struct suggestions {
@@ -198,7 +212,8 @@ static size_t edit_distance(const char *a, const char *b)
     for (size_t i = 0; a[i] && i < LONGEST_COMPARED_NAME; i++) {
         size_t diagonal = row[0]++;
         for (size_t j = 1; j <= length; j++) {
-            size_t changed = diagonal + (tolower((unsigned char)a[i]) != tolower((unsigned char)b[j - 1]));
+            size_t changed =
+                diagonal + (tolower((unsigned char)a[i]) != tolower((unsigned char)b[j - 1]));
             diagonal = row[j];
             row[j] = MIN(changed, MIN(row[j], row[j - 1]) + 1);
         }
@@ -226,7 +241,8 @@ static void consider(void *context, const struct listed_event *event)
     best->distances[worst] = distance;
 }
 
-static bool explain_unknown(struct catalog *catalog, const char *pmu, const char *name, struct error *error)
+static bool explain_unknown(struct catalog *catalog, const char *pmu, const char *name,
+                            struct error *error)
 {
     AUTO_FREE char *event_part = format_text("%.*s", (int)strcspn(name, pmu ? ":." : ""), name);
     struct suggestions best = {.typed = event_part};
@@ -239,23 +255,28 @@ static bool explain_unknown(struct catalog *catalog, const char *pmu, const char
         free(best.names[i]);
     }
     if (!hint.count && !pmu && strchr(name, ':') && !tracepoints_are_readable())
-        text_append(&hint, "if it is a tracepoint, /sys/kernel/tracing must be mounted and readable, which takes root");
+        text_append(&hint, "if it is a tracepoint, /sys/kernel/tracing must be mounted and "
+                           "readable, which takes root");
     else if (!hint.count)
         text_format(&hint, "`sonde events%s%s` lists them", pmu ? " --pmu " : "", pmu ? pmu : "");
-    return fail(error, "there is no event named '%s'%s%s; %s", event_part, pmu ? " in " : "", pmu ? pmu : "", hint.items);
+    return fail(error, "there is no event named '%s'%s%s; %s", event_part, pmu ? " in " : "",
+                pmu ? pmu : "", hint.items);
 }
 
-bool catalog_resolve(struct catalog *catalog, const char *name, struct event *event, struct error *error)
+bool catalog_resolve(struct catalog *catalog, const char *name, struct event *event,
+                     struct error *error)
 {
     const char *separator = strstr(name, "::");
     AUTO_FREE char *prefix = separator ? format_text("%.*s", (int)(separator - name), name) : NULL;
     const char *pmu = prefix ? prefix : catalog->options.pmu;
     const char *own_name = separator ? separator + strlen("::") : name;
-    enum lookup result = pmu ? resolve_in_pmu(catalog, pmu, own_name, event, error) : resolve_on_machine(catalog, name, event, error);
+    enum lookup result = pmu ? resolve_in_pmu(catalog, pmu, own_name, event, error)
+                             : resolve_on_machine(catalog, name, event, error);
 
     if (result == LOOKUP_UNKNOWN && !prefix && pmu && generic_resolve(name, event))
         result = LOOKUP_FOUND;
     if (result == LOOKUP_FOUND && !event->description)
         event->description = copy_text(name);
-    return result == LOOKUP_UNKNOWN ? explain_unknown(catalog, pmu, own_name, error) : result == LOOKUP_FOUND;
+    return result == LOOKUP_UNKNOWN ? explain_unknown(catalog, pmu, own_name, error)
+                                    : result == LOOKUP_FOUND;
 }

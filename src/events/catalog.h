@@ -1,5 +1,5 @@
-/* Every event name that this machine and its tables know. Nothing is read until a name needs it, so the
- * generic names cost no start-up time. */
+/* Every event name that this machine and its tables know. Nothing is read until a name needs it, so
+ * the generic names cost no start-up time. */
 #pragma once
 
 #include "events/listing.h"
@@ -15,12 +15,14 @@ struct catalog_options {
 struct catalog *catalog_create(const struct catalog_options *options);
 void catalog_destroy(struct catalog *catalog);
 
-/* A table in the JSON layout of Intel's perfmon or of perf, taken to be for this machine. Its names come
- * before all but the generic ones. */
+/* A table in the JSON layout of Intel's perfmon or of perf, taken to be for this machine. Its names
+ * come before all but the generic ones. */
 bool catalog_add_file(struct catalog *catalog, const char *path, struct error *error);
 
 /* Fills in an event's kind, description and codes from a name that has no period or modifiers. */
-bool catalog_resolve(struct catalog *catalog, const char *name, struct event *event, struct error *error);
+bool catalog_resolve(struct catalog *catalog, const char *name, struct event *event,
+                     struct error *error);
 
 /* Lists the events of the chosen PMU, or of this machine. False if there is no such PMU. */
-bool catalog_each(struct catalog *catalog, const struct event_visitor *visitor, struct error *error);
+bool catalog_each(struct catalog *catalog, const struct event_visitor *visitor,
+                  struct error *error);

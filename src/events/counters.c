@@ -47,13 +47,16 @@ static bool explain_conflict(const struct assignment *state, int event, struct e
     for (int counter = 0; counter < COUNTER_COUNT; counter++) {
         if (!(state->tried >> counter & 1))
             continue;
-        text_format(&rivals, "%s%s", rivals.count ? ", " : "", state->events->items[state->holders[counter]].name);
-        text_format(&counters, "%s%s%d", counters.count ? ", " : "", counter >= FIRST_FIXED_COUNTER ? "fixed " : "", counter % FIRST_FIXED_COUNTER);
+        text_format(&rivals, "%s%s", rivals.count ? ", " : "",
+                    state->events->items[state->holders[counter]].name);
+        text_format(&counters, "%s%s%d", counters.count ? ", " : "",
+                    counter >= FIRST_FIXED_COUNTER ? "fixed " : "", counter % FIRST_FIXED_COUNTER);
     }
     const char *name = state->events->items[event].name;
     if (count == 1)
         return fail(error, "%s and %s both need counter %s", rivals.items, name, counters.items);
-    return fail(error, "%s and %s need %d counters, and can use only counters %s", rivals.items, name, count + 1, counters.items);
+    return fail(error, "%s and %s need %d counters, and can use only counters %s", rivals.items,
+                name, count + 1, counters.items);
 }
 
 bool assign_counters(const event_list *events, int *assigned, struct error *error)
@@ -67,7 +70,8 @@ bool assign_counters(const event_list *events, int *assigned, struct error *erro
     for (int choices = 1; choices <= COUNTER_COUNT; choices++) {
         for (int event = 0; event < (int)events->count; event++) {
             state.tried = 0;
-            if (__builtin_popcountll(events->items[event].counters) == choices && !place(&state, event))
+            if (__builtin_popcountll(events->items[event].counters) == choices &&
+                !place(&state, event))
                 return explain_conflict(&state, event, error);
         }
     }

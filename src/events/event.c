@@ -110,8 +110,8 @@ static void event_deinit(struct event *event)
 }
 
 /* `suffix` is what followed the item's group, if it is in one. */
-static bool add_item(event_list *list, struct catalog *catalog, const char *typed, const char *suffix,
-                     unsigned group, struct error *error)
+static bool add_item(event_list *list, struct catalog *catalog, const char *typed,
+                     const char *suffix, unsigned group, struct error *error)
 {
     AUTO_FREE char *own = copy_text(typed);
     AUTO_FREE char *shared = copy_text(suffix);
@@ -173,13 +173,16 @@ static bool parse_group(event_list *list, struct catalog *catalog, const char **
     return list->count > count_before || fail(error, "the event list has an empty group");
 }
 
-bool event_list_parse(event_list *list, struct catalog *catalog, const char *text, struct error *error)
+bool event_list_parse(event_list *list, struct catalog *catalog, const char *text,
+                      struct error *error)
 {
     size_t count_before = list->count;
 
     if (strlen(text) > MAX_EVENT_LIST_LENGTH)
         return fail(error, "an event list is at most %zu bytes long", MAX_EVENT_LIST_LENGTH);
-    text = (const char *)without_byte_order_mark((struct bytes){(const uint8_t *)text, strlen(text)}).data;
+    text =
+        (const char *)without_byte_order_mark((struct bytes){(const uint8_t *)text, strlen(text)})
+            .data;
     while (*text) {
         if (!parse_items(list, catalog, &text, "", 0, error) ||
             (*text && !parse_group(list, catalog, &text, error)))

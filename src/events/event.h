@@ -26,8 +26,9 @@ struct event_code {
     uint32_t type;
     uint32_t breakpoint_access;
     uint64_t config[3];
-    char cpus[128];      /* the CPU list that the PMU serves; empty for all */
-    bool is_per_package; /* it counts for a whole package, through those CPUs, and follows no task */
+    char cpus[128]; /* the CPU list that the PMU serves; empty for all */
+    bool
+        is_per_package; /* it counts for a whole package, through those CPUs, and follows no task */
 };
 
 struct event {
@@ -36,7 +37,8 @@ struct event {
     enum event_kind kind;
     struct event_code codes[MAX_EVENT_CODES]; /* one for each type of core */
     size_t code_count;
-    uint64_t period; /* microseconds for a clock. If this and the rate are zero, the user gave neither */
+    uint64_t
+        period; /* microseconds for a clock. If this and the rate are zero, the user gave neither */
     uint64_t rate;
     bool user_only;
     bool kernel_only;
@@ -44,8 +46,10 @@ struct event {
     unsigned precision; /* 0 to 3, or BEST_PRECISION */
     unsigned group;     /* events with the same number, if not zero, are counted together */
     bool is_for_other_cpu;
-    uint64_t register_value; /* what its table says goes in the control register; zero if it does not */
-    uint64_t counters;       /* a bit for each counter that can count it; zero if its table does not say */
+    uint64_t
+        register_value; /* what its table says goes in the control register; zero if it does not */
+    uint64_t
+        counters; /* a bit for each counter that can count it; zero if its table does not say */
 };
 
 typedef VECTOR(struct event) event_list;
@@ -53,7 +57,8 @@ typedef VECTOR(struct event) event_list;
 struct catalog;
 
 /* Appends the events of a list. */
-bool event_list_parse(event_list *list, struct catalog *catalog, const char *text, struct error *error);
+bool event_list_parse(event_list *list, struct catalog *catalog, const char *text,
+                      struct error *error);
 void event_list_deinit(event_list *list);
 
 /* Gives each event without one the rate, and each clock a period. A wall clock becomes a CPU clock

@@ -12,7 +12,8 @@
 
 #define LARGEST_FILE (64 * MIB)
 
-/* The fields of PERFEVTSEL. AMD's has four more bits of event code, and Intel's newest eight of unit mask. */
+/* The fields of PERFEVTSEL. AMD's has four more bits of event code, and Intel's newest eight of
+ * unit mask. */
 #define MASK_SHIFT 8
 #define USER_BIT ((uint64_t)1 << 16)
 #define KERNEL_BIT ((uint64_t)1 << 17)
@@ -71,10 +72,12 @@ static uint64_t read_config(struct entry_reader *reader)
     bool is_x86 = HOST_CPU == CPU_X86_64 || *text_at(reader, "UMask");
 
     return (is_x86 ? (code & 0xff) | code >> 8 << HIGH_CODE_SHIFT : code) |
-           number_at(reader, "UMask", *text_at(reader, "Unit") ? UINT64_MAX : UINT8_MAX) << MASK_SHIFT |
+           number_at(reader, "UMask", *text_at(reader, "Unit") ? UINT64_MAX : UINT8_MAX)
+               << MASK_SHIFT |
            number_at(reader, "UMaskExt", UINT64_MAX) << HIGH_MASK_SHIFT |
            number_at(reader, "CounterMask", UINT8_MAX) << THRESHOLD_SHIFT |
-           number_at(reader, "EdgeDetect", 1) * EDGE_BIT | number_at(reader, "Invert", 1) * INVERT_BIT |
+           number_at(reader, "EdgeDetect", 1) * EDGE_BIT |
+           number_at(reader, "Invert", 1) * INVERT_BIT |
            number_at(reader, "AnyThread", 1) * ANY_THREAD_BIT;
 }
 
@@ -105,7 +108,8 @@ static bool add_entry(struct event_table *table, const json_t *object, struct er
         .mask_is_default = number_at(&reader, "UMaskIsDefault", 1),
     };
     vector_push(&table->entries, entry);
-    return !reader.bad_key || fail(error, "the %s of %s is not a number that fits", reader.bad_key, name);
+    return !reader.bad_key ||
+           fail(error, "the %s of %s is not a number that fits", reader.bad_key, name);
 }
 
 static int compare_entries(const void *a, const void *b)
@@ -123,12 +127,16 @@ bool event_table_init(struct event_table *table, const char *path, struct error 
     struct stat status;
     json_error_t cause;
 
-    *table = (struct event_table){.name = format_text("%.*s", (int)strcspn(base_name(path), "."), base_name(path))};
-    if (stat(path, &status) == 0 && (status.st_size > (off_t)LARGEST_FILE || S_ISCHR(status.st_mode)))
-        return fail(error, "%s is too large for an event file, which is at most %zu MiB", path, LARGEST_FILE / MIB);
+    *table = (struct event_table){
+        .name = format_text("%.*s", (int)strcspn(base_name(path), "."), base_name(path))};
+    if (stat(path, &status) == 0 &&
+        (status.st_size > (off_t)LARGEST_FILE || S_ISCHR(status.st_mode)))
+        return fail(error, "%s is too large for an event file, which is at most %zu MiB", path,
+                    LARGEST_FILE / MIB);
     if (!read_file(path, &text))
         return fail(error, "cannot read %s: %s", path, strerror(errno));
-    struct bytes contents = without_byte_order_mark((struct bytes){(uint8_t *)text.items, text.count});
+    struct bytes contents =
+        without_byte_order_mark((struct bytes){(uint8_t *)text.items, text.count});
     json_t *root = json_loadb((const char *)contents.data, contents.size, 0, &cause);
     if (!root)
         return fail(error, "%s is not JSON: %s, at line %d", path, cause.text, cause.line);
@@ -141,7 +149,10 @@ bool event_table_init(struct event_table *table, const char *path, struct error 
     vector_sort(&table->entries, compare_entries);
     if (!is_sound)
         return fail(error, "in %s, %s", path, error->message);
-    return table->entries.count || fail(error, "%s has no events: it should be a list of objects with EventName and EventCode", path);
+    return table->entries.count ||
+           fail(error,
+                "%s has no events: it should be a list of objects with EventName and EventCode",
+                path);
 }
 
 void event_table_deinit(struct event_table *table)
@@ -161,19 +172,22 @@ static struct family family_from(const struct event_table *table, const struct t
 {
     struct family family = {first, first};
 
-    while (family.end < table->entries.items + table->entries.count && !strcasecmp(family.end->event, first->event))
+    while (family.end < table->entries.items + table->entries.count &&
+           !strcasecmp(family.end->event, first->event))
         family.end++;
     return family;
 }
 
 /* The mask that starts the text. A mask's own name may have dots in it, so the longest wins. */
-static const struct table_entry *mask_starting(struct family family, const char *unit, const char *text)
+static const struct table_entry *mask_starting(struct family family, const char *unit,
+                                               const char *text)
 {
     const struct table_entry *best = NULL;
 
     for (const struct table_entry *entry = family.first; entry < family.end; entry++) {
         size_t length = strlen(entry->mask);
-        if (length && !strcmp(entry->unit, unit) && !strncasecmp(entry->mask, text, length) && strchr(":.", text[length]))
+        if (length && !strcmp(entry->unit, unit) && !strncasecmp(entry->mask, text, length) &&
+            strchr(":.", text[length]))
             best = entry;
     }
     return best;
@@ -209,7 +223,8 @@ static bool fail_with_masks(struct family family, const char *what, struct error
     return fail(error, "%s %s%s", family.first->event, what, names.items);
 }
 
-static bool combine(struct family family, const char *unit, const char *fields, struct table_entry *result, struct error *error)
+static bool combine(struct family family, const char *unit, const char *fields,
+                    struct table_entry *result, struct error *error)
 {
     const struct table_entry *chosen = NULL;
     uint64_t more = 0;
@@ -218,9 +233,11 @@ static bool combine(struct family family, const char *unit, const char *fields, 
         const struct table_entry *mask = mask_starting(family, unit, at);
         size_t length = mask ? strlen(mask->mask) : strcspn(at, ":.");
         if (mask && chosen && mask != chosen && !(mask->mask_combines && chosen->mask_combines))
-            return fail(error, "the unit masks %s and %s of %s do not combine", chosen->mask, mask->mask, mask->event);
+            return fail(error, "the unit masks %s and %s of %s do not combine", chosen->mask,
+                        mask->mask, mask->event);
         if (!mask && !apply_modifier(at, length, &more)) {
-            AUTO_FREE char *what = format_text("has no unit mask or modifier '%.*s'", (int)length, at);
+            AUTO_FREE char *what =
+                format_text("has no unit mask or modifier '%.*s'", (int)length, at);
             return fail_with_masks(family, what, error);
         }
         more |= mask ? mask->config : 0;
@@ -241,23 +258,31 @@ static bool combine(struct family family, const char *unit, const char *fields, 
 /* A configuration as the value of PERFEVTSEL, with the event's privilege levels. */
 static uint64_t event_select_value(uint64_t config, const struct event *event)
 {
-    return config | INTERRUPT_BIT | ENABLE_BIT | (event->kernel_only ? 0 : USER_BIT) | (event->user_only ? 0 : KERNEL_BIT);
+    return config | INTERRUPT_BIT | ENABLE_BIT | (event->kernel_only ? 0 : USER_BIT) |
+           (event->user_only ? 0 : KERNEL_BIT);
 }
 
-static bool add_code(const pmu_list *pmus, const struct table_entry *entry, struct event *event, struct error *error)
+static bool add_code(const pmu_list *pmus, const struct table_entry *entry, struct event *event,
+                     struct error *error)
 {
     const struct pmu *pmu = pmu_named(pmus, entry->unit, strlen(entry->unit));
-    struct event_code code = {.type = pmu ? pmu->type : PERF_TYPE_RAW, .config = {entry->config, entry->extra}};
+    struct event_code code = {.type = pmu ? pmu->type : PERF_TYPE_RAW,
+                              .config = {entry->config, entry->extra}};
 
     if (*entry->unit && strcmp(entry->unit, "cpu") != 0 && !(pmu && pmu->is_core))
-        return fail(error, "%s belongs to %s, which is not a type of core on this machine; name such an event by its PMU and "
-                           "terms, as in PMU/event=1,umask=2/", entry->event, entry->unit);
+        return fail(error,
+                    "%s belongs to %s, which is not a type of core on this machine; name such an "
+                    "event by its PMU and "
+                    "terms, as in PMU/event=1,umask=2/",
+                    entry->event, entry->unit);
     if (pmu)
         memcpy(code.cpus, pmu->cpus, sizeof code.cpus);
     if (!event->code_count) {
         event->description = copy_text(entry->description);
         event->counters = entry->counters;
-        event->register_value = HOST_CPU == CPU_X86_64 || entry->counters ? event_select_value(entry->config, event) : 0;
+        event->register_value = HOST_CPU == CPU_X86_64 || entry->counters
+                                    ? event_select_value(entry->config, event)
+                                    : 0;
     }
     event->codes[event->code_count++] = code;
     return true;
@@ -270,22 +295,25 @@ static bool is_first_of_unit(struct family family, const struct table_entry *ent
     return family.first == entry;
 }
 
-enum lookup event_table_resolve(const struct event_table *table, const pmu_list *pmus, const char *name,
-                                struct event *event, struct error *error)
+enum lookup event_table_resolve(const struct event_table *table, const pmu_list *pmus,
+                                const char *name, struct event *event, struct error *error)
 {
     size_t length = strcspn(name, ":.");
     struct family family = {0};
 
     vector_each (entry, &table->entries) {
-        if (!family.first && strlen(entry->event) == length && !strncasecmp(entry->event, name, length))
+        if (!family.first && strlen(entry->event) == length &&
+            !strncasecmp(entry->event, name, length))
             family = family_from(table, entry);
     }
     if (!family.first)
         return LOOKUP_UNKNOWN;
     /* perf's tables for a hybrid CPU list an event once for each type of core that has it. */
-    for (const struct table_entry *entry = family.first; entry < family.end && event->code_count < MAX_EVENT_CODES; entry++) {
+    for (const struct table_entry *entry = family.first;
+         entry < family.end && event->code_count < MAX_EVENT_CODES; entry++) {
         struct table_entry combined = *entry;
-        if (is_first_of_unit(family, entry) && combine(family, entry->unit, name + length, &combined, error))
+        if (is_first_of_unit(family, entry) &&
+            combine(family, entry->unit, name + length, &combined, error))
             add_code(pmus, &combined, event, error);
     }
     event->is_for_other_cpu = !table->is_for_this_machine;
@@ -296,22 +324,32 @@ void event_table_each(const struct event_table *table, const struct event_visito
 {
     AUTO_VECTOR VECTOR(struct unit_mask) masks = {0};
 
-    for (const struct table_entry *next = table->entries.items; next < table->entries.items + table->entries.count;) {
+    for (const struct table_entry *next = table->entries.items;
+         next < table->entries.items + table->entries.count;) {
         struct family family = family_from(table, next);
         const char *description = family.first->description;
         size_t shared = strlen(description);
         masks.count = 0;
         for (; next < family.end; next++) {
             if (*next->mask)
-                vector_push(&masks, {next->mask, next->description, next->config >> MASK_SHIFT & UINT8_MAX, next->mask_is_default});
+                vector_push(&masks,
+                            {next->mask, next->description, next->config >> MASK_SHIFT & UINT8_MAX,
+                             next->mask_is_default});
             /* Masks' descriptions often begin with the event's own. */
             if (*family.first->mask && strcmp(next->description, description) != 0)
-                shared = strncmp(next->description, description, strcspn(description, ":") + 1) ? 0 : MIN(shared, strcspn(description, ":"));
+                shared = strncmp(next->description, description, strcspn(description, ":") + 1)
+                             ? 0
+                             : MIN(shared, strcspn(description, ":"));
         }
         AUTO_FREE char *summary = format_text("%.*s", (int)shared, description);
         vector_each (mask, &masks)
-            mask->description += shared && starts_with(mask->description + MIN(shared, strlen(mask->description)), ": ") ? shared + 2 : 0;
-        visitor->visit(visitor->context, &(struct listed_event){table->name, family.first->event, summary, masks.items, masks.count,
+            mask->description +=
+                shared && starts_with(mask->description + MIN(shared, strlen(mask->description)),
+                                      ": ")
+                    ? shared + 2
+                    : 0;
+        visitor->visit(visitor->context, &(struct listed_event){table->name, family.first->event,
+                                                                summary, masks.items, masks.count,
                                                                 family.first->mask_combines});
     }
 }

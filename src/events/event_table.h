@@ -1,5 +1,5 @@
-/* A PMU's events from a file in the JSON layout of Intel's perfmon or of perf. An entry named EVENT.MASK is a
- * unit mask of EVENT. docs/events.md lists the keys that are read. */
+/* A PMU's events from a file in the JSON layout of Intel's perfmon or of perf. An entry named
+ * EVENT.MASK is a unit mask of EVENT. docs/events.md lists the keys that are read. */
 #pragma once
 
 #include "base/arena.h"
@@ -10,10 +10,11 @@ struct table_entry {
     const char *event;
     const char *mask; /* "" if it has none */
     const char *description;
-    const char *unit;   /* the kernel's name for its PMU; "" for the CPU's */
+    const char *unit; /* the kernel's name for its PMU; "" for the CPU's */
     uint64_t config;
-    uint64_t extra;     /* for a second register */
-    uint64_t counters;  /* a bit for each that can count it, the fixed ones from FIRST_FIXED_COUNTER; zero for any */
+    uint64_t extra;    /* for a second register */
+    uint64_t counters; /* a bit for each that can count it, the fixed ones from FIRST_FIXED_COUNTER;
+                          zero for any */
     bool mask_combines;
     bool mask_is_default;
 };
@@ -30,6 +31,6 @@ bool event_table_init(struct event_table *table, const char *path, struct error 
 void event_table_deinit(struct event_table *table);
 
 /* EVENT, then unit masks and the modifiers e, i and c=N, each after a colon or a dot. */
-enum lookup event_table_resolve(const struct event_table *table, const pmu_list *pmus, const char *name,
-                                struct event *event, struct error *error);
+enum lookup event_table_resolve(const struct event_table *table, const pmu_list *pmus,
+                                const char *name, struct event *event, struct error *error);
 void event_table_each(const struct event_table *table, const struct event_visitor *visitor);

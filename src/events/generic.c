@@ -25,7 +25,8 @@ struct generic_event {
 
 static const struct generic_event named_events[] = {
     {"CPUTIME", "cpu-time", CLOCK(EVENT_CPU_TIME), "Time on a CPU"},
-    {"REALTIME", "WALLCLOCK FWALLCLOCK wall-time", CLOCK(EVENT_WALL_TIME), "Time on a CPU or waiting"},
+    {"REALTIME", "WALLCLOCK FWALLCLOCK wall-time", CLOCK(EVENT_WALL_TIME),
+     "Time on a CPU or waiting"},
 
     {"cpu-clock", "", SOFTWARE(CPU_CLOCK), "Nanoseconds on a CPU, as a count"},
     {"task-clock", "", SOFTWARE(TASK_CLOCK), "Nanoseconds that a task ran, as a count"},
@@ -34,17 +35,20 @@ static const struct generic_event named_events[] = {
     {"major-faults", "", SOFTWARE(PAGE_FAULTS_MAJ), "Page faults that waited for I/O"},
     {"context-switches", "cs", SOFTWARE(CONTEXT_SWITCHES), "Times that a thread left its CPU"},
     {"cpu-migrations", "migrations", SOFTWARE(CPU_MIGRATIONS), "Moves to another CPU"},
-    {"alignment-faults", "", SOFTWARE(ALIGNMENT_FAULTS), "Unaligned accesses that the kernel fixed"},
+    {"alignment-faults", "", SOFTWARE(ALIGNMENT_FAULTS),
+     "Unaligned accesses that the kernel fixed"},
     {"emulation-faults", "", SOFTWARE(EMULATION_FAULTS), "Instructions that the kernel emulated"},
 
     {"cycles", "cpu-cycles", HARDWARE(CPU_CYCLES), "Core clock cycles"},
     {"instructions", "", HARDWARE(INSTRUCTIONS), "Instructions retired"},
     {"branches", "branch-instructions", HARDWARE(BRANCH_INSTRUCTIONS), "Branches retired"},
     {"branch-misses", "", HARDWARE(BRANCH_MISSES), "Mispredicted branches"},
-    {"cache-references", "", HARDWARE(CACHE_REFERENCES), "Cache accesses, usually of the last level"},
+    {"cache-references", "", HARDWARE(CACHE_REFERENCES),
+     "Cache accesses, usually of the last level"},
     {"cache-misses", "", HARDWARE(CACHE_MISSES), "Cache misses, usually of the last level"},
     {"bus-cycles", "", HARDWARE(BUS_CYCLES), "Bus clock cycles"},
-    {"ref-cycles", "", HARDWARE(REF_CPU_CYCLES), "Cycles at a rate that frequency scaling leaves alone"},
+    {"ref-cycles", "", HARDWARE(REF_CPU_CYCLES),
+     "Cycles at a rate that frequency scaling leaves alone"},
     {"stalled-cycles-frontend", "idle-cycles-frontend", HARDWARE(STALLED_CYCLES_FRONTEND),
      "Cycles with no instruction issued"},
     {"stalled-cycles-backend", "idle-cycles-backend", HARDWARE(STALLED_CYCLES_BACKEND),
@@ -62,7 +66,8 @@ static const struct generic_event named_events[] = {
     {"PAPI_L3_LDM", "", CACHE_PRESET(LL, READ, MISS), "Last-level load misses, as LLC-load-misses"},
     {"PAPI_L1_DCM", "", CACHE_PRESET(L1D, READ, MISS), "L1 data misses, as L1-dcache-load-misses"},
     {"PAPI_L1_LDM", "", CACHE_PRESET(L1D, READ, MISS), "L1 load misses, as L1-dcache-load-misses"},
-    {"PAPI_L1_STM", "", CACHE_PRESET(L1D, WRITE, MISS), "L1 store misses, as L1-dcache-store-misses"},
+    {"PAPI_L1_STM", "", CACHE_PRESET(L1D, WRITE, MISS),
+     "L1 store misses, as L1-dcache-store-misses"},
     {"PAPI_L1_ICM", "", CACHE_PRESET(L1I, READ, MISS), "L1 code misses, as L1-icache-load-misses"},
     {"PAPI_LD_INS", "", CACHE_PRESET(L1D, READ, ACCESS), "Loads, as L1-dcache-loads"},
     {"PAPI_SR_INS", "", CACHE_PRESET(L1D, WRITE, ACCESS), "Stores, as L1-dcache-stores"},
@@ -77,9 +82,12 @@ struct label {
 
 /* In the order of the kernel's numbers. */
 static const struct label caches[] = {
-    {"L1-dcache", "the level 1 data cache"}, {"L1-icache", "the level 1 instruction cache"},
-    {"LLC", "the last-level cache"},         {"dTLB", "the data TLB"},
-    {"iTLB", "the instruction TLB"},         {"branch", "the branch predictor"},
+    {"L1-dcache", "the level 1 data cache"},
+    {"L1-icache", "the level 1 instruction cache"},
+    {"LLC", "the last-level cache"},
+    {"dTLB", "the data TLB"},
+    {"iTLB", "the instruction TLB"},
+    {"branch", "the branch predictor"},
     {"node", "local memory"},
 };
 static const struct label operations[][2] = {
@@ -89,11 +97,13 @@ static const struct label operations[][2] = {
 };
 
 /* Calls `visit` for each event until it returns true, and tells whether it did. */
-static bool generic_each(bool (*visit)(const struct generic_event *event, void *context), void *context)
+static bool generic_each(bool (*visit)(const struct generic_event *event, void *context),
+                         void *context)
 {
     char name[64];
     char description[96];
-    struct generic_event event = {name, "", "cache", EVENT_COUNTER, PERF_TYPE_HW_CACHE, 0, description};
+    struct generic_event event = {name, "",         "cache", EVENT_COUNTER, PERF_TYPE_HW_CACHE,
+                                  0,    description};
 
     for (size_t i = 0; i < COUNT_OF(named_events); i++) {
         if (visit(&named_events[i], context))
@@ -103,7 +113,8 @@ static bool generic_each(bool (*visit)(const struct generic_event *event, void *
         for (size_t i = 0; i < COUNT_OF(operations) * 2; i++) {
             const struct label *operation = &operations[i / 2][i % 2];
             snprintf(name, sizeof name, "%s-%s", caches[cache].name, operation->name);
-            snprintf(description, sizeof description, "%s %s", operation->words, caches[cache].words);
+            snprintf(description, sizeof description, "%s %s", operation->words,
+                     caches[cache].words);
             event.config = CACHE_CONFIG(cache, i / 2, i % 2);
             if (visit(&event, context))
                 return true;
@@ -139,9 +150,9 @@ static bool resolve_if_named(const struct generic_event *generic, void *context)
     event->description = copy_text(generic->description);
     event->codes[0] = (struct event_code){.type = generic->type, .config = {generic->config}};
     event->code_count = 1;
-    event->needs_kernel = generic->type == PERF_TYPE_SOFTWARE &&
-                          (generic->config == PERF_COUNT_SW_CONTEXT_SWITCHES ||
-                           generic->config == PERF_COUNT_SW_CPU_MIGRATIONS);
+    event->needs_kernel =
+        generic->type == PERF_TYPE_SOFTWARE && (generic->config == PERF_COUNT_SW_CONTEXT_SWITCHES ||
+                                                generic->config == PERF_COUNT_SW_CPU_MIGRATIONS);
     return true;
 }
 
@@ -159,10 +170,14 @@ struct listing {
 static bool list_if_wanted(const struct generic_event *generic, void *context)
 {
     struct listing *listing = context;
-    AUTO_FREE char *description = format_text("%s%s%s", generic->description, *generic->aliases ? "; also " : "", generic->aliases);
+    AUTO_FREE char *description = format_text("%s%s%s", generic->description,
+                                              *generic->aliases ? "; also " : "", generic->aliases);
 
     if (!listing->family || strcasecmp(listing->family, generic->family) == 0) {
-        listing->visitor->visit(listing->visitor->context, &(struct listed_event){.pmu = generic->family, .name = generic->name, .description = description});
+        listing->visitor->visit(listing->visitor->context,
+                                &(struct listed_event){.pmu = generic->family,
+                                                       .name = generic->name,
+                                                       .description = description});
         listing->found = true;
     }
     return false;

@@ -1,5 +1,5 @@
-/* libpfm4's tables, for this CPU and for others. The library is loaded on first use, because relocating its
- * tables would slow every start. */
+/* libpfm4's tables, for this CPU and for others. The library is loaded on first use, because
+ * relocating its tables would slow every start. */
 #pragma once
 
 #include "events/listing.h"
@@ -7,5 +7,6 @@
 /* `[pmu::]EVENT[:MASK...][:modifier...]`. Unknown if libpfm is not installed. */
 enum lookup libpfm_resolve(const char *name, struct event *event, struct error *error);
 
-/* The events of one PMU, present or not; or, for NULL, of those present. False if there is no such PMU. */
+/* The events of one PMU, present or not; or, for NULL, of those present. False if there is no such
+ * PMU. */
 bool libpfm_each(const char *pmu, const struct event_visitor *visitor);

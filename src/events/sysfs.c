@@ -34,7 +34,8 @@ void pmu_list_read(pmu_list *pmus, const char *path)
         AUTO_FREE char *own = format_text("%s/%s", path, entry->d_name);
         if (*entry->d_name == '.' || !read_line(own, "type", &text))
             continue;
-        struct pmu pmu = {copy_text(entry->d_name), copy_text(own), strtoul(text.items, NULL, 10), "", false};
+        struct pmu pmu = {copy_text(entry->d_name), copy_text(own), strtoul(text.items, NULL, 10),
+                          "", false};
         pmu.is_core = read_line(own, "cpus", &text);
         if (pmu.is_core || read_line(own, "cpumask", &text))
             snprintf(pmu.cpus, sizeof pmu.cpus, "%s", text.items);
@@ -83,13 +84,14 @@ static bool deposit(struct event_code *code, const char *format, uint64_t value)
         return false;
     vector_each (range, &bits) {
         for (uint32_t bit = range->first; bit <= range->last && bit < 64; bit++, value >>= 1)
-            code->config[field] = (code->config[field] & ~((uint64_t)1 << bit)) | (value & 1) << bit;
+            code->config[field] = (code->config[field] & ~((uint64_t)1 << bit)) | (value & 1)
+                                                                                      << bit;
     }
     return value == 0;
 }
 
-static bool apply_terms(const struct pmu *pmu, const char *terms, bool may_name_event, struct event *event,
-                        struct event_code *code, struct error *error);
+static bool apply_terms(const struct pmu *pmu, const char *terms, bool may_name_event,
+                        struct event *event, struct event_code *code, struct error *error);
 
 static bool apply_term(const struct pmu *pmu, char *term, bool may_name_event, struct event *event,
                        struct event_code *code, struct error *error)
@@ -113,14 +115,17 @@ static bool apply_term(const struct pmu *pmu, char *term, bool may_name_event, s
         return true;
     }
     if (read_entry(pmu, "format", key, &text))
-        return deposit(code, text.items, value) || fail(error, "%#" PRIx64 " does not fit %s, which is %s", value, key, text.items);
+        return deposit(code, text.items, value) ||
+               fail(error, "%#" PRIx64 " does not fit %s, which is %s", value, key, text.items);
     if (!digits && may_name_event && read_entry(pmu, "events", key, &text))
         return apply_terms(pmu, text.items, false, event, code, error);
-    return fail(error, "the PMU %s has no term or event '%s'; `sonde events --pmu %s` lists its events", pmu->name, key, pmu->name);
+    return fail(error,
+                "the PMU %s has no term or event '%s'; `sonde events --pmu %s` lists its events",
+                pmu->name, key, pmu->name);
 }
 
-static bool apply_terms(const struct pmu *pmu, const char *terms, bool may_name_event, struct event *event,
-                        struct event_code *code, struct error *error)
+static bool apply_terms(const struct pmu *pmu, const char *terms, bool may_name_event,
+                        struct event *event, struct event_code *code, struct error *error)
 {
     AUTO_FREE char *copy = copy_text(terms);
     char *rest = NULL;
@@ -141,26 +146,32 @@ static struct event_code *add_code(struct event *event, const struct pmu *pmu)
     return code;
 }
 
-static enum lookup resolve_terms(const pmu_list *pmus, const char *name, struct event *event, struct error *error)
+static enum lookup resolve_terms(const pmu_list *pmus, const char *name, struct event *event,
+                                 struct error *error)
 {
     size_t length = strcspn(name, "/");
     const struct pmu *named = pmu_named(pmus, name, length);
     bool means_all_cores = !named && length == strlen("cpu") && !strncasecmp(name, "cpu", length);
 
     if (!ends_with(name + length + 1, "/"))
-        return lookup_failure(error, "'%s' lacks its closing slash, as in cpu/event=0xc2,umask=1/", name);
-    AUTO_FREE char *terms = format_text("%.*s", (int)strlen(name + length + 1) - 1, name + length + 1);
+        return lookup_failure(error, "'%s' lacks its closing slash, as in cpu/event=0xc2,umask=1/",
+                              name);
+    AUTO_FREE char *terms =
+        format_text("%.*s", (int)strlen(name + length + 1) - 1, name + length + 1);
     vector_each (pmu, pmus) {
-        if ((pmu == named || (means_all_cores && pmu->is_core)) && event->code_count < MAX_EVENT_CODES &&
+        if ((pmu == named || (means_all_cores && pmu->is_core)) &&
+            event->code_count < MAX_EVENT_CODES &&
             !apply_terms(pmu, terms, true, event, add_code(event, pmu), error))
             return lookup_failure(error, "in '%s', %s", name, error->message);
     }
     if (!event->code_count)
-        return lookup_failure(error, "this machine cannot count %s: it has no PMU named '%.*s'", name, (int)length, name);
+        return lookup_failure(error, "this machine cannot count %s: it has no PMU named '%.*s'",
+                              name, (int)length, name);
     return LOOKUP_FOUND;
 }
 
-enum lookup sysfs_resolve(const pmu_list *pmus, const char *name, struct event *event, struct error *error)
+enum lookup sysfs_resolve(const pmu_list *pmus, const char *name, struct event *event,
+                          struct error *error)
 {
     AUTO_VECTOR char_vector terms = {0};
 
@@ -186,7 +197,9 @@ void sysfs_each(const struct pmu *pmu, const struct event_visitor *visitor)
         if (strchr(*name, '.') || !read_line(path, *name, &terms))
             continue;
         AUTO_FREE char *typed = format_text("%s/%s/", pmu->name, *name);
-        visitor->visit(visitor->context, &(struct listed_event){.pmu = pmu->name, .name = typed, .description = terms.items});
+        visitor->visit(
+            visitor->context,
+            &(struct listed_event){.pmu = pmu->name, .name = typed, .description = terms.items});
     }
 }
 

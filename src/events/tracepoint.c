@@ -6,7 +6,8 @@
 
 static const char *events_folder(void)
 {
-    static const char *const folders[] = {"/sys/kernel/tracing/events", "/sys/kernel/debug/tracing/events"};
+    static const char *const folders[] = {"/sys/kernel/tracing/events",
+                                          "/sys/kernel/debug/tracing/events"};
 
     for (size_t i = 0; i < COUNT_OF(folders); i++) {
         if (access(folders[i], R_OK | X_OK) == 0)
@@ -37,7 +38,8 @@ enum lookup tracepoint_resolve(const char *name, struct event *event, struct err
     long id = read_number(id_path, -1);
     if (id < 0)
         return lookup_failure(error, "cannot read %s; tracepoints need root", id_path);
-    event->codes[event->code_count++] = (struct event_code){.type = PERF_TYPE_TRACEPOINT, .config = {(uint64_t)id}};
+    event->codes[event->code_count++] =
+        (struct event_code){.type = PERF_TYPE_TRACEPOINT, .config = {(uint64_t)id}};
     event->needs_kernel = true;
     return LOOKUP_FOUND;
 }
@@ -53,7 +55,9 @@ void tracepoint_each(const struct event_visitor *visitor)
         vector_each (point, &points) {
             AUTO_FREE char *name = format_text("%s:%s", *system, *point);
             if (strcmp(*point, "enable") != 0 && strcmp(*point, "filter") != 0)
-                visitor->visit(visitor->context, &(struct listed_event){.pmu = TRACEPOINT_PMU, .name = name, .description = ""});
+                visitor->visit(
+                    visitor->context,
+                    &(struct listed_event){.pmu = TRACEPOINT_PMU, .name = name, .description = ""});
         }
     }
 }

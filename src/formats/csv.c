@@ -1,4 +1,5 @@
-/* The flat report as a table: a row for each function, with its own and total cost in each metric. */
+/* The flat report as a table: a row for each function, with its own and total cost in each metric.
+ */
 #include "formats/csv.h"
 
 #include "analysis/names.h"
@@ -26,9 +27,13 @@ static void put_heading(FILE *stream, const struct tree *flat)
 {
     const struct profile *profile = flat->selection->profile;
 
-    fputs(flat->grouping & GROUPS_TASKS ? "task,function,module,file,line" : "function,module,file,line", stream);
+    fputs(flat->grouping & GROUPS_TASKS ? "task,function,module,file,line"
+                                        : "function,module,file,line",
+          stream);
     for (size_t i = 0; i < 2 * flat->metric_count; i++) {
-        AUTO_FREE char *title = format_text("%s %s", i % 2 ? "total" : "self", profile_text(profile, profile->metrics.items[i / 2].name));
+        AUTO_FREE char *title =
+            format_text("%s %s", i % 2 ? "total" : "self",
+                        profile_text(profile, profile->metrics.items[i / 2].name));
         fputc(',', stream);
         csv_put_text(stream, title);
     }
@@ -41,7 +46,9 @@ static void put_row(FILE *stream, const struct tree *flat, uint32_t row)
     struct position position = scope_position(flat, scope);
     AUTO_FREE char *task = task_name(flat, scope);
     AUTO_FREE char *name = scope_name(flat, scope, true);
-    const char *texts[] = {task, name, module_label(flat->selection->profile, scope_module(flat, scope)), position.path};
+    const char *texts[] = {task, name,
+                           module_label(flat->selection->profile, scope_module(flat, scope)),
+                           position.path};
 
     for (size_t i = !(flat->grouping & GROUPS_TASKS); i < COUNT_OF(texts); i++) {
         csv_put_text(stream, texts[i]);
@@ -62,9 +69,11 @@ static bool export(const struct export_request *request, struct error *error)
     tree_init(&tree, request->selection, BY_FUNCTION | request->tasks);
     tree_init_flat(&flat, &tree);
     put_heading(request->stream, &flat);
-    for (uint32_t row = flat.nodes.items[0].first_child; row; row = flat.nodes.items[row].next_sibling)
+    for (uint32_t row = flat.nodes.items[0].first_child; row;
+         row = flat.nodes.items[row].next_sibling)
         put_row(request->stream, &flat, row);
     return true;
 }
 
-const struct format csv_format = {.name = "csv", .description = "the flat report, for a spreadsheet", .export = export};
+const struct format csv_format = {
+    .name = "csv", .description = "the flat report, for a spreadsheet", .export = export};

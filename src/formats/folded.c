@@ -1,4 +1,5 @@
-/* One line for each stack: its frames from the root, joined by semicolons, then a space and its cost. */
+/* One line for each stack: its frames from the root, joined by semicolons, then a space and its
+ * cost. */
 #include "analysis/scope_label.h"
 #include "base/text.h"
 #include "formats/format.h"
@@ -58,7 +59,12 @@ struct folded_line {
     uint64_t cost;
 };
 
-enum line_kind { LINE_STACK, LINE_BLANK, LINE_BAD, LINE_NONE };
+enum line_kind {
+    LINE_STACK,
+    LINE_BLANK,
+    LINE_BAD,
+    LINE_NONE
+};
 
 static bool is_blank(char character)
 {
@@ -102,7 +108,9 @@ static enum line_kind next_line(struct cursor *cursor, struct folded_line *line)
         stack_end--;
     *line = (struct folded_line){start, (size_t)(stack_end - start), 0};
     bool is_text = !memchr(start, '\0', (size_t)(end - start));
-    return is_text && line->stack_length && parse_cost(cost, (size_t)(end - cost), &line->cost) ? LINE_STACK : LINE_BAD;
+    return is_text && line->stack_length && parse_cost(cost, (size_t)(end - cost), &line->cost)
+               ? LINE_STACK
+               : LINE_BAD;
 }
 
 static bool recognize(struct bytes contents)
@@ -116,7 +124,8 @@ static bool recognize(struct bytes contents)
     return kind == LINE_STACK;
 }
 
-static uint32_t location_named(struct profile *profile, struct map *locations, const char *name, size_t length)
+static uint32_t location_named(struct profile *profile, struct map *locations, const char *name,
+                               size_t length)
 {
     uint32_t text = intern_bytes(&profile->strings, name, length);
     uint32_t location = map_get_or_put(locations, text, profile->locations.count);
@@ -141,7 +150,9 @@ static bool import(struct profile *profile, const struct foreign_file *file, str
 
     for (enum line_kind kind; (kind = next_line(&cursor, &line)) != LINE_NONE; number++) {
         if (kind == LINE_BAD)
-            return fail(error, "looks like folded stacks, but line %zu is not frames, a space and a number", number);
+            return fail(
+                error, "looks like folded stacks, but line %zu is not frames, a space and a number",
+                number);
         if (kind == LINE_BLANK)
             continue;
         if ((total += line.cost) > MAX_TOTAL)
@@ -152,7 +163,8 @@ static bool import(struct profile *profile, const struct foreign_file *file, str
             const char *separator = memchr(at, ';', (size_t)(end - at));
             size_t length = (size_t)((separator ? separator : end) - at);
             if (length)
-                sample.stack = profile_node(profile, sample.stack, location_named(profile, &locations, at, length));
+                sample.stack = profile_node(profile, sample.stack,
+                                            location_named(profile, &locations, at, length));
             at += length + 1;
         }
         vector_push(&profile->samples, sample);

@@ -1,6 +1,7 @@
 /* Other tools' formats. Each has a file of its own; this is what they share. */
 #pragma once
 
+#include "analysis/names.h"
 #include "analysis/tree.h"
 #include "base/cursor.h"
 
@@ -8,7 +9,9 @@
 
 struct export_request {
     const struct selection *selection;
-    unsigned tasks; /* the GROUPS_TASKS bits of a grouping, for formats that add them as root frames */
+    unsigned
+        tasks; /* the GROUPS_TASKS bits of a grouping, for formats that add them as root frames */
+    struct search *search;
     FILE *stream;
     const char *folder; /* instead of the stream, for a format that is several files */
 };
@@ -25,7 +28,8 @@ struct format {
     bool is_binary;
     bool is_several_files;
     bool (*export)(const struct export_request *request, struct error *error);
-    /* Both are NULL for a format that is only written. An error is a predicate that follows the file's name. */
+    /* Both are NULL for a format that is only written. An error is a predicate that follows the
+     * file's name. */
     bool (*recognize)(struct bytes contents);
     bool (*import)(struct profile *profile, const struct foreign_file *file, struct error *error);
 };
@@ -37,3 +41,13 @@ const struct format *format_named(const char *name);
 
 /* Gives an imported profile its one run, process and thread, and returns the thread. */
 uint32_t import_begin(struct profile *profile, const char *format, const char *program);
+
+/* A profile's strings with no character that could end a line or steer a terminal. Set `profile`
+ * only. */
+struct safe_strings {
+    const struct profile *profile;
+    VECTOR(char *) texts;
+};
+
+const char *safe_string(struct safe_strings *strings, uint32_t string);
+void safe_strings_deinit(struct safe_strings *strings);

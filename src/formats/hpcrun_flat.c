@@ -23,18 +23,26 @@ bool parse_histogram_flags(const char *text, unsigned *flags, struct error *erro
     static const struct {
         const char *name;
         unsigned flag;
-    } known[] = {{"POSIX", 0}, {"BUCKET_32", 0}, {"RANDOM", HISTOGRAM_RANDOM},
-                 {"COMPRESS", HISTOGRAM_COMPRESS}, {"WEIGHTED", HISTOGRAM_WEIGHTED}};
+    } known[] = {{"POSIX", 0},
+                 {"BUCKET_32", 0},
+                 {"RANDOM", HISTOGRAM_RANDOM},
+                 {"COMPRESS", HISTOGRAM_COMPRESS},
+                 {"WEIGHTED", HISTOGRAM_WEIGHTED}};
     AUTO_FREE char *copy = copy_text(text);
     char *rest = NULL;
 
-    for (char *word = strtok_r(copy, ",: \t\r\n", &rest); word; word = strtok_r(NULL, ",: \t\r\n", &rest)) {
-        const char *name = word + (strncasecmp(word, FLAG_PREFIX, strlen(FLAG_PREFIX)) ? 0 : strlen(FLAG_PREFIX));
+    for (char *word = strtok_r(copy, ",: \t\r\n", &rest); word;
+         word = strtok_r(NULL, ",: \t\r\n", &rest)) {
+        const char *name =
+            word + (strncasecmp(word, FLAG_PREFIX, strlen(FLAG_PREFIX)) ? 0 : strlen(FLAG_PREFIX));
         size_t i = 0;
         while (i < COUNT_OF(known) && strcasecmp(known[i].name, name) != 0)
             i++;
         if (i == COUNT_OF(known))
-            return fail(error, "the flag %s is not supported; use " FLAG_PREFIX "POSIX, _RANDOM, _COMPRESS, _WEIGHTED or _BUCKET_32", word);
+            return fail(error,
+                        "the flag %s is not supported; use " FLAG_PREFIX
+                        "POSIX, _RANDOM, _COMPRESS, _WEIGHTED or _BUCKET_32",
+                        word);
         *flags |= known[i].flag;
     }
     return true;
@@ -74,7 +82,9 @@ static uint64_t period_of(const struct profile *profile, uint32_t metric)
     uint64_t least = UINT64_MAX;
 
     if (metric_is_time(profile, metric))
-        return MAX((period + MICROSECONDS_IN_A_MILLISECOND / 2) / MICROSECONDS_IN_A_MILLISECOND, 1) * MICROSECONDS_IN_A_MILLISECOND;
+        return MAX((period + MICROSECONDS_IN_A_MILLISECOND / 2) / MICROSECONDS_IN_A_MILLISECOND,
+                   1) *
+               MICROSECONDS_IN_A_MILLISECOND;
     for (size_t i = 0; !period && i < profile->samples.count; i++) {
         if (profile->samples.items[i].metric == metric && profile->samples.items[i].weight)
             least = MIN(least, profile->samples.items[i].weight);
@@ -90,22 +100,30 @@ static const struct by_owner *rows_of(const owned_rows *rows, uint64_t owner, si
     return *count ? rows->items + first : NULL;
 }
 
-/* The histogram is of user code, so kernel and waiting time go to the instruction that led to them. */
-static struct bucket *bucket_for(struct flat_writer *writer, const struct sample *sample, uint32_t step)
+/* The histogram is of user code, so kernel and waiting time go to the instruction that led to them.
+ */
+static struct bucket *bucket_for(struct flat_writer *writer, const struct sample *sample,
+                                 uint32_t step)
 {
     const struct profile *profile = writer->profile;
     size_t count;
-    const struct by_owner *mappings = rows_of(&writer->mappings, profile->threads.items[sample->thread].process, &count);
+    const struct by_owner *mappings =
+        rows_of(&writer->mappings, profile->threads.items[sample->thread].process, &count);
 
     for (; step; step = writer->selection->steps.items[step].parent) {
-        const struct location *location = &profile->locations.items[writer->selection->steps.items[step].location];
+        const struct location *location =
+            &profile->locations.items[writer->selection->steps.items[step].location];
         for (uint32_t i = 0; i < count; i++) {
             const struct mapping *mapping = &profile->mappings.items[mappings[i].row];
-            struct bucket empty = {(location_code_address(location) - mapping->link_start) / BUCKET_SIZE * BUCKET_SIZE, i, sample->metric, 0};
+            struct bucket empty = {(location_code_address(location) - mapping->link_start) /
+                                       BUCKET_SIZE * BUCKET_SIZE,
+                                   i, sample->metric, 0};
             if (mapping->module != location->module || empty.offset >= mapping->size)
                 continue;
-            uint64_t key = (empty.offset / BUCKET_SIZE * count + i) * profile->metrics.count + sample->metric;
-            size_t index = map_get_or_put(&writer->bucket_index, key, writer->buckets.count + 1) - 1;
+            uint64_t key =
+                (empty.offset / BUCKET_SIZE * count + i) * profile->metrics.count + sample->metric;
+            size_t index =
+                map_get_or_put(&writer->bucket_index, key, writer->buckets.count + 1) - 1;
             if (index == writer->buckets.count)
                 vector_push(&writer->buckets, empty);
             return &writer->buckets.items[index];
@@ -126,13 +144,16 @@ static void add_sample(struct flat_writer *writer, const struct sample *sample)
     uint64_t due = writer->carried[sample->metric] + sample->weight;
     uint64_t periods = due / period;
     uint64_t overshoot = writer->carried[sample->metric] = due % period;
-    uint64_t each = flags & HISTOGRAM_WEIGHTED ? MAX((uint64_t)((double)overshoot / (double)period * MOST_WEIGHT), 1) : 1;
+    uint64_t each = flags & HISTOGRAM_WEIGHTED
+                        ? MAX((uint64_t)((double)overshoot / (double)period * MOST_WEIGHT), 1)
+                        : 1;
     uint64_t count = bucket->count;
     if (!(flags & (HISTOGRAM_RANDOM | HISTOGRAM_COMPRESS)))
         count += MIN(periods, UINT32_MAX) * each;
     for (; periods && (flags & (HISTOGRAM_RANDOM | HISTOGRAM_COMPRESS)); periods--) {
-        bool is_dropped = ((flags & HISTOGRAM_RANDOM) && rand_r(&writer->seed) % 4 == 0) ||
-                          ((flags & HISTOGRAM_COMPRESS) && (uint64_t)rand_r(&writer->seed) % 65536 < count);
+        bool is_dropped =
+            ((flags & HISTOGRAM_RANDOM) && rand_r(&writer->seed) % 4 == 0) ||
+            ((flags & HISTOGRAM_COMPRESS) && (uint64_t)rand_r(&writer->seed) % 65536 < count);
         count += is_dropped ? 0 : each;
     }
     bucket->count = MIN(count, UINT32_MAX);
@@ -160,7 +181,10 @@ static void put_event(struct flat_writer *writer, uint32_t mapping, uint32_t met
         name = strcmp(name, CPU_TIME_METRIC) ? "WALLCLOCK" : "CPUTIME";
     put_string(&writer->bytes, options->names ? options->names->items[metric] : name);
     put_string(&writer->bytes, options->descriptions ? options->descriptions->items[metric] : name);
-    put_number(&writer->bytes, writer->periods[metric] / (metric_is_time(profile, metric) ? MICROSECONDS_IN_A_MILLISECOND : 1), sizeof(uint64_t));
+    put_number(&writer->bytes,
+               writer->periods[metric] /
+                   (metric_is_time(profile, metric) ? MICROSECONDS_IN_A_MILLISECOND : 1),
+               sizeof(uint64_t));
     size_t count_offset = writer->bytes.count;
     put_number(&writer->bytes, 0, sizeof bucket_count);
     vector_each (bucket, &writer->buckets) {
@@ -193,7 +217,8 @@ static void put_file(struct flat_writer *writer, uint32_t process)
     put_number(&writer->bytes, count, sizeof(uint32_t));
     for (uint32_t i = 0; i < count; i++) {
         const struct mapping *mapping = &profile->mappings.items[mappings[i].row];
-        put_string(&writer->bytes, profile_text(profile, profile->modules.items[mapping->module].path));
+        put_string(&writer->bytes,
+                   profile_text(profile, profile->modules.items[mapping->module].path));
         put_number(&writer->bytes, mapping->start, sizeof(uint64_t));
         put_number(&writer->bytes, event_count, sizeof(uint32_t));
         for (uint32_t metric = 0; metric < profile->metrics.count; metric++) {
@@ -215,13 +240,15 @@ static char *program_name(const struct profile *profile, uint32_t process)
     return safe_file_name(starts_with(base_name(first_word), name) ? base_name(first_word) : name);
 }
 
-static bool save_file(const struct flat_writer *writer, const char *folder, uint32_t thread_row, struct error *error)
+static bool save_file(const struct flat_writer *writer, const char *folder, uint32_t thread_row,
+                      struct error *error)
 {
     const struct profile *profile = writer->profile;
     const struct thread *thread = &profile->threads.items[thread_row];
     uint32_t pid = profile->processes.items[thread->process].pid;
     AUTO_FREE char *program = program_name(profile, thread->process);
-    AUTO_FREE char *host = safe_file_name(profile_text(profile, run_of_thread(profile, thread_row)->host));
+    AUTO_FREE char *host =
+        safe_file_name(profile_text(profile, run_of_thread(profile, thread_row)->host));
     AUTO_FREE char *stem = format_text("%s/%s.hpcrun-flat.%s.%u.0x%x", folder, program, host, pid,
                                        writer->options->combines_threads ? pid : thread->tid);
     AUTO_FREE char *path = NULL;
@@ -233,16 +260,18 @@ static bool save_file(const struct flat_writer *writer, const char *folder, uint
 
 static uint64_t owner_of(const struct flat_writer *writer, uint32_t thread)
 {
-    return writer->options->combines_threads ? writer->profile->threads.items[thread].process : thread;
+    return writer->options->combines_threads ? writer->profile->threads.items[thread].process
+                                             : thread;
 }
 
-bool write_flat_files(const struct selection *selection, const char *folder, const struct flat_options *options,
-                      struct error *error)
+bool write_flat_files(const struct selection *selection, const char *folder,
+                      const struct flat_options *options, struct error *error)
 {
     const struct profile *profile = selection->profile;
     AUTO_FREE uint64_t *periods = allocate(profile->metrics.count, sizeof *periods);
     AUTO_FREE uint64_t *carried = allocate(profile->metrics.count, sizeof *carried);
-    struct flat_writer writer = {selection, profile, options, .periods = periods, .carried = carried};
+    struct flat_writer writer = {selection, profile, options, .periods = periods,
+                                 .carried = carried};
     AUTO_VECTOR owned_rows samples = {0};
     CLEANUP(map_deinit) struct map written = {0};
     bool is_saved = true;
@@ -256,7 +285,8 @@ bool write_flat_files(const struct selection *selection, const char *folder, con
     vector_sort_by_key(&writer.mappings);
     vector_sort_by_key(&samples);
     for (uint32_t thread = 1; thread < profile->threads.count && is_saved; thread++) {
-        if (!selection->thread_is_kept[thread] || map_get_or_put(&written, owner_of(&writer, thread), thread) != thread)
+        if (!selection->thread_is_kept[thread] ||
+            map_get_or_put(&written, owner_of(&writer, thread), thread) != thread)
             continue;
         size_t count;
         const struct by_owner *own = rows_of(&samples, owner_of(&writer, thread), &count);
@@ -287,14 +317,17 @@ static const char *read_string(struct profile *profile, struct cursor *cursor)
 {
     struct cursor text = cursor_split(cursor, cursor_u32(cursor));
 
-    return text.left ? profile_text(profile, intern_bytes(&profile->strings, (const char *)text.at, text.left)) : "";
+    return text.left ? profile_text(profile, intern_bytes(&profile->strings, (const char *)text.at,
+                                                          text.left))
+                     : "";
 }
 
 static uint32_t read_metric(struct profile *profile, struct cursor *cursor, uint64_t *period)
 {
     const char *name = read_string(profile, cursor);
     bool is_cpu = !strcasecmp(name, "CPUTIME");
-    bool is_wall = !strcasecmp(name, "WALLCLOCK") || !strcasecmp(name, "FWALLCLOCK") || !strcasecmp(name, "REALTIME");
+    bool is_wall = !strcasecmp(name, "WALLCLOCK") || !strcasecmp(name, "FWALLCLOCK") ||
+                   !strcasecmp(name, "REALTIME");
 
     cursor_take(cursor, cursor_u32(cursor)); /* the description */
     *period = cursor_u64(cursor);
@@ -306,7 +339,8 @@ static uint32_t read_metric(struct profile *profile, struct cursor *cursor, uint
     return profile_metric(profile, is_cpu ? CPU_TIME_METRIC : WALL_TIME_METRIC, TIME_UNIT, *period);
 }
 
-static void read_module(struct profile *profile, struct cursor *cursor, const struct foreign_file *file, uint64_t *total)
+static void read_module(struct profile *profile, struct cursor *cursor,
+                        const struct foreign_file *file, uint64_t *total)
 {
     struct mapping mapping = {.process = 1};
     const char *path = read_string(profile, cursor);
@@ -315,15 +349,19 @@ static void read_module(struct profile *profile, struct cursor *cursor, const st
     mapping.start = cursor_u64(cursor);
     for (uint32_t events = cursor_u32(cursor); events && !cursor->failed; events--) {
         uint64_t period;
-        struct sample sample = {.thread = 1, .metric = read_metric(profile, cursor, &period), .quality = QUALITY_NO_STACK};
+        struct sample sample = {.thread = 1,
+                                .metric = read_metric(profile, cursor, &period),
+                                .quality = QUALITY_NO_STACK};
         for (uint64_t buckets = cursor_u64(cursor); buckets && !cursor->failed; buckets--) {
             bool overflows = __builtin_mul_overflow(cursor_u32(cursor), period, &sample.weight);
             uint64_t offset = cursor_u64(cursor);
-            struct location location = {mapping.module, LOCATION_INSTRUCTION, mapping.link_start + offset};
+            struct location location = {mapping.module, LOCATION_INSTRUCTION,
+                                        mapping.link_start + offset};
             sample.stack = profile_node(profile, 0, profile_location(profile, location));
             mapping.size = MAX(mapping.size, offset + BUCKET_SIZE);
             vector_push(&profile->samples, sample);
-            if (overflows || __builtin_add_overflow(*total, sample.weight, total) || *total > INT64_MAX / 2)
+            if (overflows || __builtin_add_overflow(*total, sample.weight, total) ||
+                *total > INT64_MAX / 2)
                 cursor_fail(cursor);
         }
         if (profile->metrics.count > MAX_IMPORTED_EVENTS)
@@ -363,12 +401,15 @@ static bool import(struct profile *profile, const struct foreign_file *file, str
         read_module(profile, &cursor, file, &total);
     if (!profile->metrics.count)
         profile_metric(profile, CPU_TIME_METRIC, TIME_UNIT, 0);
-    return !cursor.failed || fail(error, "is a damaged hpcrun-flat file: it ends early or its counts are out of range");
+    return !cursor.failed ||
+           fail(error,
+                "is a damaged hpcrun-flat file: it ends early or its counts are out of range");
 }
 
 const struct format hpcrun_flat_format = {
     .name = "hpcrun-flat",
-    .description = "HPCToolkit's flat histograms: a file for each process, or each thread with --by thread",
+    .description =
+        "HPCToolkit's flat histograms: a file for each process, or each thread with --by thread",
     .is_several_files = true,
     .export = export,
     .recognize = recognize,

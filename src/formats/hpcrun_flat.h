@@ -20,5 +20,5 @@ struct flat_options {
 bool parse_histogram_flags(const char *text, unsigned *flags, struct error *error);
 
 /* Writes a file into a folder for each thread, or for each process. */
-bool write_flat_files(const struct selection *selection, const char *folder, const struct flat_options *options,
-                      struct error *error);
+bool write_flat_files(const struct selection *selection, const char *folder,
+                      const struct flat_options *options, struct error *error);

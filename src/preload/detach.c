@@ -44,7 +44,8 @@ static _Noreturn void become_recorder(char *const *arguments, int reply)
     dup2(nothing, STDIN_FILENO);
     closefrom(STDERR_FILENO + 1);
     syscall(SYS_execve, arguments[0], arguments, environ);
-    dprintf(STDERR_FILENO, "sonde: cannot run %s: %s; the program runs unprofiled\n", arguments[0], strerror(errno));
+    dprintf(STDERR_FILENO, "sonde: cannot run %s: %s; the program runs unprofiled\n", arguments[0],
+            strerror(errno));
     for (;;)
         syscall(SYS_exit_group, 1);
 }
@@ -73,7 +74,8 @@ static void ask_for_channel(char *const *arguments, char *path, size_t room)
 static void extend_environment(char *channel, char *sampling)
 {
     size_t count = count_settings();
-    char **extended = mmap(NULL, (count + 3) * sizeof *extended, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char **extended = mmap(NULL, (count + 3) * sizeof *extended, PROT_READ | PROT_WRITE,
+                           MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
     if (extended == MAP_FAILED)
         return;

@@ -44,7 +44,8 @@ static const char *value_of(char *const *setting)
 static int call_with_our_settings(const struct call *call, char *const *environment)
 {
     char *const *preload = find_setting(environment, PRELOAD_VARIABLE);
-    bool lacks_preload = !strstr(value_of(preload), "libsonde.so") && !strstr(value_of(preload), "libhpcrun-flat.so");
+    bool lacks_preload = !strstr(value_of(preload), "libsonde.so") &&
+                         !strstr(value_of(preload), "libhpcrun-flat.so");
     bool lacks_channel = !find_setting(environment, CHANNEL_VARIABLE);
     size_t count = 0;
 
@@ -55,7 +56,8 @@ static int call_with_our_settings(const struct call *call, char *const *environm
         return call->make(call, environment);
 
     char *settings[count + 4];
-    char preloads[sizeof PRELOAD_VARIABLE "=:" + strlen(process.library_path) + strlen(value_of(preload))];
+    char preloads[sizeof PRELOAD_VARIABLE "=:" + strlen(process.library_path) +
+                  strlen(value_of(preload))];
     char added[] = ADDED_VARIABLE "=--";
     for (size_t i = 0; i < count; i++)
         settings[i] = environment[i];
@@ -99,7 +101,8 @@ static bool will_be_recorded(pid_t pid)
 {
     const struct channel *channel = process.channel;
 
-    return channel && !channel->is_closed && (channel->follows_children || channel->root_pid == pid);
+    return channel && !channel->is_closed &&
+           (channel->follows_children || channel->root_pid == pid);
 }
 
 static int replace_program(const struct call *call, char *const *environment)
@@ -149,22 +152,29 @@ static int make_execveat(const struct call *call, char *const *environment)
 
 EXPORTED int execve(const char *path, char *const arguments[], char *const environment[])
 {
-    return replace_program(&(struct call){make_execve, .path = path, .arguments = arguments}, environment);
+    return replace_program(&(struct call){make_execve, .path = path, .arguments = arguments},
+                           environment);
 }
 
 EXPORTED int execvpe(const char *name, char *const arguments[], char *const environment[])
 {
-    return replace_program(&(struct call){make_execvpe, .path = name, .arguments = arguments}, environment);
+    return replace_program(&(struct call){make_execvpe, .path = name, .arguments = arguments},
+                           environment);
 }
 
 EXPORTED int fexecve(int descriptor, char *const arguments[], char *const environment[])
 {
-    return replace_program(&(struct call){make_fexecve, .arguments = arguments, .descriptor = descriptor}, environment);
+    return replace_program(
+        &(struct call){make_fexecve, .arguments = arguments, .descriptor = descriptor},
+        environment);
 }
 
-EXPORTED int execveat(int folder, const char *path, char *const arguments[], char *const environment[], int flags)
+EXPORTED int execveat(int folder, const char *path, char *const arguments[],
+                      char *const environment[], int flags)
 {
-    return replace_program(&(struct call){make_execveat, path, arguments, .descriptor = folder, .flags = flags}, environment);
+    return replace_program(
+        &(struct call){make_execveat, path, arguments, .descriptor = folder, .flags = flags},
+        environment);
 }
 
 EXPORTED int execv(const char *path, char *const arguments[])
@@ -211,7 +221,8 @@ LIST_FORM(execlp, execvpe, false)
 
 static int make_spawn(const struct call *call, char *const *environment)
 {
-    return call->spawn(call->child, call->path, call->actions, call->attributes, call->arguments, environment);
+    return call->spawn(call->child, call->path, call->actions, call->attributes, call->arguments,
+                       environment);
 }
 
 static int spawn_program(struct call call, char *const *environment)
@@ -232,7 +243,8 @@ static int spawn_program(struct call call, char *const *environment)
                       const posix_spawnattr_t *attributes, char *const arguments[],                \
                       char *const environment[])                                                   \
     {                                                                                              \
-        struct call call = {make_spawn, path, arguments, 0, 0, real_##name(), child, actions, attributes}; \
+        struct call call = {make_spawn,    path,  arguments, 0,         0,                         \
+                            real_##name(), child, actions,   attributes};                          \
         return spawn_program(call, environment);                                                   \
     }
 

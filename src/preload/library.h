@@ -1,6 +1,6 @@
-/* libsonde.so: samples the threads of the program that it is loaded into, and sends their registers and
- * stacks to the recorder. It uses libc alone, holds no descriptor and never calls malloc. Unless noted,
- * its functions are async-signal-safe. */
+/* libsonde.so: samples the threads of the program that it is loaded into, and sends their registers
+ * and stacks to the recorder. It uses libc alone, holds no descriptor and never calls malloc.
+ * Unless noted, its functions are async-signal-safe. */
 #pragma once
 
 #include "sources/channel.h"

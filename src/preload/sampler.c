@@ -11,8 +11,8 @@
 #define USER_TIME_CLOCK ((clockid_t)-3)
 #define NAME_INTERVAL 16
 
-/* Mapping a perf event keeps it alive once its descriptor is closed. Each overflow writes one record
- * to its ring, over the oldest. */
+/* Mapping a perf event keeps it alive once its descriptor is closed. Each overflow writes one
+ * record to its ring, over the oldest. */
 struct counter {
     struct perf_event_mmap_page *ring;
     uint64_t seen;
@@ -32,10 +32,13 @@ static size_t counters_size(void)
 static bool start_timer(uint64_t first_expiry)
 {
     uint64_t period = process.channel->cpu_period;
-    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = timer_signal(),
-                             .sigev_value.sival_ptr = &process, ._sigev_un._tid = self.tid};
-    struct itimerspec times = {{(time_t)(period / NANOSECONDS), (long)(period % NANOSECONDS)},
-                               {(time_t)(first_expiry / NANOSECONDS), (long)(first_expiry % NANOSECONDS)}};
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID,
+                             .sigev_signo = timer_signal(),
+                             .sigev_value.sival_ptr = &process,
+                             ._sigev_un._tid = self.tid};
+    struct itimerspec times = {
+        {(time_t)(period / NANOSECONDS), (long)(period % NANOSECONDS)},
+        {(time_t)(first_expiry / NANOSECONDS), (long)(first_expiry % NANOSECONDS)}};
 
     if (syscall(SYS_timer_create, CLOCK_THREAD_CPUTIME_ID, &event, &self.timer) != 0)
         return false;
@@ -61,7 +64,8 @@ static bool start_counter(struct counter *counter, struct perf_event_attr attrib
     void *ring = mmap(NULL, ring_mapping_size(), PROT_READ, MAP_SHARED, event, 0);
     *counter = (struct counter){ring == MAP_FAILED ? NULL : ring, 0, event};
     bool is_running = counter->ring && fcntl(event, F_SETOWN_EX, &owner) == 0 &&
-                      fcntl(event, F_SETSIG, counter_signal()) == 0 && fcntl(event, F_SETFL, O_ASYNC) == 0 &&
+                      fcntl(event, F_SETSIG, counter_signal()) == 0 &&
+                      fcntl(event, F_SETFL, O_ASYNC) == 0 &&
                       ioctl(event, PERF_EVENT_IOC_ENABLE, 0) == 0;
     syscall(SYS_close, event);
     return is_running;
@@ -69,7 +73,8 @@ static bool start_counter(struct counter *counter, struct perf_event_attr attrib
 
 static bool start_counters(void)
 {
-    void *counters = mmap(NULL, counters_size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *counters =
+        mmap(NULL, counters_size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     bool all_started = counters != MAP_FAILED;
 
     self.counters = all_started ? counters : NULL;
@@ -99,8 +104,9 @@ void start_sampling(void)
     self.sample_count = 0;
     self.sampled_until = read_clock(CLOCK_THREAD_CPUTIME_ID);
     self.user_time = read_clock(USER_TIME_CLOCK);
-    /* A timer that is due at once fires at the first tick that finds the thread running, which gives
-     * even the shortest thread its fair chance. It must not be due before it is set, or it fires now. */
+    /* A timer that is due at once fires at the first tick that finds the thread running, which
+     * gives even the shortest thread its fair chance. It must not be due before it is set, or it
+     * fires now. */
     const uint64_t almost_at_once = 5000;
     bool has_timer = !channel->cpu_period || start_timer(almost_at_once);
     if (!has_timer || (channel->counter_count && !start_counters()))
@@ -143,7 +149,8 @@ static void sample_cpu_time(const ucontext_t *context)
 {
     uint64_t cpu_time = read_clock(CLOCK_THREAD_CPUTIME_ID);
     uint64_t user_time = read_clock(USER_TIME_CLOCK);
-    struct message *message = process.is_paused ? message_begin(MESSAGE_TIMES, 0) : snapshot(context);
+    struct message *message =
+        process.is_paused ? message_begin(MESSAGE_TIMES, 0) : snapshot(context);
 
     if (message) {
         message->cpu_time = cpu_time;
@@ -160,7 +167,8 @@ static void sample_cpu_time(const ucontext_t *context)
     }
 }
 
-static uint64_t events_since_last_look(struct counter *counter, const struct perf_event_attr *attribute)
+static uint64_t events_since_last_look(struct counter *counter,
+                                       const struct perf_event_attr *attribute)
 {
     const unsigned char *data = (const unsigned char *)counter->ring + counter->ring->data_offset;
     uint64_t size = counter->ring->data_size;
@@ -178,7 +186,9 @@ static uint64_t events_since_last_look(struct counter *counter, const struct per
     /* Under multiplexing, make up for the time without a counter. */
     uint64_t enabled = counter->ring->time_enabled;
     uint64_t running = counter->ring->time_running;
-    return running && running < enabled && !process.channel->has_several_core_types ? (uint64_t)((double)events * (double)enabled / (double)running) : events;
+    return running && running < enabled && !process.channel->has_several_core_types
+               ? (uint64_t)((double)events * (double)enabled / (double)running)
+               : events;
 }
 
 /* Signals of one number merge, so each is a reason to look at every counter. */
@@ -188,7 +198,8 @@ static void sample_counters(const ucontext_t *context)
 
     for (uint32_t i = 0; i < channel->counter_count; i++) {
         struct counter *counter = &self.counters[i];
-        uint64_t events = counter->ring ? events_since_last_look(counter, &channel->counters[i].attribute) : 0;
+        uint64_t events =
+            counter->ring ? events_since_last_look(counter, &channel->counters[i].attribute) : 0;
         struct message *message = events && !process.is_paused ? snapshot(context) : NULL;
         if (message) {
             message->event = channel->counters[i].event;

@@ -32,7 +32,8 @@ static bool claim_run(uint32_t first, uint32_t count)
 {
     for (uint32_t i = 0; i < count; i++) {
         unsigned nobody = 0;
-        if (!atomic_compare_exchange_strong(&process.channel->owners[first + i], &nobody, process.pid)) {
+        if (!atomic_compare_exchange_strong(&process.channel->owners[first + i], &nobody,
+                                            process.pid)) {
             free_blocks(first, i);
             return false;
         }
@@ -81,8 +82,12 @@ struct message *message_begin(enum message_kind kind, size_t payload_size)
         atomic_fetch_add(is_sample ? &channel->lost_samples : &channel->lost_messages, 1);
         return NULL;
     }
-    *message = (struct message){.kind = kind, .blocks = blocks, .pid = process.pid, .tid = self.tid ? self.tid : gettid(),
-                                .time = read_clock(CLOCK_MONOTONIC), .is_paused = process.is_paused};
+    *message = (struct message){.kind = kind,
+                                .blocks = blocks,
+                                .pid = process.pid,
+                                .tid = self.tid ? self.tid : gettid(),
+                                .time = read_clock(CLOCK_MONOTONIC),
+                                .is_paused = process.is_paused};
     return message;
 }
 
@@ -93,7 +98,8 @@ void message_send(struct message *message)
 
     free_blocks(first + used, message->blocks - used);
     message->blocks = used;
-    atomic_store_explicit(&process.channel->owners[first], process.pid | BLOCK_READY, memory_order_release);
+    atomic_store_explicit(&process.channel->owners[first], process.pid | BLOCK_READY,
+                          memory_order_release);
 }
 
 /* Raw calls, because libc's are points at which a thread can be cancelled. */

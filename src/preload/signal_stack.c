@@ -1,5 +1,6 @@
-/* Our handler runs on an alternate stack, so that it needs no room on a thread's own. A thread has only
- * one. If the program's is too small to hold one of its handlers and ours on top, both use ours. */
+/* Our handler runs on an alternate stack, so that it needs no room on a thread's own. A thread has
+ * only one. If the program's is too small to hold one of its handlers and ours on top, both use
+ * ours. */
 #include "preload/library.h"
 
 #include <errno.h>
@@ -24,7 +25,8 @@ bool map_signal_stack(stack_t *stack)
         stack->ss_sp = spare_stacks[i] ? atomic_exchange(&spare_stacks[i], NULL) : NULL;
     if (stack->ss_sp)
         return true;
-    char *memory = mmap(NULL, guard + OWN_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+    char *memory = mmap(NULL, guard + OWN_SIZE, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
     if (memory == MAP_FAILED)
         return false;
     mprotect(memory, guard, PROT_NONE);
@@ -89,7 +91,8 @@ EXPORTED int sigaltstack(const stack_t *stack, stack_t *old)
     if (stack) {
         uint64_t every_signal = UINT64_MAX;
         uint64_t mask = 0;
-        /* The kernel checks the program's stack, and no signal may come while it is the real one. */
+        /* The kernel checks the program's stack, and no signal may come while it is the real one.
+         */
         syscall(SYS_rt_sigprocmask, SIG_SETMASK, &every_signal, &mask, sizeof mask);
         int result = set_real(stack, NULL);
         int cause = errno;

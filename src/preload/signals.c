@@ -1,8 +1,8 @@
 /* Keeps our signals out of the program's way, and the program's out of ours.
  *
  * Samples come by SIGURG, which is ignored by default: no exec and no reset of handlers can make it
- * kill the program. Two pending SIGURGs merge, though, so if the program takes an interest in it, as
- * Go's runtime does, the timers move to a real-time signal. The program can set actions for both
+ * kill the program. Two pending SIGURGs merge, though, so if the program takes an interest in it,
+ * as Go's runtime does, the timers move to a real-time signal. The program can set actions for both
  * signals and block them, and sees what it set; signals that are not ours are passed on to it. */
 #include "preload/library.h"
 
@@ -95,7 +95,8 @@ static void pass_on(int signal, siginfo_t *info, ucontext_t *context)
         uint64_t itself = action.sa_flags & SA_NODEFER ? 0 : BIT(signal);
         if (action.sa_flags & SA_RESETHAND)
             programs_action(signal)->sa_handler = SIG_DFL;
-        change_real_mask(SIG_SETMASK, bits_in(&context->uc_sigmask) | bits_in(&action.sa_mask) | itself, NULL);
+        change_real_mask(SIG_SETMASK,
+                         bits_in(&context->uc_sigmask) | bits_in(&action.sa_mask) | itself, NULL);
         if (action.sa_flags & SA_SIGINFO)
             action.sa_sigaction(signal, info, context);
         else
@@ -169,7 +170,9 @@ void reveal_signals(void)
 static int set_other_action(int signal, const struct sigaction *action, struct sigaction *old)
 {
     struct sigaction allowed = action ? *action : (struct sigaction){0};
-    uint64_t hidden = are_claimed && has_handler(&allowed) ? bits_in(&allowed.sa_mask) & signals_kept_unblocked() : 0;
+    uint64_t hidden = are_claimed && has_handler(&allowed)
+                          ? bits_in(&allowed.sa_mask) & signals_kept_unblocked()
+                          : 0;
 
     /* Time in a handler that blocks everything would otherwise show up after it. */
     *bits_of(&allowed.sa_mask) &= ~hidden;
@@ -214,7 +217,8 @@ static sighandler_t set_handler(int signal, sighandler_t handler, int flags)
 
 EXPORTED sighandler_t signal(int number, sighandler_t handler)
 {
-    return is_ours(number) ? set_handler(number, handler, SA_RESTART) : real_signal()(number, handler);
+    return is_ours(number) ? set_handler(number, handler, SA_RESTART)
+                           : real_signal()(number, handler);
 }
 
 /* What `signal` means in a program built for strict ISO C. */

@@ -62,7 +62,9 @@ static struct part part_of(struct address_span span, uintptr_t sp)
     bool may_be_on_it = sp < span.low && span.low - sp < (span.high - span.low) / 3 + BOTTOM_MARGIN;
 
     if (!contains(span, sp))
-        return (struct part){sp, may_be_on_it && span.high - sp < LARGEST_COPY ? span.high - sp : UNKNOWN_STACK_COPY, false};
+        return (struct part){
+            sp, may_be_on_it && span.high - sp < LARGEST_COPY ? span.high - sp : UNKNOWN_STACK_COPY,
+            false};
     uintptr_t start = sp - span.low > RED_ZONE ? sp - RED_ZONE : sp;
     size_t size = span.high - start;
     return (struct part){start, size < LARGEST_COPY ? size : LARGEST_COPY, true};
@@ -82,11 +84,12 @@ static uint32_t copy_part(unsigned char *to, struct part part)
     return copied > 0 ? (uint32_t)copied : 0;
 }
 
-/* The context that the outermost handler on a signal stack interrupted. It is near the top, and records
- * the stack's own bounds. */
+/* The context that the outermost handler on a signal stack interrupted. It is near the top, and
+ * records the stack's own bounds. */
 static const ucontext_t *outermost_context(const stack_t *stack, uintptr_t sp)
 {
-    const size_t smallest = offsetof(ucontext_t, uc_mcontext) + sizeof(saved_registers) + sizeof(uint64_t);
+    const size_t smallest =
+        offsetof(ucontext_t, uc_mcontext) + sizeof(saved_registers) + sizeof(uint64_t);
     uintptr_t top = (uintptr_t)stack->ss_sp + stack->ss_size;
 
     for (uintptr_t at = (top - smallest) & -(uintptr_t)16; at >= sp; at -= 16) {
@@ -100,7 +103,8 @@ static const ucontext_t *outermost_context(const stack_t *stack, uintptr_t sp)
 struct message *snapshot(const ucontext_t *context)
 {
     const stack_t *signal_stack = &context->uc_stack;
-    struct address_span handlers = {(uintptr_t)signal_stack->ss_sp, (uintptr_t)signal_stack->ss_sp + signal_stack->ss_size};
+    struct address_span handlers = {(uintptr_t)signal_stack->ss_sp,
+                                    (uintptr_t)signal_stack->ss_sp + signal_stack->ss_size};
     uintptr_t sp = STACK_POINTER(context);
     struct part parts[2] = {part_of(self.stack, sp)};
 

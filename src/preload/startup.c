@@ -1,7 +1,6 @@
 /* The start and end of a program, and the events in between that concern the whole process. */
 #include "preload/library.h"
 
-
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -46,7 +45,8 @@ static struct channel *map_channel(const char *setting)
     close(file);
     if (channel == MAP_FAILED)
         return NULL;
-    if (channel->magic != CHANNEL_MAGIC || (!channel->follows_children && channel->root_pid != getpid())) {
+    if (channel->magic != CHANNEL_MAGIC ||
+        (!channel->follows_children && channel->root_pid != getpid())) {
         munmap(channel, sizeof *channel);
         return NULL;
     }
@@ -96,7 +96,8 @@ static void join_recording(void)
     process.channel = map_channel(*setting);
     if (!process.channel)
         return;
-    process.is_paused = sampling ? strchr(*sampling, '=')[1] == '0' : process.channel->starts_paused;
+    process.is_paused =
+        sampling ? strchr(*sampling, '=')[1] == '0' : process.channel->starts_paused;
     /* Yama lets only ancestors read a process, and a detached recorder is none. */
     if (process.channel->is_detached)
         prctl(PR_SET_PTRACER, process.channel->recorder_pid);
@@ -150,7 +151,8 @@ EXPORTED int memfd_create(const char *name, unsigned flags)
 {
     int file = (int)syscall(SYS_memfd_create, name, flags);
 
-    if (file >= 0 && (!strcmp(name, "sonde:start") || !strcmp(name, "sonde:stop")) && is_in_own_process()) {
+    if (file >= 0 && (!strcmp(name, "sonde:start") || !strcmp(name, "sonde:stop")) &&
+        is_in_own_process()) {
         process.is_paused = strcmp(name, "sonde:stop") == 0;
         send_plain(MESSAGE_SWITCH, 0, 0);
         self.sampled_until = read_clock(CLOCK_THREAD_CPUTIME_ID);

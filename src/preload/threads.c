@@ -32,7 +32,8 @@ struct thread_start {
 static void end_thread(void *unused)
 {
     /* Go last, so that the program's own destructors are sampled. */
-    if (++self.exit_rounds < PTHREAD_DESTRUCTOR_ITERATIONS - 1 && pthread_setspecific(exit_key, unused) == 0)
+    if (++self.exit_rounds < PTHREAD_DESTRUCTOR_ITERATIONS - 1 &&
+        pthread_setspecific(exit_key, unused) == 0)
         return;
     if (self.tid && is_in_own_process()) {
         stop_sampling();
@@ -74,8 +75,8 @@ static size_t stack_size_of(const pthread_attr_t *attributes)
     return size;
 }
 
-EXPORTED int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*function)(void *),
-                            void *argument)
+EXPORTED int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
+                            void *(*function)(void *), void *argument)
 {
     int saved_errno = errno;
     stack_t signal_stack;
@@ -87,8 +88,8 @@ EXPORTED int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
         return real_pthread_create()(thread, attributes, function, argument);
 
     struct thread_start *start = signal_stack.ss_sp;
-    *start = (struct thread_start){function, argument, signal_stack, stack_size_of(attributes),
-                                   self.hidden_blocked, self.tid};
+    *start = (struct thread_start){
+        function, argument, signal_stack, stack_size_of(attributes), self.hidden_blocked, self.tid};
     int failure = real_pthread_create()(thread, attributes, run_thread, start);
     if (failure)
         unmap_signal_stack(&signal_stack);
@@ -131,7 +132,8 @@ void adopt_main_thread(void)
     getrlimit(RLIMIT_STACK, &limit);
     uintptr_t high = (uintptr_t)__libc_stack_end + 2 * sizeof(void *);
     /* The arguments and environment above it count against the limit, and may take a quarter. */
-    rlim_t depth = (limit.rlim_cur < LARGEST_MAIN_STACK ? limit.rlim_cur : LARGEST_MAIN_STACK) / 4 * 3;
+    rlim_t depth =
+        (limit.rlim_cur < LARGEST_MAIN_STACK ? limit.rlim_cur : LARGEST_MAIN_STACK) / 4 * 3;
     self.stack = (struct address_span){high - depth, high};
 
     claim_signals();

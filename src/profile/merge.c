@@ -19,7 +19,8 @@ union row {
     struct function function;
     struct frame frame;
     struct node node;
-    uint32_t location_frame;
+    struct loop loop;
+    uint32_t of_location;
 };
 
 static bool is_same_module(const struct module *a, const struct module *b)
@@ -67,7 +68,8 @@ static uint32_t add_row(struct merge *merge, enum table table, uint32_t old_id,
         return add_module(whole, &row->module);
     case TABLE_LOCATIONS:
         /* One address may have held different JIT code at different times. */
-        if (whole->modules.items[row->location.module].kind == MODULE_JIT || row->location.kind == LOCATION_NAME)
+        if (whole->modules.items[row->location.module].kind == MODULE_JIT ||
+            row->location.kind == LOCATION_NAME)
             return vector_push(&whole->locations, row->location);
         return profile_location(whole, row->location);
     case TABLE_FUNCTIONS:
@@ -76,9 +78,14 @@ static uint32_t add_row(struct merge *merge, enum table table, uint32_t old_id,
         return profile_frame(whole, row->frame);
     case TABLE_NODES:
         return profile_node(whole, row->node.parent, row->node.location);
-    case TABLE_LOCATION_FRAMES: {
-        uint32_t *frame = vector_slot(&whole->location_frames, merge->new_ids[TABLE_LOCATIONS][old_id]);
-        *frame = *frame ? *frame : row->location_frame;
+    case TABLE_LOOPS:
+        return profile_loop(whole, row->loop);
+    case TABLE_LOCATION_FRAMES:
+    case TABLE_LOCATION_LOOPS: {
+        id_vector *column =
+            table == TABLE_LOCATION_FRAMES ? &whole->location_frames : &whole->location_loops;
+        uint32_t *known = vector_slot(column, merge->new_ids[TABLE_LOCATIONS][old_id]);
+        *known = *known ? *known : row->of_location;
         return 0;
     }
     default:

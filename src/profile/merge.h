@@ -1,5 +1,5 @@
-/* Joins profiles. Runs, processes and threads stay apart; equal modules, functions and stacks become
- * one. */
+/* Joins profiles. Runs, processes and threads stay apart; equal modules, functions and stacks
+ * become one. */
 #pragma once
 
 #include "profile/profile.h"

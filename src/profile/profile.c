@@ -23,6 +23,7 @@ void profile_deinit(struct profile *profile)
     row_index_deinit(&profile->location_index);
     row_index_deinit(&profile->function_index);
     row_index_deinit(&profile->frame_index);
+    row_index_deinit(&profile->loop_index);
     map_deinit(&profile->node_index);
 }
 
@@ -57,13 +58,19 @@ uint32_t profile_frame(struct profile *profile, struct frame frame)
     return row_intern(&profile->frame_index, &profile->frames, frame);
 }
 
+uint32_t profile_loop(struct profile *profile, struct loop loop)
+{
+    return row_intern(&profile->loop_index, &profile->loops, loop);
+}
+
 /* Most nodes are added in chains, each the only child of the one before. Those need no index. */
 uint32_t profile_node(struct profile *profile, uint32_t parent, uint32_t location)
 {
     uint32_t next = profile->nodes.count;
     uint32_t node = parent + 1;
 
-    if (node != next && (profile->nodes.items[node].parent != parent || profile->nodes.items[node].location != location))
+    if (node != next && (profile->nodes.items[node].parent != parent ||
+                         profile->nodes.items[node].location != location))
         node = map_get_or_put(&profile->node_index, pair_key(parent, location), next);
     if (node == next)
         vector_push(&profile->nodes, {parent, location});
@@ -94,8 +101,9 @@ static uint32_t add_source_function(struct profile *profile, uint32_t module,
     return profile_function(profile, function);
 }
 
-void profile_name_location(struct profile *profile, uint32_t location,
-                           const struct source_frame *frames, size_t count, id_vector *function_rows)
+static uint32_t add_frames(struct profile *profile, uint32_t location,
+                           const struct source_frame *frames, size_t count,
+                           id_vector *function_rows)
 {
     const struct location *place = &profile->locations.items[location];
     bool is_exact = place->kind != LOCATION_FUNCTION;
@@ -107,9 +115,33 @@ void profile_name_location(struct profile *profile, uint32_t location,
         if (!*function)
             *function = add_source_function(profile, place->module, source->function);
         uint32_t file = is_exact ? profile_string(profile, source->file) : 0;
-        frame = profile_frame(profile, (struct frame){*function, file, is_exact ? source->line : 0, frame});
+        frame = profile_frame(profile,
+                              (struct frame){*function, file, is_exact ? source->line : 0, frame});
     }
+    return frame;
+}
+
+void profile_name_location(struct profile *profile, uint32_t location,
+                           const struct source_frame *frames, size_t count,
+                           id_vector *function_rows)
+{
+    uint32_t frame = add_frames(profile, location, frames, count, function_rows);
+
     *vector_slot(&profile->location_frames, location) = frame;
+}
+
+void profile_place_in_loops(struct profile *profile, uint32_t location,
+                            const struct loop_nest *nest, id_vector *function_rows)
+{
+    const struct source_frame *frames = nest->frames.items;
+    uint32_t row = nest->loops.count ? 0 : profile_loop(profile, (struct loop){0});
+
+    vector_each (loop, &nest->loops) {
+        uint32_t frame = add_frames(profile, location, frames, loop->frame_count, function_rows);
+        row = profile_loop(profile, (struct loop){row, frame, loop->header});
+        frames += loop->frame_count;
+    }
+    *vector_slot(&profile->location_loops, location) = row;
 }
 
 void profile_label_location(struct profile *profile, uint32_t location, const char *name)
@@ -133,7 +165,9 @@ void profile_scale_multiplexed(struct profile *profile)
         metric->is_scaled = true;
         vector_each (sample, &profile->samples) {
             if (sample->metric == id)
-                sample->weight = (uint64_t)fmin(round((double)sample->weight * million / (million - metric->unscheduled)), most_weight);
+                sample->weight = (uint64_t)fmin(
+                    round((double)sample->weight * million / (million - metric->unscheduled)),
+                    most_weight);
         }
     }
 }

@@ -57,9 +57,9 @@ struct run {
 struct metric {
     uint32_t name;
     uint32_t unit;
-    uint64_t period;        /* zero if it varied */
-    uint32_t unscheduled;   /* millionths of the time that multiplexing left it uncounted */
-    uint32_t is_scaled;     /* the weights have been raised to make up for that */
+    uint64_t period;      /* zero if it varied */
+    uint32_t unscheduled; /* millionths of the time that multiplexing left it uncounted */
+    uint32_t is_scaled;   /* the weights have been raised to make up for that */
 };
 
 /* One program run by one process. An exec begins a row that `continues` the one before. */
@@ -149,6 +149,21 @@ struct location {
     uint64_t address; /* the link address */
 };
 
+/* A loop of machine code. A row with no frame stands for code that is in no loop. */
+struct loop {
+    uint32_t parent;
+    uint32_t frame;
+    uint64_t address; /* the link address at which it is entered */
+};
+
+/* What a source file held when the profile was recorded. */
+struct source {
+    uint32_t path;
+    uint32_t size;
+    uint64_t hash_low;
+    uint64_t hash_high;
+};
+
 /* A stack: its innermost location and the stack that called it. */
 struct node {
     uint32_t parent;
@@ -209,6 +224,9 @@ struct profile {
     VECTOR(struct function) functions;
     VECTOR(struct frame) frames;
     id_vector location_frames; /* each location's innermost frame; may be shorter than locations */
+    VECTOR(struct loop) loops;
+    id_vector location_loops; /* each location's innermost loop, where it was sought */
+    VECTOR(struct source) sources;
     VECTOR(struct node) nodes;
     sample_list samples;
 
@@ -216,6 +234,7 @@ struct profile {
     struct row_index location_index;
     struct row_index function_index;
     struct row_index frame_index;
+    struct row_index loop_index;
     struct map node_index; /* covers only the nodes that profile_node added */
     uint32_t marker_locations[MARKER_COUNT];
 };
@@ -244,12 +263,18 @@ static inline uint32_t profile_frame_of(const struct profile *profile, uint32_t 
     return location < profile->location_frames.count ? profile->location_frames.items[location] : 0;
 }
 
+static inline uint32_t profile_loop_of(const struct profile *profile, uint32_t location)
+{
+    return location < profile->location_loops.count ? profile->location_loops.items[location] : 0;
+}
+
 /* Each of these gives the index of an equal row, which it adds if need be. */
 uint32_t profile_metric(struct profile *profile, const char *name, const char *unit,
                         uint64_t period);
 uint32_t profile_location(struct profile *profile, struct location location);
 uint32_t profile_function(struct profile *profile, struct function function);
 uint32_t profile_frame(struct profile *profile, struct frame frame);
+uint32_t profile_loop(struct profile *profile, struct loop loop);
 uint32_t profile_node(struct profile *profile, uint32_t parent, uint32_t location);
 uint32_t profile_marker_location(struct profile *profile, enum marker marker);
 /* The stack `parent` with a marker as its innermost frame. */
@@ -258,11 +283,15 @@ uint32_t profile_marker_node(struct profile *profile, uint32_t parent, enum mark
 /* Names a location by its frames, innermost first. `function_rows`, which the caller keeps for each
  * source of names, remembers the row of each source_function by its number. */
 void profile_name_location(struct profile *profile, uint32_t location,
-                           const struct source_frame *frames, size_t count, id_vector *function_rows);
+                           const struct source_frame *frames, size_t count,
+                           id_vector *function_rows);
+void profile_place_in_loops(struct profile *profile, uint32_t location,
+                            const struct loop_nest *nest, id_vector *function_rows);
 /* Names a location by a function of which nothing else is known. */
 void profile_label_location(struct profile *profile, uint32_t location, const char *name);
 
-/* A recording learns only at its end how much an event was multiplexed, so its weights are raised on reading. */
+/* A recording learns only at its end how much an event was multiplexed, so its weights are raised
+ * on reading. */
 void profile_scale_multiplexed(struct profile *profile);
 
 const char *marker_name(enum marker marker);

@@ -4,7 +4,8 @@
 
 #include <zstd.h>
 
-/* Real profiles take about ten times their file's size in memory, and the dullest a few thousand. */
+/* Real profiles take about ten times their file's size in memory, and the dullest a few thousand.
+ */
 #define FREE_MEMORY (256 * MIB)
 #define MAX_EXPANSION 512
 #define MAX_TOTAL_WEIGHT ((uint64_t)1 << 62)
@@ -90,7 +91,8 @@ static bool read_column(struct reader *reader, enum table table, struct column c
         return false;
     for (size_t i = 0; i < count; i++) {
         size_t row = revised ? revised[i] : rows.count - count + i;
-        uint64_t value = absent ? 0 : column_decode(column.coding, cursor_uleb(&codes), row, &state);
+        uint64_t value =
+            absent ? 0 : column_decode(column.coding, cursor_uleb(&codes), row, &state);
         if (value > (column.refers_to == table ? row - 1 : greatest))
             return false;
         column_set(&column, rows.items + row * row_size, value);
@@ -202,7 +204,8 @@ bool profile_read(struct profile *profile, struct bytes file, struct error *erro
         return false;
     if (!profile->runs.count || !profile->metrics.count)
         return fail(error, "is damaged: it ends before its first recording begins");
-    if (profile->location_frames.count > profile->locations.count)
+    if (profile->location_frames.count > profile->locations.count ||
+        profile->location_loops.count > profile->locations.count)
         return fail(error, "is damaged: it names locations that it does not have");
     return true;
 }

@@ -44,11 +44,8 @@ static const struct column run_columns[] = {
 };
 
 static const struct column metric_columns[] = {
-    TEXT(metric, name),
-    TEXT(metric, unit),
-    NUMBER(metric, period),
-    NUMBER(metric, unscheduled),
-    CHOICE(metric, is_scaled, 2),
+    TEXT(metric, name),          TEXT(metric, unit),           NUMBER(metric, period),
+    NUMBER(metric, unscheduled), CHOICE(metric, is_scaled, 2),
 };
 
 static const struct column process_columns[] = {
@@ -60,12 +57,8 @@ static const struct column process_columns[] = {
 };
 
 static const struct column thread_columns[] = {
-    ROW(thread, process, TABLE_PROCESSES),
-    DELTA(thread, tid),
-    TEXT(thread, name),
-    EARLIER_ROW(thread, continues, TABLE_THREADS),
-    DELTA(thread, start),
-    DELTA(thread, end),
+    ROW(thread, process, TABLE_PROCESSES),         DELTA(thread, tid),   TEXT(thread, name),
+    EARLIER_ROW(thread, continues, TABLE_THREADS), DELTA(thread, start), DELTA(thread, end),
 };
 
 static const struct column module_columns[] = {
@@ -92,8 +85,9 @@ static const struct column location_columns[] = {
 };
 
 static const struct column function_columns[] = {
-    TEXT(function, name),   ROW(function, module, TABLE_MODULES), TEXT(function, file),
-    NUMBER(function, line), NUMBER(function, variant),
+    TEXT(function, name),      ROW(function, module, TABLE_MODULES),
+    TEXT(function, file),      NUMBER(function, line),
+    NUMBER(function, variant),
 };
 
 static const struct column frame_columns[] = {
@@ -105,6 +99,23 @@ static const struct column frame_columns[] = {
 
 static const struct column location_frame_columns[] = {
     {0, sizeof(uint32_t), CODING_NEW, TABLE_FRAMES, 0},
+};
+
+static const struct column loop_columns[] = {
+    EARLIER_ROW(loop, parent, TABLE_LOOPS),
+    ROW(loop, frame, TABLE_FRAMES),
+    DELTA(loop, address),
+};
+
+static const struct column location_loop_columns[] = {
+    {0, sizeof(uint32_t), CODING_NEW, TABLE_LOOPS, 0},
+};
+
+static const struct column source_columns[] = {
+    TEXT(source, path),
+    NUMBER(source, size),
+    NUMBER(source, hash_low),
+    NUMBER(source, hash_high),
 };
 
 static const struct column node_columns[] = {
@@ -140,6 +151,9 @@ const struct table_schema schema[TABLE_COUNT] = {
     [TABLE_FUNCTIONS] = TABLE(functions, true, function_columns),
     [TABLE_FRAMES] = TABLE(frames, true, frame_columns),
     [TABLE_LOCATION_FRAMES] = TABLE(location_frames, true, location_frame_columns),
+    [TABLE_LOOPS] = TABLE(loops, true, loop_columns),
+    [TABLE_LOCATION_LOOPS] = TABLE(location_loops, true, location_loop_columns),
+    [TABLE_SOURCES] = TABLE(sources, false, source_columns),
     [TABLE_NODES] = TABLE(nodes, true, node_columns),
     [TABLE_SAMPLES] = TABLE(samples, false, sample_columns),
 };

@@ -1,5 +1,5 @@
-/* Samples added up by stack and metric, for when their times and threads no longer matter. They grow with the
- * number of stacks, not with time. */
+/* Samples added up by stack and metric, for when their times and threads no longer matter. They
+ * grow with the number of stacks, not with time. */
 #pragma once
 
 #include "profile/profile.h"

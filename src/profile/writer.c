@@ -85,7 +85,8 @@ static void finish_chunk(struct profile_writer *writer, enum table table)
     }
     header.size = (uint32_t)size;
     header.payload_checksum = chunk_checksum(payload, size);
-    header.header_checksum = chunk_checksum(&header, offsetof(struct chunk_header, header_checksum));
+    header.header_checksum =
+        chunk_checksum(&header, offsetof(struct chunk_header, header_checksum));
     memcpy(output->items + output->count, &header, sizeof header);
     output->count += sizeof header + size;
 }
@@ -171,7 +172,8 @@ bool profile_writer_flush(struct profile_writer *writer, struct error *error)
 bool profile_write(int descriptor, const struct profile *profile, struct error *error)
 {
     struct profile_writer *writer = profile_writer_create(descriptor, profile);
-    AUTO_FREE struct run *runs = copy_bytes(profile->runs.items, profile->runs.count * sizeof *runs);
+    AUTO_FREE struct run *runs =
+        copy_bytes(profile->runs.items, profile->runs.count * sizeof *runs);
     struct profile unfinished = *profile;
 
     /* As in a recording, the runs become finished only in the file's last chunk. */

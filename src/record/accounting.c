@@ -35,8 +35,8 @@ void accounting_advance(struct accounting *accounting, struct live_thread *threa
     account->since = MAX(account->since, time);
 }
 
-void accounting_switch(struct accounting *accounting, struct live_thread *thread, enum activity activity,
-                       const struct record *record)
+void accounting_switch(struct accounting *accounting, struct live_thread *thread,
+                       enum activity activity, const struct record *record)
 {
     /* A thread that was there before the recording shows by leaving its CPU that it was on one. */
     if (thread->account.activity == ACTIVITY_UNKNOWN && record->kind == RECORD_SWITCH_OUT)
@@ -49,19 +49,22 @@ void accounting_switch(struct accounting *accounting, struct live_thread *thread
         thread->account.cpus |= (uint64_t)1 << record->cpu % 64;
 }
 
-void accounting_times(struct accounting *accounting, struct live_thread *thread, const struct record *record)
+void accounting_times(struct accounting *accounting, struct live_thread *thread,
+                      const struct record *record)
 {
     struct thread_account *account = &thread->account;
 
     if (!account->has_times && !thread->process->start)
         account->runnable_before = record->times.runnable;
     account->has_times = true;
-    account->runnable = MAX(account->runnable, excess(record->times.runnable, account->runnable_before));
+    account->runnable =
+        MAX(account->runnable, excess(record->times.runnable, account->runnable_before));
     if (accounting->sees_switches || thread->end)
         return;
     add_ran(accounting, thread, excess(record->times.cpu, account->ran));
     if (record->times.is_exact)
-        account->off_cpu = MAX(account->off_cpu, excess(record->time - thread->start, account->ran));
+        account->off_cpu =
+            MAX(account->off_cpu, excess(record->time - thread->start, account->ran));
 }
 
 uint64_t thread_runnable_time(const struct live_thread *thread)
@@ -90,13 +93,15 @@ void accounting_end_thread(struct accounting *accounting, struct live_thread *th
 }
 
 /* A timer on the thread's own clock. A thread shorter than a tick is hit only by chance, so a first
- * sample counts as a whole tick, as far as threads that were missed have left time to cover that. */
+ * sample counts as a whole tick, as far as threads that were missed have left time to cover that.
+ */
 static uint64_t weigh_by_thread_clock(struct accounting *accounting, struct live_thread *thread,
                                       const struct sample_record *sample)
 {
     add_ran(accounting, thread, excess(sample->thread_cpu_time, thread->account.ran));
     uint64_t weight = MIN(sample->weight, gap_of(thread));
-    uint64_t borrowed = sample->is_first ? MIN(excess(accounting->tick, weight), accounting->left_by_ended) : 0;
+    uint64_t borrowed =
+        sample->is_first ? MIN(excess(accounting->tick, weight), accounting->left_by_ended) : 0;
 
     accounting->left_by_ended -= borrowed;
     thread->account.placed += weight;
@@ -110,6 +115,7 @@ uint64_t accounting_sample(struct accounting *accounting, struct live_thread *th
     const struct sample_record *sample = record->sample;
     struct thread_account *account = &thread->account;
 
+    accounting->in_kernel += sample->in_kernel ? sample->weight : 0;
     if (sample->thread_cpu_time)
         return weigh_by_thread_clock(accounting, thread, sample);
     if (account->activity != ACTIVITY_RUNNING && !thread->end) {
@@ -123,7 +129,8 @@ uint64_t accounting_sample(struct accounting *accounting, struct live_thread *th
     return (sample->weight + MICROSECOND / 2) / MICROSECOND;
 }
 
-/* Switch records count time that a hypervisor took, and may be lost. A process's clock does neither. */
+/* Switch records count time that a hypervisor took, and may be lost. A process's clock does
+ * neither. */
 static void read_process_clocks(struct accounting *accounting)
 {
     vector_each (item, &accounting->tasks->processes) {
@@ -161,13 +168,15 @@ static uint64_t claim_of(const struct accounting *accounting, const struct live_
     return thread->end ? gap_of(thread) : excess(gap_of(thread), expected_gap(accounting, thread));
 }
 
-static void place(struct accounting *accounting, uint32_t thread_row, uint64_t amount, enum marker marker,
-                  uint64_t time)
+static void place(struct accounting *accounting, uint32_t thread_row, uint64_t amount,
+                  enum marker marker, uint64_t time)
 {
     uint64_t microseconds = (amount + MICROSECOND / 2) / MICROSECOND;
 
-    output_accounted(accounting->output, time, thread_row, accounting->output->cpu_metric, microseconds, marker);
+    output_accounted(accounting->output, time, thread_row, accounting->output->cpu_metric,
+                     microseconds, marker);
     accounting->placed += microseconds * MICROSECOND;
+    accounting->in_kernel += marker == MARKER_KERNEL ? amount : 0;
 }
 
 static void place_claim(struct accounting *accounting, struct live_thread *thread, uint64_t amount,
@@ -175,7 +184,8 @@ static void place_claim(struct accounting *accounting, struct live_thread *threa
 {
     uint64_t lost = (uint64_t)((double)amount * share_lost);
     uint64_t unsampled = amount - lost;
-    bool drops_kernel_ticks = accounting->sees_switches && !accounting->sees_kernel && !accounting->was_throttled;
+    bool drops_kernel_ticks =
+        accounting->sees_switches && !accounting->sees_kernel && !accounting->was_throttled;
 
     /* Whole periods that passed with no sample ended in the kernel. */
     if (drops_kernel_ticks)
@@ -209,7 +219,9 @@ void accounting_settle(struct accounting *accounting, uint64_t time)
         struct live_thread *thread = *item;
         uint64_t claim = claim_of(accounting, thread);
         if (claim && payable)
-            place_claim(accounting, thread, (uint64_t)((double)claim * (double)payable / (double)claims), share_lost, time);
+            place_claim(accounting, thread,
+                        (uint64_t)((double)claim * (double)payable / (double)claims), share_lost,
+                        time);
         thread->account.placed += claim;
         if (thread->end) {
             accounting->blocked += thread_blocked_time(thread);

@@ -1,7 +1,7 @@
 /* Keeps the profile's CPU time equal to the kernel's own count.
  *
- * Context switches or thread clocks say how long each thread ran, and samples place most of that. The
- * rest is settled a few times a second under [lost], [kernel] or [unsampled], never under a
+ * Context switches or thread clocks say how long each thread ran, and samples place most of that.
+ * The rest is settled a few times a second under [lost], [kernel] or [unsampled], never under a
  * neighbouring sample. Threads can trade timer ticks among themselves, so a thread's gap is only a
  * claim on the gap of the whole recording. All times are nanoseconds. */
 #pragma once
@@ -19,6 +19,7 @@ struct accounting {
     int64_t measured;
     uint64_t placed;
     uint64_t paused;
+    uint64_t in_kernel;     /* of what is placed */
     uint64_t left_by_ended; /* not yet placed, of threads that have ended */
     uint64_t lost;          /* the most that lost samples can stand for */
     bool was_throttled;
@@ -27,10 +28,11 @@ struct accounting {
     uint64_t busiest;
 };
 
-void accounting_switch(struct accounting *accounting, struct live_thread *thread, enum activity activity,
-                       const struct record *record);
+void accounting_switch(struct accounting *accounting, struct live_thread *thread,
+                       enum activity activity, const struct record *record);
 void accounting_advance(struct accounting *accounting, struct live_thread *thread, uint64_t time);
-void accounting_times(struct accounting *accounting, struct live_thread *thread, const struct record *record);
+void accounting_times(struct accounting *accounting, struct live_thread *thread,
+                      const struct record *record);
 void accounting_end_thread(struct accounting *accounting, struct live_thread *thread);
 
 /* The microseconds that a CPU sample stands for. */

@@ -35,7 +35,8 @@ static struct bytes read_code(void *context, uint64_t address, uint8_t *buffer, 
 {
     const struct jit_code *jit = context;
 
-    return (struct bytes){buffer, jit->is_live ? process_read((pid_t)jit->tid, address, buffer, size) : 0};
+    return (struct bytes){buffer,
+                          jit->is_live ? process_read((pid_t)jit->tid, address, buffer, size) : 0};
 }
 
 uint32_t jit_code_create(struct modules *modules, uint32_t pid, uint64_t process_start)
@@ -44,13 +45,15 @@ uint32_t jit_code_create(struct modules *modules, uint32_t pid, uint64_t process
     struct loaded_module *module = modules->all.items[index];
     struct jit_code *jit = allocate(1, sizeof *jit);
 
-    *jit = (struct jit_code){.pid = pid, .tid = pid, .is_live = modules->is_live, .owner = geteuid()};
+    *jit =
+        (struct jit_code){.pid = pid, .tid = pid, .is_live = modules->is_live, .owner = geteuid()};
     if (process_start && modules->is_live)
         jit->started = process_start + modules->clock_offset - FILE_CLOCK_LAG;
     jit_names_init(&jit->names);
     module->jit = jit;
     module->was_loaded = true;
-    module->unwind = unwind_module_create_jit((struct code_reader){.read = read_code, .context = jit});
+    module->unwind =
+        unwind_module_create_jit((struct code_reader){.read = read_code, .context = jit});
     return index;
 }
 
@@ -65,7 +68,8 @@ static void attach_file(struct jit_code *jit, enum jit_format format, const char
         descriptor = open_regular(path, O_NOFOLLOW, &status);
     if (descriptor < 0)
         return;
-    if ((status.st_uid == jit->owner || status.st_uid == geteuid()) && modified_time(&status) >= jit->started)
+    if ((status.st_uid == jit->owner || status.st_uid == geteuid()) &&
+        modified_time(&status) >= jit->started)
         jit_names_attach(&jit->names, format, descriptor);
     else
         close_descriptor(&descriptor);
@@ -95,7 +99,8 @@ void jit_code_add_dump(struct jit_code *jit, const char *path)
 static void read_names(struct jit_code *jit)
 {
     identify_process(jit);
-    if (jit->names.files[JIT_PERF_MAP].descriptor < 0 && jit->names.files[JIT_DUMP].descriptor < 0) {
+    if (jit->names.files[JIT_PERF_MAP].descriptor < 0 &&
+        jit->names.files[JIT_DUMP].descriptor < 0) {
         AUTO_FREE char *path = format_text("/tmp/perf-%ld.map", jit->inner_pid);
         attach_file(jit, JIT_PERF_MAP, path);
     }
@@ -125,15 +130,18 @@ uint32_t jit_code_location(struct modules *modules, struct loaded_module *module
 
     if (!jit->names_are_fresh)
         read_names(jit);
-    const struct jit_symbol *symbol = jit_names_find(&jit->names, frame->link_address - frame->is_return, time);
+    const struct jit_symbol *symbol =
+        jit_names_find(&jit->names, frame->link_address - frame->is_return, time);
     uint32_t known = map_get(&jit->location_by_site, frame->site);
     struct jit_location *location = known ? &jit->locations.items[known - 1] : NULL;
 
     if (!location || (symbol && location->name && location->name != symbol->name)) {
         struct location row = {module_row(modules, module),
-                               frame->is_return ? LOCATION_RETURN : LOCATION_INSTRUCTION, frame->link_address};
+                               frame->is_return ? LOCATION_RETURN : LOCATION_INSTRUCTION,
+                               frame->link_address};
         uint32_t row_index = vector_push(&profile->locations, row);
-        map_put(&jit->location_by_site, frame->site, vector_push(&jit->locations, {row_index, NULL}) + 1);
+        map_put(&jit->location_by_site, frame->site,
+                vector_push(&jit->locations, {row_index, NULL}) + 1);
         location = vector_last(&jit->locations);
     }
     if (symbol && !location->name)
@@ -156,7 +164,8 @@ void jit_code_end(struct modules *modules, struct loaded_module *module)
             name_location(modules, location, symbol ? symbol->name : JIT_MODULE_NAME);
     }
     if (module->row) {
-        profile->modules.items[module->row].names = jit->names.symbols.count ? NAMES_SYMBOLS : NAMES_FILE_MISSING;
+        profile->modules.items[module->row].names =
+            jit->names.symbols.count ? NAMES_SYMBOLS : NAMES_FILE_MISSING;
         profile_writer_revise(modules->output->writer, TABLE_MODULES, module->row);
     }
     module_release(modules, module);

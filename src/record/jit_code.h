@@ -1,4 +1,5 @@
-/* The code that one process compiled for itself: its bytes, read from the live process, and its names. */
+/* The code that one process compiled for itself: its bytes, read from the live process, and its
+ * names. */
 #pragma once
 
 #include "record/modules.h"

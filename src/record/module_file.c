@@ -41,7 +41,8 @@ static bool may_be_mapped_file(const struct module_file *file, const struct mapp
                                uint64_t mapped_at)
 {
     bool is_same_inode = file->status.st_ino == mapping->inode;
-    uint64_t changed = is_same_inode ? modified_time(&file->status) : nanoseconds_of(file->status.st_ctim);
+    uint64_t changed =
+        is_same_inode ? modified_time(&file->status) : nanoseconds_of(file->status.st_ctim);
 
     return mapping->build_id.size || changed <= mapped_at || changed > read_clock(CLOCK_REALTIME);
 }
@@ -66,7 +67,8 @@ static struct module_file find_by_name(uint32_t tid, const struct mapping_record
         file = theirs;
         file.is_in_other_root = true;
     } else {
-        file = keep_if(ours, theirs.path || mapping->build_id.size || ours.status.st_ino == mapping->inode);
+        file = keep_if(ours, theirs.path || mapping->build_id.size ||
+                                 ours.status.st_ino == mapping->inode);
         free(theirs.path);
     }
     return keep_if(file, file.path && may_be_mapped_file(&file, mapping, mapped_at));
@@ -117,7 +119,8 @@ struct module_file find_mapped_file(uint32_t tid, const struct mapping_record *m
         file = try_link(format_text("/proc/%u/exe", tid), mapping);
     if (!file.path)
         file = try_link(format_text("/proc/%u/map_files/%" PRIx64 "-%" PRIx64, tid, mapping->start,
-                                    mapping->start + mapping->size), mapping);
+                                    mapping->start + mapping->size),
+                        mapping);
     return file.path ? file : find_among_descriptors(tid, mapping);
 }
 

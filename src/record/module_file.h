@@ -1,5 +1,5 @@
-/* Finds the very file that a process mapped, though it may since have been deleted or replaced, or may
- * live in another mount namespace. */
+/* Finds the very file that a process mapped, though it may since have been deleted or replaced, or
+ * may live in another mount namespace. */
 #pragma once
 
 #include "sources/stream.h"
@@ -19,7 +19,8 @@ char *mapping_path(const struct mapping_record *mapping);
 struct module_file find_mapped_file(uint32_t tid, const struct mapping_record *mapping,
                                     uint64_t mapped_at);
 
-/* The same for a stream recorded earlier, where only a build ID or an inode can vouch for a file. */
+/* The same for a stream recorded earlier, where only a build ID or an inode can vouch for a file.
+ */
 struct module_file find_recorded_file(const char *sysroot, const struct mapping_record *mapping);
 
 /* The process's executable, which is there even if its name now belongs to another file. */

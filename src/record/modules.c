@@ -126,7 +126,8 @@ uint32_t modules_for_mapping(struct modules *modules, const struct record *recor
     uint64_t identity = identity_of(path, mapping, &file);
     uint32_t known = map_get(&modules->by_identity, identity);
 
-    if (known && (!modules->all.items[known - 1]->was_loaded || modules->all.items[known - 1]->image || !found_path))
+    if (known && (!modules->all.items[known - 1]->was_loaded ||
+                  modules->all.items[known - 1]->image || !found_path))
         return known - 1;
     uint32_t index = modules_add(modules, strcmp(path, "[vdso]") ? MODULE_FILE : MODULE_VDSO, path);
     struct loaded_module *module = modules->all.items[index];
@@ -170,7 +171,8 @@ uint32_t module_row(struct modules *modules, struct loaded_module *module)
     if (module->row)
         return module->row;
     AUTO_FREE char *build_id = build_id_text(&module->build_id);
-    struct module row = {.kind = module->kind, .size = module->status.st_size,
+    struct module row = {.kind = module->kind,
+                         .size = module->status.st_size,
                          .modified = modified_time(&module->status)};
     row.path = profile_string(profile, module->path);
     row.build_id = profile_string(profile, build_id);

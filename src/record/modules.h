@@ -1,5 +1,5 @@
-/* Every module that the recorded processes have mapped. A module's file is held open from the moment it
- * is mapped, and read only once a stack passes through it. */
+/* Every module that the recorded processes have mapped. A module's file is held open from the
+ * moment it is mapped, and read only once a stack passes through it. */
 #pragma once
 
 #include "record/output.h"
@@ -42,18 +42,20 @@ void modules_deinit(struct modules *modules);
 uint32_t modules_add(struct modules *modules, enum module_kind kind, const char *path);
 uint32_t modules_for_mapping(struct modules *modules, const struct record *record);
 
-static inline struct loaded_module *module_of(const struct modules *modules, const struct code_range *range)
+static inline struct loaded_module *module_of(const struct modules *modules,
+                                              const struct code_range *range)
 {
     return modules->all.items[range->owner];
 }
 
-/* Sets a range's module and bias. False if its file is there but is not ELF, as JIT code's may be. */
+/* Sets a range's module and bias. False if its file is there but is not ELF, as JIT code's may be.
+ */
 bool modules_load_range(struct modules *modules, struct code_range *range);
 
 uint32_t module_row(struct modules *modules, struct loaded_module *module);
 
-/* Has modules check their files or JIT code again before they next read them: all, or the files that a
- * build might overwrite. */
+/* Has modules check their files or JIT code again before they next read them: all, or the files
+ * that a build might overwrite. */
 void modules_expire(struct modules *modules, bool all);
 
 /* Whether the module holds a file that its path no longer leads to. */

@@ -1,12 +1,16 @@
 #include "record/namer.h"
 
-#include "symbols/symbolizer.h"
+#include "base/order.h"
+#include "symbols/loop_finder.h"
 
 #include <poll.h>
 #include <pthread.h>
 
 #define CATCH_UP_PATIENCE (10 * MILLISECOND)
 #define INTERRUPTION_CHECK (50 * MILLISECOND)
+/* Bytes of code in which loops are sought. */
+#define FREE_LOOP_BUDGET (64 * KIB)
+#define LOOP_BUDGET_PER_LOCATION 24
 
 /* What the naming thread knows of a module. */
 struct named_module {
@@ -15,6 +19,7 @@ struct named_module {
     const char *path;
     const char *root;
     struct symbolizer *symbolizer;
+    struct loop_finder loops;
     uint64_t checked_in_batch;
     id_vector function_rows; /* the recording thread's own */
 };
@@ -37,6 +42,7 @@ struct batch {
 struct namer {
     struct modules *modules;
     VECTOR(struct named_module *) named;
+    id_vector module_of_location;
     struct batch gathering;
 
     bool thread_is_running;
@@ -77,7 +83,8 @@ static void answer(struct namer *namer, struct batch *batch)
         if (!module->symbolizer && module->is_kernel)
             module->symbolizer = symbolizer_create_for_kernel();
         else if (!module->symbolizer)
-            module->symbolizer = symbolizer_create(&namer->search, module->image, module->root, module->path);
+            module->symbolizer =
+                symbolizer_create(&namer->search, module->image, module->root, module->path);
         else if (module->checked_in_batch != namer->batch_number)
             symbolizer_check_files(module->symbolizer);
         module->checked_in_batch = namer->batch_number;
@@ -129,8 +136,10 @@ static struct named_module *named_module(struct namer *namer, uint32_t index)
 
     if (!*named) {
         *named = allocate(1, sizeof **named);
-        **named = (struct named_module){.is_kernel = module->kind == MODULE_KERNEL, .image = module->image,
-                                        .path = module->path, .root = module->root};
+        **named = (struct named_module){.is_kernel = module->kind == MODULE_KERNEL,
+                                        .image = module->image,
+                                        .path = module->path,
+                                        .root = module->root};
     }
     return *named;
 }
@@ -139,7 +148,9 @@ void namer_request(struct namer *namer, uint32_t module, uint32_t location)
 {
     const struct location *row = &namer->modules->output->profile.locations.items[location];
 
-    vector_push(&namer->gathering.jobs, {.module = named_module(namer, module), .location = location,
+    *vector_slot(&namer->module_of_location, location) = module + 1;
+    vector_push(&namer->gathering.jobs, {.module = named_module(namer, module),
+                                         .location = location,
                                          .address = location_code_address(row)});
 }
 
@@ -154,7 +165,9 @@ static void note_source(struct output *output, uint32_t row, enum name_source so
     uint32_t names = NAMES_EXPORTS_ONLY + source - SOURCE_EXPORTS;
 
     if (source == SOURCE_NONE)
-        names = module->names == NAMES_FILE_MISSING || module->kind == MODULE_KERNEL ? NAMES_FILE_MISSING : NAMES_FILE_CHANGED;
+        names = module->names == NAMES_FILE_MISSING || module->kind == MODULE_KERNEL
+                    ? NAMES_FILE_MISSING
+                    : NAMES_FILE_CHANGED;
     if (module->names != names) {
         module->names = names;
         profile_writer_revise(output->writer, TABLE_MODULES, row);
@@ -163,6 +176,8 @@ static void note_source(struct output *output, uint32_t row, enum name_source so
 
 static void forget_module(struct named_module *module)
 {
+    loop_finder_deinit(&module->loops);
+    module->loops = (struct loop_finder){0};
     symbolizer_destroy(module->symbolizer);
     module->symbolizer = NULL;
     vector_deinit(&module->function_rows);
@@ -211,7 +226,8 @@ void namer_catch_up(struct namer *namer)
 
     namer_exchange(namer);
     pthread_mutex_lock(&namer->lock);
-    while ((namer->is_working || namer->asked.jobs.count) && !pthread_cond_timedwait(&namer->changed, &namer->lock, &deadline))
+    while ((namer->is_working || namer->asked.jobs.count) &&
+           !pthread_cond_timedwait(&namer->changed, &namer->lock, &deadline))
         continue;
     pthread_mutex_unlock(&namer->lock);
     namer_exchange(namer);
@@ -247,6 +263,43 @@ void namer_finish(struct namer *namer, int interruption)
     batch_deinit(&namer->gathering);
 }
 
+struct ranked_location {
+    uint64_t key;
+    uint32_t location;
+};
+
+void namer_find_loops(struct namer *namer, const uint64_t *location_costs)
+{
+    struct output *output = namer->modules->output;
+    AUTO_VECTOR VECTOR(struct ranked_location) order = {0};
+    CLEANUP(loop_nest_deinit) struct loop_nest nest = {0};
+    size_t spent = 0;
+
+    for (uint32_t id = 1; id < namer->module_of_location.count; id++) {
+        if (namer->module_of_location.items[id] && location_costs[id] &&
+            output->profile.locations.items[id].kind <= LOCATION_RETURN)
+            vector_push(&order, {UINT64_MAX - location_costs[id], id});
+    }
+    vector_sort_by_key(&order);
+    vector_each (ranked, &order) {
+        struct named_module *module =
+            namer->named.items[namer->module_of_location.items[ranked->location] - 1];
+        uint64_t address =
+            location_code_address(&output->profile.locations.items[ranked->location]);
+        size_t before = module->loops.bytes_analyzed;
+        if (!module->symbolizer || module->is_kernel)
+            continue;
+        module->loops.symbolizer = module->symbolizer;
+        module->loops.is_closed = spent > FREE_LOOP_BUDGET + LOOP_BUDGET_PER_LOCATION * order.count;
+        if (loop_finder_nest(&module->loops, address, &nest)) {
+            profile_place_in_loops(&output->profile, ranked->location, &nest,
+                                   &module->function_rows);
+            profile_writer_revise(output->writer, TABLE_LOCATION_LOOPS, ranked->location);
+        }
+        spent += module->loops.bytes_analyzed - before;
+    }
+}
+
 void namer_destroy(struct namer *namer)
 {
     if (!namer)
@@ -259,6 +312,7 @@ void namer_destroy(struct namer *namer)
         free(*module);
     }
     vector_deinit(&namer->named);
+    vector_deinit(&namer->module_of_location);
     batch_deinit(&namer->gathering);
     batch_deinit(&namer->asked);
     batch_deinit(&namer->answered);

@@ -20,3 +20,6 @@ void namer_exchange(struct namer *namer);
 void namer_catch_up(struct namer *namer);
 /* The same, but waits for every answer. Stops downloads if `interruption` becomes readable. */
 void namer_finish(struct namer *namer, int interruption);
+/* After namer_finish, stores the loops around the costliest locations. A budget keeps the end of a
+ * recording quick; the rest are found when a report asks for them. */
+void namer_find_loops(struct namer *namer, const uint64_t *location_costs);

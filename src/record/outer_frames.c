@@ -9,14 +9,17 @@ static bool is_in_libc(const struct stacks *stacks, struct outer_frame frame)
     return stacks->modules->all.items[frame.module]->is_libc;
 }
 
-/* The main thread is _start, two frames of libc and main. Another is two frames and its function. */
+/* The main thread is _start, two frames of libc and main. Another is two frames and its function.
+ */
 static size_t entered_once(const struct stacks *stacks, const struct live_thread *thread,
                            const struct witness *witness)
 {
-    size_t most = MIN(witness->depth, thread->tid == thread->process->pid ? MAX_OUTER_FRAMES : MAX_OUTER_FRAMES - 1);
+    size_t most = MIN(witness->depth, thread->tid == thread->process->pid ? MAX_OUTER_FRAMES
+                                                                          : MAX_OUTER_FRAMES - 1);
 
     for (size_t depth = 2; depth < most; depth++) {
-        if (is_in_libc(stacks, witness->frames[depth - 2]) && !is_in_libc(stacks, witness->frames[depth - 1]))
+        if (is_in_libc(stacks, witness->frames[depth - 2]) &&
+            !is_in_libc(stacks, witness->frames[depth - 1]))
             return depth;
     }
     return most;
@@ -29,7 +32,8 @@ static bool is_same_function(struct stacks *stacks, struct outer_frame a, struct
     return function && function == stacks_function_location(stacks, b);
 }
 
-/* How many outer frames all the witnesses share. In the last of them, only the function need agree. */
+/* How many outer frames all the witnesses share. In the last of them, only the function need agree.
+ */
 static size_t agreed_depth(struct stacks *stacks, const struct live_thread *thread)
 {
     const struct thread_stacks *state = &thread->stacks;
@@ -49,7 +53,8 @@ static size_t agreed_depth(struct stacks *stacks, const struct live_thread *thre
 }
 
 /* The cut may have fallen among the outer frames themselves. */
-static bool is_among_visible(struct stacks *stacks, struct outer_frame frame, const uint32_t *visible, size_t count)
+static bool is_among_visible(struct stacks *stacks, struct outer_frame frame,
+                             const uint32_t *visible, size_t count)
 {
     const struct location *locations = stacks->output->profile.locations.items;
     uint32_t module = locations[frame.location].module;
@@ -63,8 +68,8 @@ static bool is_among_visible(struct stacks *stacks, struct outer_frame frame, co
     return false;
 }
 
-static void add_outer_frames(struct stacks *stacks, const struct live_thread *thread, const uint32_t *visible,
-                             size_t count)
+static void add_outer_frames(struct stacks *stacks, const struct live_thread *thread,
+                             const uint32_t *visible, size_t count)
 {
     const struct outer_frame *frames = thread->stacks.witnesses[0].frames;
     size_t agreed = agreed_depth(stacks, thread);
@@ -97,15 +102,16 @@ static void release(struct stacks *stacks, struct live_thread *thread, uint64_t 
     size_t released = 0;
     size_t used = 0;
 
-    for (; released < state->cut_samples.count && state->cut_samples.items[released].time <= until; released++) {
+    for (; released < state->cut_samples.count && state->cut_samples.items[released].time <= until;
+         released++) {
         struct cut_sample *cut = &state->cut_samples.items[released];
         const uint32_t *visible = state->cut_locations.items + used;
         stacks->locations.count = 0;
         if (state->last_witness_time >= cut->time && has_witness_before(state, cut->time))
             add_outer_frames(stacks, thread, visible, cut->depth);
-        bool is_rooted = stacks->locations.count != 0;
+        stacks->has_outer_frames = stacks->locations.count != 0;
         vector_append(&stacks->locations, visible, cut->depth);
-        cut->sample.stack = stacks_intern(stacks, thread, is_rooted ? QUALITY_COMPLETE : QUALITY_STACK_CUT);
+        cut->sample.stack = stacks_intern(stacks, thread, QUALITY_STACK_CUT);
         state->last_stack = cut->sample.stack;
         output_sample(stacks->output, cut->sample);
         used += cut->depth;
@@ -133,14 +139,15 @@ void outer_frames_witness(struct stacks *stacks, struct live_thread *thread, uin
         release(stacks, thread, state->last_witness_time);
 }
 
-void outer_frames_add_cut(struct stacks *stacks, struct live_thread *thread, const struct record *record,
-                          struct sample sample)
+void outer_frames_add_cut(struct stacks *stacks, struct live_thread *thread,
+                          const struct record *record, struct sample sample)
 {
     struct thread_stacks *state = &thread->stacks;
 
     vector_push(&state->cut_samples, {record->time, sample, stacks->locations.count});
     vector_append(&state->cut_locations, stacks->locations.items, stacks->locations.count);
-    if (stacks->modules->is_live && record->time > MAX(state->last_witness_time + LIVE_READ_INTERVAL, state->last_live_read)) {
+    if (stacks->modules->is_live &&
+        record->time > MAX(state->last_witness_time + LIVE_READ_INTERVAL, state->last_live_read)) {
         state->last_live_read = now();
         if (stacks_unwind_live(stacks, thread, record->sample))
             outer_frames_witness(stacks, thread, state->last_live_read);

@@ -56,10 +56,12 @@ bool can_be_preloaded(const char *command, struct error *reason)
 
     const Elf64_Phdr *interpreter = image_segment(program, PT_INTERP);
     if (!interpreter)
-        return starts_with(base_name(program->path), "ld-linux") || !strcmp(base_name(program->path), "ld.so") ||
+        return starts_with(base_name(program->path), "ld-linux") ||
+               !strcmp(base_name(program->path), "ld.so") ||
                fail(reason, "%s is statically linked", program->path);
     struct cursor cursor = cursor_from(program->file, interpreter->p_offset);
-    return !strstr(cursor_text(&cursor), "ld-musl") || fail(reason, "%s is built for musl, not glibc", program->path);
+    return !strstr(cursor_text(&cursor), "ld-musl") ||
+           fail(reason, "%s is built for musl, not glibc", program->path);
 }
 
 bool uses_hpctoolkit_calls(const char *command)

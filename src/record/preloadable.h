@@ -3,8 +3,8 @@
 
 #include "base/error.h"
 
-/* False, with the reason, if the dynamic loader would not put libsonde.so into the command. A command
- * that cannot be found passes, since running it gives the better message. */
+/* False, with the reason, if the dynamic loader would not put libsonde.so into the command. A
+ * command that cannot be found passes, since running it gives the better message. */
 bool can_be_preloaded(const char *command, struct error *reason);
 
 /* Whether the command calls hpctoolkit_sampling_start and its kin. */

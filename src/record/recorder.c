@@ -1,5 +1,6 @@
 #include "record/recorder.h"
 
+#include "profile/sources.h"
 #include "profile/sums.h"
 #include "record/accounting.h"
 #include "record/outer_frames.h"
@@ -44,12 +45,14 @@ static void add_metrics(struct recorder *recorder, const struct recorder_options
     output->cpu_metric = NO_METRIC;
     output->wall_metric = NO_METRIC;
     if (options->with_wall_time)
-        output->wall_metric = profile_metric(&output->profile, WALL_TIME_METRIC, TIME_UNIT, options->events[0].period);
+        output->wall_metric = profile_metric(&output->profile, WALL_TIME_METRIC, TIME_UNIT,
+                                             options->events[0].period);
     recorder->accounting.period = MILLISECOND;
     for (size_t i = 0; i < options->event_count; i++) {
         const struct recorded_event *event = &options->events[i];
-        uint32_t metric = profile_metric(&output->profile, event->is_cpu_time ? CPU_TIME_METRIC : event->metric,
-                                         event->is_cpu_time ? TIME_UNIT : EVENT_UNIT, event->period);
+        uint32_t metric =
+            profile_metric(&output->profile, event->is_cpu_time ? CPU_TIME_METRIC : event->metric,
+                           event->is_cpu_time ? TIME_UNIT : EVENT_UNIT, event->period);
         vector_push(&recorder->events, {metric, event->is_cpu_time, 0});
         if (event->is_cpu_time) {
             output->cpu_metric = metric;
@@ -64,22 +67,32 @@ struct recorder *recorder_create(const struct recorder_options *options)
     struct output *output = &recorder->output;
 
     profile_init(&output->profile);
-    vector_push(&output->profile.runs, {.cpu = HOST_CPU, .flags = options->sees_kernel ? RUN_SEES_KERNEL : 0});
+    vector_push(&output->profile.runs,
+                {.cpu = HOST_CPU, .flags = options->sees_kernel ? RUN_SEES_KERNEL : 0});
     output->writer = profile_writer_create(options->descriptor, &output->profile);
     output->origin = options->origin;
     recorder->keeps_samples = options->descriptor < 0;
     recorder->was_ever_paused = options->starts_paused;
-    recorder->modules = (struct modules){.output = output, .is_live = options->is_live, .sysroot = options->sysroot,
+    recorder->modules = (struct modules){.output = output,
+                                         .is_live = options->is_live,
+                                         .sysroot = options->sysroot,
                                          .clock_offset = read_clock(CLOCK_REALTIME) - now()};
-    recorder->tasks = (struct tasks){.output = output, .modules = &recorder->modules,
+    recorder->tasks = (struct tasks){.output = output,
+                                     .modules = &recorder->modules,
                                      .keeps_arguments = options->with_arguments,
                                      .starts_paused = options->starts_paused};
-    recorder->accounting = (struct accounting){.output = output, .tasks = &recorder->tasks,
+    recorder->accounting = (struct accounting){.output = output,
+                                               .tasks = &recorder->tasks,
                                                .sees_kernel = options->sees_kernel,
-                                               .sees_switches = options->sees_switches, .tick = options->tick};
-    recorder->stacks = (struct stacks){.output = output, .modules = &recorder->modules, .tasks = &recorder->tasks,
-                                       .namer = options->with_names ? namer_create(&recorder->modules) : NULL,
-                                       .find_mappings = options->find_mappings, .context = options->context};
+                                               .sees_switches = options->sees_switches,
+                                               .tick = options->tick};
+    recorder->stacks =
+        (struct stacks){.output = output,
+                        .modules = &recorder->modules,
+                        .tasks = &recorder->tasks,
+                        .namer = options->with_names ? namer_create(&recorder->modules) : NULL,
+                        .find_mappings = options->find_mappings,
+                        .context = options->context};
     add_metrics(recorder, options);
     recorder->next_naming = options->origin + NAMING_INTERVAL / 4;
     recorder->next_settlement = options->origin + SETTLEMENT_INTERVAL;
@@ -107,7 +120,8 @@ struct profile *recorder_profile(struct recorder *recorder)
     return &recorder->output.profile;
 }
 
-static void take_sample(struct recorder *recorder, struct live_thread *thread, const struct record *record)
+static void take_sample(struct recorder *recorder, struct live_thread *thread,
+                        const struct record *record)
 {
     struct stacks *stacks = &recorder->stacks;
     const struct sample_record *taken = record->sample;
@@ -115,7 +129,12 @@ static void take_sample(struct recorder *recorder, struct live_thread *thread, c
     if (taken->event >= recorder->events.count)
         return;
     struct event_state *event = &recorder->events.items[taken->event];
-    struct sample sample = {output_time(&recorder->output, record->time), taken->weight, thread->row, 0, event->metric, 0};
+    struct sample sample = {output_time(&recorder->output, record->time),
+                            taken->weight,
+                            thread->row,
+                            0,
+                            event->metric,
+                            0};
     if (event->is_cpu_time)
         sample.weight = accounting_sample(&recorder->accounting, thread, record);
     if (thread->process->is_paused || !sample.weight)
@@ -150,23 +169,28 @@ static void take_birth(struct recorder *recorder, const struct record *record)
     struct live_thread *same_tid = tasks_find(&recorder->tasks, record->tid);
 
     /* Attaching may meet a thread twice: in the list of threads, and being born. */
-    if (same_tid && !same_tid->end && same_tid->process->pid == record->pid && !same_tid->process->start)
+    if (same_tid && !same_tid->end && same_tid->process->pid == record->pid &&
+        !same_tid->process->start)
         return;
     if (same_tid)
         end_thread(recorder, same_tid, record->time);
-    accounting_switch(&recorder->accounting, tasks_birth(&recorder->tasks, record), ACTIVITY_RUNNABLE, record);
+    accounting_switch(&recorder->accounting, tasks_birth(&recorder->tasks, record),
+                      ACTIVITY_RUNNABLE, record);
 }
 
-static void end_other_threads(struct recorder *recorder, const struct live_thread *thread, const struct record *record)
+static void end_other_threads(struct recorder *recorder, const struct live_thread *thread,
+                              const struct record *record)
 {
-    for (size_t i = 0; thread->process->running_count > !thread->end && i < recorder->tasks.threads.count; i++) {
+    for (size_t i = 0;
+         thread->process->running_count > !thread->end && i < recorder->tasks.threads.count; i++) {
         struct live_thread *other = recorder->tasks.threads.items[i];
         if (other->process == thread->process && other != thread)
             end_thread(recorder, other, record->time);
     }
 }
 
-static void take_exec(struct recorder *recorder, struct live_thread *thread, const struct record *record)
+static void take_exec(struct recorder *recorder, struct live_thread *thread,
+                      const struct record *record)
 {
     end_other_threads(recorder, thread, record);
     outer_frames_expire(&recorder->stacks, thread, UINT64_MAX);
@@ -178,7 +202,8 @@ static void take_exec(struct recorder *recorder, struct live_thread *thread, con
     accounting_switch(&recorder->accounting, thread, ACTIVITY_RUNNING, record);
 }
 
-static void take_pause(struct recorder *recorder, struct live_process *process, const struct record *record)
+static void take_pause(struct recorder *recorder, struct live_process *process,
+                       const struct record *record)
 {
     if (process->is_paused == (record->kind == RECORD_PAUSE))
         return;
@@ -197,7 +222,8 @@ static void take_loss(struct recorder *recorder, const struct record *record)
 {
     output_run(&recorder->output)->lost += record->loss.count;
     if (!record->loss.has_mappings)
-        recorder->accounting.lost += record->loss.count * MAX(recorder->accounting.period, recorder->accounting.tick);
+        recorder->accounting.lost +=
+            record->loss.count * MAX(recorder->accounting.period, recorder->accounting.tick);
     vector_each (process, &recorder->tasks.processes)
         (*process)->mappings_are_doubtful |= record->loss.has_mappings;
 }
@@ -210,11 +236,13 @@ static void take_total(struct recorder *recorder, const struct record *record)
 
     output_accounted(output, record->time, output->profile.threads.count == 2, event->metric, rest,
                      output_run(output)->lost ? MARKER_LOST : MARKER_UNSAMPLED);
-    output->profile.metrics.items[event->metric].unscheduled = (uint32_t)((1 - record->total.share_counted) * MILLION);
+    output->profile.metrics.items[event->metric].unscheduled =
+        (uint32_t)((1 - record->total.share_counted) * MILLION);
     profile_writer_revise(output->writer, TABLE_METRICS, event->metric);
 }
 
-static void take_about_thread(struct recorder *recorder, struct live_thread *thread, const struct record *record)
+static void take_about_thread(struct recorder *recorder, struct live_thread *thread,
+                              const struct record *record)
 {
     struct accounting *accounting = &recorder->accounting;
 
@@ -226,7 +254,8 @@ static void take_about_thread(struct recorder *recorder, struct live_thread *thr
         accounting_switch(accounting, thread, ACTIVITY_RUNNING, record);
         break;
     case RECORD_SWITCH_OUT:
-        accounting_switch(accounting, thread, record->was_preempted ? ACTIVITY_RUNNABLE : ACTIVITY_BLOCKED, record);
+        accounting_switch(accounting, thread,
+                          record->was_preempted ? ACTIVITY_RUNNABLE : ACTIVITY_BLOCKED, record);
         break;
     case RECORD_MAPPING:
         tasks_map(&recorder->tasks, thread->process, record);
@@ -275,7 +304,8 @@ static bool is_about_ended_thread(const struct recorder *recorder, const struct 
 {
     enum record_kind kind = record->kind;
 
-    if (kind != RECORD_EXIT && kind != RECORD_THREAD_TIMES && kind != RECORD_WAIT && kind != RECORD_WAIT_GOES_ON && kind != RECORD_WAIT_ENDED)
+    if (kind != RECORD_EXIT && kind != RECORD_THREAD_TIMES && kind != RECORD_WAIT &&
+        kind != RECORD_WAIT_GOES_ON && kind != RECORD_WAIT_ENDED)
         return false;
     const struct live_thread *thread = tasks_find(&recorder->tasks, record->tid);
     return !thread || thread->end;
@@ -284,7 +314,8 @@ static bool is_about_ended_thread(const struct recorder *recorder, const struct 
 static void take(void *context, const struct record *record)
 {
     struct recorder *recorder = context;
-    bool is_about_idle_or_reaped = record->pid == 0 || record->pid == UINT32_MAX || record->tid == UINT32_MAX;
+    bool is_about_idle_or_reaped =
+        record->pid == 0 || record->pid == UINT32_MAX || record->tid == UINT32_MAX;
 
     if (record->kind == RECORD_LOSS) {
         take_loss(recorder, record);
@@ -311,7 +342,8 @@ static void settle(struct recorder *recorder, uint64_t time)
 {
     accounting_settle(&recorder->accounting, time);
     vector_each (thread, &recorder->tasks.threads) {
-        outer_frames_expire(&recorder->stacks, *thread, (*thread)->end ? UINT64_MAX : excess(time, CUT_SAMPLE_PATIENCE));
+        outer_frames_expire(&recorder->stacks, *thread,
+                            (*thread)->end ? UINT64_MAX : excess(time, CUT_SAMPLE_PATIENCE));
         if (recorder->output.wall_metric != NO_METRIC)
             waits_settle(&recorder->stacks, *thread, time);
     }
@@ -398,6 +430,26 @@ uint64_t recorder_live_cpu_time(const struct recorder *recorder)
     return total;
 }
 
+/* A location's cost includes its callees', so that the loops around hot calls are found too. */
+static void finish_names(struct recorder *recorder, int interruption)
+{
+    struct profile *profile = &recorder->output.profile;
+    AUTO_FREE uint64_t *node_costs = allocate(profile->nodes.count, sizeof *node_costs);
+    AUTO_FREE uint64_t *location_costs = allocate(profile->locations.count, sizeof *location_costs);
+
+    namer_finish(recorder->stacks.namer, interruption);
+    vector_each (sample, &recorder->sums.samples)
+        node_costs[sample->stack] += sample->weight;
+    vector_each (sample, &profile->samples)
+        node_costs[sample->stack] += sample->weight;
+    for (uint32_t id = profile->nodes.count - 1; id; id--) {
+        node_costs[profile->nodes.items[id].parent] += node_costs[id];
+        location_costs[profile->nodes.items[id].location] += node_costs[id];
+    }
+    namer_find_loops(recorder->stacks.namer, location_costs);
+    profile_fingerprint_sources(profile);
+}
+
 bool recorder_finish(struct recorder *recorder, uint64_t time, uint64_t cpu_time, int interruption,
                      struct error *error)
 {
@@ -413,12 +465,18 @@ bool recorder_finish(struct recorder *recorder, uint64_t time, uint64_t cpu_time
     accounting_reconcile(accounting, cpu_time, time);
     tasks_deinit(&recorder->tasks);
     if (recorder->stacks.namer)
-        namer_finish(recorder->stacks.namer, interruption);
+        finish_names(recorder, interruption);
 
     struct run *run = output_run(&recorder->output);
     run->elapsed = output_time(&recorder->output, time);
     run->blocked = accounting->blocked / MICROSECOND;
     run->runnable = accounting->runnable / MICROSECOND;
+    /* Without getrusage, the samples say how the time divides, as the kernel's own ticks would. */
+    if (!cpu_time && recorder->modules.is_live && recorder->output.cpu_metric != NO_METRIC) {
+        run->system_time = MIN(accounting->in_kernel, accounting->placed) / MICROSECOND;
+        run->user = accounting->placed / MICROSECOND - run->system_time;
+        run->flags |= RUN_HAS_TIMES;
+    }
     run->busiest = accounting->busiest / MICROSECOND;
     run->paused = accounting->paused / MICROSECOND;
     run->flags |= RUN_FINISHED;
@@ -427,7 +485,8 @@ bool recorder_finish(struct recorder *recorder, uint64_t time, uint64_t cpu_time
 
 void recorder_restore_sums(struct recorder *recorder, uint64_t by_quality[QUALITY_COUNT])
 {
-    vector_append(&recorder->output.profile.samples, recorder->sums.samples.items, recorder->sums.samples.count);
+    vector_append(&recorder->output.profile.samples, recorder->sums.samples.items,
+                  recorder->sums.samples.count);
     for (int quality = 0; quality < QUALITY_COUNT; quality++)
         by_quality[quality] += recorder->by_quality[quality];
 }

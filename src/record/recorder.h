@@ -1,5 +1,5 @@
-/* Turns a stream of records into a profile, and writes it out as it grows. It applies each record as it
- * comes, unwinds each sample at once and keeps none of the program's memory. */
+/* Turns a stream of records into a profile, and writes it out as it grows. It applies each record
+ * as it comes, unwinds each sample at once and keeps none of the program's memory. */
 #pragma once
 
 #include "base/error.h"
@@ -40,8 +40,8 @@ void recorder_destroy(struct recorder *recorder);
 struct profile *recorder_profile(struct recorder *recorder);
 struct sink recorder_sink(struct recorder *recorder);
 
-/* Call this after each drain of the source. It settles accounts and writes a chunk when they are due.
- * Returns the time by which to call it again. */
+/* Call this after each drain of the source. It settles accounts and writes a chunk when they are
+ * due. Returns the time by which to call it again. */
 uint64_t recorder_tick(struct recorder *recorder, uint64_t time);
 
 /* Waits a moment for the names of the newest locations, for a live view. */
@@ -58,6 +58,6 @@ uint64_t recorder_live_cpu_time(const struct recorder *recorder);
 bool recorder_finish(struct recorder *recorder, uint64_t time, uint64_t cpu_time, int interruption,
                      struct error *error);
 
-/* Puts the sum of the written samples for each stack and metric back in the profile, so that a summary
- * need not read the file. Adds the number of samples of each quality to `by_quality`. */
+/* Puts the sum of the written samples for each stack and metric back in the profile, so that a
+ * summary need not read the file. Adds the number of samples of each quality to `by_quality`. */
 void recorder_restore_sums(struct recorder *recorder, uint64_t by_quality[QUALITY_COUNT]);

@@ -70,7 +70,8 @@ static void describe_run(struct session *session)
 
 static void wait_on(struct session *session, int descriptor, uint32_t events, int tag)
 {
-    epoll_ctl(session->waiter, EPOLL_CTL_ADD, descriptor, &(struct epoll_event){events, {.fd = tag}});
+    epoll_ctl(session->waiter, EPOLL_CTL_ADD, descriptor,
+              &(struct epoll_event){events, {.fd = tag}});
 }
 
 void session_watch(struct session *session, int descriptor)
@@ -97,7 +98,8 @@ struct session *session_create(const struct session_options *options)
     recorder.find_mappings = find_mappings;
     recorder.context = session;
 
-    uint64_t wall_period = recorder.with_wall_time ? options->events->items[0].period * MICROSECOND : 0;
+    uint64_t wall_period =
+        recorder.with_wall_time ? options->events->items[0].period * MICROSECOND : 0;
     *session = (struct session){
         .engine = engine,
         .recorder = recorder_create(&recorder),
@@ -142,8 +144,10 @@ static int sleep_until(struct session *session, uint64_t time)
     int timeout = (int)((excess(time, now()) + MILLISECOND - 1) / MILLISECOND);
 
     if (session->timer >= 0)
-        timerfd_settime(session->timer, TFD_TIMER_ABSTIME, &(struct itimerspec){.it_value = timespec_of(time)}, NULL);
-    int count = epoll_wait(session->waiter, events, MAX_WAKE_EVENTS, session->timer >= 0 ? -1 : timeout);
+        timerfd_settime(session->timer, TFD_TIMER_ABSTIME,
+                        &(struct itimerspec){.it_value = timespec_of(time)}, NULL);
+    int count =
+        epoll_wait(session->waiter, events, MAX_WAKE_EVENTS, session->timer >= 0 ? -1 : timeout);
     for (int i = 0; i < count; i++) {
         if (events[i].data.fd != OWN_DESCRIPTOR)
             return events[i].data.fd;
@@ -170,7 +174,8 @@ int session_run(struct session *session, uint64_t deadline)
     return -1;
 }
 
-bool session_finish(struct session *session, const struct rusage *usage, int interruption, struct error *error)
+bool session_finish(struct session *session, const struct rusage *usage, int interruption,
+                    struct error *error)
 {
     struct run *run = recorder_profile(session->recorder)->runs.items;
     uint64_t end = now();
@@ -181,7 +186,8 @@ bool session_finish(struct session *session, const struct rusage *usage, int int
     run->unsampled_programs = session->engine->unsampled_programs;
     if (usage) {
         /* How a process that outlives the command divides its time is not worth finding out. */
-        uint64_t user = nanoseconds_of_timeval(usage->ru_utime) + recorder_live_cpu_time(session->recorder);
+        uint64_t user =
+            nanoseconds_of_timeval(usage->ru_utime) + recorder_live_cpu_time(session->recorder);
         uint64_t system = nanoseconds_of_timeval(usage->ru_stime);
         cpu_time = user + system;
         run->user = user / MICROSECOND;

@@ -1,4 +1,5 @@
-/* One live recording: an engine, the watch on its threads and a recorder, driven until the target ends. */
+/* One live recording: an engine, the watch on its threads and a recorder, driven until the target
+ * ends. */
 #pragma once
 
 #include "events/event.h"
@@ -22,14 +23,15 @@ void session_destroy(struct session *session);
 
 struct recorder *session_recorder(struct session *session);
 
-/* Records until one of the descriptors given to session_watch is readable, which it returns, or until a
- * deadline or the end that the engine reports, when it returns -1. */
+/* Records until one of the descriptors given to session_watch is readable, which it returns, or
+ * until a deadline or the end that the engine reports, when it returns -1. */
 int session_run(struct session *session, uint64_t deadline);
 void session_watch(struct session *session, int descriptor);
 
-/* Stops the engine and finishes the profile. `usage`, which may be NULL, is what the kernel counted for
- * the processes that have been waited for. */
-bool session_finish(struct session *session, const struct rusage *usage, int interruption, struct error *error);
+/* Stops the engine and finishes the profile. `usage`, which may be NULL, is what the kernel counted
+ * for the processes that have been waited for. */
+bool session_finish(struct session *session, const struct rusage *usage, int interruption,
+                    struct error *error);
 
 /* Whether waits could not be sampled for want of permission. */
 bool session_waits_were_denied(const struct session *session);

@@ -4,6 +4,7 @@
 #include "record/jit_code.h"
 #include "symbols/kernel.h"
 #include "target/procfs.h"
+#include "unwind/cpu.h"
 
 #define LIVE_READ_SIZE (64 * KIB)
 #define MAX_LIVE_READS 256
@@ -17,7 +18,8 @@ void stacks_deinit(struct stacks *stacks)
     map_deinit(&stacks->location_by_address);
 }
 
-static uint32_t add_location(struct stacks *stacks, uint32_t module, enum location_kind kind, uint64_t address)
+static uint32_t add_location(struct stacks *stacks, uint32_t module, enum location_kind kind,
+                             uint64_t address)
 {
     uint32_t row = module_row(stacks->modules, stacks->modules->all.items[module]);
     uint32_t location = vector_push(&stacks->output->profile.locations, {row, kind, address});
@@ -27,8 +29,8 @@ static uint32_t add_location(struct stacks *stacks, uint32_t module, enum locati
     return location;
 }
 
-static uint32_t location_without_site(struct stacks *stacks, uint32_t module, enum location_kind kind,
-                                      uint64_t address)
+static uint32_t location_without_site(struct stacks *stacks, uint32_t module,
+                                      enum location_kind kind, uint64_t address)
 {
     const struct profile *profile = &stacks->output->profile;
     uint32_t row = module_row(stacks->modules, stacks->modules->all.items[module]);
@@ -36,7 +38,8 @@ static uint32_t location_without_site(struct stacks *stacks, uint32_t module, en
     for (uint64_t key = address ^ pair_key(module << 12 | kind << 10, 0);; key++) {
         uint32_t found = map_get(&stacks->location_by_address, key);
         if (!found)
-            return map_get_or_put(&stacks->location_by_address, key, add_location(stacks, module, kind, address));
+            return map_get_or_put(&stacks->location_by_address, key,
+                                  add_location(stacks, module, kind, address));
         const struct location *known = &profile->locations.items[found];
         if (known->module == row && known->kind == kind && known->address == address)
             return found;
@@ -58,7 +61,8 @@ uint32_t stacks_marker_location(struct stacks *stacks, enum marker marker)
     return profile_marker_location(&stacks->output->profile, marker);
 }
 
-static void note_mapping(struct stacks *stacks, const struct live_process *process, struct code_range *range)
+static void note_mapping(struct stacks *stacks, const struct live_process *process,
+                         struct code_range *range)
 {
     struct loaded_module *module = module_of(stacks->modules, range);
     struct profile *profile = &stacks->output->profile;
@@ -70,8 +74,10 @@ static void note_mapping(struct stacks *stacks, const struct live_process *proce
         row_intern(&profile->mapping_index, &profile->mappings, mapping);
 }
 
-static __attribute__((noinline)) uint32_t learn_location(struct stacks *stacks, struct live_thread *thread,
-                                                         const struct unwound_frame *frame, uint64_t time)
+static __attribute__((noinline)) uint32_t learn_location(struct stacks *stacks,
+                                                         struct live_thread *thread,
+                                                         const struct unwound_frame *frame,
+                                                         uint64_t time)
 {
     struct loaded_module *module = module_of(stacks->modules, frame->range);
 
@@ -86,18 +92,23 @@ static __attribute__((noinline)) uint32_t learn_location(struct stacks *stacks, 
     uint32_t *location = vector_slot(&stacks->location_by_site, frame->site);
     if (!*location) {
         bool follows_call = frame->is_return && !frame->is_planted;
-        *location = add_location(stacks, frame->range->owner, follows_call ? LOCATION_RETURN : LOCATION_INSTRUCTION,
+        *location = add_location(stacks, frame->range->owner,
+                                 follows_call ? LOCATION_RETURN : LOCATION_INSTRUCTION,
                                  frame->link_address);
     }
     return *location;
 }
 
-uint32_t stacks_location(struct stacks *stacks, struct live_thread *thread, const struct unwound_frame *frame,
-                         uint64_t time)
+uint32_t stacks_location(struct stacks *stacks, struct live_thread *thread,
+                         const struct unwound_frame *frame, uint64_t time)
 {
-    uint32_t known = frame->site < stacks->location_by_site.count ? stacks->location_by_site.items[frame->site] : 0;
+    uint32_t known = frame->site < stacks->location_by_site.count
+                         ? stacks->location_by_site.items[frame->site]
+                         : 0;
 
-    return known && frame->range->mark == thread->process->row ? known : learn_location(stacks, thread, frame, time);
+    return known && frame->range->mark == thread->process->row
+               ? known
+               : learn_location(stacks, thread, frame, time);
 }
 
 static void look_for_mappings(struct stacks *stacks, struct live_thread *thread)
@@ -109,7 +120,8 @@ static void look_for_mappings(struct stacks *stacks, struct live_thread *thread)
 typedef void stack_walker(struct unwinder *unwinder, code_map *code, const void *input);
 
 /* Walks again each time that a walk stops at code which can be loaded or found. */
-static void walk_to_end(struct stacks *stacks, struct live_thread *thread, stack_walker *walk, const void *input)
+static void walk_to_end(struct stacks *stacks, struct live_thread *thread, stack_walker *walk,
+                        const void *input)
 {
     struct unwinder *unwinder = &stacks->unwinder;
     struct live_process *process = thread->process;
@@ -205,12 +217,42 @@ static void add_kernel_frames(struct stacks *stacks, const struct sample_record 
     }
     for (size_t i = chain->count; i-- > 0;) {
         uint64_t address = key_at(chain->addresses, i, sizeof address) - stacks->kernel_base;
-        vector_push(&stacks->locations, location_without_site(stacks, kernel_module(stacks),
-                                                              i ? LOCATION_RETURN : LOCATION_INSTRUCTION, address));
+        vector_push(&stacks->locations,
+                    location_without_site(stacks, kernel_module(stacks),
+                                          i ? LOCATION_RETURN : LOCATION_INSTRUCTION, address));
     }
 }
 
-static enum quality unwind_user_part(struct stacks *stacks, struct live_thread *thread, const struct record *record)
+/* A thread asleep in a leaf function has its return address in a register that /proc does not show.
+ * Its caller's frame record is at sp, though, and if the chain from there is all calls up to the
+ * thread's entry, only that one caller is missing. */
+static bool walk_past_link_register(struct stacks *stacks, struct live_thread *thread,
+                                    const struct sample_record *sample)
+{
+    AUTO_VECTOR VECTOR(uint64_t) addresses = {0};
+    struct stack_copy stack = {sample->stack_address, sample->stack};
+    uint64_t record = sample->registers.values[REGISTER_SP];
+    uint64_t next = 0;
+    uint64_t address;
+
+    vector_push(&addresses, sample->registers.values[REGISTER_PC]);
+    for (; stack_copy_read(&stack, record, &next) &&
+           stack_copy_read(&stack, record + sizeof next, &address);
+         record = next) {
+        vector_push(&addresses, cpu_code_address(address));
+        if (next <= record)
+            break;
+    }
+    walk_to_end(stacks, thread, walk_chain,
+                &(struct call_chain){(const uint8_t *)addresses.items, addresses.count});
+    if (stacks->unwinder.stop != STOP_THREAD_ENTRY)
+        stacks->unwinder.frames.count = 1;
+    stacks->unwinder.stop = STOP_UNKNOWN_REGISTER;
+    return stacks->unwinder.frames.count > 1;
+}
+
+static enum quality unwind_user_part(struct stacks *stacks, struct live_thread *thread,
+                                     const struct record *record)
 {
     const struct sample_record *sample = record->sample;
     const struct unwinder *unwinder = &stacks->unwinder;
@@ -223,12 +265,19 @@ static enum quality unwind_user_part(struct stacks *stacks, struct live_thread *
         walk_to_end(stacks, thread, walk_memory, &(struct walk_input){&sample->registers, &memory});
     else
         walk_to_end(stacks, thread, walk_chain, &sample->user_chain);
+    if (cpu.has_link_register && unwinder->stop == STOP_UNKNOWN_REGISTER &&
+        unwinder->frames.count == 1)
+        stacks->has_outer_frames = walk_past_link_register(stacks, thread, sample);
     vector_reserve(&stacks->locations, unwinder->frames.count);
     for (size_t i = unwinder->frames.count; i-- > 0;) {
-        uint32_t location = stacks_location(stacks, thread, &unwinder->frames.items[i], record->time);
+        uint32_t location =
+            stacks_location(stacks, thread, &unwinder->frames.items[i], record->time);
         if (location)
             stacks->locations.items[stacks->locations.count++] = location;
     }
+    if (stacks->has_outer_frames)
+        vector_splice(&stacks->locations, stacks->locations.count - 1, 0,
+                      &(uint32_t){stacks_marker_location(stacks, MARKER_FRAMES_OMITTED)}, 1);
     if (!unwinder->frames.count && !sample->in_kernel)
         vector_push(&stacks->locations, stacks_marker_location(stacks, MARKER_UNKNOWN));
     if (!has_registers && sample->user_chain.count < 2)
@@ -236,7 +285,8 @@ static enum quality unwind_user_part(struct stacks *stacks, struct live_thread *
     return quality_of(unwinder);
 }
 
-enum quality stacks_unwind(struct stacks *stacks, struct live_thread *thread, const struct record *record)
+enum quality stacks_unwind(struct stacks *stacks, struct live_thread *thread,
+                           const struct record *record)
 {
     const struct sample_record *sample = record->sample;
     /* A kernel thread, or a process that has no memory yet or none any more, has no user frames. */
@@ -244,6 +294,7 @@ enum quality stacks_unwind(struct stacks *stacks, struct live_thread *thread, co
     enum quality quality = sample->kernel_chain.count > 1 ? QUALITY_COMPLETE : QUALITY_NO_STACK;
 
     stacks->locations.count = 0;
+    stacks->has_outer_frames = false;
     stacks->unwinder.stop = STOP_NOT_YET;
     if (has_user_part)
         quality = unwind_user_part(stacks, thread, record);
@@ -268,11 +319,13 @@ static bool fetch_live(void *context, uint64_t address, struct stack_copy *copy)
     /* A frame's saved registers lie just below its return address. */
     uint64_t start = address - 2 * sizeof address * REGISTER_COUNT;
     vector_reserve(buffer, LIVE_READ_SIZE);
-    *copy = (struct stack_copy){start, {buffer->items, process_read(reader->tid, start, buffer->items, LIVE_READ_SIZE)}};
+    *copy = (struct stack_copy){
+        start, {buffer->items, process_read(reader->tid, start, buffer->items, LIVE_READ_SIZE)}};
     return true;
 }
 
-bool stacks_unwind_live(struct stacks *stacks, struct live_thread *thread, const struct sample_record *sample)
+bool stacks_unwind_live(struct stacks *stacks, struct live_thread *thread,
+                        const struct sample_record *sample)
 {
     struct live_reader reader = {stacks, (pid_t)thread->tid, 0};
     struct stack_memory memory = memory_of(sample);
@@ -290,7 +343,7 @@ uint32_t stacks_intern(struct stacks *stacks, struct live_thread *thread, enum q
     __typeof__(thread->stacks.path) *path = &thread->stacks.path;
     size_t depth = 0;
 
-    if (quality >= QUALITY_FIRST_TRUNCATED) {
+    if (quality >= QUALITY_FIRST_TRUNCATED && !stacks->has_outer_frames) {
         uint32_t root = stacks_marker_location(stacks, MARKER_TRUNCATED);
         vector_splice(&stacks->locations, 0, 0, &root, 1);
     }

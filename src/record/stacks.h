@@ -1,4 +1,5 @@
-/* Turns a sample's registers and stack bytes into locations, and locations into a node of the profile. */
+/* Turns a sample's registers and stack bytes into locations, and locations into a node of the
+ * profile. */
 #pragma once
 
 #include "record/namer.h"
@@ -19,21 +20,26 @@ struct stacks {
     struct map location_by_address; /* where there is no site: the kernel's, and whole functions */
     uint32_t kernel_module;         /* its index plus one, or zero */
     uint64_t kernel_base;
-    id_vector locations; /* of the stack in hand, outermost first */
+    id_vector locations;   /* of the stack in hand, outermost first */
+    bool has_outer_frames; /* it is truncated in the middle, at [frames omitted] */
     byte_vector live_stack;
 };
 
 void stacks_deinit(struct stacks *stacks);
 
 /* Unwinds a sample into `stacks->locations`, and says how well. */
-enum quality stacks_unwind(struct stacks *stacks, struct live_thread *thread, const struct record *record);
+enum quality stacks_unwind(struct stacks *stacks, struct live_thread *thread,
+                           const struct record *record);
 
-/* Unwinds the same sample again, going on in the thread's stack as it is now, to `unwinder.frames`. */
-bool stacks_unwind_live(struct stacks *stacks, struct live_thread *thread, const struct sample_record *sample);
+/* Unwinds the same sample again, going on in the thread's stack as it is now, to `unwinder.frames`.
+ */
+bool stacks_unwind_live(struct stacks *stacks, struct live_thread *thread,
+                        const struct sample_record *sample);
 
-uint32_t stacks_location(struct stacks *stacks, struct live_thread *thread, const struct unwound_frame *frame,
-                         uint64_t time);
-/* The location that stands for the whole function around another; none if its bounds are unknown. */
+uint32_t stacks_location(struct stacks *stacks, struct live_thread *thread,
+                         const struct unwound_frame *frame, uint64_t time);
+/* The location that stands for the whole function around another; none if its bounds are unknown.
+ */
 uint32_t stacks_function_location(struct stacks *stacks, struct outer_frame frame);
 uint32_t stacks_marker_location(struct stacks *stacks, enum marker marker);
 

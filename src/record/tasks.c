@@ -54,7 +54,8 @@ static uint32_t jit_module_of(struct tasks *tasks, struct live_process *process)
     return process->jit_module - 1;
 }
 
-static void make_jit_range(struct tasks *tasks, struct live_process *process, struct code_range *range)
+static void make_jit_range(struct tasks *tasks, struct live_process *process,
+                           struct code_range *range)
 {
     range->owner = jit_module_of(tasks, process);
     range->module = module_of(tasks->modules, range)->unwind;
@@ -98,7 +99,9 @@ static struct live_thread *add_thread(struct tasks *tasks, struct live_process *
                                       uint32_t tid, uint64_t start, uint32_t name)
 {
     struct live_thread *thread = allocate(1, sizeof *thread);
-    struct thread row = {.process = process->row, .tid = tid, .name = name,
+    struct thread row = {.process = process->row,
+                         .tid = tid,
+                         .name = name,
                          .start = output_time(tasks->output, start)};
 
     *thread = (struct live_thread){.tid = tid, .process = process, .start = start};
@@ -128,7 +131,8 @@ static struct live_process *process_of(struct tasks *tasks, const struct record 
     process = add_process(tasks, record->pid, is_new ? record->time : 0, NULL);
     process->mappings_are_doubtful = !is_new;
     process_row(tasks, process)->name = is_new ? 0 : live_name(tasks, record->pid);
-    await_command_line(tasks, process, MAX(record->time, tasks->output->origin) + COMMAND_LINE_PATIENCE);
+    await_command_line(tasks, process,
+                       MAX(record->time, tasks->output->origin) + COMMAND_LINE_PATIENCE);
     return process;
 }
 
@@ -138,7 +142,8 @@ struct live_thread *tasks_thread(struct tasks *tasks, const struct record *recor
 
     if (thread && thread->process->pid == record->pid)
         return thread;
-    return add_thread(tasks, process_of(tasks, record), record->tid, MAX(record->time, tasks->output->origin),
+    return add_thread(tasks, process_of(tasks, record), record->tid,
+                      MAX(record->time, tasks->output->origin),
                       record->kind == RECORD_EXEC ? 0 : live_name(tasks, record->tid));
 }
 
@@ -146,7 +151,8 @@ struct live_thread *tasks_birth(struct tasks *tasks, const struct record *record
 {
     const struct live_thread *creator = tasks_find(tasks, record->parent.tid);
     const struct live_process *parent = find_process(tasks, record->parent.pid);
-    uint32_t name = creator ? tasks->output->profile.threads.items[creator->row].name : live_name(tasks, record->tid);
+    uint32_t name = creator ? tasks->output->profile.threads.items[creator->row].name
+                            : live_name(tasks, record->tid);
     struct live_process *process = parent && record->pid != parent->pid
                                        ? add_process(tasks, record->pid, record->time, parent)
                                        : process_of(tasks, record);
@@ -161,8 +167,10 @@ static void continue_in_new_rows(struct tasks *tasks, struct live_thread *thread
     struct live_process *process = thread->process;
 
     revise_thread(tasks, thread)->end = output_time(tasks->output, time);
-    process->row = vector_push(&profile->processes, {.pid = process->pid, .continues = process->row});
-    thread->row = vector_push(&profile->threads, {.process = process->row, .tid = thread->tid,
+    process->row =
+        vector_push(&profile->processes, {.pid = process->pid, .continues = process->row});
+    thread->row = vector_push(&profile->threads, {.process = process->row,
+                                                  .tid = thread->tid,
                                                   .continues = thread->row,
                                                   .start = output_time(tasks->output, time)});
     process->row_is_used = false;
@@ -311,7 +319,8 @@ static bool is_covered(const code_map *code, const struct code_range *range)
 void tasks_map(struct tasks *tasks, struct live_process *process, const struct record *record)
 {
     const struct mapping_record *mapping = &record->mapping;
-    struct code_range range = {.start = mapping->start, .end = mapping->start + mapping->size,
+    struct code_range range = {.start = mapping->start,
+                               .end = mapping->start + mapping->size,
                                .file_offset = mapping->file_offset};
 
     if (range.end <= range.start)
@@ -341,14 +350,16 @@ void tasks_load_range(struct tasks *tasks, struct live_process *process, struct 
 }
 
 /* By now the process may have gone on to another program. */
-static bool read_command_line(struct tasks *tasks, const struct live_process *process, char_vector *text)
+static bool read_command_line(struct tasks *tasks, const struct live_process *process,
+                              char_vector *text)
 {
     AUTO_VECTOR char_vector name = {0};
     const char *expected = profile_text(&tasks->output->profile, process_row(tasks, process)->name);
 
     return procfs_command_line((pid_t)process->pid, text) && text->count &&
            procfs_name((pid_t)process->pid, &name) &&
-           (strncmp(name.items, expected, LONGEST_KERNEL_NAME) == 0 || strstr(text->items, expected));
+           (strncmp(name.items, expected, LONGEST_KERNEL_NAME) == 0 ||
+            strstr(text->items, expected));
 }
 
 void tasks_read_command_lines(struct tasks *tasks, uint64_t time)
@@ -360,9 +371,11 @@ void tasks_read_command_lines(struct tasks *tasks, uint64_t time)
         struct live_process *process = tasks->processes.items[i];
         if (!process->command_line_due)
             continue;
-        bool was_read = may_read && process->running_count && read_command_line(tasks, process, &text);
+        bool was_read =
+            may_read && process->running_count && read_command_line(tasks, process, &text);
         if (was_read)
-            revise_process(tasks, process)->command = profile_string(&tasks->output->profile, text.items);
+            revise_process(tasks, process)->command =
+                profile_string(&tasks->output->profile, text.items);
         if (was_read || !may_read || !process->running_count || time > process->command_line_due)
             await_command_line(tasks, process, 0);
     }

@@ -1,4 +1,5 @@
-/* The recorded processes and threads as the stream has shown them so far, with their address spaces. */
+/* The recorded processes and threads as the stream has shown them so far, with their address
+ * spaces. */
 #pragma once
 
 #include "record/modules.h"

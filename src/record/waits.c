@@ -23,7 +23,8 @@ void waits_add(struct stacks *stacks, struct live_thread *thread, const struct r
     const struct sample_record *sample = record->sample;
     const uint64_t *registers = sample->registers.values;
     struct thread_waits *waits = &thread->waits;
-    struct seen_wait wait = {.time = record->time, .weight = sample->weight,
+    struct seen_wait wait = {.time = record->time,
+                             .weight = sample->weight,
                              .place = hash_integer(registers[REGISTER_PC]) ^ registers[REGISTER_SP],
                              .stack_was_read = sample->stack.size != 0};
 
@@ -62,15 +63,15 @@ void waits_extend(struct live_thread *thread, uint64_t until)
     vector_last(&waits->seen)->time = until;
 }
 
-static void add_row(struct stacks *stacks, struct live_thread *thread, uint64_t time, uint64_t microseconds,
-                    uint32_t stack, enum quality quality)
+static void add_row(struct stacks *stacks, struct live_thread *thread, uint64_t time,
+                    uint64_t microseconds, uint32_t stack, enum quality quality)
 {
     struct output *output = stacks->output;
 
     if (!microseconds || thread->process->is_paused)
         return;
-    output_sample(output, (struct sample){output_time(output, time), microseconds, thread->row, stack,
-                                          output->wall_metric, quality});
+    output_sample(output, (struct sample){output_time(output, time), microseconds, thread->row,
+                                          stack, output->wall_metric, quality});
     thread->process->row_is_used = true;
 }
 
@@ -81,18 +82,20 @@ static uint32_t unsampled_root(struct stacks *stacks)
 
 void waits_place_runnable(struct stacks *stacks, struct live_thread *thread, uint64_t time)
 {
-    uint64_t due = excess(thread_runnable_time(thread), thread->waits.runnable_placed) / MICROSECOND;
+    uint64_t due =
+        excess(thread_runnable_time(thread), thread->waits.runnable_placed) / MICROSECOND;
     uint32_t stack = thread->stacks.last_stack;
 
     if (!due || (!stack && !thread->end))
         return;
-    stack = profile_marker_node(&stacks->output->profile, stack ? stack : unsampled_root(stacks), MARKER_OFF_CPU_RUNNABLE);
+    stack = profile_marker_node(&stacks->output->profile, stack ? stack : unsampled_root(stacks),
+                                MARKER_OFF_CPU_RUNNABLE);
     add_row(stacks, thread, time, due, stack, QUALITY_NOT_A_SAMPLE);
     thread->waits.runnable_placed += due * MICROSECOND;
 }
 
-/* A short wait often ends while its stack is being read. Leaving those out would favour long waits, so
- * each takes the stack of another wait that was read at the same pc and sp. */
+/* A short wait often ends while its stack is being read. Leaving those out would favour long waits,
+ * so each takes the stack of another wait that was read at the same pc and sp. */
 static void borrow_stack(const struct thread_waits *waits, struct seen_wait *wait)
 {
     uint32_t known = wait->stack_was_read ? 0 : map_get(&waits->stack_by_place, wait->place);
@@ -110,8 +113,11 @@ void waits_settle(struct stacks *stacks, struct live_thread *thread, uint64_t ti
     uint64_t seen = 0;
 
     time = thread->end ? thread->end : time;
-    /* What was seen must cover the same time as what was measured. Context switches measure up to now. */
-    if (thread->account.activity == ACTIVITY_BLOCKED ? thread->account.blocked_since <= waits->asleep_since : thread->end != 0)
+    /* What was seen must cover the same time as what was measured. Context switches measure up to
+     * now. */
+    if (thread->account.activity == ACTIVITY_BLOCKED
+            ? thread->account.blocked_since <= waits->asleep_since
+            : thread->end != 0)
         waits_extend(thread, MIN(time, waits->latest.time + due * MICROSECOND));
     waits_place_runnable(stacks, thread, time);
     if (!due && !thread->end)
@@ -121,7 +127,10 @@ void waits_settle(struct stacks *stacks, struct live_thread *thread, uint64_t ti
     if (!seen && !thread->end && !thread->process->is_paused)
         return;
     if (!seen)
-        add_row(stacks, thread, time, due, profile_marker_node(&stacks->output->profile, unsampled_root(stacks), MARKER_OFF_CPU_OTHER), QUALITY_NOT_A_SAMPLE);
+        add_row(stacks, thread, time, due,
+                profile_marker_node(&stacks->output->profile, unsampled_root(stacks),
+                                    MARKER_OFF_CPU_OTHER),
+                QUALITY_NOT_A_SAMPLE);
     waits->blocked_placed += due * MICROSECOND;
     vector_each (wait, &waits->seen) {
         uint64_t share = seen ? (uint64_t)((double)due * (double)wait->weight / (double)seen) : 0;

@@ -1,5 +1,6 @@
 /* Places the time that threads spent off their CPUs, for a wall-clock profile. The kernel says how
- * much there was. The waits that were seen say where, in proportion to how long each was seen for. */
+ * much there was. The waits that were seen say where, in proportion to how long each was seen for.
+ */
 #pragma once
 
 #include "record/stacks.h"

@@ -1,9 +1,9 @@
 /* The shared memory through which libsonde.so, in any number of processes, feeds one recorder.
  *
- * It is an array of blocks, each with an owner word. A sender claims a run of free blocks by writing its
- * pid to their words, fills them with one message, and marks the first ready. The recorder takes the
- * ready messages in order of time and frees their blocks. Nobody ever waits for anybody, so a sender
- * may be a signal handler, and one that is killed half way holds up no other.
+ * It is an array of blocks, each with an owner word. A sender claims a run of free blocks by
+ * writing its pid to their words, fills them with one message, and marks the first ready. The
+ * recorder takes the ready messages in order of time and frees their blocks. Nobody ever waits for
+ * anybody, so a sender may be a signal handler, and one that is killed half way holds up no other.
  *
  * The recorder trusts nothing in it. */
 #pragma once
@@ -31,9 +31,9 @@
 enum message_kind {
     MESSAGE_PROGRAM, /* payload: the arguments, then the maps */
     MESSAGE_BIRTH,
-    MESSAGE_SAMPLE,  /* payload: the stack, then the far stack */
+    MESSAGE_SAMPLE, /* payload: the stack, then the far stack */
     MESSAGE_TIMES,
-    MESSAGE_MAPS,    /* payload: the executable lines of the maps file, as the second part */
+    MESSAGE_MAPS, /* payload: the executable lines of the maps file, as the second part */
     MESSAGE_THREAD_END,
     MESSAGE_PROCESS_END,
     MESSAGE_SWITCH,
@@ -81,8 +81,9 @@ struct channel {
     bool follows_children;
     bool is_detached; /* the root process waits at its exit for `is_closed` */
     bool starts_paused;
-    bool has_several_core_types; /* so a counter is idle on some of them, and that is no multiplexing */
-    uint64_t cpu_period; /* nanoseconds; zero for no CPU timer */
+    bool has_several_core_types; /* so a counter is idle on some of them, and that is no
+                                    multiplexing */
+    uint64_t cpu_period;         /* nanoseconds; zero for no CPU timer */
     uint32_t counter_count;
 
     atomic_uint is_closed;

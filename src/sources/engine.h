@@ -18,9 +18,10 @@ struct engine {
 
     /* Delivers every record up to a time that has passed. */
     void (*drain)(struct engine *engine, uint64_t until, const struct sink *sink);
-    /* Delivers the mappings that the stream may have left out, if it is worth looking. May be called
-     * from within a sink. */
-    void (*find_mappings)(struct engine *engine, uint32_t pid, uint32_t tid, const struct sink *sink);
+    /* Delivers the mappings that the stream may have left out, if it is worth looking. May be
+     * called from within a sink. */
+    void (*find_mappings)(struct engine *engine, uint32_t pid, uint32_t tid,
+                          const struct sink *sink);
     /* Stops sampling and delivers all that is left. */
     void (*finish)(struct engine *engine, const struct sink *sink);
     void (*destroy)(struct engine *engine);

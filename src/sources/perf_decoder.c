@@ -9,8 +9,8 @@
 #if defined(__x86_64__)
 const uint64_t perf_register_mask = 0xff01ff;
 static const uint8_t dwarf_numbers[] = {
-    0,       3,       2,       1,       4,       5,       6, 7, REGISTER_PC, IGNORED, IGNORED, IGNORED,
-    IGNORED, IGNORED, IGNORED, IGNORED, 8,       9,       10, 11, 12,        13,      14,      15,
+    0,       3,       2,       1,       4, 5, 6,  7,  REGISTER_PC, IGNORED, IGNORED, IGNORED,
+    IGNORED, IGNORED, IGNORED, IGNORED, 8, 9, 10, 11, 12,          13,      14,      15,
 };
 #define DWARF_NUMBER(number) ((number) < COUNT_OF(dwarf_numbers) ? dwarf_numbers[number] : IGNORED)
 #else
@@ -69,7 +69,8 @@ static const struct perf_layout *layout_of(const struct perf_decoder *decoder, s
         offset = WORD + size_of_fields(fields & (PERF_SAMPLE_IP | PERF_SAMPLE_TID |
                                                  PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR));
     else
-        offset = bytes.size - WORD - size_of_fields(fields & (PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU));
+        offset =
+            bytes.size - WORD - size_of_fields(fields & (PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU));
     uint32_t found = map_get(&decoder->layout_by_id, word_at(bytes, offset));
     return found ? first + found - 1 : first;
 }
@@ -87,8 +88,10 @@ uint64_t perf_record_time(const struct perf_decoder *decoder, struct bytes bytes
     if (!(fields & PERF_SAMPLE_TIME))
         return 0;
     if (header_of(bytes).type == PERF_RECORD_SAMPLE)
-        return word_at(bytes, WORD + size_of_fields(fields & (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID)));
-    return word_at(bytes, bytes.size - trailer_size(attribute) + size_of_fields(fields & PERF_SAMPLE_TID));
+        return word_at(bytes, WORD + size_of_fields(fields & (PERF_SAMPLE_IDENTIFIER |
+                                                              PERF_SAMPLE_IP | PERF_SAMPLE_TID)));
+    return word_at(bytes,
+                   bytes.size - trailer_size(attribute) + size_of_fields(fields & PERF_SAMPLE_TID));
 }
 
 static uint64_t word_if(struct cursor *cursor, uint64_t is_present)
@@ -104,7 +107,8 @@ static void read_identity(struct cursor *cursor, uint64_t fields, struct record 
     record->pid = (uint32_t)task;
     record->tid = (uint32_t)(task >> 32);
     record->time = word_if(cursor, fields & PERF_SAMPLE_TIME);
-    cursor_take(cursor, size_of_fields(fields & (PERF_SAMPLE_ADDR | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID)));
+    cursor_take(cursor, size_of_fields(
+                            fields & (PERF_SAMPLE_ADDR | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID)));
     record->cpu = (uint32_t)word_if(cursor, fields & PERF_SAMPLE_CPU);
 }
 
@@ -117,7 +121,8 @@ static void skip_counts(struct cursor *cursor, uint64_t format)
 {
     uint64_t count = format & PERF_FORMAT_GROUP ? cursor_u64(cursor) : 1;
 
-    cursor_take(cursor, size_of_fields(format & (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING)));
+    cursor_take(cursor, size_of_fields(format & (PERF_FORMAT_TOTAL_TIME_ENABLED |
+                                                 PERF_FORMAT_TOTAL_TIME_RUNNING)));
     skip_items(cursor, count, WORD + size_of_fields(format & (PERF_FORMAT_ID | PERF_FORMAT_LOST)));
 }
 
@@ -168,7 +173,8 @@ static bool decode_sample(const struct perf_layout *layout, struct cursor cursor
     const struct perf_event_attr *attribute = &layout->attribute;
     uint64_t fields = attribute->sample_type;
 
-    *sample = (struct sample_record){.event = layout->event, .in_kernel = mode != PERF_RECORD_MISC_USER};
+    *sample =
+        (struct sample_record){.event = layout->event, .in_kernel = mode != PERF_RECORD_MISC_USER};
     word_if(&cursor, fields & PERF_SAMPLE_IDENTIFIER);
     struct call_chain own_address = {cursor.at, (fields & PERF_SAMPLE_IP) != 0};
     word_if(&cursor, fields & PERF_SAMPLE_IP);
@@ -198,7 +204,8 @@ static bool decode_sample(const struct perf_layout *layout, struct cursor cursor
     return !cursor.failed;
 }
 
-static bool decode_mapping(struct perf_event_header header, struct cursor *cursor, struct record *record)
+static bool decode_mapping(struct perf_event_header header, struct cursor *cursor,
+                           struct record *record)
 {
     struct mapping_record *mapping = &record->mapping;
 
@@ -228,7 +235,8 @@ static bool decode_mapping(struct perf_event_header header, struct cursor *curso
            !(header.misc & PERF_RECORD_MISC_MMAP_DATA);
 }
 
-static bool decode_body(struct perf_event_header header, struct cursor *cursor, struct record *record)
+static bool decode_body(struct perf_event_header header, struct cursor *cursor,
+                        struct record *record)
 {
     switch (header.type) {
     case PERF_RECORD_MMAP:
@@ -250,7 +258,8 @@ static bool decode_body(struct perf_event_header header, struct cursor *cursor, 
         return true;
     case PERF_RECORD_SWITCH:
     case PERF_RECORD_SWITCH_CPU_WIDE:
-        record->kind = header.misc & PERF_RECORD_MISC_SWITCH_OUT ? RECORD_SWITCH_OUT : RECORD_SWITCH_IN;
+        record->kind =
+            header.misc & PERF_RECORD_MISC_SWITCH_OUT ? RECORD_SWITCH_OUT : RECORD_SWITCH_IN;
         record->was_preempted = header.misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT;
         return true;
     case PERF_RECORD_LOST:
@@ -275,7 +284,8 @@ bool perf_decode(const struct perf_decoder *decoder, struct bytes bytes, struct 
 
     memset(record, 0, sizeof *record);
     if (header.type == PERF_RECORD_SAMPLE)
-        return decode_sample(layout, cursor, header.misc & PERF_RECORD_MISC_CPUMODE_MASK, record, sample);
+        return decode_sample(layout, cursor, header.misc & PERF_RECORD_MISC_CPUMODE_MASK, record,
+                             sample);
 
     struct cursor body = cursor_split(&cursor, cursor.left - trailer_size(&layout->attribute));
     read_identity(&cursor, layout->attribute.sample_type & TRAILER_FIELDS, record);

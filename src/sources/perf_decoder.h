@@ -30,6 +30,7 @@ void perf_decoder_deinit(struct perf_decoder *decoder);
 /* `bytes` is a whole record, header first. Zero if the record has no time. */
 uint64_t perf_record_time(const struct perf_decoder *decoder, struct bytes bytes);
 
-/* Fills `record`, and `sample` for it to point to. False for a record that is malformed or of no use. */
+/* Fills `record`, and `sample` for it to point to. False for a record that is malformed or of no
+ * use. */
 bool perf_decode(const struct perf_decoder *decoder, struct bytes bytes, struct record *record,
                  struct sample_record *sample);

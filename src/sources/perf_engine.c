@@ -4,8 +4,8 @@
 #include "base/file.h"
 #include "base/order.h"
 #include "sources/perf_decoder.h"
-#include "target/perf_ring.h"
 #include "target/counts.h"
+#include "target/perf_ring.h"
 #include "target/procfs.h"
 
 #include <errno.h>
@@ -102,7 +102,8 @@ static size_t ring_size(const struct perf_engine *perf, enum ring_role role)
 
 static void set_common_fields(struct perf_event_attr *attribute)
 {
-    attribute->sample_type |= PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU;
+    attribute->sample_type |=
+        PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU;
     attribute->read_format = COUNT_FORMAT | PERF_FORMAT_LOST;
     attribute->sample_id_all = true;
     attribute->use_clockid = true;
@@ -138,7 +139,8 @@ static void add_sampling_fields(const struct perf_engine *perf, const struct eve
 
     set_common_fields(attribute);
     attribute->sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
-    /* With a fixed period, asking for each sample's would have software events sample every time. */
+    /* With a fixed period, asking for each sample's would have software events sample every time.
+     */
     attribute->sample_type |= event->rate ? PERF_SAMPLE_PERIOD : 0;
     attribute->sample_type |= attribute->exclude_kernel ? 0 : PERF_SAMPLE_CALLCHAIN;
     attribute->exclude_callchain_user = true;
@@ -149,8 +151,9 @@ static void add_sampling_fields(const struct perf_engine *perf, const struct eve
     attribute->sample_period = event->rate ? event->rate : event->period;
     if (event->kind == EVENT_CPU_TIME)
         attribute->sample_period *= MICROSECOND;
-    attribute->wakeup_watermark = engine->ring_size / (engine->stack_copy_size == FULL_STACK_COPY &&
-                                                       engine->ring_size >= 2 * MIB ? 2 : 4);
+    attribute->wakeup_watermark =
+        engine->ring_size /
+        (engine->stack_copy_size == FULL_STACK_COPY && engine->ring_size >= 2 * MIB ? 2 : 4);
 }
 
 static bool connect_to_ring(struct perf_engine *perf, const struct opened_event *opened,
@@ -162,7 +165,8 @@ static bool connect_to_ring(struct perf_engine *perf, const struct opened_event 
         return ioctl(opened->descriptor, PERF_EVENT_IOC_SET_OUTPUT, ring->owner) == 0 ||
                fail(error, "cannot share a perf ring: %s", strerror(errno));
     }
-    if (!perf_ring_init(&ring->ring, opened->descriptor, ring_size(perf, opened->ring % RING_ROLE_COUNT))) {
+    if (!perf_ring_init(&ring->ring, opened->descriptor,
+                        ring_size(perf, opened->ring % RING_ROLE_COUNT))) {
         perf->rings_do_not_fit = errno == EPERM || errno == ENOMEM;
         return fail(error, "no locked memory is left for perf's rings; raise ulimit -l or "
                            "kernel.perf_event_mlock_kb");
@@ -187,7 +191,8 @@ static bool adopt(struct perf_engine *perf, struct opened_event opened,
     map_put(&decoder->layout_by_id, id, layout + 1);
     map_put(&perf->subject_by_id, id, opened.subject + 1);
     /* Any event on a ring can wake its reader, and one whose thread has ended no longer does. */
-    if (opened.event == TASK_EVENTS || opened.event == 0 || !perf->rings.items[opened.ring].ring.control)
+    if (opened.event == TASK_EVENTS || opened.event == 0 ||
+        !perf->rings.items[opened.ring].ring.control)
         vector_push(&perf->engine.descriptors, opened.descriptor);
     return connect_to_ring(perf, &opened, error);
 }
@@ -199,7 +204,8 @@ static bool open_on_cpu(struct perf_engine *perf, size_t cpu_index, struct error
     struct subject subject = perf->subjects.items[subject_index];
     uint32_t cpu = target->cpus.items[cpu_index];
     struct perf_event_attr attribute = task_attribute();
-    struct opened_event opened = {.event = TASK_EVENTS, .subject = subject_index,
+    struct opened_event opened = {.event = TASK_EVENTS,
+                                  .subject = subject_index,
                                   .ring = cpu_index * RING_ROLE_COUNT + RING_TASKS};
     struct group_leader leader = {0};
     bool reports_switches = true;
@@ -221,7 +227,8 @@ static bool open_on_cpu(struct perf_engine *perf, size_t cpu_index, struct error
         attribute.context_switch = reports_switches;
         reports_switches = false;
         opened.event = (uint32_t)(event - perf->events->items);
-        opened.descriptor = target_open_member(target, subject, (int)cpu, event, &attribute, &leader);
+        opened.descriptor =
+            target_open_member(target, subject, (int)cpu, event, &attribute, &leader);
         if (opened.descriptor < 0)
             return errno == ESRCH || explain_open_failure(target, event, errno, error);
         if (!adopt(perf, opened, &attribute, error))
@@ -276,7 +283,8 @@ static void sift_down(struct perf_engine *perf, size_t at)
     }
 }
 
-/* Losses are learned twice: from the event's count at once, and from a record once there is room. */
+/* Losses are learned twice: from the event's count at once, and from a record once there is room.
+ */
 static void report_loss(struct perf_engine *perf, struct cpu_ring *ring, uint64_t lost_so_far,
                         uint64_t time, const struct sink *sink)
 {
@@ -308,7 +316,8 @@ static bool is_duplicate(struct perf_engine *perf, struct bytes bytes, const str
     if (perf->target->kind != TARGET_PROCESSES || record->kind == RECORD_BIRTH)
         return false;
     size_t id_index = record->kind == RECORD_SAMPLE ? 1 : bytes.size / sizeof(uint64_t) - 1;
-    uint32_t subject = map_get(&perf->subject_by_id, key_at(bytes.data, id_index, sizeof(uint64_t)));
+    uint32_t subject =
+        map_get(&perf->subject_by_id, key_at(bytes.data, id_index, sizeof(uint64_t)));
 
     if (record->kind == RECORD_EXIT)
         map_remove(&perf->subject_of_tid, record->tid);
@@ -325,7 +334,8 @@ static void deliver_next(struct perf_engine *perf, struct cpu_ring *ring, const 
 
     if (!perf_decode(&perf->decoder, ring->ring.next, &record, &sample))
         return;
-    if (record.kind == RECORD_BIRTH && record.pid != record.parent.pid && perf->target->without_children)
+    if (record.kind == RECORD_BIRTH && record.pid != record.parent.pid &&
+        perf->target->without_children)
         return;
     if (record.kind == RECORD_LOSS)
         report_loss(perf, ring, ring->lost_by_records += record.loss.count, record.time, sink);
@@ -345,12 +355,14 @@ static void announce_subjects(struct perf_engine *perf, const struct sink *sink)
     perf->has_announced_subjects = true;
     vector_each (subject, &perf->subjects) {
         if (perf->target->kind == TARGET_PROCESSES)
-            deliver(sink, &(struct record){.kind = RECORD_PRESENCE, .pid = subject->pid, .tid = subject->handle});
+            deliver(sink, &(struct record){.kind = RECORD_PRESENCE,
+                                           .pid = subject->pid,
+                                           .tid = subject->handle});
     }
 }
 
-/* Whatever caused a record stamped before `until` was itself written before `until`, so it is in its
- * ring by now: merging by time applies causes before their effects. */
+/* Whatever caused a record stamped before `until` was itself written before `until`, so it is in
+ * its ring by now: merging by time applies causes before their effects. */
 static void drain(struct engine *engine, uint64_t until, const struct sink *sink)
 {
     struct perf_engine *perf = (struct perf_engine *)engine;
@@ -359,7 +371,8 @@ static void drain(struct engine *engine, uint64_t until, const struct sink *sink
     if (!perf->has_announced_subjects)
         announce_subjects(perf, sink);
     vector_each (ring, &perf->rings) {
-        if (perf_ring_look(&ring->ring) + MIN(LARGEST_RECORD, ring->ring.size / 2) > ring->ring.size)
+        if (perf_ring_look(&ring->ring) + MIN(LARGEST_RECORD, ring->ring.size / 2) >
+            ring->ring.size)
             vector_push(&nearly_full, ring);
         if (has_record_due(perf, ring, until))
             vector_push(&perf->heap, ring);
@@ -378,7 +391,8 @@ static void drain(struct engine *engine, uint64_t until, const struct sink *sink
         report_loss(perf, *ring, lost_by_counts(perf, *ring), until, sink);
 }
 
-static void find_mappings(struct engine *engine, uint32_t pid, uint32_t tid, const struct sink *sink)
+static void find_mappings(struct engine *engine, uint32_t pid, uint32_t tid,
+                          const struct sink *sink)
 {
     struct perf_engine *perf = (struct perf_engine *)engine;
     struct record model = {.pid = pid, .tid = tid, .time = now(), .mapping.only_if_unmapped = true};
@@ -404,7 +418,11 @@ static void deliver_total(const struct perf_engine *perf, uint32_t event, const 
     record.total.event = event;
     record.total.count = sum.value;
     /* Time on other CPUs cannot be told from time without a counter. */
-    record.total.share_counted = sum.is_per_cpu_on_tasks && !is_counted_wherever_run(perf->target, &perf->events->items[event]) ? 1 : count_sum_share(&sum);
+    record.total.share_counted =
+        sum.is_per_cpu_on_tasks &&
+                !is_counted_wherever_run(perf->target, &perf->events->items[event])
+            ? 1
+            : count_sum_share(&sum);
     deliver(sink, &record);
 }
 

@@ -1,8 +1,8 @@
 /* Sampling by perf events. Nothing is loaded into the program and it gets no signals.
  *
- * Each CPU has a large ring for samples and context switches, and a small one for mappings, births and
- * deaths. The small ring wakes the recorder at once, while a new program's files and command line are
- * still there to be read, and a flood of samples cannot crowd its records out. */
+ * Each CPU has a large ring for samples and context switches, and a small one for mappings, births
+ * and deaths. The small ring wakes the recorder at once, while a new program's files and command
+ * line are still there to be read, and a flood of samples cannot crowd its records out. */
 #pragma once
 
 #include "sources/engine.h"

@@ -33,15 +33,16 @@ struct preload_engine {
     struct channel *channel;
     char *channel_path;
     VECTOR(struct ready_message) ready;
-    struct map exec_balance;     /* pid to execs begun less programs seen, around EVEN_BALANCE */
-    struct map maps_were_read;   /* in this drain */
+    struct map exec_balance;   /* pid to execs begun less programs seen, around EVEN_BALANCE */
+    struct map maps_were_read; /* in this drain */
     uint32_t lost_samples;
     uint32_t lost_messages;
     uint64_t next_reclaim;
     char_vector text;
 };
 
-/* A private copy of a message's header, and its parts, once they are known to lie in the channel. */
+/* A private copy of a message's header, and its parts, once they are known to lie in the channel.
+ */
 struct checked_message {
     struct message header;
     struct bytes parts[2];
@@ -59,7 +60,8 @@ static bool is_ready(const struct channel *channel, uint32_t block)
     return atomic_load_explicit(&channel->owners[block], memory_order_acquire) & BLOCK_READY;
 }
 
-static bool check_message(const struct channel *channel, uint32_t block, struct checked_message *checked)
+static bool check_message(const struct channel *channel, uint32_t block,
+                          struct checked_message *checked)
 {
     struct message *header = &checked->header;
 
@@ -70,13 +72,15 @@ static bool check_message(const struct channel *channel, uint32_t block, struct 
     struct cursor cursor = cursor_over(channel->blocks[block] + sizeof *header,
                                        header->blocks * CHANNEL_BLOCK_SIZE - sizeof *header);
     for (size_t i = 0; i < COUNT_OF(checked->parts); i++)
-        checked->parts[i] = (struct bytes){cursor_take(&cursor, header->part_sizes[i]), header->part_sizes[i]};
+        checked->parts[i] =
+            (struct bytes){cursor_take(&cursor, header->part_sizes[i]), header->part_sizes[i]};
     return !cursor.failed;
 }
 
 static struct record record_for(const struct message *message, enum record_kind kind)
 {
-    return (struct record){.kind = kind, .pid = message->pid, .tid = message->tid, .time = message->time};
+    return (struct record){
+        .kind = kind, .pid = message->pid, .tid = message->tid, .time = message->time};
 }
 
 static struct registers registers_of(const struct message *message)
@@ -118,7 +122,8 @@ static void deliver_times(const struct message *message, const struct sink *sink
     deliver(sink, &record);
 }
 
-static void deliver_plain(const struct message *message, enum record_kind kind, const struct sink *sink)
+static void deliver_plain(const struct message *message, enum record_kind kind,
+                          const struct sink *sink)
 {
     struct record record = record_for(message, kind);
 
@@ -131,8 +136,8 @@ static void deliver_plain(const struct message *message, enum record_kind kind, 
     deliver(sink, &record);
 }
 
-static void deliver_maps_part(const struct checked_message *checked,
-                              bool is_from_later, const struct sink *sink)
+static void deliver_maps_part(const struct checked_message *checked, bool is_from_later,
+                              const struct sink *sink)
 {
     struct record model = record_for(&checked->header, RECORD_MAPPING);
     AUTO_VECTOR char_vector text = {0};
@@ -198,7 +203,8 @@ static void deliver_message(struct preload_engine *preload, const struct checked
     case MESSAGE_THREAD_END:
     case MESSAGE_PROCESS_END:
         deliver_times(message, sink);
-        deliver_plain(message, message->kind == MESSAGE_THREAD_END ? RECORD_EXIT : RECORD_PROCESS_EXIT, sink);
+        deliver_plain(
+            message, message->kind == MESSAGE_THREAD_END ? RECORD_EXIT : RECORD_PROCESS_EXIT, sink);
         break;
     case MESSAGE_SWITCH:
         deliver_times(message, sink);
@@ -290,15 +296,18 @@ static void drain(struct engine *engine, uint64_t until, const struct sink *sink
     }
 }
 
-static bool find_next_maps(const struct channel *channel, uint32_t pid, struct checked_message *next)
+static bool find_next_maps(const struct channel *channel, uint32_t pid,
+                           struct checked_message *next)
 {
     bool found = false;
 
     for (uint32_t block = 0; block < blocks_in_use(channel); block++) {
         struct checked_message checked;
-        if (channel->owners[block] != (pid | BLOCK_READY) || !check_message(channel, block, &checked))
+        if (channel->owners[block] != (pid | BLOCK_READY) ||
+            !check_message(channel, block, &checked))
             continue;
-        bool has_maps = checked.header.kind == MESSAGE_MAPS || checked.header.kind == MESSAGE_PROGRAM;
+        bool has_maps =
+            checked.header.kind == MESSAGE_MAPS || checked.header.kind == MESSAGE_PROGRAM;
         if (has_maps && (!found || checked.header.time < next->header.time)) {
             *next = checked;
             found = true;
@@ -307,9 +316,10 @@ static bool find_next_maps(const struct channel *channel, uint32_t pid, struct c
     return found;
 }
 
-/* The library sends its maps before it unloads anything. So the next maps in the channel still have the
- * code in question; and if there are none even after the live ones were read, those have it. */
-static void find_mappings(struct engine *engine, uint32_t pid, uint32_t tid, const struct sink *sink)
+/* The library sends its maps before it unloads anything. So the next maps in the channel still have
+ * the code in question; and if there are none even after the live ones were read, those have it. */
+static void find_mappings(struct engine *engine, uint32_t pid, uint32_t tid,
+                          const struct sink *sink)
 {
     struct preload_engine *preload = (struct preload_engine *)engine;
     struct record model = {.pid = pid, .tid = tid, .time = now(), .mapping.only_if_unmapped = true};
@@ -359,48 +369,62 @@ static void destroy(struct engine *engine)
     free(preload);
 }
 
-static bool add_counter(struct channel *channel, const struct event *event, uint32_t index, struct error *error)
+static bool add_counter(struct channel *channel, const struct event *event, uint32_t index,
+                        struct error *error)
 {
     const struct target own = {.kind = TARGET_MACHINE};
     struct perf_event_attr attribute;
     struct error cause;
 
     if (probe_perf(&cause, NULL) == PERF_DENIED)
-        return fail(error, "%s needs perf events, and %s; CPUTIME and --wall work without them", event->name, cause.message);
+        return fail(error, "%s needs perf events, and %s; CPUTIME and --wall work without them",
+                    event->name, cause.message);
     /* A signal for an event in the kernel could cut a system call short. */
     if (event->needs_kernel || event->kernel_only)
-        return fail(error, "%s happens in the kernel, where the preload engine cannot sample; use --engine perf", event->name);
+        return fail(
+            error,
+            "%s happens in the kernel, where the preload engine cannot sample; use --engine perf",
+            event->name);
     /* The handler's own events would raise the next signal before the program could go on. */
-    if (event->codes[0].type != PERF_TYPE_SOFTWARE && event->codes[0].type != PERF_TYPE_BREAKPOINT && event->period &&
+    if (event->codes[0].type != PERF_TYPE_SOFTWARE &&
+        event->codes[0].type != PERF_TYPE_BREAKPOINT && event->period &&
         event->period < SHORTEST_HARDWARE_PERIOD)
-        return fail(error, "under the preload engine the period of %s must be at least %d", event->name, SHORTEST_HARDWARE_PERIOD);
-    for (size_t i = 0; i < event->code_count && channel->counter_count < CHANNEL_MAX_COUNTERS; i++) {
+        return fail(error, "under the preload engine the period of %s must be at least %d",
+                    event->name, SHORTEST_HARDWARE_PERIOD);
+    for (size_t i = 0; i < event->code_count && channel->counter_count < CHANNEL_MAX_COUNTERS;
+         i++) {
         target_attribute(&own, event, &event->codes[i], &attribute, error);
         attribute.freq = event->rate != 0;
         attribute.sample_period = event->rate ? event->rate : event->period;
-        /* A pending signal makes the kernel abandon some page faults, so the retry must raise none. */
+        /* A pending signal makes the kernel abandon some page faults, so the retry must raise none.
+         */
         if (attribute.type == PERF_TYPE_SOFTWARE && attribute.config == PERF_COUNT_SW_PAGE_FAULTS)
             attribute.sample_period = MAX(attribute.sample_period, 2);
         attribute.sample_type = event->rate ? PERF_SAMPLE_PERIOD : 0;
-        AUTO_CLOSE int trial = target_open_event(&own, (struct subject){0}, -1, -1, &attribute, event->precision == BEST_PRECISION);
+        AUTO_CLOSE int trial = target_open_event(&own, (struct subject){0}, -1, -1, &attribute,
+                                                 event->precision == BEST_PRECISION);
         if (trial < 0)
-            return explain_open_failure(&(struct target){.kind = TARGET_COMMAND}, event, errno, error);
+            return explain_open_failure(&(struct target){.kind = TARGET_COMMAND}, event, errno,
+                                        error);
         channel->has_several_core_types |= i > 0;
         channel->counters[channel->counter_count++] = (struct channel_counter){attribute, index};
     }
     return true;
 }
 
-static bool open_channel(struct preload_engine *preload, const struct preload_options *options, struct error *error)
+static bool open_channel(struct preload_engine *preload, const struct preload_options *options,
+                         struct error *error)
 {
     void *memory = MAP_FAILED;
 
     preload->descriptor = memfd_create("sonde", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (preload->descriptor >= 0 && ftruncate(preload->descriptor, sizeof(struct channel)) == 0 &&
         fcntl(preload->descriptor, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
-        memory = mmap(NULL, sizeof(struct channel), PROT_READ | PROT_WRITE, MAP_SHARED, preload->descriptor, 0);
+        memory = mmap(NULL, sizeof(struct channel), PROT_READ | PROT_WRITE, MAP_SHARED,
+                      preload->descriptor, 0);
     if (memory == MAP_FAILED)
-        return fail(error, "cannot make %zu MiB of shared memory: %s", sizeof(struct channel) / MIB, strerror(errno));
+        return fail(error, "cannot make %zu MiB of shared memory: %s", sizeof(struct channel) / MIB,
+                    strerror(errno));
 
     struct channel *channel = preload->channel = memory;
     channel->magic = CHANNEL_MAGIC;
@@ -422,7 +446,8 @@ char *preload_setting(const char *library)
 {
     const char *others = getenv("LD_PRELOAD");
 
-    return format_text("LD_PRELOAD=%s%s%s", library, others && *others ? ":" : "", others ? others : "");
+    return format_text("LD_PRELOAD=%s%s%s", library, others && *others ? ":" : "",
+                       others ? others : "");
 }
 
 struct engine *preload_engine_create(const struct preload_options *options, struct error *error)
@@ -431,8 +456,12 @@ struct engine *preload_engine_create(const struct preload_options *options, stru
     struct engine *engine = &preload->engine;
     const char *sanitizer_options = getenv("ASAN_OPTIONS");
 
-    *engine = (struct engine){.name = "preload", .longest_sleep = BUSY_SLEEP, .drain = drain,
-                              .find_mappings = find_mappings, .finish = finish, .destroy = destroy};
+    *engine = (struct engine){.name = "preload",
+                              .longest_sleep = BUSY_SLEEP,
+                              .drain = drain,
+                              .find_mappings = find_mappings,
+                              .finish = finish,
+                              .destroy = destroy};
     if (!open_channel(preload, options, error)) {
         destroy(engine);
         return NULL;
@@ -442,8 +471,10 @@ struct engine *preload_engine_create(const struct preload_options *options, stru
     if (options->library) {
         vector_push(&engine->settings, preload_setting(options->library));
         vector_push(&engine->settings, format_text(CHANNEL_VARIABLE "=%s", preload->channel_path));
-        /* AddressSanitizer wants to be the first library, for the sake of functions that we do not wrap. */
-        vector_push(&engine->settings, format_text("ASAN_OPTIONS=verify_asan_link_order=0:%s", sanitizer_options ? sanitizer_options : ""));
+        /* AddressSanitizer wants to be the first library, for the sake of functions that we do not
+         * wrap. */
+        vector_push(&engine->settings, format_text("ASAN_OPTIONS=verify_asan_link_order=0:%s",
+                                                   sanitizer_options ? sanitizer_options : ""));
     }
     return engine;
 }

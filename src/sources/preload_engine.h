@@ -1,5 +1,5 @@
-/* Sampling by libsonde.so, for where perf is denied and for stacks of any depth. This is the recorder's
- * end of the channel. */
+/* Sampling by libsonde.so, for where perf is denied and for stacks of any depth. This is the
+ * recorder's end of the channel. */
 #pragma once
 
 #include "sources/engine.h"
@@ -10,7 +10,7 @@
 struct preload_options {
     const struct target *target; /* its one pid is the root process */
     const event_list *events;    /* prepared for sampling */
-    const char *library;         /* to preload; NULL if the root has loaded it already and waits for us */
+    const char *library; /* to preload; NULL if the root has loaded it already and waits for us */
     bool starts_paused;
 };
 

@@ -1,5 +1,5 @@
-/* The one kind of stream that every source yields. Records reach a sink in time order, and what they
- * point to lasts only for the call. Times are nanoseconds on CLOCK_MONOTONIC. */
+/* The one kind of stream that every source yields. Records reach a sink in time order, and what
+ * they point to lasts only for the call. Times are nanoseconds on CLOCK_MONOTONIC. */
 #pragma once
 
 #include "base/cursor.h"
@@ -45,8 +45,8 @@ struct call_chain {
 };
 
 struct sample_record {
-    uint32_t event;  /* an index into the recording's events */
-    uint64_t weight; /* nanoseconds for a clock or a wait */
+    uint32_t event;             /* an index into the recording's events */
+    uint64_t weight;            /* nanoseconds for a clock or a wait */
     struct registers registers; /* of user mode; none are known for a kernel thread */
     uint64_t stack_address;
     struct bytes stack;
@@ -56,7 +56,7 @@ struct sample_record {
     struct call_chain user_chain; /* from frame pointers, where there is no stack */
     bool in_kernel;
     uint64_t thread_cpu_time; /* if the source knows it */
-    bool is_first;            /* of its thread: it also stands for threads too short to be sampled */
+    bool is_first; /* of its thread: it also stands for threads too short to be sampled */
     enum wait_kind wait;
 };
 
@@ -91,12 +91,14 @@ struct record {
         struct {
             uint64_t cpu;
             uint64_t runnable;
-            bool is_exact; /* the thread was off its CPU and not waiting for one, or reported itself */
+            bool is_exact; /* the thread was off its CPU and not waiting for one, or reported itself
+                            */
         } times;
         struct {
             uint64_t count;
             uint32_t event;
-            bool has_mappings; /* the lost records were not samples but mappings, births and deaths */
+            bool has_mappings; /* the lost records were not samples but mappings, births and deaths
+                                */
         } loss;
         struct {
             uint32_t event;

@@ -19,7 +19,8 @@
 #define EXPECTED_DESCRIPTORS 4000
 #define LARGEST_STACK (16 * MIB)
 #define LARGEST_UNGUARDED_STACK (64 * KIB)
-/* The looks may take this share of a CPU; with more busy threads than that allows, they thin out. */
+/* The looks may take this share of a CPU; with more busy threads than that allows, they thin out.
+ */
 #define MAX_DUTY_DIVISOR 5
 
 struct schedule_counts {
@@ -76,7 +77,8 @@ struct thread_watch *thread_watch_create(uint64_t wall_period, bool sees_switche
     watch->sees_switches = sees_switches;
     watch->last_round = now();
     watch->next_round = watch->last_round + watch->period;
-    /* Once a process has a second thread, each growth of its descriptor table stalls it for milliseconds. */
+    /* Once a process has a second thread, each growth of its descriptor table stalls it for
+     * milliseconds. */
     if (watch->samples_waits)
         close_descriptor(&(int){fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, EXPECTED_DESCRIPTORS)});
     return watch;
@@ -125,14 +127,17 @@ void thread_watch_note(struct thread_watch *watch, const struct record *record)
 
     if (thread && (begins || kind == RECORD_EXIT)) {
         forget(watch, thread);
-    } else if (thread && (kind == RECORD_SAMPLE || kind == RECORD_SWITCH_IN || kind == RECORD_SWITCH_OUT)) {
+    } else if (thread &&
+               (kind == RECORD_SAMPLE || kind == RECORD_SWITCH_IN || kind == RECORD_SWITCH_OUT)) {
         thread->last_seen = record->time;
         thread->has_woken |= record->time > thread->last_look;
         thread->is_on_cpu = watch->sees_switches && kind != RECORD_SWITCH_OUT;
     }
     if (begins) {
-        size_t index = vector_push(&watch->threads, {.pid = record->pid, .tid = record->tid,
-                                                     .schedule_file = -1, .system_call_file = -1,
+        size_t index = vector_push(&watch->threads, {.pid = record->pid,
+                                                     .tid = record->tid,
+                                                     .schedule_file = -1,
+                                                     .system_call_file = -1,
                                                      .has_woken = true});
         map_put(&watch->by_tid, record->tid, index + 1);
     }
@@ -178,8 +183,10 @@ static void read_regions(struct thread_watch *watch, const struct watched *threa
     watch->regions_pid = thread->pid;
     if (!procfs_read((pid_t)thread->tid, "maps", &maps))
         return;
-    for (char *rest = maps.items; procfs_next_mapping(&rest, &line); guard_end = line.is_readable ? 0 : line.end)
-        vector_push(&watch->regions, {line.start, line.end, guard_end == line.start || !strcmp(line.path, "[stack]")});
+    for (char *rest = maps.items; procfs_next_mapping(&rest, &line);
+         guard_end = line.is_readable ? 0 : line.end)
+        vector_push(&watch->regions, {line.start, line.end,
+                                      guard_end == line.start || !strcmp(line.path, "[stack]")});
 }
 
 static void find_stack(struct thread_watch *watch, struct watched *thread, uint64_t sp)
@@ -195,23 +202,30 @@ static struct bytes read_stack(struct thread_watch *watch, struct watched *threa
     if (sp < thread->stack.start || sp >= thread->stack.end)
         find_stack(watch, thread, sp);
     /* A mapping with no guard below it is a heap that stacks are cut from, or several stacks. */
-    size_t size = MIN(thread->stack.end - sp, thread->stack.is_guarded ? LARGEST_STACK : LARGEST_UNGUARDED_STACK);
+    size_t size = MIN(thread->stack.end - sp,
+                      thread->stack.is_guarded ? LARGEST_STACK : LARGEST_UNGUARDED_STACK);
     vector_reserve(&watch->stack, size);
-    return (struct bytes){watch->stack.items, process_read((pid_t)thread->tid, sp, watch->stack.items, size)};
+    return (struct bytes){watch->stack.items,
+                          process_read((pid_t)thread->tid, sp, watch->stack.items, size)};
 }
 
 static void deliver_times(const struct watched *thread, uint64_t time, const struct sink *sink)
 {
-    deliver(sink, &(struct record){.kind = RECORD_THREAD_TIMES, .pid = thread->pid, .tid = thread->tid,
-                                   .time = time,
-                                   .times = {thread->counts.cpu, thread->counts.runnable, thread->is_asleep}});
+    deliver(sink, &(struct record){
+                      .kind = RECORD_THREAD_TIMES,
+                      .pid = thread->pid,
+                      .tid = thread->tid,
+                      .time = time,
+                      .times = {thread->counts.cpu, thread->counts.runnable, thread->is_asleep}});
 }
 
 static void deliver_wait(const struct watched *thread, enum record_kind kind, uint64_t time,
                          const struct sample_record *wait, const struct sink *sink)
 {
-    deliver(sink, &(struct record){.kind = kind, .pid = thread->pid, .tid = thread->tid, .time = time,
-                                   .sample = wait});
+    deliver(
+        sink,
+        &(struct record){
+            .kind = kind, .pid = thread->pid, .tid = thread->tid, .time = time, .sample = wait});
 }
 
 /* `thread->counts` were read just before. */
@@ -233,7 +247,8 @@ static void sample_wait(struct thread_watch *watch, struct watched *thread, uint
     wait.stack_address = call.sp;
     wait.stack = read_stack(watch, thread, call.sp);
 
-    /* Turns count arrivals on a CPU. The thread may have been finishing one at the first reading. */
+    /* Turns count arrivals on a CPU. The thread may have been finishing one at the first reading.
+     */
     thread->is_asleep = read_counts(thread, &after) && after.turns == thread->counts.turns;
     if (thread->is_asleep) {
         thread->counts = after;
@@ -253,7 +268,8 @@ static bool is_due(const struct thread_watch *watch, const struct watched *threa
     return thread->has_woken || time >= thread->next_look;
 }
 
-static void schedule_next_look(const struct thread_watch *watch, struct watched *thread, uint64_t time)
+static void schedule_next_look(const struct thread_watch *watch, struct watched *thread,
+                               uint64_t time)
 {
     uint64_t backoff = MIN((time - thread->asleep_since) / BACKOFF_DIVISOR, TIMES_INTERVAL);
 
@@ -278,7 +294,8 @@ static bool look_at(struct thread_watch *watch, struct watched *thread, uint64_t
         bool goes_on = !has_run(before, thread->counts);
         uint64_t unseen = excess(watch->last_round, thread->last_look);
         uint64_t end = thread->last_look + (watch->sees_switches ? unseen : unseen / 2);
-        deliver_wait(thread, goes_on ? RECORD_WAIT_GOES_ON : RECORD_WAIT_ENDED, goes_on ? time : end, NULL, sink);
+        deliver_wait(thread, goes_on ? RECORD_WAIT_GOES_ON : RECORD_WAIT_ENDED,
+                     goes_on ? time : end, NULL, sink);
         thread->is_asleep = goes_on;
     }
     if (!thread->is_asleep && watch->samples_waits)
@@ -300,10 +317,14 @@ uint64_t thread_watch_look(struct thread_watch *watch, bool is_last, const struc
     for (size_t i = watch->threads.count; i-- > 0;) {
         struct watched *thread = &watch->threads.items[i];
         if (!thread->has_gone) {
-            thread->has_gone = (is_last || is_due(watch, thread, time)) && !look_at(watch, thread, time, sink);
+            thread->has_gone =
+                (is_last || is_due(watch, thread, time)) && !look_at(watch, thread, time, sink);
         } else {
             /* The engine has had a round in which to report the exit, so the thread was killed. */
-            deliver(sink, &(struct record){.kind = RECORD_EXIT, .pid = thread->pid, .tid = thread->tid, .time = MAX(thread->last_look, thread->last_seen)});
+            deliver(sink, &(struct record){.kind = RECORD_EXIT,
+                                           .pid = thread->pid,
+                                           .tid = thread->tid,
+                                           .time = MAX(thread->last_look, thread->last_seen)});
             forget(watch, thread);
         }
     }

@@ -28,18 +28,18 @@ uint32_t joined_thread(const struct system_call *call)
 }
 
 static const long io_calls[] = {
-    SYS_read,         SYS_write,      SYS_readv,           SYS_writev,      SYS_pread64,
-    SYS_pwrite64,     SYS_preadv,     SYS_pwritev,         SYS_preadv2,     SYS_pwritev2,
-    SYS_openat,       SYS_close,      SYS_fsync,           SYS_fdatasync,   SYS_sync,
-    SYS_syncfs,       SYS_msync,      SYS_sync_file_range, SYS_ftruncate,   SYS_fallocate,
-    SYS_sendfile,     SYS_splice,     SYS_copy_file_range, SYS_getdents64,  SYS_newfstatat,
-    SYS_statx,        SYS_unlinkat,   SYS_renameat,        SYS_renameat2,   SYS_mkdirat,
-    SYS_ioctl,        SYS_accept,     SYS_accept4,         SYS_connect,     SYS_recvfrom,
-    SYS_recvmsg,      SYS_recvmmsg,   SYS_sendto,          SYS_sendmsg,     SYS_sendmmsg,
-    SYS_epoll_pwait,  SYS_epoll_pwait2, SYS_io_getevents,  SYS_io_submit,   SYS_io_uring_enter,
-    SYS_msgrcv,       SYS_msgsnd,     SYS_mq_timedreceive, SYS_mq_timedsend, SYS_readahead,
+    SYS_read,        SYS_write,        SYS_readv,           SYS_writev,       SYS_pread64,
+    SYS_pwrite64,    SYS_preadv,       SYS_pwritev,         SYS_preadv2,      SYS_pwritev2,
+    SYS_openat,      SYS_close,        SYS_fsync,           SYS_fdatasync,    SYS_sync,
+    SYS_syncfs,      SYS_msync,        SYS_sync_file_range, SYS_ftruncate,    SYS_fallocate,
+    SYS_sendfile,    SYS_splice,       SYS_copy_file_range, SYS_getdents64,   SYS_newfstatat,
+    SYS_statx,       SYS_unlinkat,     SYS_renameat,        SYS_renameat2,    SYS_mkdirat,
+    SYS_ioctl,       SYS_accept,       SYS_accept4,         SYS_connect,      SYS_recvfrom,
+    SYS_recvmsg,     SYS_recvmmsg,     SYS_sendto,          SYS_sendmsg,      SYS_sendmmsg,
+    SYS_epoll_pwait, SYS_epoll_pwait2, SYS_io_getevents,    SYS_io_submit,    SYS_io_uring_enter,
+    SYS_msgrcv,      SYS_msgsnd,       SYS_mq_timedreceive, SYS_mq_timedsend, SYS_readahead,
 #ifdef SYS_open
-    SYS_open,         SYS_stat,       SYS_unlink,          SYS_rename,      SYS_mkdir,
+    SYS_open,        SYS_stat,         SYS_unlink,          SYS_rename,       SYS_mkdir,
     SYS_epoll_wait,
 #endif
 };

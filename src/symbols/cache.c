@@ -77,7 +77,8 @@ bool cache_get(struct cache *cache, uint64_t key, byte_vector *value)
     AUTO_CLOSE int descriptor = open_own(cache->path, O_RDONLY, &status);
     vector_reserve(value, entry->size);
     if (descriptor < 0 ||
-        pread(descriptor, value->items, entry->size, (off_t)entry->offset) != (ssize_t)entry->size ||
+        pread(descriptor, value->items, entry->size, (off_t)entry->offset) !=
+            (ssize_t)entry->size ||
         XXH3_64bits_withSeed(value->items, entry->size, key) != entry->checksum)
         return false;
     value->count = entry->size;

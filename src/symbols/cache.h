@@ -1,6 +1,6 @@
-/* Keeps what was costly to work out about a module, under XDG_CACHE_HOME. Each cache file is a log of
- * checksummed entries that any number of processes may append to. Every failure is silent, since the
- * entries can be made again. */
+/* Keeps what was costly to work out about a module, under XDG_CACHE_HOME. Each cache file is a log
+ * of checksummed entries that any number of processes may append to. Every failure is silent, since
+ * the entries can be made again. */
 #pragma once
 
 #include "base/map.h"

@@ -82,7 +82,8 @@ static void index_units(struct debug_info *info, Dwarf *dwarf)
         if ((type != DW_UT_compile && type != DW_UT_skeleton) ||
             map_get(&listed_units, range.unit_offset))
             continue;
-        for (ptrdiff_t next = 0; (next = dwarf_ranges(&root, next, &base, &range.start, &range.end)) > 0;)
+        for (ptrdiff_t next = 0;
+             (next = dwarf_ranges(&root, next, &base, &range.start, &range.end)) > 0;)
             add_range(info, range);
     }
     sort_by_key(info->ranges.items, info->ranges.count / sizeof(struct unit_range),
@@ -141,7 +142,8 @@ static struct unit load_unit(struct debug_info *info, uint64_t offset)
 bool debug_info_find(struct debug_info *info, uint64_t link_address, struct unit *unit)
 {
     const struct unit_range *ranges = (const struct unit_range *)info->ranges.items;
-    size_t end = count_up_to(ranges, info->ranges.count / sizeof *ranges, sizeof *ranges, link_address);
+    size_t end =
+        count_up_to(ranges, info->ranges.count / sizeof *ranges, sizeof *ranges, link_address);
 
     for (size_t back = 1; back <= end && back <= MAX_OVERLAPPING_RANGES; back++) {
         const struct unit_range *range = &ranges[end - back];

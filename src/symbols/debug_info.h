@@ -1,5 +1,5 @@
-/* Finds the unit that covers an address in a module's DWARF. Units come from the cache where they can,
- * and the DWARF is opened only for one that the cache lacks. */
+/* Finds the unit that covers an address in a module's DWARF. Units come from the cache where they
+ * can, and the DWARF is opened only for one that the cache lacks. */
 #pragma once
 
 #include "symbols/unit.h"

@@ -56,8 +56,10 @@ static size_t lay_out(const struct image *image, struct rebuilt_headers *headers
                                                 .sh_offset = size,
                                                 .sh_size = section ? section_size(section) : 0};
         size += headers->sections[i + 2].sh_size;
-        names_size += (size_t)snprintf(headers->names + names_size, sizeof headers->names - names_size,
-                                       ".debug_%s", needed_sections[i]) + 1;
+        names_size +=
+            (size_t)snprintf(headers->names + names_size, sizeof headers->names - names_size,
+                             ".debug_%s", needed_sections[i]) +
+            1;
     }
     return size;
 }

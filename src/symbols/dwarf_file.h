@@ -1,5 +1,5 @@
-/* Opens an image's DWARF for libdw. libdw would inflate every section, with zlib alone, so a file with
- * compressed sections is rebuilt in memory from just those that are needed. */
+/* Opens an image's DWARF for libdw. libdw would inflate every section, with zlib alone, so a file
+ * with compressed sections is rebuilt in memory from just those that are needed. */
 #pragma once
 
 #include "binary/image.h"

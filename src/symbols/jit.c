@@ -168,7 +168,8 @@ void jit_names_update(struct jit_names *names)
         struct jit_file *file = &names->files[format];
         while (file->descriptor >= 0) {
             vector_reserve(&file->unparsed, file->unparsed.count + READ_SIZE);
-            ssize_t size = read(file->descriptor, file->unparsed.items + file->unparsed.count, READ_SIZE);
+            ssize_t size =
+                read(file->descriptor, file->unparsed.items + file->unparsed.count, READ_SIZE);
             if (size <= 0)
                 break;
             file->unparsed.count += (size_t)size;

@@ -11,7 +11,10 @@
 /* kallsyms gives no sizes. An address further than this from a symbol is in code that has none. */
 #define LARGEST_FUNCTION (128 * KIB)
 
-enum { SYMBOLS_KEY, NAMES_KEY };
+enum {
+    SYMBOLS_KEY,
+    NAMES_KEY
+};
 
 struct kernel_symbol {
     uint64_t address;
@@ -69,7 +72,8 @@ char *kernel_identity(void)
     if (read_file("/proc/sys/kernel/random/boot_id", &text))
         hash = XXH3_64bits(text.items, text.count);
     if (read_file("/proc/modules", &text)) {
-        for (char *line = strtok_r(text.items, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
+        for (char *line = strtok_r(text.items, "\n", &rest); line;
+             line = strtok_r(NULL, "\n", &rest)) {
             const char *address = strstr(line, " 0x");
             hash = XXH3_64bits_withSeed(line, strcspn(line, " "), hash);
             hash = XXH3_64bits_withSeed(address, address ? strlen(address) : 0, hash);
@@ -127,7 +131,8 @@ void kernel_symbols_deinit(struct kernel_symbols *kernel)
 const char *kernel_symbol_at(const struct kernel_symbols *kernel, uint64_t address)
 {
     const struct kernel_symbol *symbols = (const struct kernel_symbol *)kernel->symbols.items;
-    size_t end = count_up_to(symbols, kernel->symbols.count / sizeof *symbols, sizeof *symbols, address);
+    size_t end =
+        count_up_to(symbols, kernel->symbols.count / sizeof *symbols, sizeof *symbols, address);
 
     if (!end)
         return NULL;

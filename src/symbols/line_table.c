@@ -21,7 +21,8 @@ static uint64_t read_field(struct header_reader *reader, uint64_t form, const ch
         return 0;
     case DW_FORM_strp:
     case DW_FORM_line_strp: {
-        struct bytes pool = form == DW_FORM_strp ? reader->file->strings : reader->file->line_strings;
+        struct bytes pool =
+            form == DW_FORM_strp ? reader->file->strings : reader->file->line_strings;
         struct cursor string = cursor_from(pool, cursor_integer(cursor, reader->offset_size));
         *text = cursor_text(&string);
         return 0;
@@ -98,7 +99,8 @@ void line_table_init(struct line_table *table, const struct dwarf_file *file, ui
     struct cursor *header = &reader.cursor;
     uint16_t version = cursor_u16(&unit);
 
-    *table = (struct line_table){.compilation_folder = compilation_folder ? compilation_folder : ""};
+    *table =
+        (struct line_table){.compilation_folder = compilation_folder ? compilation_folder : ""};
     cursor_take(&unit, version >= 5 ? 2 : 0); /* the sizes of an address and a segment selector */
     *header = cursor_split(&unit, cursor_integer(&unit, reader.offset_size));
     table->instruction_size = cursor_u8(header);
@@ -190,7 +192,8 @@ static void emit_row(struct line_machine *machine, struct line_row row)
     if (rows->count > machine->first_row && vector_last(rows)->address == row.address)
         rows->count--;
     const struct line_row *last = rows->count > machine->first_row ? vector_last(rows) : NULL;
-    if (!last || (row.address > last->address && (row.file != last->file || row.line != last->line)))
+    if (!last ||
+        (row.address > last->address && (row.file != last->file || row.line != last->line)))
         vector_push(rows, row);
 }
 

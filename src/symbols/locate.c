@@ -104,8 +104,8 @@ struct image *locate_debug_file(struct search *search, const struct image *modul
     return found || *path != '/' ? found : try_download(search, &wanted);
 }
 
-struct image *locate_shared_dwarf(struct search *search, const struct image *debug, const char *root,
-                                  bool *is_needed)
+struct image *locate_shared_dwarf(struct search *search, const struct image *debug,
+                                  const char *root, bool *is_needed)
 {
     const struct section *link = image_section(debug, ".gnu_debugaltlink");
     struct build_id id;
@@ -123,8 +123,8 @@ struct image *locate_shared_dwarf(struct search *search, const struct image *deb
     AUTO_FREE char *real_path = realpath(debug->path, NULL);
     const char *from = real_path ? real_path : debug->path;
     struct wanted wanted = wanted_under(search, root, &id, debug);
-    struct image *found =
-        try_path(&wanted, format_text("%.*s%s", *name == '/' ? 0 : folder_length(from), from, name));
+    struct image *found = try_path(
+        &wanted, format_text("%.*s%s", *name == '/' ? 0 : folder_length(from), from, name));
     if (!found)
         found = try_build_id(&wanted);
     return found ? found : try_download(search, &wanted);
@@ -169,8 +169,9 @@ struct image *unpack_embedded_symbols(const struct image *module)
         size_t consumed = 0;
         size_t size = 0;
         uint8_t *file = reallocate(NULL, room, 1);
-        lzma_ret result = lzma_stream_buffer_decode(&memory_limit, 0, NULL, section->bytes.data,
-                                                    &consumed, section->bytes.size, file, &size, room);
+        lzma_ret result =
+            lzma_stream_buffer_decode(&memory_limit, 0, NULL, section->bytes.data, &consumed,
+                                      section->bytes.size, file, &size, room);
         if (result == LZMA_OK)
             return image_adopt(file, size, module->path);
         free(file);

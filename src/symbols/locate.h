@@ -22,14 +22,14 @@ struct module_identity {
 struct image *locate_module(struct search *search, const struct module_identity *identity,
                             bool *has_changed);
 
-/* A separate debug file, by build ID, .gnu_debuglink or debuginfod. `root`, which may be NULL, is the
- * root of the process's mount namespace, and `path` is the module's path under it. */
+/* A separate debug file, by build ID, .gnu_debuglink or debuginfod. `root`, which may be NULL, is
+ * the root of the process's mount namespace, and `path` is the module's path under it. */
 struct image *locate_debug_file(struct search *search, const struct image *module, const char *root,
                                 const char *path);
 
 /* The file that dwz moved shared DWARF into. Sets `*is_needed` if `debug` refers to one. */
-struct image *locate_shared_dwarf(struct search *search, const struct image *debug, const char *root,
-                                  bool *is_needed);
+struct image *locate_shared_dwarf(struct search *search, const struct image *debug,
+                                  const char *root, bool *is_needed);
 
 /* The compressed symbol table that some distributions embed (MiniDebugInfo). */
 struct image *unpack_embedded_symbols(const struct image *module);

@@ -9,7 +9,8 @@
 
 _Static_assert(offsetof(Dwarf_Die, addr) == 0, "DIEs are searched by their address");
 
-static const Dwarf_Die *child_holding(struct scope_namer *namer, Dwarf_Die *parent, const Dwarf_Die *sought)
+static const Dwarf_Die *child_holding(struct scope_namer *namer, Dwarf_Die *parent,
+                                      const Dwarf_Die *sought)
 {
     uint32_t next = namer->children.count + 1;
     uint32_t index = map_get_or_put(&namer->by_parent, (uintptr_t)parent->addr, next);

@@ -1,5 +1,6 @@
-/* Qualifies a function's name by its namespaces and classes. gcc gives no linkage name to a function
- * that is private to its file, such as a lambda, and libdw cannot find a DIE's parent quickly. */
+/* Qualifies a function's name by its namespaces and classes. gcc gives no linkage name to a
+ * function that is private to its file, such as a lambda, and libdw cannot find a DIE's parent
+ * quickly. */
 #pragma once
 
 #include "base/map.h"

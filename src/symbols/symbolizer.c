@@ -117,7 +117,8 @@ enum name_source symbolizer_source(const struct symbolizer *symbolizer)
 
 void symbolizer_check_files(struct symbolizer *symbolizer)
 {
-    const struct image *files[] = {symbolizer->image, symbolizer->debug_file, symbolizer->shared_dwarf};
+    const struct image *files[] = {symbolizer->image, symbolizer->debug_file,
+                                   symbolizer->shared_dwarf};
 
     for (size_t i = 0; i < COUNT_OF(files); i++)
         symbolizer->files_are_spoiled |= files[i] && !image_is_intact(files[i]);
@@ -142,7 +143,8 @@ static const char *keep(struct symbolizer *symbolizer, const char *text)
     return *text ? arena_text(&symbolizer->arena, text, strlen(text)) : "";
 }
 
-static const struct source_function *known_function(const struct symbolizer *symbolizer, uint64_t key)
+static const struct source_function *known_function(const struct symbolizer *symbolizer,
+                                                    uint64_t key)
 {
     uint32_t found = map_get(&symbolizer->function_by_key, key);
 
@@ -248,7 +250,8 @@ static const char *public_name(struct symbolizer *symbolizer, const char *name, 
         return name;
     const struct symbol *symbol = symbol_table_find(symbols_of(symbolizer), address);
     const char *alias = symbol ? symbol_name(symbol) : name;
-    return strspn(alias, "_") <= strspn(name, "_") && strcspn(alias, "@") <= strlen(name) ? alias : name;
+    return strspn(alias, "_") <= strspn(name, "_") && strcspn(alias, "@") <= strlen(name) ? alias
+                                                                                          : name;
 }
 
 static const struct source_function *function_from_unit(struct symbolizer *symbolizer,
@@ -280,7 +283,8 @@ static bool symbolize_from_dwarf(struct symbolizer *symbolizer, uint64_t address
         return false;
     const struct line_row *row = vector_floor(&unit.lines, address);
     const struct unit_span *span = vector_floor(&unit.spans, address);
-    struct source_frame frame = {NULL, unit.strings.items + (row ? row->file : 0), row ? row->line : 0};
+    struct source_frame frame = {NULL, unit.strings.items + (row ? row->file : 0),
+                                 row ? row->line : 0};
 
     if (!span || !span->scope) {
         frame.function = function_from_symbols(symbolizer, address);
@@ -337,4 +341,9 @@ bool symbolizer_bounds(struct symbolizer *symbolizer, uint64_t link_address,
     if (symbol)
         *bounds = (struct address_range){symbol->start, symbol->start + symbol->size};
     return symbol && symbol->size;
+}
+
+const struct image *symbolizer_image(const struct symbolizer *symbolizer)
+{
+    return symbolizer->files_are_spoiled ? NULL : symbolizer->image;
 }

@@ -1,8 +1,8 @@
 /* Turns a link address in one module into its function, inline chain and line, from the best source
  * that the module has: DWARF, Go's table, symbols, or else the bounds in its unwind table.
  *
- * A symbolizer belongs to one thread at a time. The functions and text that it hands out never change
- * and last as long as it does, so other threads may read them. */
+ * A symbolizer belongs to one thread at a time. The functions and text that it hands out never
+ * change and last as long as it does, so other threads may read them. */
 #pragma once
 
 #include "base/source_frame.h"
@@ -25,8 +25,11 @@ struct symbolizer *symbolizer_create_for_kernel(void);
 void symbolizer_destroy(struct symbolizer *symbolizer);
 
 enum name_source symbolizer_source(const struct symbolizer *symbolizer);
+/* NULL if the module has no file, or it has been overwritten. */
+const struct image *symbolizer_image(const struct symbolizer *symbolizer);
 
-/* Stops using the module's files if one has been overwritten. Call it before each run of lookups. */
+/* Stops using the module's files if one has been overwritten. Call it before each run of lookups.
+ */
 void symbolizer_check_files(struct symbolizer *symbolizer);
 
 /* Appends at least one frame: the innermost first, the function that holds the code last. */

@@ -130,7 +130,8 @@ static uint32_t add_function(struct builder *builder, Dwarf_Die *die)
     uint32_t next = builder->unit.functions.count + 1;
     uint32_t index = map_get_or_put(&builder->function_by_origin, (uintptr_t)origin.addr, next);
     if (index == next) {
-        struct unit_function function = {add_string(builder, function_name(builder, &origin)), 0, 0};
+        struct unit_function function = {add_string(builder, function_name(builder, &origin)), 0,
+                                         0};
         function.file =
             file_attribute(builder, dwarf_attr_integrate(&origin, DW_AT_decl_file, &attribute));
         function.line = number_of(dwarf_attr_integrate(&origin, DW_AT_decl_line, &attribute));

@@ -1,5 +1,5 @@
-/* All that naming needs of one compilation unit, flattened into one block of memory that the cache can
- * store as it is: which line and which inlined scope each address belongs to. */
+/* All that naming needs of one compilation unit, flattened into one block of memory that the cache
+ * can store as it is: which line and which inlined scope each address belongs to. */
 #pragma once
 
 #include "symbols/line_table.h"
@@ -40,8 +40,8 @@ struct dwarf_pair {
     struct dwarf_file shared;
 };
 
-/* Fills `block` from the unit whose DIE is at an offset. False if the unit's split DWARF is missing,
- * which leaves only what its skeleton has. */
+/* Fills `block` from the unit whose DIE is at an offset. False if the unit's split DWARF is
+ * missing, which leaves only what its skeleton has. */
 bool unit_build(const struct dwarf_pair *files, uint64_t offset, byte_vector *block);
 
 /* Points a unit's vectors into a block that unit_build made. They must not be changed or freed. */

@@ -46,21 +46,24 @@ static bool follows_exits(const struct counting *counting)
     return counting->split == SPLIT_BY_THREAD && counting->target->kind == TARGET_COMMAND;
 }
 
-static int open_helper(struct counting *counting, struct subject subject, int cpu, struct perf_event_attr attribute)
+static int open_helper(struct counting *counting, struct subject subject, int cpu,
+                       struct perf_event_attr attribute)
 {
     attribute.size = sizeof attribute;
     attribute.type = PERF_TYPE_SOFTWARE;
     attribute.config = PERF_COUNT_SW_DUMMY;
     attribute.exclude_kernel = true;
-    int descriptor = cpu == ANY_CPU ? perf_open(&attribute, subject.handle, cpu, -1, 0)
-                                    : target_open_event(counting->target, subject, cpu, -1, &attribute, false);
+    int descriptor = cpu == ANY_CPU
+                         ? perf_open(&attribute, subject.handle, cpu, -1, 0)
+                         : target_open_event(counting->target, subject, cpu, -1, &attribute, false);
     vector_push(&counting->helpers, descriptor);
     return descriptor;
 }
 
 static int open_exit_ring(struct counting *counting, struct subject subject, int cpu)
 {
-    int descriptor = open_helper(counting, subject, cpu, (struct perf_event_attr){.comm = true, .task = true});
+    int descriptor =
+        open_helper(counting, subject, cpu, (struct perf_event_attr){.comm = true, .task = true});
     struct perf_ring ring;
 
     if (descriptor < 0 || !perf_ring_init(&ring, descriptor, EXIT_RING_SIZE))
@@ -69,10 +72,12 @@ static int open_exit_ring(struct counting *counting, struct subject subject, int
     return descriptor;
 }
 
-static bool open_counter(struct counting *counting, struct subject subject, int cpu, const struct event *event,
-                         const struct event_code *code, struct group_leader *leader, struct error *error)
+static bool open_counter(struct counting *counting, struct subject subject, int cpu,
+                         const struct event *event, const struct event_code *code,
+                         struct group_leader *leader, struct error *error)
 {
-    struct counter counter = {.event = (uint32_t)(event - counting->events->items), .subject = counting->subject_count};
+    struct counter counter = {.event = (uint32_t)(event - counting->events->items),
+                              .subject = counting->subject_count};
     struct perf_event_attr attribute;
 
     if (!target_attribute(counting->target, event, code, &attribute, error))
@@ -80,7 +85,8 @@ static bool open_counter(struct counting *counting, struct subject subject, int 
     attribute.read_format = COUNT_FORMAT | (follows_exits(counting) ? PERF_FORMAT_ID : 0);
     attribute.inherit_stat = follows_exits(counting);
     attribute.precise_ip = 0;
-    counter.descriptor = target_open_member(counting->target, subject, cpu, event, &attribute, leader);
+    counter.descriptor =
+        target_open_member(counting->target, subject, cpu, event, &attribute, leader);
     if (counter.descriptor < 0)
         return errno == ESRCH || explain_open_failure(counting->target, event, errno, error);
     if (counting->split != SPLIT_NONE)
@@ -90,21 +96,25 @@ static bool open_counter(struct counting *counting, struct subject subject, int 
     return true;
 }
 
-static bool open_on_cpu(struct counting *counting, struct subject subject, int cpu, struct error *error)
+static bool open_on_cpu(struct counting *counting, struct subject subject, int cpu,
+                        struct error *error)
 {
     struct group_leader leaders[MAX_EVENT_CODES] = {0};
 
     vector_each (event, counting->events) {
-        for (size_t i = 0; i < event->code_count && !counting->skipped[event - counting->events->items]; i++) {
+        for (size_t i = 0;
+             i < event->code_count && !counting->skipped[event - counting->events->items]; i++) {
             bool serves = cpu == ANY_CPU || &event->codes[i] == code_for_cpu(event, (uint32_t)cpu);
-            if (serves && !open_counter(counting, subject, cpu, event, &event->codes[i], &leaders[cpu == ANY_CPU ? i : 0], error))
+            if (serves && !open_counter(counting, subject, cpu, event, &event->codes[i],
+                                        &leaders[cpu == ANY_CPU ? i : 0], error))
                 return false;
         }
     }
     return true;
 }
 
-static bool report_exits(struct counting *counting, struct subject subject, int cpu, size_t first, struct error *error)
+static bool report_exits(struct counting *counting, struct subject subject, int cpu, size_t first,
+                         struct error *error)
 {
     int ring = open_exit_ring(counting, subject, cpu);
 
@@ -140,9 +150,11 @@ static bool open_subject(void *context, struct subject subject, struct error *er
     counting->subject_count++;
     if (counting->split == SPLIT_BY_THREAD && procfs_name(subject.handle, &name))
         set_name(counting, (uint32_t)subject.handle, name.items);
-    if (target_follows_tasks(target) && !target->cpus_were_chosen && counting->split != SPLIT_BY_CPU && !follows_exits(counting))
+    if (target_follows_tasks(target) && !target->cpus_were_chosen &&
+        counting->split != SPLIT_BY_CPU && !follows_exits(counting))
         return open_on_cpu(counting, subject, ANY_CPU, error);
-    /* An event that is not inherited keeps the kernel from trading counters between this thread and its children. */
+    /* An event that is not inherited keeps the kernel from trading counters between this thread and
+     * its children. */
     if (follows_exits(counting))
         open_helper(counting, subject, ANY_CPU, (struct perf_event_attr){0});
     vector_each (cpu, &target->cpus) {
@@ -154,12 +166,13 @@ static bool open_subject(void *context, struct subject subject, struct error *er
     return true;
 }
 
-struct counting *counting_create(const struct target *target, const event_list *events, const bool *skipped,
-                                 enum split split, struct error *error)
+struct counting *counting_create(const struct target *target, const event_list *events,
+                                 const bool *skipped, enum split split, struct error *error)
 {
     struct counting *counting = allocate(1, sizeof *counting);
 
-    *counting = (struct counting){.target = target, .events = events, .skipped = skipped, .split = split};
+    *counting =
+        (struct counting){.target = target, .events = events, .skipped = skipped, .split = split};
     interner_init(&counting->names);
     if (!target_each_subject(target, open_subject, counting, error)) {
         counting_destroy(counting);
@@ -200,9 +213,12 @@ static void note_last_count(struct counting *counting, uint32_t tid, struct curs
     uint32_t event = map_get(&counting->event_by_id, cursor_u64(body));
     if (!event)
         return;
-    size_t index = map_get_or_put(&counting->ended_by_key, pair_key(tid, event), counting->ended.count + 1) - 1;
+    size_t index =
+        map_get_or_put(&counting->ended_by_key, pair_key(tid, event), counting->ended.count + 1) -
+        1;
     if (index == counting->ended.count)
-        vector_push(&counting->ended, {.event = event - 1, .part = tid, .sum.is_per_cpu_on_tasks = true});
+        vector_push(&counting->ended,
+                    {.event = event - 1, .part = tid, .sum.is_per_cpu_on_tasks = true});
     count_sum_add(&counting->ended.items[index].sum, 0, count);
 }
 
@@ -263,10 +279,14 @@ bool counting_read(struct counting *counting, reading_list *readings, struct err
     readings->count = 0;
     vector_each (counter, &counting->counters) {
         if (counter == counting->counters.items || counter[-1].order != counter->order)
-            vector_push(readings, {.event = counter->event, .part = counter->part, .sum.is_per_cpu_on_tasks = follows_tasks});
+            vector_push(readings, {.event = counter->event,
+                                   .part = counter->part,
+                                   .sum.is_per_cpu_on_tasks = follows_tasks});
         struct count count = read_count(counter->descriptor);
         /* Time on other CPUs cannot be told from time without a counter. */
-        if (follows_tasks && (counting->split == SPLIT_BY_CPU || !is_counted_wherever_run(counting->target, &counting->events->items[counter->event])))
+        if (follows_tasks &&
+            (counting->split == SPLIT_BY_CPU ||
+             !is_counted_wherever_run(counting->target, &counting->events->items[counter->event])))
             count.enabled = count.running;
         count_sum_add(&vector_last(readings)->sum, counter->subject, count);
     }
@@ -274,7 +294,9 @@ bool counting_read(struct counting *counting, reading_list *readings, struct err
     vector_each (reading, readings)
         reading->name = counting->split == SPLIT_BY_THREAD ? name_of(counting, reading->part) : "";
     vector_sort(readings, compare_readings);
-    return !counting->lost_some || fail(error, "threads ended too fast for their counts to be kept apart; leave out --by thread");
+    return !counting->lost_some ||
+           fail(error,
+                "threads ended too fast for their counts to be kept apart; leave out --by thread");
 }
 
 bool can_count(const struct event *event, bool may_see_kernel)
@@ -287,6 +309,7 @@ bool can_count(const struct event *event, bool may_see_kernel)
     if (!target_attribute(&own, event, code, &attribute, &unused))
         return false;
     int cpu = code->is_per_package ? (int)strtol(code->cpus, NULL, 10) : ANY_CPU;
-    AUTO_CLOSE int trial = target_open_event(&own, (struct subject){0, code->is_per_package ? -1 : 0}, cpu, -1, &attribute, true);
+    AUTO_CLOSE int trial = target_open_event(
+        &own, (struct subject){0, code->is_per_package ? -1 : 0}, cpu, -1, &attribute, true);
     return trial >= 0;
 }

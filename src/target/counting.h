@@ -8,7 +8,8 @@
 enum split {
     SPLIT_NONE,
     SPLIT_BY_CPU,
-    SPLIT_BY_THREAD, /* of a command, known as each ends; of a running process, those that were there */
+    SPLIT_BY_THREAD, /* of a command, known as each ends; of a running process, those that were
+                        there */
 };
 
 /* One event's count, in all or for one CPU or thread. */
@@ -24,13 +25,14 @@ typedef VECTOR(struct reading) reading_list;
 struct counting;
 
 /* Opens every event that is not `skipped`. The target and events must outlive the result. */
-struct counting *counting_create(const struct target *target, const event_list *events, const bool *skipped,
-                                 enum split split, struct error *error);
+struct counting *counting_create(const struct target *target, const event_list *events,
+                                 const bool *skipped, enum split split, struct error *error);
 void counting_destroy(struct counting *counting);
 
 /* With SPLIT_BY_THREAD, call this now and then so that no thread's last counts are lost. */
 void counting_poll(struct counting *counting);
-/* Replaces `readings` with the counts so far. Their order is the same each time, until a thread ends. */
+/* Replaces `readings` with the counts so far. Their order is the same each time, until a thread
+ * ends. */
 bool counting_read(struct counting *counting, reading_list *readings, struct error *error);
 
 /* Whether this user could count an event in a process of their own. */

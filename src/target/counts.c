@@ -29,5 +29,7 @@ double count_sum_share(const struct count_sum *sum)
     /* Counters start and stop a moment apart even when none has to wait. */
     const double nearly_all = 0.9995;
 
-    return (double)sum->running < (double)sum->enabled * nearly_all ? (double)sum->running / (double)sum->enabled : 1;
+    return (double)sum->running < (double)sum->enabled * nearly_all
+               ? (double)sum->running / (double)sum->enabled
+               : 1;
 }

@@ -66,7 +66,8 @@ static _Noreturn void become_command(const struct supervisor *supervisor, int ch
         _exit(EXIT_OWN_FAILURE);
     for (char *setting = settings.items; *setting; setting += strlen(setting) + 1)
         putenv(setting);
-    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO && supervisor->withholds_terminal; stream++) {
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO && supervisor->withholds_terminal;
+         stream++) {
         if (isatty(stream))
             dup2(open("/dev/null", O_RDWR | O_CLOEXEC), stream);
     }
@@ -129,7 +130,8 @@ int explain_exec_failure(const char *name, int cause, struct error *error)
     /* A folder in PATH that cannot be searched turns "not found" into "permission denied". */
     if (!found && (cause == ENOENT || cause == EACCES)) {
         bool is_here = access(name, X_OK) == 0;
-        error_set(error, "cannot run %s: no such command in PATH%s%s", name, is_here ? "; for the file in this folder, write ./" : "", is_here ? name : "");
+        error_set(error, "cannot run %s: no such command in PATH%s%s", name,
+                  is_here ? "; for the file in this folder, write ./" : "", is_here ? name : "");
         return EXIT_NOT_FOUND;
     }
     error_set(error, "cannot run %s: %s", name, strerror(cause));
@@ -158,8 +160,8 @@ static void reap(struct supervisor *supervisor)
     }
 }
 
-/* The terminal signals the whole foreground group, and so has reached the command already. A hang-up
- * goes to the session's leader alone. */
+/* The terminal signals the whole foreground group, and so has reached the command already. A
+ * hang-up goes to the session's leader alone. */
 static bool was_sent_to_us_alone(const struct supervisor *supervisor,
                                  const struct signalfd_siginfo *signal)
 {

@@ -1,8 +1,8 @@
 /* Runs a command as it would run without Sonde, and follows it to its end.
  *
- * A launch is in two steps, so that events can be attached to the process before it execs. Meanwhile
- * Sonde takes its own signals through a descriptor; the command gets the mask, dispositions and limits
- * that Sonde started with. */
+ * A launch is in two steps, so that events can be attached to the process before it execs.
+ * Meanwhile Sonde takes its own signals through a descriptor; the command gets the mask,
+ * dispositions and limits that Sonde started with. */
 #pragma once
 
 #include "base/error.h"
@@ -22,9 +22,10 @@ struct supervisor {
     struct sigaction original_child_action;
     struct rlimit original_files;
 
-    bool withholds_terminal; /* the command gets /dev/null wherever it would have had the terminal */
+    bool
+        withholds_terminal; /* the command gets /dev/null wherever it would have had the terminal */
     pid_t child;
-    int gate;   /* closing it without a word makes the child exit */
+    int gate; /* closing it without a word makes the child exit */
     bool child_has_ended;
     bool was_interrupted;
     int wait_status;
@@ -38,8 +39,8 @@ void supervisor_deinit(struct supervisor *supervisor);
 /* Forks a child that waits to be released. */
 bool supervisor_fork(struct supervisor *supervisor, char *const *command, struct error *error);
 
-/* Lets the child exec, with `settings` ("NAME=VALUE") added to its environment. Returns zero, or the
- * exit status for a command that could not be run. */
+/* Lets the child exec, with `settings` ("NAME=VALUE") added to its environment. Returns zero, or
+ * the exit status for a command that could not be run. */
 int supervisor_release(struct supervisor *supervisor, char *const *command,
                        const text_vector *settings, struct error *error);
 

@@ -19,7 +19,8 @@
 
 int perf_open(struct perf_event_attr *attribute, pid_t pid, int cpu, int group, unsigned long flags)
 {
-    return (int)syscall(SYS_perf_event_open, attribute, pid, cpu, group, flags | PERF_FLAG_FD_CLOEXEC);
+    return (int)syscall(SYS_perf_event_open, attribute, pid, cpu, group,
+                        flags | PERF_FLAG_FD_CLOEXEC);
 }
 
 /* A filter answers before the kernel can notice that the call makes no sense. */
@@ -101,7 +102,8 @@ void online_cpus(id_vector *cpus)
     AUTO_VECTOR char_vector text = {0};
     AUTO_VECTOR number_list online = {0};
 
-    if (!read_file("/sys/devices/system/cpu/online", &text) || !number_list_parse(text.items, &online))
+    if (!read_file("/sys/devices/system/cpu/online", &text) ||
+        !number_list_parse(text.items, &online))
         usable_cpus(cpus);
     vector_each (range, &online) {
         for (uint32_t cpu = range->first; cpu <= range->last; cpu++)

@@ -9,7 +9,8 @@
 
 #define PARANOID_SETTING "/proc/sys/kernel/perf_event_paranoid"
 
-int perf_open(struct perf_event_attr *attribute, pid_t pid, int cpu, int group, unsigned long flags);
+int perf_open(struct perf_event_attr *attribute, pid_t pid, int cpu, int group,
+              unsigned long flags);
 
 enum perf_access {
     PERF_DENIED,

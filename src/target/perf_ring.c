@@ -8,7 +8,8 @@
 
 bool perf_ring_init(struct perf_ring *ring, int descriptor, size_t size)
 {
-    void *memory = mmap(NULL, size + getpagesize(), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+    void *memory =
+        mmap(NULL, size + getpagesize(), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
 
     *ring = (struct perf_ring){.control = memory == MAP_FAILED ? NULL : memory, .size = size};
     return ring->control != NULL;
@@ -33,9 +34,11 @@ static void find_next(struct perf_ring *ring)
         return;
     size_t size = ((const struct perf_event_header *)(data + offset))->size;
     ring->next = (struct bytes){data + offset, size};
-    /* A sample says at its very end how much of its stack is filled; the next record starts there. */
+    /* A sample says at its very end how much of its stack is filled; the next record starts there.
+     */
     for (size_t line = 0; line < PREFETCHED_LINES; line++)
-        __builtin_prefetch(data + ((offset + size - sizeof(uint64_t) + line * CACHE_LINE) & (ring->size - 1)));
+        __builtin_prefetch(
+            data + ((offset + size - sizeof(uint64_t) + line * CACHE_LINE) & (ring->size - 1)));
     if (size > until_end) {
         ring->unwrapped.count = 0;
         vector_append(&ring->unwrapped, data + offset, until_end);

@@ -1,4 +1,5 @@
-/* One of the kernel's ring buffers. Records are read where they lie, unless they wrap round its end. */
+/* One of the kernel's ring buffers. Records are read where they lie, unless they wrap round its
+ * end. */
 #pragma once
 
 #include "base/cursor.h"

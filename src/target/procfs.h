@@ -19,7 +19,8 @@ struct maps_line {
 /* Replaces `contents` with /proc/PID/NAME. */
 bool procfs_read(pid_t pid, const char *name, char_vector *contents);
 
-/* Parses the line of a maps file at `*text`, which it cuts up, and moves past it. False at the end. */
+/* Parses the line of a maps file at `*text`, which it cuts up, and moves past it. False at the end.
+ */
 bool procfs_next_mapping(char **text, struct maps_line *line);
 
 /* Both replace `text`. The command line is quoted as for a shell. */

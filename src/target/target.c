@@ -23,7 +23,8 @@ void target_deinit(struct target *target)
 
 typedef bool subject_opener(void *context, struct subject subject, struct error *error);
 
-static bool open_threads(pid_t pid, subject_opener *open_subject, void *context, struct error *error)
+static bool open_threads(pid_t pid, subject_opener *open_subject, void *context,
+                         struct error *error)
 {
     CLEANUP(map_deinit) struct map seen = {0};
     size_t seen_before = SIZE_MAX;
@@ -66,8 +67,9 @@ bool target_each_subject(const struct target *target, subject_opener *open_subje
         return open_cgroup(target->cgroup_path, open_subject, context, error);
     vector_each (item, &target->pids) {
         pid_t pid = (pid_t)*item;
-        if (target->kind == TARGET_COMMAND ? !open_subject(context, (struct subject){pid, pid}, error)
-                                           : !open_threads(pid, open_subject, context, error))
+        if (target->kind == TARGET_COMMAND
+                ? !open_subject(context, (struct subject){pid, pid}, error)
+                : !open_threads(pid, open_subject, context, error))
             return false;
     }
     return true;
@@ -145,7 +147,8 @@ bool target_attribute(const struct target *target, const struct event *event,
 {
     *attribute = event_attribute(event, code);
     if (code->is_per_package && target->kind != TARGET_MACHINE)
-        return fail(error, "%s counts for a whole CPU package and cannot follow a process; use -a", event->name);
+        return fail(error, "%s counts for a whole CPU package and cannot follow a process; use -a",
+                    event->name);
     if (target->may_see_kernel)
         return true;
     attribute->exclude_kernel = true;
@@ -166,7 +169,8 @@ static bool explain_denial(const struct target *target, const char *name, struct
     if (target->kind != TARGET_COMMAND)
         return fail(error, "measuring whole CPUs or a cgroup needs root or CAP_PERFMON, or: sudo "
                            "sysctl kernel.perf_event_paranoid=0");
-    return fail(error, "not permitted to measure %s; `sonde doctor` says what would permit it", name);
+    return fail(error, "not permitted to measure %s; `sonde doctor` says what would permit it",
+                name);
 }
 
 bool explain_open_failure(const struct target *target, const struct event *event, int cause,
@@ -175,6 +179,12 @@ bool explain_open_failure(const struct target *target, const struct event *event
     const char *name = event ? event->name : "the program";
     struct rlimit files = {0};
 
+    if (target->kind == TARGET_CGROUP && (cause == EBADF || cause == ENOENT) &&
+        (!event || event->codes[0].type == PERF_TYPE_SOFTWARE))
+        return fail(error,
+                    "%s is not a cgroup with the perf_event controller; under cgroup v1, give its "
+                    "path in " CGROUP_ROOT "/perf_event",
+                    target->cgroup_path);
     switch (cause) {
     case EMFILE:
         getrlimit(RLIMIT_NOFILE, &files);
@@ -192,13 +202,17 @@ bool explain_open_failure(const struct target *target, const struct event *event
                     "`sonde events` lists what works here",
                     name);
     case EOPNOTSUPP:
-        return fail(error, "this machine cannot %s %s", event && event->precision
-                    ? "give the precision asked for (try :P) on" : "sample", name);
+        return fail(error, "this machine cannot %s %s",
+                    event && event->precision ? "give the precision asked for (try :P) on"
+                                              : "sample",
+                    name);
     case ENOSPC:
         return fail(error, "no counter or debug register is free for %s", name);
     default:
         if (cause == EINVAL && event && event->group)
-            return fail(error, "the group with %s needs more counters than this CPU has, or mixes PMUs", name);
+            return fail(error,
+                        "the group with %s needs more counters than this CPU has, or mixes PMUs",
+                        name);
         return fail(error, "the kernel refused to measure %s: %s", name, strerror(cause));
     }
 }

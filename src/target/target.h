@@ -35,14 +35,14 @@ struct subject {
     pid_t handle;
 };
 
-/* Calls `open` for each subject of the target. For running processes it goes on until it has met every
- * thread; `open` should treat a thread that has ended (ESRCH) as done. */
+/* Calls `open` for each subject of the target. For running processes it goes on until it has met
+ * every thread; `open` should treat a thread that has ended (ESRCH) as done. */
 bool target_each_subject(const struct target *target,
                          bool (*open)(void *context, struct subject subject, struct error *error),
                          void *context, struct error *error);
 
-/* Opens an event on a subject. It sets the attribute's inheritance and start for the kind of target,
- * and gives up what an older kernel or a lesser PMU lacks. Returns -1 with errno set. */
+/* Opens an event on a subject. It sets the attribute's inheritance and start for the kind of
+ * target, and gives up what an older kernel or a lesser PMU lacks. Returns -1 with errno set. */
 int target_open_event(const struct target *target, struct subject subject, int cpu, int group,
                       struct perf_event_attr *attribute, bool wants_best_precision);
 

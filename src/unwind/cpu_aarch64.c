@@ -4,7 +4,8 @@
 #include <stddef.h>
 
 #define WORD 8
-#define LANDING_PAD 0xd503245f /* bti c */
+#define LANDING_PAD 0xd503245f  /* bti c */
+#define NO_OPERATION 0xd503201f /* which stands in for it */
 
 const struct cpu_conventions cpu = {
     .has_link_register = true,
@@ -36,7 +37,8 @@ bool cpu_is_fiber_return(struct bytes code)
     struct cursor cursor = cursor_from(code, 0);
     uint32_t first = cursor_u32(&cursor);
 
-    return (first == LANDING_PAD ? cursor_u32(&cursor) : first) == 0xaa1303e0; /* mov x0, x19, in glibc's __startcontext */
+    return (first == LANDING_PAD || first == NO_OPERATION ? cursor_u32(&cursor) : first) ==
+           0xaa1303e0; /* mov x0, x19, in glibc's __startcontext */
 }
 
 /* Go keeps the return address at the bottom of a frame. */

@@ -165,9 +165,10 @@ static bool may_enter(struct search *search, const struct path *path)
     return map_get_or_put(&search->visited, path->address, visit) == visit;
 }
 
-/* A computed jump from inside a frame is no tail call. It leads to code of the same function, with the same frame,
- * and what follows it is such code unless another way has reached that first. */
-static bool is_dispatch(const struct search *search, const struct path *path, const struct instruction *instruction)
+/* A computed jump from inside a frame is no tail call. It leads to code of the same function, with
+ * the same frame, and what follows it is such code unless another way has reached that first. */
+static bool is_dispatch(const struct search *search, const struct path *path,
+                        const struct instruction *instruction)
 {
     return instruction->flow == FLOW_JUMP_COMPUTED && search->starts_at_entry &&
            !same_value(path->registers[REGISTER_SP], initial_value(REGISTER_SP));
@@ -237,7 +238,8 @@ static struct register_rule rule_for(struct value value, unsigned number, struct
     return (struct register_rule){.kind = RULE_UNDEFINED};
 }
 
-/* The row for the start of a path that now returns to `target`, leaving `cfa` as the caller's sp. */
+/* The row for the start of a path that now returns to `target`, leaving `cfa` as the caller's sp.
+ */
 static bool row_for_return(const struct path *path, struct value target, struct value cfa,
                            struct row *row)
 {
@@ -254,7 +256,8 @@ static bool row_for_return(const struct path *path, struct value target, struct 
     return row->rules[REGISTER_RETURN].kind != RULE_UNDEFINED;
 }
 
-static bool is_return(struct search *search, const struct path *path, const struct instruction *next)
+static bool is_return(struct search *search, const struct path *path,
+                      const struct instruction *next)
 {
     if (next->flow != FLOW_RETURN && next->flow != FLOW_JUMP_VIA_SLOT)
         return false;
@@ -264,7 +267,8 @@ static bool is_return(struct search *search, const struct path *path, const stru
 
     /* Running on from a call that never returns into the next function leaves sp misaligned. */
     if (cfa.kind == VALUE_SUM && at_call.kind == VALUE_SUM && cfa.base == at_call.base &&
-        (cfa.offset <= at_call.offset || ((int64_t)cfa.offset - at_call.offset) % cpu.call_alignment))
+        (cfa.offset <= at_call.offset ||
+         ((int64_t)cfa.offset - at_call.offset) % cpu.call_alignment))
         return false;
     struct value target = cpu.has_link_register ? path->registers[REGISTER_RETURN] : load(path, sp);
     return row_for_return(path, target, cfa, search->row);
@@ -353,7 +357,7 @@ bool infer_from_prologue(const struct code_reader *code, struct address_range fu
                             .steps_left = MAX_STEPS,
                             .is_goal = is_return_address ? is_sought_call : is_sought_instruction,
                             .goal_address = address,
- .starts_at_entry = true,
+                            .starts_at_entry = true,
                             .without_frame_pointer = without_frame_pointer,
                             .row = row};
 
@@ -369,7 +373,8 @@ static bool row_from_frame_record(const struct path *path, struct row *row)
 
     clobber(&unwound, UINT64_MAX);
     unwound.registers[REGISTER_FP] = load(path, record);
-    return row_for_return(&unwound, load(path, add(record, WORD)), add(record, 2 * (int64_t)WORD), row);
+    return row_for_return(&unwound, load(path, add(record, WORD)), add(record, 2 * (int64_t)WORD),
+                          row);
 }
 
 static bool has_set_frame_pointer(struct search *search, const struct path *path,

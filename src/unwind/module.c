@@ -86,7 +86,8 @@ struct unwind_module *unwind_module_create(const struct image *image)
 {
     struct unwind_module *module = allocate(1, sizeof *module);
 
-    module->table = (struct site_table){allocate(FIRST_CAPACITY, sizeof(struct site)), FIRST_CAPACITY - 1, 0};
+    module->table =
+        (struct site_table){allocate(FIRST_CAPACITY, sizeof(struct site)), FIRST_CAPACITY - 1, 0};
     module->image = image && image->is_native ? image : NULL;
     module->code = (struct code_reader){read_image, starts_function, module};
     return module;
@@ -196,10 +197,12 @@ static void find_by_inference(struct unwind_module *module, struct frame_address
         return;
     }
     finding->flags |= SITE_INFERRED;
-    bool knows_prologue = find_function(module, code_address(address), &function) &&
-                          infer_from_prologue(&module->code, function, at, address.is_return, false, finding->row);
-    /* A frame pointer holds even where callees pop their arguments, as in V8's built-in code. Without
-     * one, the way out is the surer guide, since a symbol need not be where the code is entered. */
+    bool knows_prologue =
+        find_function(module, code_address(address), &function) &&
+        infer_from_prologue(&module->code, function, at, address.is_return, false, finding->row);
+    /* A frame pointer holds even where callees pop their arguments, as in V8's built-in code.
+     * Without one, the way out is the surer guide, since a symbol need not be where the code is
+     * entered. */
     if (knows_prologue && finding->row->cfa_register == REGISTER_FP)
         return;
     struct row from_epilogue;
@@ -267,13 +270,12 @@ static enum step_kind reduce(const struct row *row, struct site *site)
         site->flags |= SITE_LOSES_FP;
     site->cfa_offset = (int32_t)row->cfa_offset;
 
-    bool is_simple = !row->is_signal_frame && !row->cfa_expression.size &&
-                     site->cfa_offset == row->cfa_offset &&
-                     row->rules[REGISTER_SP].kind == RULE_UNCHANGED &&
-                     reduce_rule(&row->rules[REGISTER_RETURN], &site->return_offset) &&
-                     (site->return_offset || cpu.has_link_register) &&
-                     (reduce_rule(&row->rules[REGISTER_FP], &site->fp_offset) ||
-                      (site->flags & SITE_LOSES_FP));
+    bool is_simple =
+        !row->is_signal_frame && !row->cfa_expression.size && site->cfa_offset == row->cfa_offset &&
+        row->rules[REGISTER_SP].kind == RULE_UNCHANGED &&
+        reduce_rule(&row->rules[REGISTER_RETURN], &site->return_offset) &&
+        (site->return_offset || cpu.has_link_register) &&
+        (reduce_rule(&row->rules[REGISTER_FP], &site->fp_offset) || (site->flags & SITE_LOSES_FP));
     if (is_simple && row->cfa_register == REGISTER_SP)
         return STEP_FROM_SP;
     return is_simple && row->cfa_register == REGISTER_FP ? STEP_FROM_FP : STEP_BY_ROW;
@@ -328,7 +330,8 @@ int64_t unwind_module_frame_size(struct unwind_module *module, struct frame_addr
     struct row row;
 
     if (!size) {
-        bool found = open_image(module) && find_function(module, code_address(address), &function) &&
+        bool found = open_image(module) &&
+                     find_function(module, code_address(address), &function) &&
                      infer_from_prologue(&module->code, function, address.link_address,
                                          address.is_return, true, &row) &&
                      row.cfa_offset > 0;

@@ -8,8 +8,8 @@
 
 struct unwind_module;
 
-/* A link address in a frame, and whether it is a return address rather than the instruction that was
- * running. The code that a return address belongs to is the call before it. */
+/* A link address in a frame, and whether it is a return address rather than the instruction that
+ * was running. The code that a return address belongs to is the call before it. */
 struct frame_address {
     uint64_t link_address;
     bool is_return;
@@ -88,8 +88,8 @@ const struct site *unwind_module_site(struct unwind_module *module, struct frame
 enum stop unwind_module_row(struct unwind_module *module, struct frame_address address,
                             struct row *row);
 
-/* The distance from sp to the CFA in a function whose row needs the frame pointer; zero if it is not
- * constant. */
+/* The distance from sp to the CFA in a function whose row needs the frame pointer; zero if it is
+ * not constant. */
 int64_t unwind_module_frame_size(struct unwind_module *module, struct frame_address address);
 
 /* The start of the function around an address, or zero. */

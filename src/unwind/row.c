@@ -83,7 +83,8 @@ static enum stop find_cfa(struct step *step)
     const struct row *row = step->row;
 
     if (row->cfa_expression.size)
-        return expression_evaluate(row->cfa_expression, step->callee, step->memory, NULL, &step->cfa);
+        return expression_evaluate(row->cfa_expression, step->callee, step->memory, NULL,
+                                   &step->cfa);
     if (!register_is_known(step->callee, row->cfa_register))
         return STOP_UNKNOWN_REGISTER;
     step->cfa = step->callee->values[row->cfa_register] + (uint64_t)row->cfa_offset;

@@ -1,5 +1,5 @@
-/* How to get a caller's registers from its callee's, at one instruction: a row of DWARF's call frame
- * table. The CFA is the stack pointer as it was in the caller, before the call. */
+/* How to get a caller's registers from its callee's, at one instruction: a row of DWARF's call
+ * frame table. The CFA is the stack pointer as it was in the caller, before the call. */
 #pragma once
 
 #include "base/registers.h"
@@ -51,7 +51,8 @@ static inline struct register_rule saved_at(int64_t offset)
 }
 
 /* Replaces a callee's registers with its caller's. */
-enum stop row_apply(const struct row *row, struct registers *registers, struct stack_memory *memory);
+enum stop row_apply(const struct row *row, struct registers *registers,
+                    struct stack_memory *memory);
 
 /* Reads a register's save slot. Tables often go on naming a slot after it has been popped, when the
  * register itself is right again and the slot lies below what was copied or kept. */

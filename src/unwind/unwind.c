@@ -139,13 +139,13 @@ static inline enum stop enter_frame(struct walk *walk, code_map *map, struct sit
         return STOP_BAD_FRAME;
     if ((site->flags & SITE_CODE_UNREAD) && walk->step_was_inferred)
         return STOP_UNKNOWN_CODE;
-    vector_push(&unwinder->frames, {range, address.link_address, walk->sp, site->id, address.is_return,
-                                    site->flags & SITE_PLANTED});
+    vector_push(&unwinder->frames, {range, address.link_address, walk->sp, site->id,
+                                    address.is_return, site->flags & SITE_PLANTED});
     return site->stop;
 }
 
-/* Takes the steps that need no thought, which are nearly all: a known call site in the same module as its
- * callee, with an ordinary rule and its slots in the copy. Everything stays in registers. */
+/* Takes the steps that need no thought, which are nearly all: a known call site in the same module
+ * as its callee, with an ordinary rule and its slots in the copy. Everything stays in registers. */
 static void take_plain_steps(struct walk *walk)
 {
     __typeof__(walk->unwinder->frames) *frames = &walk->unwinder->frames;
@@ -162,7 +162,8 @@ static void take_plain_steps(struct walk *walk)
     uint64_t fp = walk->fp;
 
     for (; frame < end && pc - start < size; frame++) {
-        const struct site *site = site_table_probe(&sites, site_key((struct frame_address){pc - bias, true}));
+        const struct site *site =
+            site_table_probe(&sites, site_key((struct frame_address){pc - bias, true}));
         uint64_t cfa = sp + (uint64_t)site->cfa_offset;
         uint64_t caller_pc;
         if (__builtin_expect(site->step != STEP_FROM_SP, false)) {
@@ -232,7 +233,8 @@ void unwind(struct unwinder *unwinder, code_map *map, const struct registers *re
     unwinder->stop = walk_stack(&walk, map);
 }
 
-void unwind_from_chain(struct unwinder *unwinder, code_map *map, const void *addresses, size_t count)
+void unwind_from_chain(struct unwinder *unwinder, code_map *map, const void *addresses,
+                       size_t count)
 {
     struct walk walk = {.unwinder = unwinder};
     struct site site;

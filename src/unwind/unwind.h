@@ -14,7 +14,7 @@
 struct code_range {
     uint64_t start;
     uint64_t end;
-    uint64_t bias; /* run-time address less link address */
+    uint64_t bias;                /* run-time address less link address */
     struct unwind_module *module; /* NULL stops a walk, so that the caller can load it and retry */
     uint64_t file_offset;
     uint32_t owner; /* these two, like the file offset, are the caller's to use */
@@ -41,15 +41,16 @@ struct unwinder {
     uint32_t last_site;
 };
 
-/* A copy fresh from another CPU is in no cache, and each read of a walk waits for the one before. The
- * frames of the last walk show where most of the next one's will be. */
+/* A copy fresh from another CPU is in no cache, and each read of a walk waits for the one before.
+ * The frames of the last walk show where most of the next one's will be. */
 void unwinder_prefetch(const struct unwinder *unwinder, const struct stack_copy *stack);
 
 /* `registers` must hold pc and sp. */
 void unwind(struct unwinder *unwinder, code_map *map, const struct registers *registers,
             struct stack_memory *memory);
 /* The same from the return addresses that the kernel found by frame pointers, innermost first. */
-void unwind_from_chain(struct unwinder *unwinder, code_map *map, const void *addresses, size_t count);
+void unwind_from_chain(struct unwinder *unwinder, code_map *map, const void *addresses,
+                       size_t count);
 
 void unwinder_deinit(struct unwinder *unwinder);
 

@@ -1,4 +1,5 @@
-/* What the programs with known profiles share. Each program runs the scenario that its first argument names. */
+/* What the programs with known profiles share. Each program runs the scenario that its first
+ * argument names. */
 #pragma once
 
 #include <pthread.h>

@@ -19,7 +19,8 @@ SCENARIO(writes)
 KEPT void touch_pages(size_t count)
 {
     size_t size = count * (size_t)getpagesize();
-    volatile char *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    volatile char *pages =
+        mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
     madvise((void *)pages, size, MADV_NOHUGEPAGE);
     for (size_t at = 0; at < size; at += (size_t)getpagesize())

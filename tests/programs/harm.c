@@ -1,5 +1,5 @@
-/* Programs that a profiler which lives inside them tends to break. Each checks itself, and exits 0 only if it
- * ran as it would unprofiled. */
+/* Programs that a profiler which lives inside them tends to break. Each checks itself, and exits 0
+ * only if it ran as it would unprofiled. */
 #include "common.h"
 
 #include <dlfcn.h>
@@ -40,7 +40,8 @@ KEPT void *take_locks(void *which)
     while (!should_stop) {
         if (*(char *)which == 'o') {
             void *library = dlopen(plugin, RTLD_NOW);
-            CHECK(library && ((long (*)(void))dlsym(library, "innocent_export"))() > 0 && dlclose(library) == 0);
+            CHECK(library && ((long (*)(void))dlsym(library, "innocent_export"))() > 0 &&
+                  dlclose(library) == 0);
         } else if (*(char *)which == 'i') {
             dl_iterate_phdr(count_library, &count);
         } else if (*(char *)which == 'b') {
@@ -61,7 +62,8 @@ SCENARIO(locks)
     plugin = arguments[0];
     for (int i = 0; i < 4; i++)
         threads[i] = start_thread_with(take_locks, &kinds[i]);
-    for (double end = milliseconds_on(CLOCK_MONOTONIC) + 40; milliseconds_on(CLOCK_MONOTONIC) < end;) {
+    for (double end = milliseconds_on(CLOCK_MONOTONIC) + 40;
+         milliseconds_on(CLOCK_MONOTONIC) < end;) {
         if (fork() == 0)
             _exit(0);
         CHECK(wait(NULL) > 0);
@@ -83,7 +85,8 @@ KEPT void *wait_200_milliseconds(void *which)
     spin(20);
     double start = milliseconds_on(CLOCK_MONOTONIC);
     clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline = (struct timespec){deadline.tv_sec + (deadline.tv_nsec >= 800000000), (deadline.tv_nsec + 200000000) % 1000000000};
+    deadline = (struct timespec){deadline.tv_sec + (deadline.tv_nsec >= 800000000),
+                                 (deadline.tv_nsec + 200000000) % 1000000000};
     if (*(char *)which == 'p')
         result = poll(NULL, 0, 200);
     else if (*(char *)which == 'P')
@@ -154,7 +157,8 @@ SCENARIO(own_environments)
     pid_t child;
     int status = -1;
 
-    CHECK(posix_spawn(&child, "/proc/self/exe", NULL, NULL, spawned, (char *[]){"LD_PRELOAD=libm.so.6", NULL}) == 0);
+    CHECK(posix_spawn(&child, "/proc/self/exe", NULL, NULL, spawned,
+                      (char *[]){"LD_PRELOAD=libm.so.6", NULL}) == 0);
     CHECK(wait(&status) == child && status == 0);
     CHECK(execle("/proc/self/exe", "harm", "counts_environment", "0", NULL, (char *[]){NULL}) == 0);
 }
@@ -213,18 +217,21 @@ KEPT void small_handler(int number)
 {
     stack_t now;
 
-    CHECK(number && sigaltstack(NULL, &now) == 0 && now.ss_flags == SS_ONSTACK && now.ss_size == 8192);
+    CHECK(number && sigaltstack(NULL, &now) == 0 && now.ss_flags == SS_ONSTACK &&
+          now.ss_size == 8192);
     spin(100);
 }
 
 SCENARIO(small_alternate_stack)
 {
-    char *memory = mmap(NULL, 3 * (size_t)4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *memory =
+        mmap(NULL, 3 * (size_t)4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     stack_t old;
 
     mprotect(memory, 4096, PROT_NONE);
     CHECK(sigaltstack(&(stack_t){memory + 4096, 0, 8192}, &old) == 0 && old.ss_flags == SS_DISABLE);
-    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = small_handler, .sa_flags = SA_ONSTACK}, NULL);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = small_handler, .sa_flags = SA_ONSTACK},
+              NULL);
     spin(100);
     raise(SIGUSR1);
 }
@@ -262,7 +269,8 @@ KEPT void *deaf_worker(void *unused)
 
     spin(200);
     pthread_sigmask(SIG_BLOCK, NULL, &mask);
-    CHECK(sigismember(&mask, SIGURG) && sigismember(&mask, SIGPROF) && sigismember(&mask, SIGRTMAX - 3));
+    CHECK(sigismember(&mask, SIGURG) && sigismember(&mask, SIGPROF) &&
+          sigismember(&mask, SIGRTMAX - 3));
     return unused;
 }
 
@@ -318,6 +326,7 @@ SCENARIO(waits_for_all)
     CHECK(children == 1);
 }
 
-MAIN(ENTRY(locks), ENTRY(waits), ENTRY(execs), ENTRY(failed_exec), ENTRY(counts_environment), ENTRY(own_environments),
-     ENTRY(resets_handlers), ENTRY(own_timer), ENTRY(uses_every_signal), ENTRY(small_alternate_stack), ENTRY(full_stack),
-     ENTRY(blocks_signals), ENTRY(reuses_descriptors), ENTRY(waits_for_all))
+MAIN(ENTRY(locks), ENTRY(waits), ENTRY(execs), ENTRY(failed_exec), ENTRY(counts_environment),
+     ENTRY(own_environments), ENTRY(resets_handlers), ENTRY(own_timer), ENTRY(uses_every_signal),
+     ENTRY(small_alternate_stack), ENTRY(full_stack), ENTRY(blocks_signals),
+     ENTRY(reuses_descriptors), ENTRY(waits_for_all))

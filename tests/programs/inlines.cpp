@@ -1,5 +1,5 @@
-// One hot chain of inlined calls, and functions that are easily mixed up. Tests read the line numbers
-// from the marks in the comments.
+// One hot chain of inlined calls, and functions that are easily mixed up. Tests read the line
+// numbers from the marks in the comments.
 #include "common.h"
 
 namespace shapes

@@ -21,7 +21,8 @@ SCENARIO(deny_perf)
     };
     struct sock_fprog filter = {sizeof steps / sizeof *steps, steps};
 
-    CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0);
+    CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+          prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0);
     CHECK(execvp(arguments[1], arguments + 1) == 0);
 }
 

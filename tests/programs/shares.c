@@ -236,7 +236,8 @@ SCENARIO(stops_the_recorder)
 KEPT void touch_pages(size_t count)
 {
     size_t size = count * 4096;
-    volatile char *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    volatile char *pages =
+        mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
     madvise((void *)pages, size, MADV_NOHUGEPAGE);
     for (size_t at = 0; at < size; at += 4096)
@@ -280,6 +281,7 @@ SCENARIO(ends_by)
     puts("ended");
 }
 
-MAIN(ENTRY(split), ENTRY(recursion), ENTRY(threads), ENTRY(main_leaves_first), ENTRY(short_threads), ENTRY(short_children),
-     ENTRY(leaves_a_daemon), ENTRY(half_in_the_kernel), ENTRY(locked_to_the_clock), ENTRY(two_plugins), ENTRY(hopping),
-     ENTRY(hopping_plugin), ENTRY(stops_the_recorder), ENTRY(faults), ENTRY(ends_by))
+MAIN(ENTRY(split), ENTRY(recursion), ENTRY(threads), ENTRY(main_leaves_first), ENTRY(short_threads),
+     ENTRY(short_children), ENTRY(leaves_a_daemon), ENTRY(half_in_the_kernel),
+     ENTRY(locked_to_the_clock), ENTRY(two_plugins), ENTRY(hopping), ENTRY(hopping_plugin),
+     ENTRY(stops_the_recorder), ENTRY(faults), ENTRY(ends_by))

@@ -60,7 +60,8 @@ KEPT void caller_b(void)
     STAY();
 }
 
-/* Arguments: the frame's size, whether it is written, a call's length in rounds, and calls of A for each of B. */
+/* Arguments: the frame's size, whether it is written, a call's length in rounds, and calls of A for
+ * each of B. */
 SCENARIO(two_callers)
 {
     frame_size = strtoul(arguments[0], NULL, 10);
@@ -112,7 +113,8 @@ SCENARIO(nested_handlers)
 SCENARIO(alternate_stack)
 {
     size_t size = strtoul(arguments[0], NULL, 10);
-    stack_t stack = {mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 0, size};
+    stack_t stack = {mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+                     0, size};
 
     CHECK(sigaltstack(&stack, NULL) == 0);
     handle(SIGUSR1, inner_handler, SA_ONSTACK);
@@ -164,7 +166,8 @@ SCENARIO(wrong_tables)
 
 SCENARIO(reads_the_clock)
 {
-    for (double end = milliseconds_on(CLOCK_MONOTONIC) + 400; milliseconds_on(CLOCK_MONOTONIC) < end;)
+    for (double end = milliseconds_on(CLOCK_MONOTONIC) + 400;
+         milliseconds_on(CLOCK_MONOTONIC) < end;)
         continue;
 }
 
@@ -211,7 +214,8 @@ SCENARIO(fibers)
 
     for (int i = 0; i < 2; i++) {
         char *stack = memory + (2 * i + 1) * size;
-        CHECK(mprotect(stack, size, PROT_READ | PROT_WRITE) == 0 && getcontext(&fiber_contexts[i]) == 0);
+        CHECK(mprotect(stack, size, PROT_READ | PROT_WRITE) == 0 &&
+              getcontext(&fiber_contexts[i]) == 0);
         fiber_contexts[i].uc_stack = (stack_t){stack, 0, size};
         fiber_contexts[i].uc_link = &main_context;
         makecontext(&fiber_contexts[i], (void (*)(void))fiber, 1, i);
@@ -263,6 +267,7 @@ SCENARIO(vforks)
     }
 }
 
-MAIN(ENTRY(recursion), ENTRY(two_callers), ENTRY(nested_handlers), ENTRY(alternate_stack), ENTRY(first_byte), ENTRY(no_return),
-     ENTRY(without_tables), ENTRY(wrong_tables), ENTRY(reads_the_clock), ENTRY(calls_through_stub), ENTRY(realigned),
-     ENTRY(fibers), ENTRY(long_jumps), ENTRY(vforks))
+MAIN(ENTRY(recursion), ENTRY(two_callers), ENTRY(nested_handlers), ENTRY(alternate_stack),
+     ENTRY(first_byte), ENTRY(no_return), ENTRY(without_tables), ENTRY(wrong_tables),
+     ENTRY(reads_the_clock), ENTRY(calls_through_stub), ENTRY(realigned), ENTRY(fibers),
+     ENTRY(long_jumps), ENTRY(vforks))

@@ -68,7 +68,6 @@ static int compare(const void *a, const void *b)
     return *static_cast<const int *>(a) - *static_cast<const int *>(b);
 }
 
-
 static void begin_stepping()
 {
     signal(SIGUSR2, SIG_IGN);
@@ -95,7 +94,8 @@ SCENARIO(standard_libraries)
     std::ostringstream text;
 
     for (int i = 0; i < 4; i++)
-        table[std::to_string(i * 7919)] = strtod("2.5e3", nullptr) * milliseconds_on(CLOCK_MONOTONIC);
+        table[std::to_string(i * 7919)] =
+            strtod("2.5e3", nullptr) * milliseconds_on(CLOCK_MONOTONIC);
     for (const auto &entry : table)
         text << entry.first << ' ' << entry.second;
     sink = static_cast<long>(text.str().size());
@@ -127,7 +127,8 @@ static void hash_and_encrypt(EVP_MD_CTX *digest, EVP_CIPHER_CTX *cipher)
     static unsigned char data[1024];
     int size = 0;
 
-    CHECK(EVP_DigestUpdate(digest, data, sizeof data) && EVP_EncryptUpdate(cipher, data, &size, data, sizeof data));
+    CHECK(EVP_DigestUpdate(digest, data, sizeof data) &&
+          EVP_EncryptUpdate(cipher, data, &size, data, sizeof data));
 }
 
 SCENARIO(crypto)
@@ -139,8 +140,10 @@ SCENARIO(crypto)
     BIGNUM *numbers[] = {BN_new(), BN_new(), BN_new()};
 
     CHECK(EVP_DigestInit(digests[0], EVP_sha512()) && EVP_DigestInit(digests[1], EVP_sha1()));
-    CHECK(EVP_EncryptInit(ciphers[0], EVP_aes_256_gcm(), key, key) && EVP_EncryptInit(ciphers[1], EVP_chacha20(), key, key));
-    CHECK(BN_set_word(numbers[0], 12345) && BN_set_word(numbers[1], 17) && BN_set_bit(numbers[2], 1023) && BN_set_bit(numbers[2], 0));
+    CHECK(EVP_EncryptInit(ciphers[0], EVP_aes_256_gcm(), key, key) &&
+          EVP_EncryptInit(ciphers[1], EVP_chacha20(), key, key));
+    CHECK(BN_set_word(numbers[0], 12345) && BN_set_word(numbers[1], 17) &&
+          BN_set_bit(numbers[2], 1023) && BN_set_bit(numbers[2], 0));
     begin_stepping();
     hash_and_encrypt(digests[0], ciphers[0]);
     hash_and_encrypt(digests[1], ciphers[1]);

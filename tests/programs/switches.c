@@ -1,4 +1,5 @@
-/* Switches sampling with sonde.h, or with HPCToolkit's calls. Prints whether it is on at each stage. */
+/* Switches sampling with sonde.h, or with HPCToolkit's calls. Prints whether it is on at each
+ * stage. */
 #include "common.h"
 
 #include <sys/wait.h>

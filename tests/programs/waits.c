@@ -23,7 +23,8 @@ static struct timespec span(double milliseconds)
 
 KEPT void does_spin(void)
 {
-    for (double end = milliseconds_on(CLOCK_MONOTONIC) + 3 * unit; milliseconds_on(CLOCK_MONOTONIC) < end;)
+    for (double end = milliseconds_on(CLOCK_MONOTONIC) + 3 * unit;
+         milliseconds_on(CLOCK_MONOTONIC) < end;)
         BURN(1000);
 }
 
@@ -155,7 +156,8 @@ KEPT void commit(int log)
 
 KEPT void *client(void *log)
 {
-    for (double end = milliseconds_on(CLOCK_MONOTONIC) + 1000; milliseconds_on(CLOCK_MONOTONIC) < end;) {
+    for (double end = milliseconds_on(CLOCK_MONOTONIC) + 1000;
+         milliseconds_on(CLOCK_MONOTONIC) < end;) {
         BURN(20000);
         commit(*(int *)log);
     }
@@ -173,4 +175,5 @@ SCENARIO(syncs_under_a_lock)
         pthread_join(clients[i], NULL);
 }
 
-MAIN(ENTRY(spin_sleep_lock), ENTRY(reads_then_joins), ENTRY(three_on_one_cpu), ENTRY(holds_a_lock), ENTRY(syncs_under_a_lock))
+MAIN(ENTRY(spin_sleep_lock), ENTRY(reads_then_joins), ENTRY(three_on_one_cpu), ENTRY(holds_a_lock),
+     ENTRY(syncs_under_a_lock))

@@ -1,5 +1,5 @@
-/* make_profile FILE SAMPLES STACKS [RANK]: writes a made-up profile of a large program. The stacks depend on
- * their number alone, so the ranks of a job share them. */
+/* make_profile FILE SAMPLES STACKS [RANK]: writes a made-up profile of a large program. The stacks
+ * depend on their number alone, so the ranks of a job share them. */
 #include "base/file.h"
 #include "profile/writer.h"
 
@@ -13,16 +13,22 @@
 
 static void add_code(struct profile *profile)
 {
-    uint32_t module = vector_push(&profile->modules, {.path = profile_string(profile, "/made/up/app"), .names = NAMES_DEBUG_INFO});
+    uint32_t module =
+        vector_push(&profile->modules,
+                    {.path = profile_string(profile, "/made/up/app"), .names = NAMES_DEBUG_INFO});
     AUTO_VECTOR id_vector rows = {0};
 
     for (uint32_t i = 0; i < FUNCTIONS; i++) {
-        AUTO_FREE char *name = format_text("engine::Part%u<double>::step_%u(int, char const*)", i % 97, i);
+        AUTO_FREE char *name =
+            format_text("engine::Part%u<double>::step_%u(int, char const*)", i % 97, i);
         AUTO_FREE char *file = format_text("/made/up/part%u.cpp", i % 97);
         struct source_function function = {name, file, i * 10 + 1, 0, i};
         for (uint32_t site = 0; site < CALL_SITES; site++) {
-            uint32_t location = vector_push(&profile->locations, {module, LOCATION_RETURN, 0x1000 + i * 0x100 + site * 0x10});
-            profile_name_location(profile, location, &(struct source_frame){&function, file, function.line + site + 1}, 1, &rows);
+            uint32_t location = vector_push(
+                &profile->locations, {module, LOCATION_RETURN, 0x1000 + i * 0x100 + site * 0x10});
+            profile_name_location(profile, location,
+                                  &(struct source_frame){&function, file, function.line + site + 1},
+                                  1, &rows);
         }
     }
 }
@@ -39,7 +45,8 @@ static void add_stacks(struct profile *profile, size_t count, id_vector *leaves)
             continue;
         for (int more = 1 + rand_r(&seed) % 3; more; more--) {
             uint32_t depth = depths.items[node] + 1;
-            node = profile_node(profile, node, 1 + (uint32_t)rand_r(&seed) % (FUNCTIONS * CALL_SITES));
+            node =
+                profile_node(profile, node, 1 + (uint32_t)rand_r(&seed) % (FUNCTIONS * CALL_SITES));
             *vector_slot(&depths, node) = depth;
         }
         vector_push(leaves, node);
@@ -60,19 +67,25 @@ int main(int count, char **arguments)
 
     profile_init(&profile);
     uint32_t name = profile_string(&profile, "app");
-    vector_push(&profile.runs, {.command = name, .flags = RUN_FINISHED | (count > 4 ? RUN_HAS_RANK : 0), .rank = rank,
+    vector_push(&profile.runs, {.command = name,
+                                .flags = RUN_FINISHED | (count > 4 ? RUN_HAS_RANK : 0),
+                                .rank = rank,
                                 .elapsed = (samples / THREADS + 1) * PERIOD});
     vector_push(&profile.processes, {.pid = 100 + rank, .name = name});
     for (uint32_t i = 0; i < THREADS; i++)
-        vector_push(&profile.threads, {.process = 1, .tid = 100 + i, .name = name, .end = profile.runs.items[0].elapsed});
+        vector_push(
+            &profile.threads,
+            {.process = 1, .tid = 100 + i, .name = name, .end = profile.runs.items[0].elapsed});
     profile_metric(&profile, CPU_TIME_METRIC, TIME_UNIT, PERIOD);
     add_code(&profile);
     add_stacks(&profile, strtoull(arguments[3], NULL, 10), &leaves);
     for (size_t i = 0; i < samples && leaves.count; i++) {
         /* Every stack comes once, and then a few of them most of the time. */
         double chance = (double)rand_r(&seed) / ((double)RAND_MAX + 1);
-        size_t leaf = i < leaves.count ? i : (size_t)(chance * chance * chance * (double)leaves.count);
-        vector_push(&profile.samples, {i / THREADS * PERIOD, PERIOD, 1 + i % THREADS, leaves.items[leaf], 0, QUALITY_COMPLETE});
+        size_t leaf =
+            i < leaves.count ? i : (size_t)(chance * chance * chance * (double)leaves.count);
+        vector_push(&profile.samples, {i / THREADS * PERIOD, PERIOD, 1 + i % THREADS,
+                                       leaves.items[leaf], 0, QUALITY_COMPLETE});
     }
     return !profile_write(file, &profile, &error);
 }

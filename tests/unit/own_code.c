@@ -14,13 +14,17 @@ void own_code_init(struct own_code *code, pid_t pid)
             continue;
         struct image *image = strcmp(line.path, "[vdso]") ? image_open(line.path) : image_of_vdso();
         uint64_t link_start;
-        if (!image || !image_link_address(image, line.file_offset, line.end - line.start, &link_start)) {
+        if (!image ||
+            !image_link_address(image, line.file_offset, line.end - line.start, &link_start)) {
             image_destroy(image);
             continue;
         }
         uint32_t owner = vector_push(&code->modules, {image, unwind_module_create(image)});
-        vector_push(&code->map, {.start = line.start, .end = line.end, .bias = line.start - link_start,
-                                 .module = vector_last(&code->modules)->unwind, .owner = owner});
+        vector_push(&code->map, {.start = line.start,
+                                 .end = line.end,
+                                 .bias = line.start - link_start,
+                                 .module = vector_last(&code->modules)->unwind,
+                                 .owner = owner});
     }
 }
 

@@ -1,6 +1,7 @@
-/* step_oracle [--from-start] PROGRAM...: runs a program one instruction at a time, keeps the true call stack
- * by watching calls push their return addresses, and compares the unwinder with it at every instruction.
- * It begins at the program's first SIGUSR2, or at its first instruction. Prints its counts as JSON.
+/* step_oracle [--from-start] PROGRAM...: runs a program one instruction at a time, keeps the true
+ * call stack by watching calls push their return addresses, and compares the unwinder with it at
+ * every instruction. It begins at the program's first SIGUSR2, or at its first instruction. Prints
+ * its counts as JSON.
  *
  * The unwinder gets what the perf engine would: the registers, and the stack from sp up. With
  * WITH_RED_ZONE set it also gets the bytes just below sp, as from the preload engine. */
@@ -42,8 +43,9 @@ static void read_registers(struct oracle *oracle)
     struct user_regs_struct now = {0};
 
     ptrace(PTRACE_GETREGS, oracle->child, NULL, &now);
-    const uint64_t values[] = {now.rax, now.rdx, now.rcx, now.rbx, now.rsi, now.rdi, now.rbp, now.rsp, now.r8,
-                               now.r9,  now.r10, now.r11, now.r12, now.r13, now.r14, now.r15, now.rip};
+    const uint64_t values[] = {now.rax, now.rdx, now.rcx, now.rbx, now.rsi, now.rdi,
+                               now.rbp, now.rsp, now.r8,  now.r9,  now.r10, now.r11,
+                               now.r12, now.r13, now.r14, now.r15, now.rip};
     for (unsigned number = 0; number < COUNT_OF(values); number++)
         register_set(&oracle->registers, number, values[number]);
 }
@@ -51,7 +53,8 @@ static void read_registers(struct oracle *oracle)
 static void unwind_child(struct oracle *oracle)
 {
     uint64_t sp = oracle->registers.values[REGISTER_SP] - (getenv("WITH_RED_ZONE") ? RED_ZONE : 0);
-    struct stack_memory memory = {.near = {sp, {oracle->stack, process_read(oracle->child, sp, oracle->stack, STACK_COPY)}}};
+    struct stack_memory memory = {
+        .near = {sp, {oracle->stack, process_read(oracle->child, sp, oracle->stack, STACK_COPY)}}};
 
     unwind(&oracle->unwinder, &oracle->code.map, &oracle->registers, &memory);
     if (!oracle->unwinder.frames.count) {
@@ -63,9 +66,12 @@ static void unwind_child(struct oracle *oracle)
 
 static void report(const struct oracle *oracle, const char *what)
 {
-    fprintf(stderr, "%s (stop %d, true depth %zu):", what, oracle->unwinder.stop, oracle->truth.count + 1);
+    fprintf(stderr, "%s (stop %d, true depth %zu):", what, oracle->unwinder.stop,
+            oracle->truth.count + 1);
     vector_each (frame, &oracle->unwinder.frames)
-        fprintf(stderr, " %s+%#lx", base_name(oracle->code.modules.items[frame->range->owner].image->path), frame->link_address);
+        fprintf(stderr, " %s+%#lx",
+                base_name(oracle->code.modules.items[frame->range->owner].image->path),
+                frame->link_address);
     fputc('\n', stderr);
 }
 
@@ -78,7 +84,8 @@ static void compare(struct oracle *oracle)
 
     for (size_t i = 1; i <= callers && !is_wrong; i++) {
         const struct unwound_frame *frame = &unwinder->frames.items[i];
-        is_wrong = frame->link_address + frame->range->bias != oracle->truth.items[oracle->truth.count - i].return_address;
+        is_wrong = frame->link_address + frame->range->bias !=
+                   oracle->truth.items[oracle->truth.count - i].return_address;
     }
     oracle->steps++;
     oracle->inferred += is_rooted && unwinder->is_inferred;
@@ -94,7 +101,8 @@ static void adopt_stack(struct oracle *oracle)
     unwind_child(oracle);
     for (size_t i = oracle->unwinder.frames.count; i-- > 1;) {
         const struct unwound_frame *frame = &oracle->unwinder.frames.items[i];
-        vector_push(&oracle->truth, {frame->link_address + frame->range->bias, frame->sp - sizeof(uint64_t)});
+        vector_push(&oracle->truth,
+                    {frame->link_address + frame->range->bias, frame->sp - sizeof(uint64_t)});
     }
 }
 
@@ -109,7 +117,8 @@ static void follow_step(struct oracle *oracle, const struct registers *before, b
         oracle->truth.count--;
     if (entered_handler)
         vector_push(&oracle->truth, {before->values[REGISTER_PC], sp + sizeof top});
-    bool was_call = sp == before->values[REGISTER_SP] - sizeof top && top - before->values[REGISTER_PC] - 1 < MAX_INSTRUCTION_SIZE &&
+    bool was_call = sp == before->values[REGISTER_SP] - sizeof top &&
+                    top - before->values[REGISTER_PC] - 1 < MAX_INSTRUCTION_SIZE &&
                     pc - before->values[REGISTER_PC] - 1 >= top - before->values[REGISTER_PC];
     if (entered_handler || was_call)
         vector_push(&oracle->truth, {top, sp});
@@ -144,7 +153,8 @@ int main(int count, char **arguments)
         execv(arguments[1 + from_start], arguments + 1 + from_start);
         _exit(127);
     }
-    while (waitpid(oracle.child, &status, 0) > 0 && WIFSTOPPED(status) && !from_start && WSTOPSIG(status) != SIGUSR2)
+    while (waitpid(oracle.child, &status, 0) > 0 && WIFSTOPPED(status) && !from_start &&
+           WSTOPSIG(status) != SIGUSR2)
         ptrace(PTRACE_CONT, oracle.child, NULL, NULL);
     if (!WIFSTOPPED(status))
         return 2;
@@ -152,6 +162,7 @@ int main(int count, char **arguments)
     if (!from_start)
         adopt_stack(&oracle);
     status = step_to_end(&oracle);
-    printf("{\"steps\": %zu, \"inferred\": %zu, \"truncated\": %zu, \"wrong\": %zu}\n", oracle.steps, oracle.inferred, oracle.truncated, oracle.wrong);
+    printf("{\"steps\": %zu, \"inferred\": %zu, \"truncated\": %zu, \"wrong\": %zu}\n",
+           oracle.steps, oracle.inferred, oracle.truncated, oracle.wrong);
     return status != 0;
 }

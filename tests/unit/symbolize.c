@@ -1,5 +1,5 @@
-/* symbolize FILE: reads hexadecimal link addresses, and prints for each a line of its frames, innermost
- * first, as NAME<tab>FILE<tab>LINE<tab>... For comparing with other symbolizers. */
+/* symbolize FILE: reads hexadecimal link addresses, and prints for each a line of its frames,
+ * innermost first, as NAME<tab>FILE<tab>LINE<tab>... For comparing with other symbolizers. */
 #include "symbols/symbolizer.h"
 
 #include <stdio.h>

@@ -7,7 +7,9 @@
 
 TEST(a_map_agrees_with_an_array_under_random_changes)
 {
-    enum { KEYS = 500 };
+    enum {
+        KEYS = 500
+    };
     CLEANUP(map_deinit) struct map map = {0};
     uint32_t expected[KEYS] = {0};
     uint64_t seed = 1;
@@ -38,7 +40,8 @@ TEST(sorting_is_stable_and_searching_finds_the_floor)
     vector_sort_by_key(&items);
     for (size_t i = 1; i < items.count; i++) {
         const struct item *item = &items.items[i];
-        assert_true(item[-1].key < item->key || (item[-1].key == item->key && item[-1].order < item->order));
+        assert_true(item[-1].key < item->key ||
+                    (item[-1].key == item->key && item[-1].order < item->order));
         if (item[-1].key < item->key)
             assert_ptr_equal(vector_floor(&items, item->key - 1), item - 1);
     }
@@ -94,9 +97,13 @@ TEST(number_lists_take_ranges_and_spaces)
     assert_true(number_list_parse(" 0-3, 8\n", &list));
     assert_true(number_list_contains(&list, 3) && number_list_contains(&list, 8));
     assert_false(number_list_contains(&list, 4));
-    assert_false(number_list_parse("3-1", &list) || number_list_parse("-1", &list) || number_list_parse("1x", &list) || number_list_parse("", &list));
+    assert_false(number_list_parse("3-1", &list) || number_list_parse("-1", &list) ||
+                 number_list_parse("1x", &list) || number_list_parse("", &list));
 }
 
-RUN_TESTS(CASE(a_map_agrees_with_an_array_under_random_changes), CASE(sorting_is_stable_and_searching_finds_the_floor),
-          CASE(equal_strings_share_a_number_even_if_one_was_appended), CASE(a_cursor_reads_dwarfs_examples_and_never_passes_its_end),
-          CASE(printable_text_has_no_control_and_no_bad_byte), CASE(number_lists_take_ranges_and_spaces))
+RUN_TESTS(CASE(a_map_agrees_with_an_array_under_random_changes),
+          CASE(sorting_is_stable_and_searching_finds_the_floor),
+          CASE(equal_strings_share_a_number_even_if_one_was_appended),
+          CASE(a_cursor_reads_dwarfs_examples_and_never_passes_its_end),
+          CASE(printable_text_has_no_control_and_no_bad_byte),
+          CASE(number_lists_take_ranges_and_spaces))

@@ -32,19 +32,26 @@ static void compare_register(Dwarf_Frame *theirs, const struct register_rule *ou
 
     assert_int_equal(dwarf_frame_register(theirs, number, room, &operations, &count), 0);
     if (count == 0) {
-        /* libdw starts from the ABI's defaults, so only for the return address does "undefined" come from the table. */
+        /* libdw starts from the ABI's defaults, so only for the return address does "undefined"
+         * come from the table. */
         assert_true(ours->kind == RULE_UNCHANGED || ours->kind == RULE_UNDEFINED);
         if (number == REGISTER_RETURN)
             assert_int_equal(ours->kind == RULE_UNDEFINED, operations == room);
     } else if (operations != room) {
-        assert_int_equal(ours->kind, operations[count - 1].atom == DW_OP_stack_value ? RULE_IS_EXPRESSION : RULE_SAVED_AT_EXPRESSION);
+        assert_int_equal(ours->kind, operations[count - 1].atom == DW_OP_stack_value
+                                         ? RULE_IS_EXPRESSION
+                                         : RULE_SAVED_AT_EXPRESSION);
         assert_int_equal(ours->expression[0], operations[1].atom);
     } else if (operations[0].atom == DW_OP_regx) {
         assert_int_equal(ours->kind, RULE_IN_REGISTER);
         assert_int_equal(ours->source, operations[0].number);
     } else if (number != REGISTER_SP || ours->kind != RULE_UNCHANGED) {
-        assert_int_equal(ours->kind, operations[count - 1].atom == DW_OP_stack_value ? RULE_IS_OFFSET : RULE_SAVED_AT_OFFSET);
-        assert_int_equal(ours->offset, count > 1 && operations[1].atom == DW_OP_plus_uconst ? operations[1].number : 0);
+        assert_int_equal(ours->kind, operations[count - 1].atom == DW_OP_stack_value
+                                         ? RULE_IS_OFFSET
+                                         : RULE_SAVED_AT_OFFSET);
+        assert_int_equal(ours->offset, count > 1 && operations[1].atom == DW_OP_plus_uconst
+                                           ? operations[1].number
+                                           : 0);
     }
 }
 
@@ -82,7 +89,8 @@ static void compare_library(const char *name, bool without_header)
     if (without_header)
         ((Elf64_Phdr *)image_segment(image, PT_GNU_EH_FRAME))->p_type = PT_NULL;
     frame_table_init(&table, image);
-    for (Dwarf_Addr address = text->header.sh_addr, end; address < text->header.sh_addr + text->header.sh_size; address = end) {
+    for (Dwarf_Addr address = text->header.sh_addr, end;
+         address < text->header.sh_addr + text->header.sh_size; address = end) {
         AUTO_FREE Dwarf_Frame *theirs = NULL;
         end = address + 1;
         if (dwarf_cfi_addrframe(cfi, address, &theirs) != 0) {
@@ -126,18 +134,22 @@ static enum stop evaluate(const uint8_t *code, size_t size, uint64_t *result)
     return expression_evaluate((struct bytes){code, size}, &registers, &memory, NULL, result);
 }
 
-#define EVALUATE(result, ...) evaluate((const uint8_t[]){__VA_ARGS__}, sizeof((const uint8_t[]){__VA_ARGS__}), result)
+#define EVALUATE(result, ...)                                                                      \
+    evaluate((const uint8_t[]){__VA_ARGS__}, sizeof((const uint8_t[]){__VA_ARGS__}), result)
 
 TEST(expressions_give_what_dwarf_defines)
 {
     uint64_t value;
 
     /* The rule of a PLT stub, past its push. */
-    assert_int_equal(EVALUATE(&value, DW_OP_breg7, 8, DW_OP_breg16, 0, DW_OP_lit15, DW_OP_and, DW_OP_lit11, DW_OP_ge, DW_OP_lit3, DW_OP_shl, DW_OP_plus), 0);
+    assert_int_equal(EVALUATE(&value, DW_OP_breg7, 8, DW_OP_breg16, 0, DW_OP_lit15, DW_OP_and,
+                              DW_OP_lit11, DW_OP_ge, DW_OP_lit3, DW_OP_shl, DW_OP_plus),
+                     0);
     assert_int_equal(value, 1016);
     assert_int_equal(EVALUATE(&value, DW_OP_breg7, 8, DW_OP_deref, DW_OP_plus_uconst, 8), 0);
     assert_int_equal(value, 0x123c);
-    assert_int_equal(EVALUATE(&value, DW_OP_lit1, DW_OP_lit2, DW_OP_lit3, DW_OP_rot, DW_OP_minus, DW_OP_mul), 0);
+    assert_int_equal(
+        EVALUATE(&value, DW_OP_lit1, DW_OP_lit2, DW_OP_lit3, DW_OP_rot, DW_OP_minus, DW_OP_mul), 0);
     assert_int_equal(value, -3);
     assert_int_equal(EVALUATE(&value, DW_OP_breg3, 0), STOP_UNKNOWN_REGISTER);
     assert_int_equal(EVALUATE(&value, DW_OP_breg7, 16, DW_OP_deref), STOP_STACK_CUT);
@@ -152,7 +164,9 @@ TEST(random_programs_end_and_some_are_rejected)
     uint8_t code[24];
 
     for (int round = 0; round < 50000; round++) {
-        struct frame_entry entry = {{0, 100}, {1, -8, REGISTER_RETURN, .pointer_encoding = 0}, cursor_over(code, sizeof code)};
+        struct frame_entry entry = {{0, 100},
+                                    {1, -8, REGISTER_RETURN, .pointer_encoding = 0},
+                                    cursor_over(code, sizeof code)};
         struct row row;
         uint64_t value;
         for (size_t i = 0; i < sizeof code; i++)
@@ -164,5 +178,6 @@ TEST(random_programs_end_and_some_are_rejected)
 }
 
 RUN_TESTS(CASE(every_row_of_libc_matches_libdw), CASE(every_row_of_libstdcxx_matches_libdw),
-          CASE(the_rows_are_the_same_without_a_search_table), CASE(expressions_give_what_dwarf_defines),
+          CASE(the_rows_are_the_same_without_a_search_table),
+          CASE(expressions_give_what_dwarf_defines),
           CASE(random_programs_end_and_some_are_rejected))

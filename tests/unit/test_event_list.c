@@ -24,17 +24,22 @@ static void assert_parses(const char *text, const char *expected)
         return;
     }
     vector_each (event, &list)
-        text_format(&result, "%s/%d/%d/%s%s%u/%u ", event->name, (int)event->period, (int)event->rate,
-                    event->user_only ? "u" : "", event->kernel_only ? "k" : "", event->precision, event->group);
+        text_format(&result, "%s/%d/%d/%s%s%u/%u ", event->name, (int)event->period,
+                    (int)event->rate, event->user_only ? "u" : "", event->kernel_only ? "k" : "",
+                    event->precision, event->group);
     assert_string_equal(result.items, expected);
 }
 
 TEST(lists_are_read_as_people_type_them)
 {
-    assert_parses("\xef\xbb\xbf Page-Faults ;cs,\r\nCYCLES\r\n", "Page-Faults/0/0/0/0 cs/0/0/0/0 CYCLES/0/0/0/0 ");
-    assert_parses("cycles:999999 cycles@5 cycles@f300", "cycles/999999/0/0/0 cycles/5/0/0/0 cycles/0/300/0/0 ");
-    assert_parses("cycles:u:7;cycles:kpp;cycles:P", "cycles:u/7/0/u0/0 cycles:kpp/0/0/k2/0 cycles:P/0/0/4/0 ");
-    assert_parses("cs,{cycles, instructions@9}:u,faults", "cs/0/0/0/0 cycles:u/0/0/u0/2 instructions:u/9/0/u0/2 faults/0/0/0/0 ");
+    assert_parses("\xef\xbb\xbf Page-Faults ;cs,\r\nCYCLES\r\n",
+                  "Page-Faults/0/0/0/0 cs/0/0/0/0 CYCLES/0/0/0/0 ");
+    assert_parses("cycles:999999 cycles@5 cycles@f300",
+                  "cycles/999999/0/0/0 cycles/5/0/0/0 cycles/0/300/0/0 ");
+    assert_parses("cycles:u:7;cycles:kpp;cycles:P",
+                  "cycles:u/7/0/u0/0 cycles:kpp/0/0/k2/0 cycles:P/0/0/4/0 ");
+    assert_parses("cs,{cycles, instructions@9}:u,faults",
+                  "cs/0/0/0/0 cycles:u/0/0/u0/2 instructions:u/9/0/u0/2 faults/0/0/0/0 ");
 }
 
 TEST(each_mistake_has_its_own_message)
@@ -74,8 +79,10 @@ TEST(a_wall_clock_becomes_the_cpu_clock_and_goes_first)
     assert_true(parse(&list, "page-faults;cputime;FWallClock:5000", &error));
     event_list_prepare_sampling(&list, 997, &wants_wall);
     assert_true(wants_wall && list.count == 2);
-    assert_true(list.items[0].kind == EVENT_CPU_TIME && list.items[0].period == 5000 && list.items[1].rate == 997);
+    assert_true(list.items[0].kind == EVENT_CPU_TIME && list.items[0].period == 5000 &&
+                list.items[1].rate == 997);
 }
 
 RUN_TESTS(CASE(lists_are_read_as_people_type_them), CASE(each_mistake_has_its_own_message),
-          CASE(a_list_past_the_limit_is_refused_and_not_cut), CASE(a_wall_clock_becomes_the_cpu_clock_and_goes_first))
+          CASE(a_list_past_the_limit_is_refused_and_not_cut),
+          CASE(a_wall_clock_becomes_the_cpu_clock_and_goes_first))

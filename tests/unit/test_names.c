@@ -10,11 +10,20 @@
 TEST(linker_names_become_readable_and_c_names_stay)
 {
     static const char *const pairs[][2] = {
-        {"a", "a"}, {"i", "i"}, {"f", "f"}, {"_Zebra", "_Zebra"}, {"main._omp_fn.0", "main._omp_fn.0"},
-        {"solve.cold", "solve"}, {"solve.isra.0.cold", "solve"}, {"main.partition", "main.partition"},
-        {"memcpy@@GLIBC_2.14", "memcpy"}, {"__grid_MOD_relax", "grid::relax"},
-        {"__grid_MOD_relax._omp_fn.1", "grid::relax._omp_fn.1"}, {"_ZN3foo3barEi.constprop.0", "foo::bar(int)"},
-        {"_Z3mixIdET_S0_", "mix<double>(double)"}, {"_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write"},
+        {"a", "a"},
+        {"i", "i"},
+        {"f", "f"},
+        {"_Zebra", "_Zebra"},
+        {"main._omp_fn.0", "main._omp_fn.0"},
+        {"solve.cold", "solve"},
+        {"solve.isra.0.cold", "solve"},
+        {"main.partition", "main.partition"},
+        {"memcpy@@GLIBC_2.14", "memcpy"},
+        {"__grid_MOD_relax", "grid::relax"},
+        {"__grid_MOD_relax._omp_fn.1", "grid::relax._omp_fn.1"},
+        {"_ZN3foo3barEi.constprop.0", "foo::bar(int)"},
+        {"_Z3mixIdET_S0_", "mix<double>(double)"},
+        {"_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write"},
         {"_RNvCs1234_7mycrate3foo", "mycrate::foo"},
     };
     AUTO_VECTOR char_vector name = {0};
@@ -66,7 +75,8 @@ TEST(a_perf_map_is_followed_as_it_grows_and_bad_lines_are_passed_over)
 
     jit_names_init(&names);
     jit_names_attach(&names, JIT_PERF_MAP, file);
-    grow_file(&names, file, "1000 2000 old one\r\nnonsense\n0 ffffffffffffffff huge\n0x2000 0x10 ne");
+    grow_file(&names, file,
+              "1000 2000 old one\r\nnonsense\n0 ffffffffffffffff huge\n0x2000 0x10 ne");
     assert_string_equal(name_at(&names, 0x2000), "old one");
     assert_string_equal(name_at(&names, 0x3000), "");
     grow_file(&names, file, "w\n");
@@ -74,5 +84,6 @@ TEST(a_perf_map_is_followed_as_it_grows_and_bad_lines_are_passed_over)
     assert_string_equal(name_at(&names, 0x2010), "old one");
 }
 
-RUN_TESTS(CASE(linker_names_become_readable_and_c_names_stay), CASE(short_names_lose_their_lists_and_nothing_else),
+RUN_TESTS(CASE(linker_names_become_readable_and_c_names_stay),
+          CASE(short_names_lose_their_lists_and_nothing_else),
           CASE(a_perf_map_is_followed_as_it_grows_and_bad_lines_are_passed_over))

@@ -7,12 +7,14 @@
 #include <unistd.h>
 #include <zstd.h>
 
-static uint64_t random_value(const struct profile *profile, enum table table, const struct column *column, uint64_t *seed)
+static uint64_t random_value(const struct profile *profile, enum table table,
+                             const struct column *column, uint64_t *seed)
 {
     uint64_t value = next_random(seed) >> next_random(seed) % 64;
 
     if (column->refers_to)
-        return value % (table_rows(profile, column->refers_to)->count - (column->refers_to == table));
+        return value %
+               (table_rows(profile, column->refers_to)->count - (column->refers_to == table));
     if (column->limit)
         return value % column->limit;
     return table == TABLE_SAMPLES ? value >> 24 : value;
@@ -29,7 +31,8 @@ static void add_random_rows(struct profile *profile, uint64_t *seed)
         for (int i = 0; i < 12; i++) {
             any_vector_resize(rows, rows->count + 1, schema[table].row_size);
             for (size_t c = 0; c < schema[table].column_count; c++)
-                column_set(&schema[table].columns[c], rows->items + (rows->count - 1) * schema[table].row_size,
+                column_set(&schema[table].columns[c],
+                           rows->items + (rows->count - 1) * schema[table].row_size,
                            random_value(profile, table, &schema[table].columns[c], seed));
         }
     }
@@ -47,7 +50,8 @@ static void write_to_memory(const struct profile *profile, char_vector *file)
     assert_true(read_rest(descriptor, file));
 }
 
-static bool read_from_memory(struct profile *profile, const char_vector *file, size_t size, struct error *error)
+static bool read_from_memory(struct profile *profile, const char_vector *file, size_t size,
+                             struct error *error)
 {
     AUTO_FREE uint8_t *exact = copy_bytes(file->items, size);
 
@@ -65,8 +69,9 @@ static void assert_same_tables(const struct profile *a, const struct profile *b)
         for (size_t row = 0; row < table_rows(a, table)->count; row++) {
             for (size_t c = 0; c < schema[table].column_count; c++) {
                 size_t at = row * schema[table].row_size;
-                assert_int_equal(column_get(&schema[table].columns[c], table_rows(a, table)->items + at),
-                                 column_get(&schema[table].columns[c], table_rows(b, table)->items + at));
+                assert_int_equal(
+                    column_get(&schema[table].columns[c], table_rows(a, table)->items + at),
+                    column_get(&schema[table].columns[c], table_rows(b, table)->items + at));
             }
         }
     }
@@ -108,7 +113,8 @@ TEST(a_file_cut_anywhere_is_never_finished_and_loses_only_its_end)
         assert_false(is_read && (read.runs.items[0].flags & RUN_FINISHED));
         most_rows = rows;
     }
-    assert_int_equal(most_rows, written.metrics.count + written.nodes.count + written.samples.count);
+    assert_int_equal(most_rows,
+                     written.metrics.count + written.nodes.count + written.samples.count);
 }
 
 TEST(every_flipped_byte_is_noticed)
@@ -130,15 +136,18 @@ TEST(every_flipped_byte_is_noticed)
 static void append_chunk(char_vector *file, uint32_t kind, const void *contents, size_t size)
 {
     AUTO_FREE char *payload = allocate(ZSTD_compressBound(size), 1);
-    struct chunk_header header = {kind, ZSTD_compress(payload, ZSTD_compressBound(size), contents, size, 1), 0, 0};
+    struct chunk_header header = {
+        kind, ZSTD_compress(payload, ZSTD_compressBound(size), contents, size, 1), 0, 0};
 
     header.payload_checksum = chunk_checksum(payload, header.size);
-    header.header_checksum = chunk_checksum(&header, offsetof(struct chunk_header, header_checksum));
+    header.header_checksum =
+        chunk_checksum(&header, offsetof(struct chunk_header, header_checksum));
     vector_append(file, &header, sizeof header);
     vector_append(file, payload, header.size);
 }
 
-static bool reads_with_chunk(uint32_t kind, const void *contents, size_t size, int copies, struct profile *read, struct error *error)
+static bool reads_with_chunk(uint32_t kind, const void *contents, size_t size, int copies,
+                             struct profile *read, struct error *error)
 {
     CLEANUP(profile_deinit) struct profile written;
     AUTO_VECTOR char_vector file = {0};
@@ -168,10 +177,10 @@ TEST(unknown_chunks_and_columns_are_skipped)
 
 TEST(references_that_lead_nowhere_or_in_a_circle_are_refused)
 {
-    assert_false(ACCEPTS(TABLE_NODES, "\1\0\1\1\1\x7e"));   /* location 63 */
-    assert_false(ACCEPTS(TABLE_NODES, "\1\0\1\x7f\1\2"));   /* a parent before the first row */
-    assert_false(ACCEPTS(TABLE_NODES, "\1\1\0\1\0\1\2"));   /* a change to the root */
-    assert_false(ACCEPTS(TABLE_NODES, "\2\0\1\1\1\2"));     /* two rows with one value */
+    assert_false(ACCEPTS(TABLE_NODES, "\1\0\1\1\1\x7e")); /* location 63 */
+    assert_false(ACCEPTS(TABLE_NODES, "\1\0\1\x7f\1\2")); /* a parent before the first row */
+    assert_false(ACCEPTS(TABLE_NODES, "\1\1\0\1\0\1\2")); /* a change to the root */
+    assert_false(ACCEPTS(TABLE_NODES, "\2\0\1\1\1\2"));   /* two rows with one value */
     assert_false(ACCEPTS(TABLE_STRINGS, "no terminator"));
 }
 
@@ -186,6 +195,8 @@ TEST(a_compression_bomb_is_refused)
     assert_non_null(strstr(error.message, "expands"));
 }
 
-RUN_TESTS(CASE(random_profiles_come_back_as_they_were), CASE(a_file_cut_anywhere_is_never_finished_and_loses_only_its_end),
+RUN_TESTS(CASE(random_profiles_come_back_as_they_were),
+          CASE(a_file_cut_anywhere_is_never_finished_and_loses_only_its_end),
           CASE(every_flipped_byte_is_noticed), CASE(unknown_chunks_and_columns_are_skipped),
-          CASE(references_that_lead_nowhere_or_in_a_circle_are_refused), CASE(a_compression_bomb_is_refused))
+          CASE(references_that_lead_nowhere_or_in_a_circle_are_refused),
+          CASE(a_compression_bomb_is_refused))

@@ -14,8 +14,12 @@ struct script {
 
 static struct script begin(bool sees_switches)
 {
-    struct recorder_options options = {.descriptor = -1, .events = &(struct recorded_event){NULL, true, 1000}, .event_count = 1,
-                                       .with_arguments = true, .sees_switches = sees_switches, .origin = SECOND,
+    struct recorder_options options = {.descriptor = -1,
+                                       .events = &(struct recorded_event){NULL, true, 1000},
+                                       .event_count = 1,
+                                       .with_arguments = true,
+                                       .sees_switches = sees_switches,
+                                       .origin = SECOND,
                                        .tick = sees_switches ? 0 : 4 * MILLISECOND};
     struct recorder *recorder = recorder_create(&options);
 
@@ -37,7 +41,8 @@ static void play(struct script *script, uint32_t pid, uint32_t tid, struct recor
     deliver(&sink, &record);
 }
 
-static void map(struct script *script, uint32_t pid, uint64_t start, uint64_t size, const char *path)
+static void map(struct script *script, uint32_t pid, uint64_t start, uint64_t size,
+                const char *path)
 {
     play(script, pid, pid, (struct record){RECORD_MAPPING, .mapping = {start, size, .path = path}});
 }
@@ -47,7 +52,8 @@ static void exec(struct script *script, uint32_t pid, const char *name)
     play(script, pid, pid, (struct record){RECORD_EXEC, .task = {name, name}});
 }
 
-static void run_for(struct script *script, uint32_t pid, uint32_t tid, uint64_t pc, int milliseconds)
+static void run_for(struct script *script, uint32_t pid, uint32_t tid, uint64_t pc,
+                    int milliseconds)
 {
     struct sample_record sample = {.weight = MILLISECOND};
 
@@ -75,10 +81,15 @@ static uint64_t cost_of(const struct script *script, const char *place, const ch
     uint64_t cost = 0;
 
     vector_each (sample, &profile->samples) {
-        const struct location *leaf = &profile->locations.items[profile->nodes.items[sample->stack].location];
-        const struct process *process = &profile->processes.items[profile->threads.items[sample->thread].process];
-        const char *name = leaf->module ? profile_text(profile, profile->modules.items[leaf->module].path) : marker_name(leaf->address);
-        if (!strcmp(name, place) && (!program || !strcmp(profile_text(profile, process->command), program)))
+        const struct location *leaf =
+            &profile->locations.items[profile->nodes.items[sample->stack].location];
+        const struct process *process =
+            &profile->processes.items[profile->threads.items[sample->thread].process];
+        const char *name = leaf->module
+                               ? profile_text(profile, profile->modules.items[leaf->module].path)
+                               : marker_name(leaf->address);
+        if (!strcmp(name, place) &&
+            (!program || !strcmp(profile_text(profile, process->command), program)))
             cost += sample->weight;
     }
     return cost;
@@ -193,7 +204,8 @@ TEST(a_pause_leaves_its_time_out)
 TEST(one_sampled_short_thread_stands_for_the_three_that_were_missed)
 {
     CLEANUP(script_deinit) struct script script = begin(false);
-    struct sample_record first = {.weight = MILLISECOND, .thread_cpu_time = MILLISECOND, .is_first = true};
+    struct sample_record first = {
+        .weight = MILLISECOND, .thread_cpu_time = MILLISECOND, .is_first = true};
 
     register_set(&first.registers, REGISTER_PC, 0x1000);
     register_set(&first.registers, REGISTER_SP, 0x7000);
@@ -211,7 +223,10 @@ TEST(one_sampled_short_thread_stands_for_the_three_that_were_missed)
     assert_int_equal(cost_of(&script, "[unsampled]", NULL), 0);
 }
 
-RUN_TESTS(CASE(a_mapping_replaces_only_what_it_covers), CASE(a_fork_copies_the_address_space_and_an_exec_empties_it),
-          CASE(time_with_no_sample_goes_to_the_kernel_and_not_to_a_neighbour), CASE(lost_samples_keep_their_time),
-          CASE(threads_that_trade_ticks_do_not_inflate_the_total), CASE(a_pause_leaves_its_time_out),
+RUN_TESTS(CASE(a_mapping_replaces_only_what_it_covers),
+          CASE(a_fork_copies_the_address_space_and_an_exec_empties_it),
+          CASE(time_with_no_sample_goes_to_the_kernel_and_not_to_a_neighbour),
+          CASE(lost_samples_keep_their_time),
+          CASE(threads_that_trade_ticks_do_not_inflate_the_total),
+          CASE(a_pause_leaves_its_time_out),
           CASE(one_sampled_short_thread_stands_for_the_three_that_were_missed))
