@@ -40,6 +40,8 @@ add_custom_command(OUTPUT ${generated}/pprof.pb-c.c ${generated}/pprof.pb-c.h
     COMMAND ${protoc_c} --c_out=${generated} -I ${PROJECT_SOURCE_DIR}/src/formats pprof.proto
     DEPENDS src/formats/pprof.proto)
 
+include(web/embed.cmake)
+
 add_library(sonde_core STATIC ${core_sources} ${cpu_sources} ${generated}/pprof.pb-c.c)
 target_include_directories(sonde_core PUBLIC src)
 target_include_directories(sonde_core SYSTEM PRIVATE ${generated})
@@ -48,7 +50,7 @@ foreach(name dw elf zstd deflate lzma xxhash iberty jansson protobuf-c ncursesw 
     find_library(${name}_library ${name} REQUIRED)
     target_link_libraries(sonde_core PUBLIC ${${name}_library})
 endforeach()
-target_link_libraries(sonde_core PUBLIC m pthread ${CMAKE_DL_LIBS})
+target_link_libraries(sonde_core PUBLIC m pthread resolv ${CMAKE_DL_LIBS})
 if(SONDE_SANITIZE)
     target_compile_options(sonde_core PUBLIC -fsanitize=${SONDE_SANITIZE} -fno-sanitize-recover=all)
     target_link_options(sonde_core PUBLIC -fsanitize=${SONDE_SANITIZE})

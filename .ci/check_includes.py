@@ -5,7 +5,7 @@ import re
 import sys
 
 BELOW_RECORD = {"base", "binary", "unwind", "symbols", "events", "target", "sources", "profile"}
-MAY_INCLUDE = {
+MAY_INCLUDE: dict[str, set[str]] = {
     "base": set(),
     "binary": {"base"},
     "unwind": {"base", "binary"},

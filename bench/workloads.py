@@ -1,4 +1,4 @@
-"""The programs that are profiled. Each is built without frame pointers, unless its language has them."""
+"""The programs that are profiled. None has frame pointers, unless its language has them."""
 
 import pathlib
 import re

@@ -1,4 +1,4 @@
-"""Boots an AArch64 guest, whose emulated CPU has a real PMU driver, and brings back the files that a script leaves."""
+"""Runs a script in an AArch64 guest, which has a real PMU driver, and brings back its files."""
 
 import base64
 import io
@@ -63,11 +63,12 @@ def make_root(programs, script):
 
 
 def run_in_guest(programs, script):
-    """`programs` maps a name to its source and flags. Gives the folder of the files that the script wrote."""
+    """`programs` maps a name to its source and flags. Gives the folder that the script filled."""
     root = make_root(programs, script)
     tool("sh", "-c", "find . | cpio --quiet -o -H newc > ../initramfs", cwd=root)
     console = tool(
-        *"qemu-system-aarch64 -M virt -cpu cortex-a72 -icount shift=0,sleep=off -nic none -m 1024 -nographic -no-reboot".split(),
+        *"qemu-system-aarch64 -M virt -cpu cortex-a72".split(),
+        *"-icount shift=0,sleep=off -nic none -m 1024 -nographic -no-reboot".split(),
         *[
             "-kernel",
             max((SYSROOT / "boot").glob("vmlinuz-*")),

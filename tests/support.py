@@ -84,6 +84,10 @@ def tool(*words, **options):
     return run(*words, root=True, **options).stdout
 
 
+def node_tool(name):
+    return ROOT / "node_modules/.bin" / name
+
+
 @functools.cache
 def build(source, *flags, compiler=None, name=None):
     """Compiles a program once. Flags that name files of tests/programs are more sources."""
@@ -163,7 +167,7 @@ class Profile:
         return sum(self.stacks(*options).values())
 
     def assert_share(self, name, expected, *options, of=None, slack=0.02):
-        """Allows four standard deviations of sampling error, and a little for the machine's noise."""
+        """Allows four standard deviations of sampling error, and a little for noise."""
         whole = sum(self.cost(other, *options) for other in of) if of else self.total(*options)
         samples = self.info["samples"] * whole / self.total(*options)
         tolerance = 4 * math.sqrt(expected * (1 - expected) / samples) + slack

@@ -154,7 +154,8 @@ def test_an_event_file_agrees_with_libpfm_on_the_same_events():
         "new.json",
     )
     theirs = encode(
-        "skl::L2_RQSTS:MISS:u skl::L2_RQSTS:CODE_RD_HIT skl::UOPS_ISSUED:STALL_CYCLES amd64_fam19h_zen3::RETIRED_FUSED_INSTRUCTIONS"
+        "skl::L2_RQSTS:MISS:u skl::L2_RQSTS:CODE_RD_HIT skl::UOPS_ISSUED:STALL_CYCLES "
+        "amd64_fam19h_zen3::RETIRED_FUSED_INSTRUCTIONS"
     )
     assert [event["code"] for event in ours] == [event["code"] for event in theirs]
     fixed, offcore = encode("INST_RETIRED.ANY,OCR.DEMAND.L3_MISS", "--event-file", "new.json")
@@ -304,7 +305,7 @@ def test_a_tracepoint_is_counted_and_sampled():
 
 
 def make_hybrid_tree():
-    """Two types of core that are really the kernel's software PMU, so that their events can be counted."""
+    """Two types of core that are really the kernel's software PMU, so that they can count."""
     files = {
         "type": "1",
         "format/event": "config:0-7,32-35",

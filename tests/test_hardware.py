@@ -1,7 +1,7 @@
 """Hardware counters, whole-machine targets and AArch64.
 
-Each command runs in the AArch64 guest, which `./dev test --arm64` sets up. Those on counters also run on the host if
-it has a PMU.
+Each command runs in the AArch64 guest, which `./dev test --arm64` sets up. Those on counters also
+run on the host if it has a PMU.
 """
 
 import functools
@@ -40,11 +40,17 @@ PROGRAMS = {
 }
 
 ON_COUNTERS = {
-    "count": f"sonde stat --json -o count -e '{{instructions:u,cycles:u}}' counted loops {INSTRUCTIONS}",
+    "count": (
+        f"sonde stat --json -o count -e '{{instructions:u,cycles:u}}' "
+        f"counted loops {INSTRUCTIONS}"
+    ),
     "multiplexed": f"sonde stat --json -o multiplexed -e {TWELVE} counted loops {INSTRUCTIONS * 3}",
     "scaled": f"sonde record -o scaled -e {TWELVE_NAMES} dynamic loops {INSTRUCTIONS * 3}",
     **{
-        f"cycles-{engine}": f"sonde record --engine {engine} -o cycles-{engine} -e CPUTIME,PAPI_TOT_CYC:u:999983 dynamic loops {INSTRUCTIONS}"
+        f"cycles-{engine}": (
+            f"sonde record --engine {engine} -o cycles-{engine} "
+            f"-e CPUTIME,PAPI_TOT_CYC:u:999983 dynamic loops {INSTRUCTIONS}"
+        )
         for engine in ENGINES
     },
 }

@@ -14,7 +14,7 @@ Event = collections.namedtuple("Event", "description period buckets")
 
 
 def read_flat(path):
-    """A reader of its own, from the format's description: {module: (load address, {event name: Event})}."""
+    """A second reader, from the format's description: {module: (load address, {name: Event})}."""
     data = path.read_bytes()
     assert data[:24] == b"HPCRUN-FLAT_______01.00l"
     at = 24

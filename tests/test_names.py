@@ -214,7 +214,8 @@ def test_folded_functions_keep_their_cost_and_their_caller(engine):
     source = pathlib.Path("folded.c").resolve()
     twins = "".join(f"KEPT void twin{i}(void) {{ BURN(200000); }}\n" for i in (1, 2))
     source.write_text(
-        f'#include "common.h"\n{twins}int main(void) {{ FOR_MILLISECONDS(200) {{ twin1(); twin2(); }} }}'
+        f'#include "common.h"\n{twins}'
+        "int main(void) { FOR_MILLISECONDS(200) { twin1(); twin2(); } }"
     )
     program = build(source, f"-I{PROGRAMS}", "-ffunction-sections", "-fuse-ld=lld", "-Wl,--icf=all")
     profile = record(program, engine=engine)
@@ -232,7 +233,10 @@ def test_a_binary_that_goes_during_the_run(engine, flags, change):
 
 
 def test_a_binary_written_over_between_two_runs(engine):
-    script = f"cp {inlines('-Wl,--build-id=none')} app; ./app chain; sleep 0.1; cp {build('shares.c', '-Wl,--build-id=none')} app; ./app split"
+    script = (
+        f"cp {inlines('-Wl,--build-id=none')} app; ./app chain; sleep 0.1; "
+        f"cp {build('shares.c', '-Wl,--build-id=none')} app; ./app split"
+    )
     profile = record("sh", "-c", script, engine=engine)
     profile.assert_rooted(*CHAIN)
     profile.assert_rooted("split", "heavy", "three_quarters")
@@ -424,7 +428,8 @@ def test_hostile_names_stay_text(engine):
 @pytest.mark.parametrize("option", ["--perf-basic-prof", "--perf-prof"])
 def test_node(engine, option):
     script = (
-        "function inner(n) { let x = 0; for (let i = 0; i < n; i++) x = (x * 31 + i) | 0; return x; }"
+        "function inner(n) { let x = 0; for (let i = 0; i < n; i++) x = "
+        "(x * 31 + i) | 0; return x; }"
         "function outer() { const end = Date.now() + 700; while (Date.now() < end) inner(1e6); }"
         "outer(); console.log(`/tmp/perf-${process.pid}.map`);"
     )
@@ -441,7 +446,10 @@ def test_python_functions_appear_between_the_c_frames(engine):
     python = pathlib.Path(os.environ.get("SONDE_PYTHON", BUILD / "python/bin/python3"))
     if not python.exists():
         pytest.skip("Python 3.12 comes from conda-forge, and micromamba is not installed")
-    script = "import os\ndef leaf():\n sum(i for i in range(9000000))\ndef branch():\n leaf()\nbranch()\nprint(f'/tmp/perf-{os.getpid()}.map')"
+    script = (
+        "import os\ndef leaf():\n sum(i for i in range(9000000))\ndef branch():\n leaf()\n"
+        "branch()\nprint(f'/tmp/perf-{os.getpid()}.map')"
+    )
     profile = record(python, "-X", "perf", "-c", script, engine=engine, root=True)
     forget_map(profile)
     wanted = ["py::branch:<string>", ..., "_PyEval_EvalFrameDefault", ..., "py::leaf:<string>"]

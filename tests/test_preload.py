@@ -27,7 +27,10 @@ def harm(*arguments, flags=(), **options):
 
 @pytest.mark.parametrize("allocator", ["", "libjemalloc.so.2"])
 def test_no_deadlock_in_100_runs(allocator):
-    script = f"for i in $(seq 100); do LD_PRELOAD=$LD_PRELOAD:{allocator} {build('harm.c')} locks {plugin()} || exit; done"
+    script = (
+        f"for i in $(seq 100); do LD_PRELOAD=$LD_PRELOAD:{allocator} {build('harm.c')} "
+        f"locks {plugin()} || exit; done"
+    )
     profile = record("sh", "-c", script, engine="preload")
     assert "ld.so" not in profile.result.stderr
     assert profile.cost("take_locks") > profile.total() / 2
@@ -153,7 +156,11 @@ def test_cpythons_own_tests_give_the_same_results(module):
 
 
 def test_a_shell_script_gives_the_same_output():
-    script = "trap 'echo trapped' USR1; kill -USR1 $$; seq 200000 | sort -r | (sleep 0.1 & wait; md5sum); env -i env; (exit 3); echo $?; trap -l | wc"
+    script = (
+        "trap 'echo trapped' USR1; kill -USR1 $$; seq 200000 | sort -r | "
+        "(sleep 0.1 & wait; md5sum); env -i env; (exit 3); echo $?; trap "
+        "-l | wc"
+    )
     assert (
         record("bash", "-c", script, engine="preload").result.stdout
         == run("bash", "-c", script).stdout

@@ -43,7 +43,8 @@ def test_stdio_and_status_are_the_commands(engine):
 def test_mask_limits_and_descriptors_are_as_without_sonde(engine):
     before = (
         "import os, resource, signal, sys\n"
-        "signal.signal(signal.SIGCHLD, signal.SIG_IGN); signal.signal(signal.SIGINT, signal.SIG_IGN)\n"
+        "signal.signal(signal.SIGCHLD, signal.SIG_IGN); "
+        "signal.signal(signal.SIGINT, signal.SIG_IGN)\n"
         "signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1, signal.SIGURG])\n"
         "resource.setrlimit(resource.RLIMIT_NOFILE, (200, 1000)); os.close(0)\n"
         "os.execv(sys.argv[1], sys.argv[1:])"
@@ -51,7 +52,8 @@ def test_mask_limits_and_descriptors_are_as_without_sonde(engine):
     look = (
         "import os, signal\n"
         "print(signal.pthread_sigmask(0, []), [signal.getsignal(n) for n in range(1, 32)])\n"
-        "print(open('/proc/self/limits').read(), os.listdir('/proc/self/fd'), os.sched_getaffinity(0))"
+        "print(open('/proc/self/limits').read(), os.listdir('/proc/self/fd'), "
+        "os.sched_getaffinity(0))"
     )
     python = "/usr/bin/python3"
     alone = run(python, "-c", before, python, "-c", look).stdout
@@ -81,7 +83,10 @@ def test_sigterm_reaches_the_command(engine):
 
 
 def test_ctrl_c_on_a_terminal_reaches_the_command_once(engine):
-    script = "test -t 0 -a -t 1 || exit 9; n=0; trap 'n=$((n+1))' INT; echo begun; sleep 5; sleep 0.3; exit $n"
+    script = (
+        "test -t 0 -a -t 1 || exit 9; n=0; trap 'n=$((n+1))' INT; "
+        "echo begun; sleep 5; sleep 0.3; exit $n"
+    )
     pid, terminal = pty.fork()
     if pid == 0:
         signal.signal(signal.SIGINT, signal.SIG_DFL)

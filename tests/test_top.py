@@ -46,7 +46,10 @@ def test_keys_resizing_and_leaving(terminal):
     try:
         top = f"{sonde_path()} top -I 0.2 -e CPUTIME,page-faults -p {program.pid}"
         terminal.type(
-            f'before=$(stty -g); echo kept; {top}; test "$before" = "$(stty -g)" && echo restored $?',
+            (
+                f'before=$(stty -g); echo kept; {top}; test "$before" = "$(stty -g)" '
+                "&& echo restored $?"
+            ),
             "Enter",
         )
         terminal.wait_for(

@@ -142,7 +142,10 @@ def test_the_calls_do_nothing_unprofiled():
 
 @pytest.mark.parametrize("language", [["gcc", "-std=c99", "-xc"], ["g++", "-std=c++11", "-xc++"]])
 def test_the_header_stands_alone_in_strict_c_and_cpp(language):
-    source = "#include <sonde.h>\nint main(void) { sonde_start(); sonde_stop(); return sonde_is_active(); }\n"
+    source = (
+        "#include <sonde.h>\n"
+        "int main(void) { sonde_start(); sonde_stop(); return sonde_is_active(); }\n"
+    )
     tool(
         *language,
         "-pedantic",

@@ -16,8 +16,8 @@ struct comparison_options {
     bool by_path;    /* a tree of call paths, not a flat list */
     bool uses_total; /* inclusive cost, as a tree always does */
     double least_share;
-    const char *
-        relative_to; /* optional: a function whose cost in each run is the yardstick for that run */
+    /* Optional: a function whose cost in each run is the yardstick for that run. */
+    const char *relative_to;
     bool divides_by_ranks;
 };
 
@@ -39,8 +39,8 @@ struct compared_row {
 struct comparison {
     struct tree trees[SIDE_COUNT];
     size_t runs[SIDE_COUNT];
-    bool
-        knows_spread; /* both sides have several runs; otherwise only the sampling error is known */
+    /* Both sides have several runs; otherwise only the sampling error is known. */
+    bool knows_spread;
     struct change elapsed;
     struct change cpu;
     VECTOR(struct compared_row) rows;

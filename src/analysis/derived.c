@@ -31,6 +31,9 @@ static bool parse_metric(struct parser *parser)
     for (uint32_t metric = 0; metric < profile->metrics.count; metric++) {
         const char *name = profile_text(profile, profile->metrics.items[metric].name);
         size_t length = strlen(name);
+        /* cycles will do for cycles:u. */
+        if (length > 2 && name[length - 2] == ':' && strncasecmp(parser->at, name, length) != 0)
+            length -= 2;
         if (length > longest && !strncasecmp(parser->at, name, length) &&
             !isalnum((unsigned char)parser->at[length]) && parser->at[length] != '_') {
             longest = length;

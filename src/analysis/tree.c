@@ -50,6 +50,7 @@ void tree_deinit(struct tree *tree)
     vector_deinit(&tree->self);
     vector_deinit(&tree->total);
     vector_deinit(&tree->whole);
+    free(tree->node_of_step);
 }
 
 static void add_costs(const struct tree *tree, cost_vector *to, uint32_t to_node,
@@ -123,8 +124,7 @@ static struct scope scope_of(const struct tree *tree, uint32_t step, uint32_t ta
     return scope;
 }
 
-/* For each thread, the first thread of its group, plus one. */
-static uint32_t *group_threads(const struct profile *profile, unsigned grouping)
+uint32_t *group_threads(const struct profile *profile, unsigned grouping)
 {
     uint32_t *tasks = allocate(profile->threads.count, sizeof *tasks);
     CLEANUP(map_deinit) struct map first_of_group = {0};
@@ -195,12 +195,13 @@ void tree_init(struct tree *tree, const struct selection *selection, unsigned gr
 {
     const struct profile *profile = selection->profile;
     AUTO_FREE uint32_t *tasks = group_threads(profile, grouping);
-    AUTO_FREE uint32_t *node_of_step = allocate(selection->steps.count, sizeof *node_of_step);
+    uint32_t *node_of_step = allocate(selection->steps.count, sizeof *node_of_step);
     AUTO_FREE uint32_t *scope_of_frame = allocate(profile->frames.count, sizeof *scope_of_frame);
     struct placer placer = {
         .builder.tree = tree, .node_of_step = node_of_step, .scope_of_frame = scope_of_frame};
 
     begin(tree, selection, grouping);
+    tree->node_of_step = node_of_step;
     vector_resize(&tree->scopes, 1);
     vector_resize(&tree->whole, tree->metric_count);
     vector_each (sample, &profile->samples) {

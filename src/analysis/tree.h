@@ -53,6 +53,8 @@ struct tree {
     VECTOR(struct tree_node) nodes;
     cost_vector self;
     cost_vector total;
+    uint32_t
+        *node_of_step; /* from tree_init without groups of tasks; zero for a step in no sample */
     cost_vector whole; /* each metric's total before the filters */
 };
 
@@ -104,3 +106,6 @@ uint32_t tree_hot_child(const struct tree *tree, uint32_t node);
 
 /* For each node, whether none of its callers has the same scope. The caller frees the result. */
 bool *tree_find_outermost(const struct tree *tree);
+
+/* For each thread, the first thread of its group, plus one. The caller frees the result. */
+uint32_t *group_threads(const struct profile *profile, unsigned grouping);

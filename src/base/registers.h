@@ -11,7 +11,7 @@ enum cpu {
 };
 
 #if defined(__x86_64__)
-#define HOST_CPU CPU_X86_64
+#define HOST_CPU ((unsigned)CPU_X86_64)
 enum {
     REGISTER_FP = 6,
     REGISTER_SP = 7,
@@ -20,7 +20,7 @@ enum {
     REGISTER_COUNT,
 };
 #elif defined(__aarch64__)
-#define HOST_CPU CPU_AARCH64
+#define HOST_CPU ((unsigned)CPU_AARCH64)
 enum {
     REGISTER_FP = 29,
     REGISTER_RETURN = 30,

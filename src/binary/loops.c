@@ -23,7 +23,7 @@ struct vertex {
 struct graph {
     struct function_loops *found;
     VECTOR(struct vertex)
-        vertices;    /* one for each block, and one more that computed jumps go through */
+    vertices;        /* one for each block, and one more that computed jumps go through */
     id_vector cases; /* the successors of that one */
 };
 

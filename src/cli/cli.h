@@ -13,6 +13,7 @@
 int command_annotate(int count, char **arguments);
 int command_diff(int count, char **arguments);
 int command_merge(int count, char **arguments);
+int command_view(int count, char **arguments);
 int command_doctor(int count, char **arguments);
 int command_events(int count, char **arguments);
 int command_stat(int count, char **arguments);

@@ -234,17 +234,17 @@ static void add_change(struct text_table *table, const struct diff *diff,
             is_run_time ? time_figure(amount, scale)
                         : cost_figure(&diff->sides[BEFORE].profile,
                                       diff->sides[BEFORE].selection.metric, amount, scale);
-        table_cell(table, is_judged || i + 1 < COUNT_OF(amounts) ? "%s%s" : "", prefixes[i],
-                   figure.text);
+        if (is_judged || i + 1 < COUNT_OF(amounts))
+            table_cell(table, "%s%s", prefixes[i], figure.text);
+        else
+            table_text(table, "");
     }
     if (diff->shows_scaling && !is_run_time)
         table_cell(table, "%+.1f%%", 100 * scaling_loss(diff, change));
+    else if (!diff->shows_scaling && change->sides[BEFORE].mean > 0)
+        table_cell(table, "%+.1f%%", 100 * size / change->sides[BEFORE].mean);
     else
-        table_cell(table,
-                   diff->shows_scaling              ? ""
-                   : change->sides[BEFORE].mean > 0 ? "%+.1f%%"
-                                                    : "new",
-                   100 * size / fmax(change->sides[BEFORE].mean, 1e-9));
+        table_text(table, diff->shows_scaling ? "" : "new");
     table_text(table, !is_judged || !change_is_significant(change) ? ""
                       : size > 0                                   ? "slower"
                                                                    : "faster");

@@ -15,6 +15,7 @@ static const struct command {
     {"report", command_report,
      "Show where the cost is: flat, as a call tree, or by line, thread or process"},
     {"annotate", command_annotate, "Show a function's source or instructions with their cost"},
+    {"view", command_view, "Write one HTML page with a flame graph, tables, source and a timeline"},
     {"diff", command_diff, "Compare two profiles, or fail a build that got slower"},
     {"stat", command_stat, "Count events"},
     {"top", command_top, "Watch the busiest functions, live"},

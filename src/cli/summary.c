@@ -201,13 +201,14 @@ static void print_next_step(FILE *stream, const struct tree *flat, const char *p
 
     text_append(&line, "Saved ");
     text_append_quoted(&line, path);
-    text_format(&line, " (%s). Next: sonde report", size_figure(size).text);
+    text_format(&line, " (%s). Next: ", size_figure(size).text);
     if (flat->selection->profile->functions.items[function].module) {
         AUTO_FREE char *name = function_label(flat->selection->profile, function, false);
-        text_append(&line, ", or sonde annotate ");
+        text_append(&line, "sonde annotate ");
         text_append_quoted(&line, name);
+        text_append(&line, ", or ");
     }
-    print_line(stream, "%s", line.items);
+    print_line(stream, "%ssonde view", line.items);
 }
 
 void print_summary(FILE *stream, struct profile *profile, const struct census *census,

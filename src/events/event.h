@@ -27,8 +27,8 @@ struct event_code {
     uint32_t breakpoint_access;
     uint64_t config[3];
     char cpus[128]; /* the CPU list that the PMU serves; empty for all */
-    bool
-        is_per_package; /* it counts for a whole package, through those CPUs, and follows no task */
+    /* It counts for a whole package, through those CPUs, and follows no task. */
+    bool is_per_package;
 };
 
 struct event {
@@ -37,8 +37,8 @@ struct event {
     enum event_kind kind;
     struct event_code codes[MAX_EVENT_CODES]; /* one for each type of core */
     size_t code_count;
-    uint64_t
-        period; /* microseconds for a clock. If this and the rate are zero, the user gave neither */
+    /* Microseconds for a clock. If this and the rate are zero, the user gave neither. */
+    uint64_t period;
     uint64_t rate;
     bool user_only;
     bool kernel_only;
@@ -46,10 +46,10 @@ struct event {
     unsigned precision; /* 0 to 3, or BEST_PRECISION */
     unsigned group;     /* events with the same number, if not zero, are counted together */
     bool is_for_other_cpu;
-    uint64_t
-        register_value; /* what its table says goes in the control register; zero if it does not */
-    uint64_t
-        counters; /* a bit for each counter that can count it; zero if its table does not say */
+    /* What its table says goes in the control register; zero if it does not. */
+    uint64_t register_value;
+    /* A bit for each counter that can count it; zero if its table does not say. */
+    uint64_t counters;
 };
 
 typedef VECTOR(struct event) event_list;

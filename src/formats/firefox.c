@@ -55,8 +55,8 @@ enum {
 struct thread_writer {
     FILE *stream;
     const struct selection *selection;
-    struct numbering
-        tables[NUMBERING_COUNT]; /* a stack's row is its prefix plus one, and its frame */
+    /* A stack's row is its prefix plus one, and its frame. */
+    struct numbering tables[NUMBERING_COUNT];
     struct map stack_of_step;
     id_vector pending;
 };

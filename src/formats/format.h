@@ -9,8 +9,8 @@
 
 struct export_request {
     const struct selection *selection;
-    unsigned
-        tasks; /* the GROUPS_TASKS bits of a grouping, for formats that add them as root frames */
+    /* The GROUPS_TASKS bits of a grouping, for formats that add them as root frames. */
+    unsigned tasks;
     struct search *search;
     FILE *stream;
     const char *folder; /* instead of the stream, for a format that is several files */

@@ -291,7 +291,7 @@ static bool read_samples(struct reader *reader, uint32_t thread, struct error *e
 {
     const Pprof__Profile *message = reader->message;
     uint32_t metrics[MAX_SAMPLE_TYPES];
-    double scales[MAX_SAMPLE_TYPES];
+    double scales[MAX_SAMPLE_TYPES] = {0};
     size_t leading = message->n_sample_types - 1; /* pprof shows the last unless told otherwise */
     double total = 0;
 

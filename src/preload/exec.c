@@ -89,7 +89,7 @@ void restore_environment(void)
     const char *theirs = strchr(preloads, ':');
 
     if (strchr(added, ADDED_PRELOAD) && theirs)
-        memmove(preloads, theirs + 1, strlen(theirs));
+        memmove(preloads, theirs + 1, strlen(theirs + 1) + 1);
     else if (strchr(added, ADDED_PRELOAD))
         remove_setting(PRELOAD_VARIABLE);
     if (strchr(added, ADDED_CHANNEL))

@@ -1,13 +1,13 @@
 #include "profile/writer.h"
 
 #include "base/file.h"
+#include "base/varint.h"
 
 #include <errno.h>
 #include <sys/param.h>
 #include <zstd.h>
 
 #define COMPRESSION_LEVEL 1
-#define MAX_VARINT_SIZE 10
 #define STRING_CHUNK_SIZE (4 * MIB)
 
 struct profile_writer {
@@ -57,15 +57,6 @@ void profile_writer_revise(struct profile_writer *writer, enum table table, uint
 
     if (row < writer->written[table] && !(revised->count && *vector_last(revised) == row))
         vector_push(revised, row);
-}
-
-static void append_varint(byte_vector *bytes, uint64_t value)
-{
-    if (bytes->count + MAX_VARINT_SIZE > bytes->capacity)
-        vector_reserve(bytes, bytes->count + MAX_VARINT_SIZE);
-    for (; value >= 0x80; value >>= 7)
-        bytes->items[bytes->count++] = (uint8_t)(value | 0x80);
-    bytes->items[bytes->count++] = (uint8_t)value;
 }
 
 static void finish_chunk(struct profile_writer *writer, enum table table)

@@ -59,7 +59,7 @@ struct cut_sample {
 
 struct thread_stacks {
     VECTOR(struct node)
-        path; /* the last stack from its root, with each node in place of its parent */
+    path; /* the last stack from its root, with each node in place of its parent */
     uint32_t last_stack;
     struct witness witnesses[WITNESS_COUNT];
     size_t witness_count;

@@ -22,8 +22,8 @@ struct supervisor {
     struct sigaction original_child_action;
     struct rlimit original_files;
 
-    bool
-        withholds_terminal; /* the command gets /dev/null wherever it would have had the terminal */
+    /* The command gets /dev/null wherever it would have had the terminal. */
+    bool withholds_terminal;
     pid_t child;
     int gate; /* closing it without a word makes the child exit */
     bool child_has_ended;

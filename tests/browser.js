@@ -1,0 +1,25 @@
+// browser.js PAGE SCRIPT: opens a page in Chromium and runs the body of an async function on it.
+// Prints what that returns, with the console's errors and any request that the page made.
+import { execFileSync } from "node:child_process";
+import { pathToFileURL } from "node:url";
+import { chromium } from "playwright-core";
+
+const [path, script] = process.argv.slice(2);
+const [file, fragment] = path.split("#");
+const browser = await chromium.launch({
+  executablePath: execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim(),
+  args: ["--disable-gpu", "--disable-quic"],
+});
+try {
+  const page = await browser.newPage({ viewport: { width: 1280, height: 760 } });
+  const [errors, requests] = [[], []];
+  page.setDefaultTimeout(90000);
+  page.on("console", (message) => message.type() === "error" && errors.push(message.text()));
+  page.on("pageerror", (error) => errors.push(String(error)));
+  page.on("request", (request) => request.isNavigationRequest() || requests.push(request.url()));
+  await page.goto(`${pathToFileURL(file)}#${fragment ?? ""}`);
+  const result = await new (async () => {}).constructor("page", script)(page);
+  console.log(JSON.stringify({ result, errors, requests }));
+} finally {
+  await browser.close();
+}

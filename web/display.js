@@ -1,0 +1,125 @@
+// Elements, figures and colours. Text from a profile only ever becomes a text node.
+
+/** @import { Func, Metric, Model } from "./model.js" */
+/** @import { Branch, Forest } from "./branches.js" */
+/** @import { Change, State } from "./state.js" */
+/**
+ * What each part of the page draws from.
+ * @typedef {object} Scene
+ * @property {Model} model
+ * @property {State} state
+ * @property {Forest} forest
+ * @property {Branch} root of the current view
+ * @property {Uint8Array | null} matches by function, during a search
+ * @property {Change} change
+ */
+
+/** @param {string} id */
+export function byId(id) {
+  return /** @type {HTMLElement} */ (document.getElementById(id));
+}
+
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag @param {string} className @param {(Node | string)[]} children
+ */
+export function element(tag, className, ...children) {
+  const made = document.createElement(tag);
+  made.className = className;
+  made.append(...children);
+  return made;
+}
+
+/** Sizes a canvas for the screen's pixels, and clears it. @param {string} id @param {number} height */
+export function prepareCanvas(id, height) {
+  const canvas = /** @type {HTMLCanvasElement} */ (byId(id));
+  canvas.style.height = `${height}px`;
+  const width = canvas.clientWidth;
+  canvas.width = width * devicePixelRatio;
+  canvas.height = height * devicePixelRatio;
+  const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+  pen.scale(devicePixelRatio, devicePixelRatio);
+  pen.font = "12px system-ui, sans-serif";
+  pen.textBaseline = "middle";
+  return { canvas, pen, width };
+}
+
+export function isDark() {
+  return document.documentElement.dataset.theme === "dark";
+}
+
+/** @param {string} name */
+export function themeColour(name) {
+  return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
+}
+
+/** @param {number} microseconds */
+export function timeText(microseconds) {
+  const size = Math.abs(microseconds);
+  return size >= 1e6
+    ? `${(microseconds / 1e6).toFixed(2)} s`
+    : `${(microseconds / 1e3).toFixed(size < 1e5 ? 1 : 0)} ms`;
+}
+
+const WHOLE_NUMBERS = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
+
+/** @param {Metric} metric @param {number} cost */
+export function costText(metric, cost) {
+  return metric.unit === "us" ? timeText(cost) : WHOLE_NUMBERS.format(cost);
+}
+
+/** @param {number} part @param {number} whole */
+export function shareText(part, whole) {
+  return `${(part < whole ? Math.min((100 * part) / whole, 99.9) : whole && 100).toFixed(1)}%`;
+}
+
+/** Shades the part of an element's width that a share stands for. @param {HTMLElement} cell @param {number} share */
+export function withBar(cell, share) {
+  cell.classList.add("bar");
+  cell.style.setProperty("--share", `${100 * share}%`);
+  return cell;
+}
+
+/** @param {string} text */
+function hashOf(text) {
+  let hash = 7;
+  for (let at = 0; at < text.length; at++) hash = (hash * 131 + text.charCodeAt(at)) % 65521;
+  return hash;
+}
+
+/** Blue and orange are kept for waiting and the kernel. */
+const MODULE_HUES = [150, 48, 265, 95, 340, 178, 300, 8, 70, 125];
+
+/** @type {Map<string, number>} */
+const moduleHues = new Map();
+
+/** @param {Func} func @param {boolean} inlined */
+export function colourOf(func, inlined) {
+  if (!moduleHues.has(func.module))
+    moduleHues.set(func.module, MODULE_HUES[moduleHues.size % MODULE_HUES.length]);
+  const hue =
+    { kernel: 26, waiting: 212, uncertain: 0, loop: undefined, code: undefined }[func.kind] ??
+    moduleHues.get(func.module);
+  const saturation = { kernel: 90, waiting: 80, uncertain: 0, loop: 50, code: 50 }[func.kind];
+  const fade = (inlined ? 11 : 0) + (hashOf(func.name) % 5);
+  return `hsl(${hue} ${saturation * (isDark() ? 0.75 : 1)}% ${isDark() ? 35 - fade : 71 + fade}%)`;
+}
+
+/** Red for slower and blue for faster. @param {number[]} sides */
+export function colourOfChange([before, after]) {
+  const strength = Math.sqrt(Math.abs(after - before) / Math.max(before, after));
+  return `hsl(${after > before ? 4 : 212} ${85 * strength}% ${isDark() ? 26 + 14 * strength : 88 - 22 * strength}%)`;
+}
+
+/** @param {Scene} scene @param {Branch} branch */
+export function labelOf({ model }, branch) {
+  const func = model.functions[branch.func];
+  return `${func.kind === "loop" ? "↻ " : ""}${func.label}`;
+}
+
+/** @param {Scene} scene @param {Branch} branch */
+export function describeCost({ model, state, root }, branch) {
+  const text = (/** @type {number} */ cost) => costText(model.metrics[state.metric], cost);
+  if (model.sideRuns) return `${text(branch.total[0])} before, ${text(branch.total[1])} after`;
+  return `${text(branch.size)} (${shareText(branch.size, root.size)}), self ${text(branch.self[state.metric])}`;
+}
