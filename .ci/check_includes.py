@@ -18,6 +18,7 @@ MAY_INCLUDE: dict[str, set[str]] = {
     "analysis": {"base", "binary", "symbols", "profile"},
     "formats": {"base", "profile", "analysis"},
     "cli": BELOW_RECORD | {"record", "analysis", "formats"},
+    "mpi": {"base", "profile", "analysis", "cli"},
     "preload": {"sources/channel.h", "sonde.h"},
 }
 

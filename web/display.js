@@ -88,7 +88,7 @@ function hashOf(text) {
 }
 
 /** Blue and orange are kept for waiting and the kernel. */
-const MODULE_HUES = [150, 48, 265, 95, 340, 178, 300, 8, 70, 125];
+const MODULE_HUES = [48, 150, 265, 95, 340, 178, 300, 8, 70, 125];
 
 /** @type {Map<string, number>} */
 const moduleHues = new Map();

@@ -22,8 +22,9 @@ struct vertex {
 
 struct graph {
     struct function_loops *found;
-    VECTOR(struct vertex)
-    vertices;        /* one for each block, and one more that computed jumps go through */
+    struct call_judge judge;
+    /* One for each block, and one more that computed jumps go through. */
+    VECTOR(struct vertex) vertices;
     id_vector cases; /* the successors of that one */
 };
 
@@ -60,6 +61,17 @@ static void find_blocks(struct graph *graph, struct bytes code, uint64_t start)
         is_leader[at + next.size] |= ends_block(next.flow);
         if ((next.flow == FLOW_JUMP || next.flow == FLOW_BRANCH) && next.target - start < code.size)
             is_leader[next.target - start] = true;
+    }
+    /* What follows a call that never returns is reached by a jump, so no other call is in doubt. */
+    for (size_t i = instructions.count, may_end = false; i-- > 0;) {
+        struct decoded *instruction = &instructions.items[i];
+        if (may_end && instruction->flow == FLOW_CALL && instruction->target &&
+            graph->judge.never_returns(graph->judge.context, instruction->target)) {
+            instruction->flow = FLOW_RETURN;
+            is_leader[instruction[1].address - start] = true;
+        }
+        may_end = is_leader[instruction->address - start] ||
+                  (may_end && instruction->flow == FLOW_PADDING);
     }
     vector_each (instruction, &instructions) {
         if (is_leader[instruction->address - start])
@@ -205,9 +217,9 @@ static void number_loops(struct graph *graph)
 }
 
 void function_loops_init(struct function_loops *found, const struct image *image,
-                         struct address_range function)
+                         struct address_range function, struct call_judge judge)
 {
-    struct graph graph = {.found = found};
+    struct graph graph = {.found = found, .judge = judge};
     struct bytes code = image_bytes_at(image, function.start);
 
     *found = (struct function_loops){0};

@@ -22,8 +22,14 @@ struct function_loops {
     VECTOR(struct code_loop) loops;
 };
 
+/* Falling out of a call to exit() or the like would close loops that are not there. */
+struct call_judge {
+    bool (*never_returns)(void *context, uint64_t target);
+    void *context;
+};
+
 void function_loops_init(struct function_loops *found, const struct image *image,
-                         struct address_range function);
+                         struct address_range function, struct call_judge judge);
 void function_loops_deinit(struct function_loops *found);
 
 /* The innermost loop around an address of the function. */

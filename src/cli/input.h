@@ -29,11 +29,6 @@ struct input {
     char *label; /* what was read, for a heading */
 };
 
-/* Reads files and folders as one profile with every location named, and says on stderr what is
- * amiss with it. */
-bool read_profiles(struct profile *profile, const char *const *paths, size_t count,
-                   struct search *search, struct error *error);
-
 /* Reads the options' paths, or with none the newest profile in this folder. Deinitialize the input
  * even if this fails. */
 bool input_open(struct input *input, struct input_options *options, struct error *error);

@@ -8,6 +8,7 @@
 #include "cli/summary.h"
 #include "record/session.h"
 #include "sources/channel.h"
+#include "target/job.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -30,6 +31,7 @@ struct record_options {
     struct measure_options measure;
     struct recorder_options recorder;
     const char *path;
+    struct job_place job;
     uint64_t rate;
     uint64_t runs; /* zero without --repeat */
     enum engine_choice engine;
@@ -93,6 +95,10 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     case ARGP_KEY_SUCCESS:
         if (record->runs && !record->measure.command)
             usage_error(state, "--repeat needs a command");
+        record->job = record->measure.command ? find_job_place() : (struct job_place){0};
+        if (record->runs && record->job.rank_count > 1)
+            usage_error(state, "--repeat does not go with a parallel job");
+        record->job.is_rank &= !record->runs;
         break;
     case 'q':
         record->is_quiet = true;
@@ -173,6 +179,12 @@ static bool prepare(struct recording *recording, struct error *error)
     struct recorder *recorder = session_recorder(recording->session);
     struct profile *profile = recorder_profile(recorder);
     profile->runs.items[0].command = profile_string(profile, recording->description);
+    if (chosen->job.is_rank) {
+        profile->runs.items[0].flags |= RUN_HAS_RANK;
+        profile->runs.items[0].rank = chosen->job.rank;
+        profile->runs.items[0].rank_count = chosen->job.rank_count;
+        profile->runs.items[0].job = profile_string(profile, chosen->job.name);
+    }
     return recorder_flush(recorder, error) ||
            fail(error, "cannot write %s: %s", recording->destination.path, error->message);
 }
@@ -239,7 +251,8 @@ static bool finish(struct recording *recording, const struct rusage *usage_befor
     if (session_waits_were_denied(recording->session))
         say("some threads' waits could not be read, and are under [unsampled]; `sonde doctor` says "
             "why");
-    if (!recording->options->is_quiet && !recording->options->runs)
+    if (!recording->options->is_quiet && !recording->options->runs &&
+        !recording->options->job.is_rank)
         summarize(recording);
     return true;
 }
@@ -269,6 +282,34 @@ static int record_once(struct record_options *chosen, struct supervisor *supervi
     return is_kept ? 0 : EXIT_OWN_FAILURE;
 }
 
+static bool make_folder(const char *folder, struct error *error)
+{
+    return make_folders(folder, 0777) ||
+           fail(error, "cannot make the folder %s: %s", folder, strerror(errno));
+}
+
+/* Rank 0 speaks for the job. */
+static int record_rank(struct record_options *chosen, struct supervisor *supervisor,
+                       struct error *error)
+{
+    AUTO_FREE char *name = safe_file_name(base_name(chosen->measure.command[0]));
+    AUTO_FREE char *folder = chosen->path ? copy_text(chosen->path)
+                             : *chosen->job.name
+                                 ? format_text("%s-%s.sonde", name, chosen->job.name)
+                                 : format_text("%s-%d.sonde", name, getppid());
+    AUTO_FREE char *path = format_text("%s/rank-%u.sonde", folder, chosen->job.rank);
+
+    if (!make_folder(folder, error))
+        return EXIT_OWN_FAILURE;
+    chosen->path = path;
+    chosen->is_quiet |= chosen->job.rank != 0;
+    int failure = record_once(chosen, supervisor, error);
+    if (!failure && !chosen->is_quiet)
+        say("each rank saves its profile in %s. Next: sonde report --view ranks %s", folder,
+            folder);
+    return failure;
+}
+
 /* An earlier series in the folder would be averaged with this one. Whatever is not a profile stays.
  */
 static void remove_earlier_runs(const char *folder)
@@ -289,12 +330,12 @@ static void remove_earlier_runs(const char *folder)
 static int record_series(struct record_options *chosen, struct supervisor *supervisor,
                          struct error *error)
 {
+    AUTO_FREE char *dated = dated_name(chosen->measure.command[0]);
     AUTO_FREE char *folder =
-        chosen->path ? copy_text(chosen->path) : dated_name(chosen->measure.command[0]);
+        chosen->path ? copy_text(chosen->path) : format_text("%s.sonde", dated);
     int done = 0;
 
-    if (!(make_folders(folder, 0777) ||
-          fail(error, "cannot make the folder %s: %s", folder, strerror(errno))))
+    if (!make_folder(folder, error))
         return EXIT_OWN_FAILURE;
     do {
         AUTO_FREE char *path = format_text("%s/run-%03d.sonde", folder, ++done);
@@ -326,7 +367,9 @@ int command_record(int count, char **arguments)
     event_list_prepare_sampling(&chosen.measure.events, chosen.rate,
                                 &chosen.recorder.with_wall_time);
     supervisor_init(&supervisor);
-    int failure = (chosen.runs ? record_series : record_once)(&chosen, &supervisor, &error);
+    int failure = (chosen.runs          ? record_series
+                   : chosen.job.is_rank ? record_rank
+                                        : record_once)(&chosen, &supervisor, &error);
     if (failure)
         say("%s", error.message);
     supervisor_deinit(&supervisor);

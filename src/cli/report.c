@@ -3,10 +3,11 @@
 #include <math.h>
 
 #define DEFAULT_FLAT_ROWS 40
+#define DEFAULT_RANKS_ROWS 16
 #define DEFAULT_TREE_PERCENT 1.0
 #define DEFAULT_JSON_BOTTOM_UP_PERCENT 0.1
 
-const char *const view_names[] = {"flat", "top-down", "bottom-up", "hot-path", NULL};
+const char *const view_names[] = {"flat", "top-down", "bottom-up", "hot-path", "ranks", NULL};
 
 enum {
     OPTION_VIEW = 0x100,
@@ -27,7 +28,8 @@ struct report_options {
 };
 
 static const struct argp_option options[] = {
-    {"view", OPTION_VIEW, "VIEW", 0, "flat (the default), top-down, bottom-up or hot-path", 0},
+    {"view", OPTION_VIEW, "VIEW", 0, "flat (the default), top-down, bottom-up, hot-path or ranks",
+     0},
     {"by", OPTION_BY, "LIST", 0,
      "One or more of function (the default), line, loop, file, module, thread, process and command",
      0},
@@ -94,8 +96,12 @@ static void apply_defaults(struct report_options *report)
     adapt_filter(&report->input.filter, report->grouping);
     if (report->view != VIEW_FLAT && !(report->grouping & GROUPS_CODE))
         report->grouping |= BY_FUNCTION;
+    if (report->view == VIEW_RANKS)
+        report->grouping = BY_FUNCTION;
     if (!report->as_json)
         report->grouping |= FOLDS_RECURSION;
+    if (report->most_rows < 0 && report->view == VIEW_RANKS && !report->as_json)
+        report->most_rows = DEFAULT_RANKS_ROWS;
     if (report->most_rows < 0)
         report->most_rows = report->view == VIEW_FLAT && !report->as_json ? DEFAULT_FLAT_ROWS : 0;
     if (report->least_percent < 0 && is_tree && !report->as_json)
@@ -160,6 +166,10 @@ static void show(const struct input *input, const struct report_options *chosen)
         tree_init_bottom_up(&derived, &callees, least, SIZE_MAX);
     else
         report.tree = &callees;
+    if (chosen->view == VIEW_RANKS) {
+        print_ranks_report(&report, (size_t)chosen->most_rows, chosen->as_json);
+        return;
+    }
     if (chosen->view == VIEW_HOT_PATH)
         choose_hot_path(&report);
     else

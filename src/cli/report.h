@@ -1,6 +1,7 @@
 /* A tree, with the choice of which of its nodes to show, on its way to text or JSON. */
 #pragma once
 
+#include "analysis/census.h"
 #include "analysis/tree.h"
 #include "cli/input.h"
 
@@ -9,6 +10,7 @@ enum view {
     VIEW_TOP_DOWN,
     VIEW_BOTTOM_UP,
     VIEW_HOT_PATH,
+    VIEW_RANKS,
 };
 
 extern const char *const view_names[];
@@ -30,6 +32,9 @@ struct report {
     uint64_t cost_left_out;
 };
 
+/* For a tree by function, with no rows chosen. */
+void print_ranks_report(const struct report *report, size_t most_rows, bool as_json);
+void print_report_heading(const struct report *report, const struct census *census);
 void print_report_text(const struct report *report);
 void print_report_json(const struct report *report);
 /* The keys that say what a scope is. */

@@ -8,7 +8,7 @@
 
 #define HOT_DIVISOR 10
 
-static void print_heading(const struct report *report, const struct census *census)
+void print_report_heading(const struct report *report, const struct census *census)
 {
     const struct tree *tree = report->tree;
     const struct profile *profile = tree->selection->profile;
@@ -172,7 +172,7 @@ void print_report_text(const struct report *report)
     AUTO_VECTOR char_vector label = {0};
     AUTO_VECTOR id_vector indents = {0};
 
-    print_heading(report, &census);
+    print_report_heading(report, &census);
     if (!census_samples(&census))
         print_no_samples(stdout, tree->selection->profile, &census);
     if (!report->rows.count)

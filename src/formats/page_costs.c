@@ -146,12 +146,21 @@ static void put_cells(const struct page_request *request, const uint32_t *step_i
     uint64_t span = MAX((end >> BUCKET_BITS) + 1, SHORTEST_BUCKET);
     vector_each (sample, &selection->profile->samples) {
         uint32_t step = selection_step(selection, sample);
-        if (step != DROPPED_STACK)
-            vector_push(&cells, {(uint64_t)step_ids[step] << STEP_SHIFT |
-                                     (uint64_t)sample->metric << (BUCKET_BITS + TRACK_BITS) |
-                                     (uint64_t)tracks[sample->thread] << BUCKET_BITS |
-                                     MIN(selection_time(selection, sample), end) / span,
-                                 sample->weight});
+        if (step == DROPPED_STACK)
+            continue;
+        uint64_t key = (uint64_t)step_ids[step] << STEP_SHIFT |
+                       (uint64_t)sample->metric << (BUCKET_BITS + TRACK_BITS) |
+                       (uint64_t)tracks[sample->thread] << BUCKET_BITS;
+        uint64_t time = MIN(selection_time(selection, sample), end);
+        uint64_t left = sample->weight;
+        /* A long wait is entered when it ends, and belongs to all the buckets that it spans. */
+        if (left > span && metric_is_time(selection->profile, sample->metric)) {
+            for (; time >= span && left > time % span + 1; time -= time % span + 1) {
+                vector_push(&cells, {key | time / span, time % span + 1});
+                left -= time % span + 1;
+            }
+        }
+        vector_push(&cells, {key | time / span, left});
     }
     vector_sort_by_key(&cells);
     join_cells(&cells, 0);

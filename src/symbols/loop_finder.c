@@ -1,5 +1,9 @@
 #include "symbols/loop_finder.h"
 
+#include "base/text.h"
+#include "binary/instruction.h"
+
+#define LONGEST_DEAD_END 2048
 #define MAX_PROBES 16
 #define MAX_NESTING 64
 
@@ -9,6 +13,79 @@ void loop_finder_deinit(struct loop_finder *finder)
         function_loops_deinit(function);
     vector_deinit(&finder->functions);
     map_deinit(&finder->by_start);
+    map_deinit(&finder->verdicts);
+}
+
+static bool imports_dead_end(struct symbolizer *symbolizer, uint64_t stub)
+{
+    static const char *const names[] = {
+        "abort@",
+        "exit@",
+        "_exit@",
+        "_Exit@",
+        "pthread_exit@",
+        "longjmp@",
+        "siglongjmp@",
+        "__longjmp_chk@",
+        "err@",
+        "errx@",
+        "__assert_fail@",
+        "__stack_chk_fail@",
+        "_Unwind_Resume@",
+        "__cxa_throw",
+        "__cxa_rethrow@",
+        "__cxa_bad_",
+        "std::__throw_",
+        "std::terminate(",
+        "_gfortran_stop_",
+        "_gfortran_runtime_error",
+        "_gfortran_os_error",
+    };
+    AUTO_VECTOR source_frames frames = {0};
+
+    symbolize(symbolizer, stub, &frames);
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (starts_with(vector_last(&frames)->function->name, names[i]))
+            return true;
+    }
+    return false;
+}
+
+/* A callee never returns if it has no way out, or is a stub for a function that is known not to. */
+static bool is_dead_end(struct symbolizer *symbolizer, uint64_t target)
+{
+    const struct image *image = symbolizer_image(symbolizer);
+    struct address_range bounds;
+    struct instruction next;
+
+    if (!symbolizer_bounds(symbolizer, target, &bounds))
+        return false;
+    for (uint64_t at = target; at < bounds.end; at += next.size) {
+        if (at - target > LONGEST_DEAD_END ||
+            !instruction_decode_flow(image_bytes_at(image, at), at, &next) ||
+            next.flow == FLOW_RETURN)
+            return false;
+        if (next.flow == FLOW_JUMP_VIA_SLOT || next.flow == FLOW_JUMP_COMPUTED)
+            return at - target <= MAX_INSTRUCTION_SIZE && imports_dead_end(symbolizer, target);
+        if ((next.flow == FLOW_JUMP || next.flow == FLOW_BRANCH) &&
+            !range_contains(bounds, next.target))
+            return false;
+    }
+    return true;
+}
+
+static bool never_returns(void *context, uint64_t target)
+{
+    enum {
+        RETURNS = 1,
+        NEVER_RETURNS
+    };
+    struct loop_finder *finder = context;
+
+    if (!map_get(&finder->verdicts, target))
+        map_put(&finder->verdicts, target,
+                is_dead_end(finder->symbolizer, target) ? NEVER_RETURNS : RETURNS);
+    return map_get(&finder->verdicts, target) == NEVER_RETURNS;
 }
 
 const struct function_loops *loop_finder_function(struct loop_finder *finder, uint64_t link_address)
@@ -23,7 +100,8 @@ const struct function_loops *loop_finder_function(struct loop_finder *finder, ui
         return NULL;
     size_t index = map_get_or_put(&finder->by_start, bounds.start, finder->functions.count + 1) - 1;
     if (index == finder->functions.count) {
-        function_loops_init(vector_slot(&finder->functions, index), image, bounds);
+        function_loops_init(vector_slot(&finder->functions, index), image, bounds,
+                            (struct call_judge){never_returns, finder});
         finder->bytes_analyzed += bounds.end - bounds.start;
     }
     return finder->functions.items[index].blocks.count ? &finder->functions.items[index] : NULL;

@@ -11,6 +11,7 @@ struct loop_finder {
     struct symbolizer *symbolizer;
     VECTOR(struct function_loops) functions;
     struct map by_start;
+    struct map verdicts; /* on whether callees return */
     size_t bytes_analyzed;
     bool is_closed; /* answers only for the functions that it has analyzed */
 };

@@ -1,0 +1,166 @@
+#include "analysis/balance.h"
+
+#include "analysis/names.h"
+#include "base/order.h"
+#include "base/text.h"
+
+#include <strings.h>
+#include <sys/param.h>
+
+struct step_state {
+    uint32_t site; /* plus one, inside MPI */
+    enum occupation occupation;
+};
+
+static bool is_mpi_call(const char *name)
+{
+    return !strncasecmp(name, "MPI_", 4) || !strncasecmp(name, "PMPI_", 5);
+}
+
+static enum occupation occupation_in(const struct profile *profile, const struct function *function,
+                                     enum occupation callers)
+{
+    const char *name = profile_text(profile, function->name);
+    const char *module = module_label(profile, function->module);
+    bool serves_caller = !function->module ||
+                         profile->modules.items[function->module].kind != MODULE_FILE ||
+                         starts_with(module, "libc.so") || starts_with(module, "libpthread");
+
+    /* An application may have an mpi_setup of its own. */
+    if (callers == OCCUPATION_MPI ||
+        (is_mpi_call(name) && (starts_with(module, "libmpi") || starts_with(name, "PMPI_") ||
+                               starts_with(name, "MPI_"))))
+        return OCCUPATION_MPI;
+    if (starts_with(module, "libgomp") || starts_with(module, "libomp.") ||
+        starts_with(module, "libiomp"))
+        return OCCUPATION_OPENMP;
+    if (callers == OCCUPATION_OPENMP && serves_caller)
+        return OCCUPATION_OPENMP;
+    return starts_with(name, "[off-cpu: ") ? OCCUPATION_BLOCKED : OCCUPATION_COMPUTING;
+}
+
+static struct step_state *classify_steps(struct balance *balance, const struct tree *tree)
+{
+    const struct selection *selection = tree->selection;
+    struct step_state *states = allocate(selection->steps.count, sizeof *states);
+    CLEANUP(map_deinit) struct map site_ids = {0};
+
+    for (uint32_t id = 1; id < selection->steps.count; id++) {
+        uint32_t parent = selection->steps.items[id].parent;
+        if (!tree->node_of_step[id])
+            continue;
+        states[id] = (struct step_state){
+            states[parent].site, occupation_in(selection->profile, step_function(selection, id),
+                                               states[parent].occupation)};
+        if (states[id].occupation == OCCUPATION_COMPUTING && step_function(selection, id)->module)
+            balance->functions.items[tree->nodes.items[tree->node_of_step[id]].scope]
+                .is_application = true;
+        if (states[id].occupation != OCCUPATION_MPI || states[id].site)
+            continue;
+        struct waiting_site site = {
+            selection->steps.items[parent].frame, step_frame(selection, id)->function, {0}};
+        states[id].site =
+            map_get_or_put(&site_ids, pair_key(site.caller, site.call), balance->sites.count + 1);
+        if (states[id].site > balance->sites.count)
+            vector_push(&balance->sites, site);
+    }
+    return states;
+}
+
+struct member_cost {
+    uint64_t key; /* the member's ID and the step */
+    uint64_t cost;
+};
+
+typedef VECTOR(struct member_cost) member_costs;
+
+static member_costs sort_costs(const struct selection *selection, bool is_by_rank)
+{
+    member_costs costs = {0};
+
+    vector_each (sample, &selection->profile->samples) {
+        uint32_t step = selection_step(selection, sample);
+        if (sample->metric == selection->metric && step != DROPPED_STACK && sample->thread)
+            vector_push(
+                &costs,
+                {pair_key(is_by_rank ? run_of_thread(selection->profile, sample->thread)->rank
+                                     : sample->thread,
+                          step),
+                 sample->weight});
+    }
+    vector_sort_by_key(&costs);
+    return costs;
+}
+
+typedef VECTOR(struct spread *) spread_list;
+
+static void charge(struct spread *spread, uint64_t cost, spread_list *touched)
+{
+    if (!spread->current && cost)
+        vector_push(touched, spread);
+    spread->current += cost;
+}
+
+static void close_member(spread_list *touched, uint32_t member)
+{
+    vector_each (item, touched) {
+        struct spread *spread = *item;
+        spread->least =
+            spread->member_count++ ? MIN(spread->least, spread->current) : spread->current;
+        spread->slowest = spread->current > spread->most ? member : spread->slowest;
+        spread->most = MAX(spread->most, spread->current);
+        spread->sum += spread->current;
+        spread->current = 0;
+    }
+    touched->count = 0;
+}
+
+static void add_up(struct balance *balance, const struct tree *tree)
+{
+    AUTO_FREE struct step_state *states = classify_steps(balance, tree);
+    AUTO_FREE bool *is_outermost = tree_find_outermost(tree);
+    AUTO_VECTOR member_costs costs = sort_costs(tree->selection, balance->is_by_rank);
+    AUTO_VECTOR spread_list touched = {0};
+    const struct tree_node *nodes = tree->nodes.items;
+
+    for (size_t at = 0; at < costs.count;) {
+        uint64_t key = costs.items[at].key;
+        uint32_t step = (uint32_t)key;
+        uint64_t cost = 0;
+        for (; at < costs.count && costs.items[at].key == key; at++)
+            cost += costs.items[at].cost;
+        if (!balance->members.count || vector_last(&balance->members)->id != key >> 32) {
+            close_member(&touched, balance->members.count - 1);
+            vector_push(&balance->members, {.id = key >> 32});
+        }
+        vector_last(&balance->members)->costs[states[step].occupation] += cost;
+        if (states[step].site)
+            charge(&balance->sites.items[states[step].site - 1].cost, cost, &touched);
+        balance->functions.items[nodes[tree->node_of_step[step]].scope].self += cost;
+        for (uint32_t node = tree->node_of_step[step]; node; node = nodes[node].parent)
+            charge(&balance->functions.items[nodes[node].scope].total,
+                   is_outermost[node] ? cost : 0, &touched);
+    }
+    close_member(&touched, balance->members.count - 1);
+}
+
+void balance_init(struct balance *balance, const struct tree *tree)
+{
+    const struct profile *profile = tree->selection->profile;
+
+    *balance = (struct balance){.is_by_rank = profile->runs.count > 1 &&
+                                              profile->runs.items[0].flags & RUN_HAS_RANK};
+    vector_resize(&balance->functions, tree->scopes.count);
+    add_up(balance, tree);
+    vector_each (function, &balance->functions)
+        function->total.least *= function->total.member_count == balance->members.count;
+    vector_each (site, &balance->sites)
+        site->cost.least *= site->cost.member_count == balance->members.count;
+}
+
+void balance_deinit(struct balance *balance)
+{
+    vector_deinit(&balance->members);
+    vector_deinit(&balance->functions);
+    vector_deinit(&balance->sites);
+}

@@ -1,0 +1,97 @@
+#include "target/job.h"
+
+#include "base/text.h"
+#include "target/procfs.h"
+
+#include <stdio.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#define MOST_WRAPPERS 4
+
+static const struct {
+    const char *rank;
+    const char *size;
+} launchers[] = {
+    {"PMI_RANK", "PMI_SIZE"},
+    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
+    {"JSM_NAMESPACE_RANK", "JSM_NAMESPACE_SIZE"},
+    {"PALS_RANKID", NULL},
+    {"FLUX_TASK_RANK", "FLUX_JOB_SIZE"},
+};
+
+static const char *const job_variables[] = {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID",
+                                            "COBALT_JOBID", "FLUX_JOB_ID"};
+
+/* These tell apart the launches within one job. Open MPI 4's namespace is a mere 16 bits, so its
+ * random key counts too. */
+static const char *const launch_variables[] = {
+    "SLURM_STEP_ID", "PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports", "PALS_APID"};
+
+static bool read_count(const char *variable, uint32_t *count)
+{
+    const char *text = variable ? getenv(variable) : NULL;
+
+    if (!text || !*text || text[strspn(text, "0123456789")] || strlen(text) > 9)
+        return false;
+    *count = (uint32_t)strtoul(text, NULL, 10);
+    return true;
+}
+
+/* MPICH's launcher puts nothing in the environment, but each of its proxies is told the same port
+ * to report to. */
+static void add_hydra_port(char_vector *launch)
+{
+    AUTO_VECTOR char_vector line = {0};
+    long pid = getppid();
+
+    for (int up = 0; up < MOST_WRAPPERS && pid > 1 && procfs_command_line((pid_t)pid, &line);
+         up++) {
+        const char *port = line.count && strstr(line.items, "hydra")
+                               ? strstr(line.items, "--control-port ")
+                               : NULL;
+        if (port) {
+            port = strchr(port, ' ') + 1;
+            text_append_bytes(launch, port, strcspn(port, " "));
+            return;
+        }
+        pid = procfs_status_number((pid_t)pid, "PPid:");
+    }
+}
+
+static void name_job(struct job_place *place)
+{
+    AUTO_VECTOR char_vector launch = {0};
+    const char *job = NULL;
+
+    for (size_t i = 0; i < COUNT_OF(job_variables) && !job; i++)
+        job = getenv(job_variables[i]);
+    for (size_t i = 0; i < COUNT_OF(launch_variables); i++) {
+        const char *value = getenv(launch_variables[i]);
+        if (value)
+            text_format(&launch, "%s;", value);
+    }
+    add_hydra_port(&launch);
+
+    AUTO_FREE char *safe = safe_file_name(job ? job : "job");
+    if (launch.count)
+        snprintf(place->name, sizeof place->name, "%.48s-%08x", safe,
+                 XXH32(launch.items, launch.count, 0));
+    else if (job)
+        snprintf(place->name, sizeof place->name, "%.48s", safe);
+}
+
+struct job_place find_job_place(void)
+{
+    struct job_place place = {0};
+
+    for (size_t i = 0; i < COUNT_OF(launchers) && !place.is_rank; i++) {
+        place.is_rank = read_count(launchers[i].rank, &place.rank);
+        if (place.is_rank)
+            read_count(launchers[i].size, &place.rank_count);
+    }
+    if (place.is_rank)
+        name_job(&place);
+    return place;
+}
