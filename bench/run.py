@@ -5,6 +5,7 @@ import sys
 import tempfile
 
 import parts
+import reading
 import recording
 
 BENCHMARKS = [
@@ -16,6 +17,14 @@ BENCHMARKS = [
     recording.memory,
     parts.unwinding,
     parts.symbols,
+    reading.reports,
+    reading.exports,
+    reading.imports,
+    reading.gate,
+    reading.viewer,
+    reading.merging,
+    reading.job,
+    reading.counting,
 ]
 
 

@@ -13,7 +13,7 @@ const browser = await chromium.launch({
 try {
   const page = await browser.newPage({ viewport: { width: 1280, height: 760 } });
   const [errors, requests] = [[], []];
-  page.setDefaultTimeout(90000);
+  page.setDefaultTimeout(60000);
   page.on("console", (message) => message.type() === "error" && errors.push(message.text()));
   page.on("pageerror", (error) => errors.push(String(error)));
   page.on("request", (request) => request.isNavigationRequest() || requests.push(request.url()));

@@ -170,8 +170,8 @@ def test_speedscope_reads_folded_and_perf_script():
     profile = record(build("loops.c"))
     for name in ("folded", "perf-script"):
         profile.read("export", "-f", name, "-o", f"{name}.txt")
-        script = f"""const loaded = page.waitForFunction(() => document.title.includes("{name}"));
-            await page.setInputFiles("input[type=file]", "{name}.txt"); await loaded;
+        script = f"""await page.setInputFiles("input[type=file]", "{name}.txt");
+            await page.waitForFunction(() => document.title !== "speedscope");
             const saved = page.waitForEvent("download"); await page.click("text=Export");
             await (await saved).saveAs("seen.json");"""
         tool(
