@@ -18,7 +18,8 @@ RATE = "1000"
 PARANOID = "/proc/sys/kernel/perf_event_paranoid"
 PERF = ["perf", "record", "--no-bpf-event", "-e", "cpu-clock:u", "-F", RATE]
 ENTRY_NAMES = re.compile(
-    r"^_*(start|clone3?|dl_start_user)$|^runtime\.(goexit|mstart|mcall|rt0_go|morestack)"
+    r"^_*(start|clone3?|dl_start_user)$|^__libc_start_"
+    r"|^runtime\.(goexit|mstart|mcall|rt0_go|morestack)"
 )
 ENTRY_CODE_SIZE = 64
 

@@ -147,7 +147,7 @@ def merging() -> None:
     seeds = [make_profile(f"seed-{rank}.sonde", 10000, 2000, rank) for rank in range(20)]
     for path in seeds:
         run([SONDE, "export", "-f", "pprof", "-o", f"{path}.pb.gz", path])
-    for ranks in (100, 1000):
+    for ranks in (100, 1000, 10000):
         files = seeds * (ranks // len(seeds))
         ours = run([SONDE, "merge", "-o", "merged.sonde", *files])
         rows.append([f"Sonde, {ranks}", ours.seconds, ours.peak_megabytes])

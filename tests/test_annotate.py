@@ -121,3 +121,11 @@ def test_derived_columns(perf):
     ] == {"x": {"self": None, "total": None}}
     for bad in ("x=", "x=(1", "x=cycles", "nothing", "x=" + "(" * 100000):
         assert sonde("report", "--derive", bad, profile.path, status=1).stderr.startswith("sonde: ")
+
+
+def test_a_call_that_never_returns_closes_no_loop():
+    profile = record(build("shares.c"), "threads")
+    for stack in profile.through("worker", "--loops"):
+        assert not any(frame.startswith("loop in") for frame in stack[: stack.index("worker")])
+    for stack in record(build("loops.c")).through("main", "--loops"):
+        assert not any(frame.startswith("loop in") for frame in stack[: stack.index("main")])

@@ -89,8 +89,8 @@ def test_a_command_is_watched_to_its_end(terminal, engine):
     )
     terminal.wait_for(r"ENDED(.|\n)*7\d\.\d% shares +three_quarters")
     terminal.type("C-c")
-    terminal.type("echo back", "Enter")
-    terminal.wait_for(r"\nback")
+    terminal.type("echo back | tr a-z A-Z", "Enter")
+    terminal.wait_for("BACK")
 
 
 def test_it_needs_a_terminal():

@@ -2,6 +2,8 @@
 
 #include "base/order.h"
 
+#define LOOKAHEAD 16 /* samples */
+
 struct builder {
     struct tree *tree;
     struct row_index scope_index;
@@ -191,6 +193,21 @@ static uint32_t place(struct placer *placer, uint32_t task, uint32_t step)
     return node;
 }
 
+/* A sample leads to its step, its node and that node's cost, and in a large profile each is a cache
+ * miss. */
+static void prefetch_places(const struct tree *tree, const struct sample *sample)
+{
+    const uint32_t *step_of_stack = tree->selection->step_of_stack;
+    uint32_t far = step_of_stack[sample[LOOKAHEAD].stack];
+    uint32_t near = step_of_stack[sample[LOOKAHEAD / 2].stack];
+
+    __builtin_prefetch(&step_of_stack[sample[2 * LOOKAHEAD].stack]);
+    if (far != DROPPED_STACK && near != DROPPED_STACK) {
+        __builtin_prefetch(&tree->node_of_step[far]);
+        __builtin_prefetch(&tree->self.items[tree->node_of_step[near] * tree->metric_count]);
+    }
+}
+
 void tree_init(struct tree *tree, const struct selection *selection, unsigned grouping)
 {
     const struct profile *profile = selection->profile;
@@ -206,6 +223,8 @@ void tree_init(struct tree *tree, const struct selection *selection, unsigned gr
     vector_resize(&tree->whole, tree->metric_count);
     vector_each (sample, &profile->samples) {
         uint32_t step = selection_step(selection, sample);
+        if (vector_last(&profile->samples) - sample > 2 * LOOKAHEAD)
+            prefetch_places(tree, sample);
         tree->whole.items[sample->metric] += sample->weight;
         if (step == DROPPED_STACK)
             continue;
