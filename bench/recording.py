@@ -3,6 +3,7 @@
 import functools
 import pathlib
 import re
+import subprocess
 import statistics
 
 import workloads
@@ -182,3 +183,33 @@ def memory() -> None:
         ]
         rows.append([program, *peaks])
     print_table("Recorder memory, MB", ["", "--no-symbols", "empty cache", "warm cache"], rows)
+
+
+def live() -> None:
+    """The live view's own CPU time over ten seconds of CPython, beside perf top."""
+    busy = [
+        "/usr/bin/python3",
+        "-c",
+        "while True: compile(open(__import__('os').__file__).read(), '', 'exec')",
+    ]
+    with subprocess.Popen(busy) as program:
+        tools = {
+            "sonde top": f"{SONDE} top -e CPUTIME:u -p {program.pid}",
+            "perf top -g": f"perf top -g -d 1 -e cpu-clock:u -F {RATE} -p {program.pid}",
+        }
+        try:
+            times = {
+                name: run(
+                    [
+                        "script",
+                        "-qc",
+                        f"stty rows 40 cols 120; timeout --foreground 10 {command} </dev/tty; true",
+                        "/dev/null",
+                    ],
+                    TERM="xterm",
+                ).cpu
+                for name, command in tools.items()
+            }
+        finally:
+            program.kill()
+    print_figures("The live view", "ms of CPU in 10 s", times, 1000)

@@ -15,6 +15,7 @@ BENCHMARKS = [
     recording.pause,
     recording.loss,
     recording.memory,
+    recording.live,
     parts.unwinding,
     parts.symbols,
     reading.reports,

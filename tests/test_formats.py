@@ -10,7 +10,7 @@ import re
 import xml.etree.ElementTree
 
 import pytest
-from support import Profile, build, node_tool, record, sonde, tool
+from support import TESTS, Profile, build, node_tool, record, sonde, tool
 
 ODD_NAME = '<b a="1">&amp;\'$(x)'
 
@@ -189,3 +189,14 @@ def test_merge_adds_up_and_keeps_processes_apart(profile):
     both = Profile("both.sonde")
     assert both.stacks("--loops") == profile.stacks("--loops") + other.stacks("--loops")
     assert both.info["processes"] == 2
+
+
+def test_a_stored_profile_of_version_1_reads_whole():
+    stored = Profile(TESTS / "stored/version-1.profile", root=True)
+    expected = (TESTS / "stored/version-1.txt").read_text()
+    assert (
+        stored.read(
+            "report", "--view", "top-down", "--by", "thread,line", "--loops", "--min-share", 0
+        )
+        == expected
+    )

@@ -134,3 +134,9 @@ def test_merging_gives_one_result_in_any_order_and_over_mpi():
         # The MPI libraries do not free all that they allocate.
         launch(mpi, count, merger, "-o", f"{count}.sonde", "job", ASAN_OPTIONS="detect_leaks=0")
         assert Profile(f"{count}.sonde").stacks("--by", "rank") == folder.stacks("--by", "rank")
+
+
+def test_two_runs_under_one_job_name_both_stay():
+    for _ in range(2):
+        sonde("record", "--", "true", env=as_rank(0, count=1, job=77))
+    assert sorted(os.listdir()) == ["true-77-2.sonde", "true-77.sonde"]

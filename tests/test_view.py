@@ -187,3 +187,12 @@ def test_speedscope_reads_folded_and_perf_script():
         }
         if name == "folded":
             assert thread["endValue"] - thread["startValue"] == profile.total()
+
+
+def test_derived_columns():
+    pathlib.Path("stacks").write_text("main 6\n")
+    name = json.loads(sonde("report", "--json", "stacks").stdout)["metric"]
+    view("--derive", f"x=-({name} - 11) * 3 / (1 + 1)", "stacks")
+    assert browse(f"""{READY} await page.click("#view-flat"); return {TABLE};""") == [
+        ["main", 6, 6, 7.5]
+    ]

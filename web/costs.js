@@ -121,3 +121,15 @@ export function sumActivity(model, wanted) {
   }
   return { running, waiting };
 }
+
+/** A --derive formula, in postfix order. @param {[string, number][]} steps @param {number[]} costs */
+export function derivedValue(steps, costs) {
+  /** @type {number[]} */
+  const stack = [];
+  for (const [operation, operand] of steps) {
+    const [a, b] = stack.splice(stack.length - ({ m: 0, c: 0, n: 1 }[operation] ?? 2));
+    const results = { m: costs[operand], c: operand, n: -a, "+": a + b, "-": a - b, "*": a * b };
+    stack.push(results[/** @type {keyof results} */ (operation)] ?? a / b);
+  }
+  return Number.isFinite(stack[0]) ? stack[0] : 0;
+}

@@ -9,6 +9,7 @@
  * @property {string} heading
  * @property {Metric[]} metrics
  * @property {number} metric
+ * @property {{name: string, steps: [operation: string, operand: number][]}[]} derived
  * @property {Func[]} functions
  * @property {Record<string, {path: string, problem: string, lines: Record<string, string>}>} sources
  * @property {Instruction[][]} listings

@@ -1,4 +1,5 @@
 // The top-down, bottom-up and flat tables.
+import { derivedValue } from "./costs.js";
 import { byId, colourOf, costText, element, labelOf, shareText, withBar } from "./display.js";
 
 /** @import { Branch } from "./branches.js" */
@@ -34,7 +35,7 @@ function columnsOf({ model, state, root }) {
   const metrics = [...model.metrics.keys()].sort(
     (a, b) => +(b === state.metric) - +(a === state.metric),
   );
-  return metrics.flatMap((id) =>
+  const measured = metrics.flatMap((id) =>
     parts.map((part) => ({
       title: `${parts.length > 1 ? part : ""} ${model.metrics[id].name}`.trim(),
       value: (/** @type {Branch} */ row) => row[part][id],
@@ -42,6 +43,12 @@ function columnsOf({ model, state, root }) {
       whole: root.total[id],
     })),
   );
+  const computed = model.derived.map(({ name, steps }) => ({
+    title: name,
+    value: (/** @type {Branch} */ row) => derivedValue(steps, row[parts[0]]),
+    text: (/** @type {number} */ value) => value.toPrecision(3),
+  }));
+  return [...measured, ...computed];
 }
 
 /** Only a fork indents, so that a long chain of calls stays in sight. @param {Scene} scene @param {Column | undefined} sort */

@@ -98,6 +98,8 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         diff->as_json = true;
         break;
     case ARGP_KEY_END:
+        if (diff->input.formulas.count)
+            usage_error(state, "--derive is for report, annotate and view");
         if (diff->input.paths.count != SIDE_COUNT)
             usage_error(state, "diff takes two profiles or folders: BEFORE and AFTER");
         break;

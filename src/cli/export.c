@@ -56,6 +56,8 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     case ARGP_KEY_END:
         if (!export->format)
             usage_error(state, "export needs a format, as in -f folded");
+        if (export->input.formulas.count)
+            usage_error(state, "--derive is for report, annotate and view");
         if (export->format->is_binary && !export->path && isatty(STDOUT_FILENO))
             usage_error(state, "%s is not text; name a file with -o", export->format->name);
         break;

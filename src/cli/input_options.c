@@ -36,7 +36,7 @@ static const struct argp_option options[] = {
     {"no-inline", OPTION_NO_INLINE, NULL, 0, "Charge inlined functions to those that hold them", 0},
     {"loops", OPTION_LOOPS, NULL, 0, "Put loops in the stacks, as frames", 0},
     {"derive", OPTION_DERIVE, "NAME=FORMULA", 0,
-     "Add a computed column to a report or annotation, such as cpi=cycles/instructions", 0},
+     "Add a computed column to report, annotate or view, such as cpi=cycles/instructions", 0},
     {"source-map", OPTION_SOURCE_MAP, "OLD=NEW", 0, "Look under NEW for source that was under OLD",
      0},
     {"sysroot", OPTION_SYSROOT, "FOLDER", 0,

@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #define MOST_RUNS 999
+#define RANK_PATH "%s/rank-%u.sonde"
 
 enum {
     OPTION_WALL = 0x100,
@@ -288,16 +289,31 @@ static bool make_folder(const char *folder, struct error *error)
            fail(error, "cannot make the folder %s: %s", folder, strerror(errno));
 }
 
+/* A batch script may run a program twice under one job's name, and the first profile must stay. */
+static char *unused_job_folder(const struct job_place *job, const char *program)
+{
+    AUTO_FREE char *name = safe_file_name(base_name(program));
+    AUTO_FREE char *stem =
+        *job->name ? format_text("%s-%s", name, job->name) : format_text("%s-%d", name, getppid());
+
+    for (unsigned number = 1;; number++) {
+        char *folder =
+            number > 1 ? format_text("%s-%u.sonde", stem, number) : format_text("%s.sonde", stem);
+        AUTO_FREE char *path = format_text(RANK_PATH, folder, job->rank);
+        if (access(path, F_OK) != 0)
+            return folder;
+        free(folder);
+    }
+}
+
 /* Rank 0 speaks for the job. */
 static int record_rank(struct record_options *chosen, struct supervisor *supervisor,
                        struct error *error)
 {
-    AUTO_FREE char *name = safe_file_name(base_name(chosen->measure.command[0]));
-    AUTO_FREE char *folder = chosen->path ? copy_text(chosen->path)
-                             : *chosen->job.name
-                                 ? format_text("%s-%s.sonde", name, chosen->job.name)
-                                 : format_text("%s-%d.sonde", name, getppid());
-    AUTO_FREE char *path = format_text("%s/rank-%u.sonde", folder, chosen->job.rank);
+    AUTO_FREE char *folder = chosen->path
+                                 ? copy_text(chosen->path)
+                                 : unused_job_folder(&chosen->job, chosen->measure.command[0]);
+    AUTO_FREE char *path = format_text(RANK_PATH, folder, chosen->job.rank);
 
     if (!make_folder(folder, error))
         return EXIT_OWN_FAILURE;

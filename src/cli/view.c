@@ -184,6 +184,7 @@ int command_view(int count, char **arguments)
     struct view view = {.opens_page = true,
                         .request = {.selection = &view.sides[0].selection,
                                     .with_code = true,
+                                    .derived = &view.sides[0].derived,
                                     .search = &view.options.search,
                                     .source_maps = &view.options.source_maps}};
     struct error error;

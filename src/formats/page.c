@@ -4,7 +4,9 @@
 #include "base/text.h"
 #include "base/varint.h"
 
+#include <float.h>
 #include <libdeflate.h>
+#include <math.h>
 #include <resolv.h>
 #include <viewer.h>
 
@@ -55,6 +57,23 @@ static json_t *metrics_json(const struct profile *profile)
     return metrics;
 }
 
+static json_t *derived_json(const derived_list *list)
+{
+    json_t *columns = json_array();
+
+    vector_each (derived, list) {
+        json_t *steps = json_array();
+        vector_each (step, &derived->steps)
+            json_array_append_new(
+                steps,
+                json_pack("[s#, f]", &step->operation, 1,
+                          step->operation == 'm' ? step->metric : fmin(step->constant, DBL_MAX)));
+        json_array_append_new(
+            columns, json_pack("{s:o, s:o}", "name", json_text(derived->name), "steps", steps));
+    }
+    return columns;
+}
+
 static byte_vector make_payload(struct page_request *request)
 {
     CLEANUP(tree_deinit) struct tree tree;
@@ -67,6 +86,7 @@ static byte_vector make_payload(struct page_request *request)
                   "metrics", metrics_json(request->selection->profile), "metric",
                   (int)request->selection->metric, "functions", functions_json(&tree), "sources",
                   page_sources(request, &tree), "listings", page_listings(request, &tree));
+    json_object_set_new(facts, "derived", derived_json(request->derived));
     page_put_costs(request, &tree, facts, &numbers);
     AUTO_FREE char *text = json_dumps(facts, JSON_COMPACT);
     json_decref(facts);

@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "analysis/derived.h"
 #include "analysis/names.h"
 #include "analysis/tree.h"
 #include "base/json.h"
@@ -17,6 +18,7 @@ struct page_request {
     bool with_code;
     struct search *search;
     const text_vector *source_maps;
+    const derived_list *derived;
     id_vector embedded_files; /* filled in: the paths whose source went into the page */
 };
 
