@@ -187,7 +187,8 @@ static bool take_part(struct profile *whole, struct decoder *decoder, bool is_al
 bool read_files(struct profile *whole, const struct listed_file *files, size_t count,
                 const char *sysroot, const struct reading_watcher *watcher, struct error *error)
 {
-    size_t width = (size_t)MAX(MIN(sysconf(_SC_NPROCESSORS_ONLN), MOST_DECODERS), 1) + 1;
+    size_t cores = (size_t)sysconf(_SC_NPROCESSORS_ONLN);
+    size_t width = cores < MOST_DECODERS ? cores + 1 : MOST_DECODERS;
     AUTO_FREE struct decoder *decoders = allocate(width, sizeof *decoders);
     bool is_well = true;
 

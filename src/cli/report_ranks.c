@@ -32,7 +32,7 @@ struct ranks_report {
 
 static uint64_t mean_of(const struct ranks_report *ranks, const struct spread *spread)
 {
-    return spread->sum / ranks->balance.members.count;
+    return ranks->balance.members.count ? spread->sum / ranks->balance.members.count : 0;
 }
 
 static uint32_t member_number(const struct ranks_report *ranks, uint32_t index)
