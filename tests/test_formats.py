@@ -193,10 +193,6 @@ def test_merge_adds_up_and_keeps_processes_apart(profile):
 
 def test_a_stored_profile_of_version_1_reads_whole():
     stored = Profile(TESTS / "stored/version-1.profile", root=True)
-    expected = (TESTS / "stored/version-1.txt").read_text()
-    assert (
-        stored.read(
-            "report", "--view", "top-down", "--by", "thread,line", "--loops", "--min-share", 0
-        )
-        == expected
-    )
+    text = stored.read("report", "--view", "top-down", "--by", "thread,line", "--min-share", 0)
+    assert text == (TESTS / "stored/version-1.txt").read_text()
+    assert stored.rows("--by", "loop")["loop in count_words at words.cpp:56"]["total"] > 1000000
