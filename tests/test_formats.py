@@ -196,3 +196,9 @@ def test_a_stored_profile_of_version_1_reads_whole():
     text = stored.read("report", "--view", "top-down", "--by", "thread,line", "--min-share", 0)
     assert text == (TESTS / "stored/version-1.txt").read_text()
     assert stored.rows("--by", "loop")["loop in count_words at words.cpp:56"]["total"] > 1000000
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_folded_lines_end_in_any_way(ending):
+    pathlib.Path("stacks").write_bytes(f"\ufeffa;b 2{ending}{ending}a 1".encode())
+    assert Profile("stacks").stacks() == {("a", "b"): 2, ("a",): 1}

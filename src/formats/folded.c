@@ -90,10 +90,13 @@ static enum line_kind next_line(struct cursor *cursor, struct folded_line *line)
     if (!cursor->left)
         return LINE_NONE;
     const char *start = (const char *)cursor->at;
-    const char *newline = memchr(start, '\n', cursor->left);
-    const char *end = newline ? newline : start + cursor->left;
+    const char *limit = start + cursor->left;
+    const char *end = start;
 
-    cursor_take(cursor, (size_t)(end - start) + (newline != NULL));
+    while (end < limit && *end != '\n' && *end != '\r')
+        end++;
+    bool is_crlf = limit - end > 1 && end[0] == '\r' && end[1] == '\n';
+    cursor_take(cursor, (size_t)(end - start) + (end < limit) + is_crlf);
     while (start < end && is_blank(*start))
         start++;
     while (end > start && is_blank(end[-1]))
