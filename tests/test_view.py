@@ -65,8 +65,9 @@ def test_zoom_search_keys_and_history():
     selected, zoomed, back, by_keys, matched, callers = browse(
         f"""{READY} const position = {{x: 100, y: 2.5 * 19}};
         await page.dblclick("#flame", {{position}});
-        const seen = [await page.textContent("#about h2"), page.url()];
-        await page.goBack(); seen.push(page.url());
+        const seen = [await page.textContent("#about h2"), await page.evaluate("location.hash")];
+        await page.goBack();
+        seen.push(await page.evaluate("location.hash"));
         await page.focus("#flame-scroll"); await page.keyboard.press("ArrowRight");
         seen.push(await page.textContent("#about h2"));
         await page.keyboard.press("/"); await page.keyboard.type("LEX");
@@ -94,7 +95,7 @@ def test_the_timeline_narrows_the_other_views():
         await page.click("#reset");
         await page.mouse.move(box.x + 400, box.y + 20); await page.mouse.down();
         await page.mouse.move(box.x + 800, box.y + 20); await page.mouse.up();
-        return [rows, page.url(), await {TABLE}];"""
+        return [rows, await page.evaluate("location.hash"), await {TABLE}];"""
     )
     assert sum(row[1] for row in of_thread) == profile.total("--thread", tid)
     span = int(re.search(rb'"bucketSpan":(\d+)', payload())[1])
