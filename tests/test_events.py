@@ -8,7 +8,7 @@ import pathlib
 import random
 
 import pytest
-from support import ROOT, build, needs_root, record, require, run, sonde, sonde_path, x86_only
+from support import Session, build, needs_root, record, require, run, sonde, sonde_path, x86_only
 
 
 def encode(events, *options, prefix=(), **settings):
@@ -69,7 +69,10 @@ def test_each_p6_model_has_its_own_table():
         ("ANY", 32, False),
         ("SELF", 0, True),
     ]
-    assert encode("MUL", "--event-file", ROOT / "data/events/p6.json")[0]["counter"] == 1
+    assert (
+        encode("MUL", "--event-file", Session.installed("share/sonde/events/p6.json"))[0]["counter"]
+        == 1
+    )
 
 
 @pytest.mark.parametrize("seed", range(3))
