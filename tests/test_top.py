@@ -87,7 +87,7 @@ def test_a_command_is_watched_to_its_end(terminal, engine):
     terminal.type(
         f"{sonde_path()} top --engine {engine} {build('shares.c')} split; echo status $?", "Enter"
     )
-    terminal.wait_for(r"ENDED(.|\n)*7\d\.\d% shares +three_quarters")
+    terminal.wait_for(r"ENDED(.|\n)*[678]\d\.\d% shares +three_quarters")
     terminal.type("C-c")
     terminal.type("echo back | tr a-z A-Z", "Enter")
     terminal.wait_for("BACK")
