@@ -64,7 +64,9 @@ def assert_chain(profile):
         ("inlines.cpp", marks[name]) for name in names
     ]
     assert [row["inlined"] for row in path] == [False, False, True, True]
-    assert profile.info["stacks"]["truncated"] == 0
+    # Root also samples inside execve, where there is no stack to unwind.
+    for stack in profile.stacks():
+        assert stack[0] != "[truncated]" or any("execve" in frame for frame in stack), stack
 
 
 @pytest.mark.parametrize("linker", ["bfd", "gold", "lld", "mold"])
