@@ -1,7 +1,7 @@
 // Spins in Go and in C on several goroutines, while the collector keeps interrupting them.
 package main
 
-// static __attribute__((noinline)) void c_spin(void) { for (volatile long i = 0; i < 300000; i++); }
+// static __attribute__((noinline)) void c_spin(void) { for (volatile long i = 0; i < 20000000; i++); }
 import "C"
 
 import (
