@@ -63,11 +63,6 @@ static void add_costs(const struct tree *tree, cost_vector *to, uint32_t to_node
             from->items[from_node * tree->metric_count + metric];
 }
 
-struct ranked {
-    uint64_t key;
-    uint32_t node;
-};
-
 /* Pushing nodes on the front of their lists, lightest first, leaves each list heaviest first. */
 static void link_children(struct tree *tree, bool by_self)
 {
@@ -77,12 +72,12 @@ static void link_children(struct tree *tree, bool by_self)
         vector_push(&order, {tree_total(tree, node), node});
     vector_sort_by_key(&order);
     vector_each (ranked, &order)
-        ranked->key = by_self ? tree_self(tree, ranked->node) : 0;
+        ranked->key = by_self ? tree_self(tree, ranked->index) : 0;
     vector_sort_by_key(&order);
     vector_each (ranked, &order) {
-        struct tree_node *node = &tree->nodes.items[ranked->node];
+        struct tree_node *node = &tree->nodes.items[ranked->index];
         node->next_sibling = tree->nodes.items[node->parent].first_child;
-        tree->nodes.items[node->parent].first_child = ranked->node;
+        tree->nodes.items[node->parent].first_child = ranked->index;
     }
 }
 

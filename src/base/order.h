@@ -7,6 +7,12 @@
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
+/* An index into some other array, with the key to sort it by. */
+struct ranked {
+    uint64_t key;
+    uint32_t index;
+};
+
 /* Stable, in linear time. */
 void sort_by_key(void *items, size_t count, size_t item_size);
 

@@ -121,16 +121,11 @@ static const struct argp parser = {
     .children = (const struct argp_child[]){{.argp = &input_parser}, {0}},
 };
 
-struct ranked_row {
-    uint64_t key;
-    uint32_t row;
-};
-
 /* Siblings go in order of the size of their change, each followed by its own rows. */
 static void choose_rows(struct diff *diff)
 {
     const struct comparison *comparison = &diff->comparison;
-    AUTO_VECTOR VECTOR(struct ranked_row) ranked = {0};
+    AUTO_VECTOR VECTOR(struct ranked) ranked = {0};
     AUTO_VECTOR id_vector pending = {0};
 
     for (uint32_t row = 1; row < comparison->rows.count; row++) {
@@ -140,12 +135,12 @@ static void choose_rows(struct diff *diff)
     }
     vector_sort_by_key(&ranked);
     vector_each (item, &ranked)
-        item->key = comparison->rows.items[item->row].parent;
+        item->key = comparison->rows.items[item->index].parent;
     vector_sort_by_key(&ranked);
     for (uint32_t row = 0;; vector_push(&diff->shown, row)) {
         for (size_t i = row ? vector_count_up_to(&ranked, row - 1) : 0;
              i < ranked.count && ranked.items[i].key == row; i++)
-            vector_push(&pending, ranked.items[i].row);
+            vector_push(&pending, ranked.items[i].index);
         if (!pending.count)
             return;
         row = pending.items[--pending.count];

@@ -13,11 +13,6 @@
 
 #define SMALLEST_SHOWN_DIVISOR 200
 
-struct ranked {
-    uint64_t key;
-    uint32_t index;
-};
-
 typedef VECTOR(struct ranked) ranking;
 
 struct ranks_report {

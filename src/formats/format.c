@@ -2,8 +2,6 @@
 
 #include "base/text.h"
 
-#include <strings.h>
-
 extern const struct format callgrind_format;
 extern const struct format csv_format;
 extern const struct format firefox_format;
@@ -33,15 +31,6 @@ const struct format *const formats[] = {
     &pmcstat_annotate_cg_format,
     NULL,
 };
-
-const struct format *format_named(const char *name)
-{
-    const struct format *const *format = formats;
-
-    while (*format && strcasecmp((*format)->name, name) != 0)
-        format++;
-    return *format;
-}
 
 uint32_t import_begin(struct profile *profile, const char *format, const char *program)
 {

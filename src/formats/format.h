@@ -37,8 +37,6 @@ struct format {
 /* Ends with NULL. */
 extern const struct format *const formats[];
 
-const struct format *format_named(const char *name);
-
 /* Gives an imported profile its one run, process and thread, and returns the thread. */
 uint32_t import_begin(struct profile *profile, const char *format, const char *program);
 

@@ -131,15 +131,10 @@ static bool was_recorded_here(const struct profile *profile)
     return true;
 }
 
-struct ranked_location {
-    uint64_t key;
-    uint32_t location;
-};
-
 json_t *page_listings(const struct page_request *request, const struct tree *tree)
 {
     const struct profile *profile = tree->selection->profile;
-    AUTO_VECTOR VECTOR(struct ranked_location) order = {0};
+    AUTO_VECTOR VECTOR(struct ranked) order = {0};
     CLEANUP(map_deinit) struct map locations = {0};
     CLEANUP(map_deinit) struct map listed = {0};
     json_t *listings = json_array();
@@ -165,19 +160,19 @@ json_t *page_listings(const struct page_request *request, const struct tree *tre
 
     struct disassembler *disassembler = disassembler_create(profile, request->search);
     vector_each (ranked, &order) {
-        uint32_t module = profile->locations.items[ranked->location].module;
+        uint32_t module = profile->locations.items[ranked->index].module;
         CLEANUP(instruction_list_deinit) instruction_list list = {0};
         struct address_range bounds;
         struct error unneeded;
         if (ranked->key == UINT64_MAX || !profile->modules.items[module].build_id ||
-            !disassembler_bounds(disassembler, ranked->location, &bounds, &unneeded) ||
+            !disassembler_bounds(disassembler, ranked->index, &bounds, &unneeded) ||
             bounds.end - bounds.start > bytes_left ||
-            map_get_or_put(&listed, code_key(module, bounds.start, false), ranked->location) !=
-                ranked->location)
+            map_get_or_put(&listed, code_key(module, bounds.start, false), ranked->index) !=
+                ranked->index)
             continue;
         bytes_left -= bounds.end - bounds.start;
         disassemble(disassembler,
-                    profile->frames.items[profile_frame_of(profile, ranked->location)].function,
+                    profile->frames.items[profile_frame_of(profile, ranked->index)].function,
                     bounds, &list);
         json_array_append_new(listings, listing_json(&list, module, &locations));
     }

@@ -263,15 +263,10 @@ void namer_finish(struct namer *namer, int interruption)
     batch_deinit(&namer->gathering);
 }
 
-struct ranked_location {
-    uint64_t key;
-    uint32_t location;
-};
-
 void namer_find_loops(struct namer *namer, const uint64_t *location_costs)
 {
     struct output *output = namer->modules->output;
-    AUTO_VECTOR VECTOR(struct ranked_location) order = {0};
+    AUTO_VECTOR VECTOR(struct ranked) order = {0};
     CLEANUP(loop_nest_deinit) struct loop_nest nest = {0};
     size_t spent = 0;
 
@@ -283,18 +278,16 @@ void namer_find_loops(struct namer *namer, const uint64_t *location_costs)
     vector_sort_by_key(&order);
     vector_each (ranked, &order) {
         struct named_module *module =
-            namer->named.items[namer->module_of_location.items[ranked->location] - 1];
-        uint64_t address =
-            location_code_address(&output->profile.locations.items[ranked->location]);
+            namer->named.items[namer->module_of_location.items[ranked->index] - 1];
+        uint64_t address = location_code_address(&output->profile.locations.items[ranked->index]);
         size_t before = module->loops.bytes_analyzed;
         if (!module->symbolizer || module->is_kernel)
             continue;
         module->loops.symbolizer = module->symbolizer;
         module->loops.is_closed = spent > FREE_LOOP_BUDGET + LOOP_BUDGET_PER_LOCATION * order.count;
         if (loop_finder_nest(&module->loops, address, &nest)) {
-            profile_place_in_loops(&output->profile, ranked->location, &nest,
-                                   &module->function_rows);
-            profile_writer_revise(output->writer, TABLE_LOCATION_LOOPS, ranked->location);
+            profile_place_in_loops(&output->profile, ranked->index, &nest, &module->function_rows);
+            profile_writer_revise(output->writer, TABLE_LOCATION_LOOPS, ranked->index);
         }
         spent += module->loops.bytes_analyzed - before;
     }
