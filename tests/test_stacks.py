@@ -169,10 +169,16 @@ def test_irregular_control_flow(engine, scenario, chain):
 
 
 def test_exceptions_through_20_frames(engine):
-    profile = record(build("exceptions.cpp"), engine=engine)
-    assert rooted_share(profile) > 0.97
+    rate = ["-F", "10000"] if engine == "perf" else []
+    profile = record(build("exceptions.cpp"), engine=engine, options=rate)
+    # On its way into a handler, the runtime has overwritten its own return address.
+    entering = [("[truncated]", name) for name in ("_Unwind_Resume", "_Unwind_RaiseException")]
+    cut = [stack for stack in profile.stacks() if stack[0] == "[truncated]"]
+    unexplained = sum(profile.stacks()[stack] for stack in cut if stack[:2] not in entering)
+    assert unexplained < 0.03 * profile.total() and rooted_share(profile) > 0.75
     for stack in profile.through("descend(int)"):
         assert stack[0] == "[truncated]" or has_run(stack, ["main", "descend(int)"])
+        assert not has_run(stack, ["descend(int)", "_Unwind_RaiseException"])
     assert max(stack.count("descend(int)") for stack in profile.stacks()) == 21
 
 

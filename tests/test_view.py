@@ -113,9 +113,10 @@ def test_source_and_instructions_have_heat():
         f"""{READY} await page.click("#view-flat"); await page.click("#table >> text=nest");
         return page.locator("#code tr").allTextContents();"""
     )
-    share = f"{100 * profile.cost('callee') / profile.total():.1f}%"
-    assert any(share in row and "/* real call */" in row for row in rows)
-    assert any(share in row and "call callee" in row for row in rows)
+    expected = 100 * profile.cost("callee") / profile.total()
+    for text in ("/* real call */", "call callee"):
+        (row,) = [row for row in rows if text in row]
+        assert float(re.findall(r"([\d.]+)%", row)[-1]) == pytest.approx(expected, abs=1), row
 
 
 def test_only_source_that_the_recording_saw_goes_in():

@@ -364,6 +364,33 @@ bool infer_from_prologue(const struct code_reader *code, struct address_range fu
     return explore(&search, path_from(function.start, false));
 }
 
+static bool leaves_function(struct search *search, const struct path *path,
+                            const struct instruction *next)
+{
+    switch (next->flow) {
+    case FLOW_JUMP_COMPUTED:
+        return false;
+    case FLOW_BRANCH:
+    case FLOW_JUMP:
+        return !range_contains(search->bounds, next->target);
+    case FLOW_NEXT:
+    case FLOW_PADDING:
+    case FLOW_CALL:
+        return !range_contains(search->bounds, path->address + next->size);
+    default:
+        return true;
+    }
+}
+
+bool is_bound_to_jump_away(const struct code_reader *code, struct address_range function,
+                           uint64_t address)
+{
+    struct search search = {
+        .code = code, .bounds = function, .steps_left = MAX_STEPS, .is_goal = leaves_function};
+
+    return !explore(&search, path_from(address, false));
+}
+
 /* The frame pointer addresses a record of two words: the caller's frame pointer, then the return
  * address. */
 static bool row_from_frame_record(const struct path *path, struct row *row)

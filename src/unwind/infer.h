@@ -25,6 +25,10 @@ bool infer_from_prologue(const struct code_reader *code, struct address_range fu
                          uint64_t address, bool is_return_address, bool without_frame_pointer,
                          struct row *row);
 
+/* Whether every way on from `address` ends in a computed jump, with no way left to return. */
+bool is_bound_to_jump_away(const struct code_reader *code, struct address_range function,
+                           uint64_t address);
+
 /* For JIT code: a return that is close ahead, else the frame pointer, allowing for a prologue that
  * has yet to set it. */
 void infer_for_jit(const struct code_reader *code, uint64_t address, bool is_return_address,

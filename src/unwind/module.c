@@ -212,6 +212,17 @@ static void find_by_inference(struct unwind_module *module, struct frame_address
         finding->stop = STOP_NO_RULE;
 }
 
+/* To enter an exception's handler, the runtime overwrites its own saved registers and return address
+ * with the handler's, and jumps. Only its functions save the two registers that carry an exception.
+ */
+static bool is_entering_handler(const struct unwind_module *module, const struct frame_entry *entry,
+                                struct frame_address address, const struct row *row)
+{
+    return row->rules[0].kind == RULE_SAVED_AT_OFFSET &&
+           row->rules[1].kind == RULE_SAVED_AT_OFFSET &&
+           is_bound_to_jump_away(&module->code, entry->range, address.link_address);
+}
+
 static void find_in_image(struct unwind_module *module, struct frame_address address,
                           struct finding *finding)
 {
@@ -228,6 +239,8 @@ static void find_in_image(struct unwind_module *module, struct frame_address add
         finding->stop = STOP_THREAD_ENTRY;
     else if (finding->row->is_signal_frame)
         finding->flags = SITE_PLANTED;
+    else if (is_entering_handler(module, &entry, address, finding->row))
+        finding->stop = STOP_BAD_FRAME;
 }
 
 static struct finding find(struct unwind_module *module, struct frame_address address,
