@@ -21,6 +21,11 @@ foreach(source ${unit_tests})
     target_link_libraries(${name} PRIVATE own_code ${cmocka_library})
 endforeach()
 
+file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.c)
+add_executable(fuzz EXCLUDE_FROM_ALL ${fuzz_sources})
+target_link_libraries(fuzz PRIVATE sonde_commands)
+target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
+
 # pytest runs the unit tests too, so that there is one count.
 add_test(NAME all COMMAND /usr/bin/python3 -m pytest ${CMAKE_CURRENT_SOURCE_DIR})
 set_tests_properties(all PROPERTIES ENVIRONMENT SONDE_BUILD=${PROJECT_BINARY_DIR} TIMEOUT 3600)

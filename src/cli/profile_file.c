@@ -1,7 +1,6 @@
 #include "cli/profile_file.h"
 
 #include "base/file.h"
-#include "formats/format.h"
 #include "profile/reader.h"
 #include "record/perf_import.h"
 #include "sources/perf_data.h"
@@ -51,7 +50,7 @@ static bool contents_init(struct file_contents *contents, const char *path, stru
     return contents->bytes.size || fail(error, "%s is empty", path);
 }
 
-static bool parse_contents(struct profile *profile, const struct foreign_file *file,
+bool parse_profile(struct profile *profile, const struct foreign_file *file,
                            const char *sysroot, struct error *error)
 {
     if (is_sonde_file(file->contents))
@@ -76,7 +75,7 @@ bool read_profile(struct profile *profile, const char *path, const char *sysroot
 
     if (!contents_init(&contents, path, error))
         return false;
-    if (!parse_contents(
+    if (!parse_profile(
             profile, &(struct foreign_file){contents.bytes, path, modified_time(&contents.status)},
             sysroot, error))
         return fail(error, "%s %s", path, error->message);

@@ -162,3 +162,12 @@ uint32_t chunk_checksum(const void *data, size_t size)
 {
     return XXH32(data, size, 0);
 }
+
+struct chunk_header chunk_header_for(uint32_t kind, const void *payload, size_t size)
+{
+    struct chunk_header header = {kind, (uint32_t)size, chunk_checksum(payload, size), 0};
+
+    header.header_checksum =
+        chunk_checksum(&header, offsetof(struct chunk_header, header_checksum));
+    return header;
+}

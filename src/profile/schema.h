@@ -133,3 +133,4 @@ static inline uint64_t column_decode(enum coding coding, uint64_t code, uint64_t
 }
 
 uint32_t chunk_checksum(const void *data, size_t size);
+struct chunk_header chunk_header_for(uint32_t kind, const void *payload, size_t size);

@@ -62,7 +62,7 @@ void profile_writer_revise(struct profile_writer *writer, enum table table, uint
 static void finish_chunk(struct profile_writer *writer, enum table table)
 {
     byte_vector *output = &writer->output;
-    struct chunk_header header = {.kind = table};
+    struct chunk_header header;
     size_t bound = ZSTD_compressBound(writer->chunk.count);
 
     vector_reserve(output, output->count + sizeof header + bound);
@@ -74,10 +74,7 @@ static void finish_chunk(struct profile_writer *writer, enum table table)
         writer->failure = ENOMEM;
         return;
     }
-    header.size = (uint32_t)size;
-    header.payload_checksum = chunk_checksum(payload, size);
-    header.header_checksum =
-        chunk_checksum(&header, offsetof(struct chunk_header, header_checksum));
+    header = chunk_header_for(table, payload, size);
     memcpy(output->items + output->count, &header, sizeof header);
     output->count += sizeof header + size;
 }
