@@ -22,6 +22,7 @@ def session():
     (Session.folder / "installed").rename(Session.installed(""))
     for name in ("DEBUGINFOD_URLS", "LD_PRELOAD", "DISPLAY", "WAYLAND_DISPLAY"):
         os.environ.pop(name, None)
+    os.environ["TSAN_OPTIONS"] = "halt_on_error=1"
     cache = Session.folder / "cache"
     cache.mkdir()
     cache.chmod(0o777)

@@ -22,6 +22,7 @@ UNPRIVILEGED = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"] i
 ENTRIES = {"_start", "clone3", "clone", "_dl_start_user"}
 COMPILERS = {".c": "gcc", ".cpp": "g++", ".f90": "gfortran"}
 TIMEOUT = 120
+IS_SANITIZED = b"san_init" in (BUILD / "bin/sonde").read_bytes()
 
 needs_root = pytest.mark.skipif(not IS_ROOT, reason="only root may do this")
 x86_only = pytest.mark.skipif(

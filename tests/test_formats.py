@@ -183,6 +183,7 @@ def test_damaged_imports_fail_cleanly(perf, profile):
             assert result.returncode == 0 or re.fullmatch(r"(sonde: .*\n)+", result.stderr), attempt
 
 
+@pytest.mark.threaded
 def test_merge_adds_up_and_keeps_processes_apart(profile):
     other = record(build("shares.c"), "split", 50, name="other.sonde")
     sonde("merge", "-o", "both.sonde", profile.path, other.path)

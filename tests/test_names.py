@@ -161,6 +161,7 @@ def debuginfod_settings(folder, port):
     }
 
 
+@pytest.mark.threaded
 def test_debuginfod(folder):
     tool("strip", "-o", "inlines", inlines())
     split_off(inlines(), pathlib.Path(f"served/buildid/{build_id('inlines')}/debuginfo"))
@@ -228,12 +229,14 @@ def test_folded_functions_keep_their_cost_and_their_caller(engine):
 
 @pytest.mark.parametrize("flags", [(), ("-Wl,--build-id=none",)], ids=["build_id", "no_build_id"])
 @pytest.mark.parametrize("change", ["rm inlines", "mv other inlines"])
+@pytest.mark.threaded
 def test_a_binary_that_goes_during_the_run(engine, flags, change):
     copy_of(inlines(*flags))
     copy_of(build("shares.c", *flags), "other")
     assert_chain(record("sh", "-c", f"./inlines chain & sleep 0.08; {change}; wait", engine=engine))
 
 
+@pytest.mark.threaded
 def test_a_binary_written_over_between_two_runs(engine):
     script = (
         f"cp {inlines('-Wl,--build-id=none')} app; ./app chain; sleep 0.1; "
@@ -465,6 +468,7 @@ def test_python_functions_appear_between_the_c_frames(engine):
     )
 
 
+@pytest.mark.threaded
 def test_concurrent_recordings_share_the_cache(folder):
     record_to = ["env", f"XDG_CACHE_HOME={folder}", sonde_path(), "record", "-q", "-o"]
     processes = [start(*record_to, f"{i}.sonde", inlines(), "chain") for i in range(4)]

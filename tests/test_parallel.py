@@ -86,6 +86,7 @@ def test_64_ranks_on_one_machine():
     assert profile.total() == pytest.approx(64 * 30000, rel=0.3) and profile.cost("heavy") > 0
 
 
+@pytest.mark.threaded
 def test_what_is_amiss_in_a_folder_is_named_and_the_rest_is_read():
     record_ranks(range(6), count=6, job=1)
     profile = record_ranks([0, 1, 4], count=5, job=2)

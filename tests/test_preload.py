@@ -117,6 +117,12 @@ def test_cgo():
     profile.assert_total_matches_kernel()
 
 
+def test_gos_preemption_takes_no_samples_from_the_preempted():
+    busy = "for i in $(seq $(nproc)); do timeout 0.8 sh -c 'while :; do :; done' & done"
+    profile = record("sh", "-c", f"{busy}; {build('with_cgo.go')}; wait", engine="preload")
+    assert profile.cost("runtime.asyncPreempt") < 0.1 * profile.cost("main.goSpin")
+
+
 def test_the_library_needs_only_libc_and_exports_only_what_it_means_to():
     library = Session.installed("lib/libsonde.so")
     assert set(re.findall(r"NEEDED.*\[(.*?)[.-]", tool("readelf", "-d", library))) <= {"libc", "ld"}

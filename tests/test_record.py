@@ -19,6 +19,7 @@ def start_recording(engine, *command, **options):
     return process
 
 
+@pytest.mark.threaded
 def test_the_summary_answers_the_first_question(engine, folder):
     summary = sonde("record", "--engine", engine, build("shares.c"), "split").stderr
     (path,) = folder.glob("*.sonde")
@@ -73,6 +74,7 @@ def test_sonde_ends_as_the_command_did_and_leaves_a_profile(engine, how, status)
     profile.assert_total_matches_kernel()
 
 
+@pytest.mark.threaded
 def test_sigterm_reaches_the_command(engine):
     process = start_recording(engine, build("shares.c"), "ends_by", "return", 60000)
     time.sleep(0.3)

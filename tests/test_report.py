@@ -147,6 +147,7 @@ def test_real_recursion_counts_once(engine):
     assert profile.rows()["ping"]["total"] == profile.cost("ping") < 0.6 * profile.total()
 
 
+@pytest.mark.threaded
 def test_the_newest_profile_is_read_and_a_folder_is_one_profile():
     assert "no profile in this folder" in sonde("report", status=1).stderr
     older = record(build("shares.c"), "split", 100, name="b.sonde")

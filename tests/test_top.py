@@ -41,6 +41,7 @@ def terminal(folder):
     terminal.tmux("kill-server")
 
 
+@pytest.mark.threaded
 def test_keys_resizing_and_leaving(terminal):
     program = start(build("shares.c"), "split", 200000)
     try:

@@ -3,12 +3,15 @@
 #include "analysis/names.h"
 #include "base/number_list.h"
 #include "base/text.h"
+#include "profile/limits.h"
 
 #include <inttypes.h>
 #include <regex.h>
 #include <strings.h>
 #include <sys/param.h>
 
+#define FREE_STEPS ((size_t)1 << 22)
+#define STEPS_A_NODE 32
 #define MAX_STEPS ((size_t)1 << 27)
 #define ROLE_BIT(role) (1U << (role))
 
@@ -159,6 +162,7 @@ struct loop_step {
 static struct loop_step *make_loop_steps(struct profile *profile)
 {
     struct loop_step *steps = allocate(profile->loops.count, sizeof *steps);
+    AUTO_FREE uint32_t *inline_depths = profile_inline_depths(profile);
 
     for (uint32_t id = 1; id < profile->loops.count; id++) {
         struct loop loop = profile->loops.items[id];
@@ -175,8 +179,7 @@ static struct loop_step *make_loop_steps(struct profile *profile)
                                     place.line, 0};
         steps[id].frame = profile_frame(profile, (struct frame){profile_function(profile, function),
                                                                 place.file, place.line, 0});
-        for (uint32_t frame = loop.frame; frame; frame = profile->frames.items[frame].inlined_into)
-            steps[id].inline_depth++;
+        steps[id].inline_depth = inline_depths[loop.frame];
     }
     return steps;
 }
@@ -232,6 +235,20 @@ static void spread(struct spreader *spreader, uint32_t location, uint32_t *step,
     }
 }
 
+/* Long chains of inlined functions on many stacks would let a small file fill the memory. */
+static bool check_step_count(const struct profile *profile, const struct filter *filter,
+                             struct error *error)
+{
+    AUTO_FREE uint32_t *depths = profile_inline_depths(profile);
+    size_t most = MIN(FREE_STEPS + STEPS_A_NODE * profile->nodes.count, MAX_STEPS);
+    size_t count = 0;
+
+    vector_each (node, &profile->nodes)
+        count += filter->without_inlines ? 1 : depths[profile_frame_of(profile, node->location)];
+    return count <= most ||
+           fail(error, "the profile's stacks have over %zu distinct frames; try --no-inline", most);
+}
+
 static bool build_steps(struct selection *selection, const struct filter *filter,
                         struct error *error)
 {
@@ -245,7 +262,7 @@ static bool build_steps(struct selection *selection, const struct filter *filter
         return false;
     selection->step_of_stack = allocate(profile->nodes.count, sizeof *selection->step_of_stack);
     vector_resize(&selection->steps, 1);
-    for (uint32_t id = 1; id < profile->nodes.count && selection->steps.count < MAX_STEPS; id++) {
+    for (uint32_t id = 1; id < profile->nodes.count; id++) {
         struct node node = profile->nodes.items[id];
         selection->step_of_stack[id] = selection->step_of_stack[node.parent];
         roles[id] = roles[node.parent];
@@ -253,9 +270,6 @@ static bool build_steps(struct selection *selection, const struct filter *filter
     }
     vector_deinit(&spreader.chain);
     vector_deinit(&spreader.loops);
-    if (selection->steps.count >= MAX_STEPS)
-        return fail(error, "the profile's stacks have over %zu distinct frames; try --no-inline",
-                    MAX_STEPS);
 
     /* A stack with every frame hidden still has its cost. */
     struct function hidden = {.name = profile_string(profile, filter->patterns[PATTERN_HIDE].count
@@ -311,7 +325,7 @@ bool selection_init(struct selection *selection, struct profile *profile,
            keep_tasks(selection, filter->threads, LEVEL_THREAD, error) &&
            keep_tasks(selection, filter->processes, LEVEL_PROCESS, error) &&
            keep_tasks(selection, filter->ranks, LEVEL_RANK, error) &&
-           build_steps(selection, filter, error);
+           check_step_count(profile, filter, error) && build_steps(selection, filter, error);
 }
 
 void selection_deinit(struct selection *selection)

@@ -3,7 +3,7 @@
 #define FIRST_BLOCK_SIZE KIB
 #define MAX_DOUBLINGS 7
 
-static void *take(struct arena *arena, size_t size)
+void *arena_take(struct arena *arena, size_t size)
 {
     size = (size + sizeof(void *) - 1) & -sizeof(void *);
     if (size > arena->left || !arena->next) {
@@ -21,12 +21,12 @@ static void *take(struct arena *arena, size_t size)
 
 void *arena_copy(struct arena *arena, const void *bytes, size_t size)
 {
-    return memcpy(take(arena, size), bytes, size);
+    return memcpy(arena_take(arena, size), bytes, size);
 }
 
 char *arena_text(struct arena *arena, const char *text, size_t length)
 {
-    char *copy = memcpy(take(arena, length + 1), text, length);
+    char *copy = memcpy(arena_take(arena, length + 1), text, length);
 
     copy[length] = '\0';
     return copy;

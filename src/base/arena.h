@@ -9,7 +9,8 @@ struct arena {
     size_t left;
 };
 
-/* Aligned for a pointer. */
+/* Both are aligned for a pointer. */
+void *arena_take(struct arena *arena, size_t size);
 void *arena_copy(struct arena *arena, const void *bytes, size_t size);
 /* Adds a terminator. */
 char *arena_text(struct arena *arena, const char *text, size_t length);

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #define SMALLEST_READ (4 * KIB)
@@ -31,12 +32,18 @@ void close_folder(DIR **folder)
         closedir(*folder);
 }
 
-int open_regular(const char *path, int flags, struct stat *status)
+int open_regular(const char *path, struct stat *status)
 {
-    AUTO_CLOSE int handle = open(path, O_PATH | O_CLOEXEC | flags);
+    AUTO_CLOSE int handle = open(path, O_PATH | O_CLOEXEC);
+
+    return handle < 0 ? -1 : reopen_regular(handle, status);
+}
+
+int reopen_regular(int handle, struct stat *status)
+{
     char same_file[64];
 
-    if (handle < 0 || fstat(handle, status) != 0)
+    if (fstat(handle, status) != 0)
         return -1;
     if (!S_ISREG(status->st_mode)) {
         errno = S_ISDIR(status->st_mode) ? EISDIR : EINVAL;
@@ -46,12 +53,12 @@ int open_regular(const char *path, int flags, struct stat *status)
     return open(same_file, O_RDONLY | O_CLOEXEC);
 }
 
-bool read_rest(int descriptor, char_vector *contents)
+bool read_rest(int descriptor, size_t most, char_vector *contents)
 {
-    for (;;) {
+    while (contents->count <= most) {
         vector_reserve(contents, contents->count + SMALLEST_READ);
         char *end = contents->items + contents->count;
-        size_t room = contents->capacity - contents->count;
+        size_t room = MIN(contents->capacity - contents->count - 1, most - contents->count) + 1;
         ssize_t size = TEMP_FAILURE_RETRY(read(descriptor, end, room));
         if (size <= 0) {
             *end = '\0';
@@ -59,6 +66,8 @@ bool read_rest(int descriptor, char_vector *contents)
         }
         contents->count += (size_t)size;
     }
+    errno = EFBIG;
+    return false;
 }
 
 bool read_file(const char *path, char_vector *contents)
@@ -66,7 +75,7 @@ bool read_file(const char *path, char_vector *contents)
     AUTO_CLOSE int descriptor = open(path, O_RDONLY | O_CLOEXEC);
 
     contents->count = 0;
-    return descriptor >= 0 && read_rest(descriptor, contents);
+    return descriptor >= 0 && read_rest(descriptor, SIZE_MAX, contents);
 }
 
 long read_number(const char *path, long if_unreadable)
@@ -125,16 +134,21 @@ char *path_from_program(const char *relative)
     return plain ? plain : copy_text(joined);
 }
 
+size_t write_most(int descriptor, const void *data, size_t size)
+{
+    size_t done = 0;
+
+    for (ssize_t written; done < size; done += (size_t)written) {
+        written = TEMP_FAILURE_RETRY(write(descriptor, (const char *)data + done, size - done));
+        if (written < 0)
+            break;
+    }
+    return done;
+}
+
 bool write_all(int descriptor, const void *data, size_t size)
 {
-    for (size_t done = 0; done < size;) {
-        const char *rest = (const char *)data + done;
-        ssize_t written = TEMP_FAILURE_RETRY(write(descriptor, rest, size - done));
-        if (written < 0)
-            return false;
-        done += (size_t)written;
-    }
-    return true;
+    return write_most(descriptor, data, size) == size;
 }
 
 int create_new_file(const char *stem, const char *separator, const char *suffix, char **path)
@@ -149,14 +163,14 @@ int create_new_file(const char *stem, const char *separator, const char *suffix,
     }
 }
 
-bool make_folders(const char *path, mode_t mode)
+bool make_folders(const char *path, mode_t mode, struct error *error)
 {
     AUTO_FREE char *prefix = format_text("%s/", path);
 
     for (char *slash = strchr(prefix + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
         if (mkdir(prefix, mode) != 0 && errno != EEXIST)
-            return false;
+            return fail(error, "cannot make the folder %s: %s", path, strerror(errno));
         *slash = '/';
     }
     return true;

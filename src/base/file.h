@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/cursor.h"
+#include "base/error.h"
 #include "base/vector.h"
 
 #include <dirent.h>
@@ -18,12 +19,15 @@ void close_stream(FILE **stream);
 void close_folder(DIR **folder);
 
 /* Opens a regular file for reading. A device or FIFO is never opened, because opening one can block
- * or act. `flags` may be O_NOFOLLOW. */
-int open_regular(const char *path, int flags, struct stat *status);
+ * or act. */
+int open_regular(const char *path, struct stat *status);
+/* The same from a descriptor that was opened with O_PATH. */
+int reopen_regular(int handle, struct stat *status);
 
-/* Appends the rest of a file. A zero byte follows the contents and is not counted. */
-bool read_rest(int descriptor, char_vector *contents);
-/* Replaces `contents` with a whole file. */
+/* Appends the rest of a file. A zero byte follows the contents and is not counted. Fails with EFBIG
+ * once there are more than `most` bytes. */
+bool read_rest(int descriptor, size_t most, char_vector *contents);
+/* Replaces `contents` with a whole file of the kernel's. */
 bool read_file(const char *path, char_vector *contents);
 /* The number that a small file such as a kernel setting holds. */
 long read_number(const char *path, long if_unreadable);
@@ -40,11 +44,13 @@ char *find_name_in_folder(const char *path, const char *name);
  * it. */
 char *path_from_program(const char *relative);
 
+/* Gives how much was written before any failure. */
+size_t write_most(int descriptor, const void *data, size_t size);
 bool write_all(int descriptor, const void *data, size_t size);
 /* Creates STEM + SUFFIX, or if that exists STEM + SEPARATOR + a number + SUFFIX, for the user
  * alone. The caller frees `*path`, which is set even on failure. */
 int create_new_file(const char *stem, const char *separator, const char *suffix, char **path);
 /* Makes a folder and its missing parents. */
-bool make_folders(const char *path, mode_t mode);
+bool make_folders(const char *path, mode_t mode, struct error *error);
 
 uint64_t modified_time(const struct stat *status);

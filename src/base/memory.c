@@ -1,13 +1,13 @@
 #include "base/memory.h"
 
 #include <malloc.h>
-#include <stdarg.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#define EXIT_OUT_OF_MEMORY 125
 #define HUGE_PAGE_WORTHWHILE (8 * MIB)
 #define DENSE_HEAP_SIZE (32 * MIB)
 
@@ -15,7 +15,7 @@ static void *require(void *memory)
 {
     if (!memory) {
         fputs("sonde: out of memory\n", stderr);
-        abort();
+        _exit(EXIT_OUT_OF_MEMORY);
     }
     return memory;
 }
@@ -71,13 +71,19 @@ char *copy_text(const char *text)
     return require(strdup(text));
 }
 
-char *format_text(const char *format, ...)
+char *format_text_from(const char *format, va_list arguments)
 {
     char *text = NULL;
+
+    return require(vasprintf(&text, format, arguments) < 0 ? NULL : text);
+}
+
+char *format_text(const char *format, ...)
+{
     va_list arguments;
 
     va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
+    char *text = format_text_from(format, arguments);
     va_end(arguments);
-    return require(length < 0 ? NULL : text);
+    return text;
 }

@@ -1,6 +1,7 @@
 /* Allocation that does not return on failure, and cleanup attributes. */
 #pragma once
 
+#include <stdarg.h>
 #include <stddef.h>
 #include <stdlib.h>
 
@@ -21,6 +22,15 @@ static inline void free_pointee(void *pointer_address)
  * cost. */
 void prefer_dense_heap(void);
 
+/* The memory that reading a file of some size may take. Real profiles need about ten times their
+ * size, and the dullest a few thousand times. */
+#define EXPANSION_WORDS "256 MiB plus 512 times its size"
+
+static inline size_t expansion_limit(size_t file_size)
+{
+    return 256 * MIB + 512 * file_size;
+}
+
 /* Zeroed. */
 void *allocate(size_t count, size_t size) __attribute__((returns_nonnull));
 /* The same for memory that is read before it is written, where calloc would fault each page twice.
@@ -30,3 +40,4 @@ void *reallocate(void *memory, size_t count, size_t size) __attribute__((returns
 void *copy_bytes(const void *bytes, size_t size) __attribute__((returns_nonnull));
 char *copy_text(const char *text) __attribute__((returns_nonnull));
 char *format_text(const char *format, ...) __attribute__((format(printf, 1, 2), returns_nonnull));
+char *format_text_from(const char *format, va_list arguments) __attribute__((returns_nonnull));

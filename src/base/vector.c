@@ -31,11 +31,18 @@ void any_vector_splice(void *vector, size_t index, size_t removed, const void *i
 
     any_vector_reserve(any, any->count - removed + added, item_size);
     char *place = any->items + index * item_size;
-    if (following)
+    if (following && added != removed)
         memmove(place + added * item_size, place + removed * item_size, following * item_size);
     if (added)
         memcpy(place, items, added * item_size);
     any->count = index + added + following;
+}
+
+void any_vector_set(void *vector, size_t index, const void *item, size_t item_size)
+{
+    const struct any_vector *any = vector;
+
+    any_vector_splice(vector, index, index < any->count, item, 1, item_size);
 }
 
 void vector_deinit(void *vector)

@@ -31,6 +31,8 @@ void any_vector_resize(void *vector, size_t count, size_t item_size);
 /* Replaces `removed` items at `index` with `added` items. */
 void any_vector_splice(void *vector, size_t index, size_t removed, const void *items, size_t added,
                        size_t item_size);
+/* Replaces an item, or adds it if `index` is the count. */
+void any_vector_set(void *vector, size_t index, const void *item, size_t item_size);
 void vector_deinit(void *vector);
 
 #define AUTO_VECTOR CLEANUP(vector_deinit)

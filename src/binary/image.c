@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/registers.h"
 #include "base/text.h"
+#include "base/untrusted.h"
 
 #include <gelf.h>
 #include <sys/auxv.h>
@@ -119,7 +120,7 @@ struct image *image_from_descriptor(int descriptor, const char *path, const stru
 struct image *image_open(const char *path)
 {
     struct stat status;
-    AUTO_CLOSE int descriptor = open_regular(path, 0, &status);
+    AUTO_CLOSE int descriptor = open_untrusted(path, 0, &status);
 
     return descriptor < 0 ? NULL : image_from_descriptor(descriptor, path, &status);
 }

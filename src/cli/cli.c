@@ -11,13 +11,9 @@
 
 static void print_safely(FILE *stream, const char *prefix, const char *format, va_list arguments)
 {
-    AUTO_FREE char *text = NULL;
-
-    if (vasprintf(&text, format, arguments) < 0) {
-        text = NULL;
-        return;
-    }
+    AUTO_FREE char *text = format_text_from(format, arguments);
     AUTO_FREE char *safe = printable(text);
+
     fprintf(stream, "%s%s\n", prefix, safe);
 }
 

@@ -12,7 +12,7 @@
 static bool holds_profile(const char *path)
 {
     struct stat status;
-    AUTO_CLOSE int file = open_regular(path, 0, &status);
+    AUTO_CLOSE int file = open_regular(path, &status);
     uint8_t start[16];
     ssize_t size = file < 0 ? 0 : read(file, start, sizeof start);
 

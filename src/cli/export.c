@@ -4,7 +4,6 @@
 #include "cli/input.h"
 #include "formats/format.h"
 
-#include <errno.h>
 #include <unistd.h>
 
 enum {
@@ -102,10 +101,8 @@ static bool write_format(FILE *stream, void *context, struct error *error)
 static bool export_to_folder(struct export_options *export, struct error *error)
 {
     export->request.folder = export->path ? export->path : ".";
-    if (!make_folders(export->request.folder, 0777))
-        return fail(error, "cannot make the folder %s: %s", export->request.folder,
-                    strerror(errno));
-    return export->format->export(&export->request, error);
+    return make_folders(export->request.folder, 0777, error) &&
+           export->format->export(&export->request, error);
 }
 
 int command_export(int count, char **arguments)

@@ -1,6 +1,7 @@
 #include "cli/profile_file.h"
 
 #include "base/file.h"
+#include "profile/limits.h"
 #include "profile/reader.h"
 #include "record/perf_import.h"
 #include "sources/perf_data.h"
@@ -9,6 +10,8 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+#define LARGEST_PIPED_FILE (1000 * MIB)
 
 struct file_contents {
     struct bytes bytes;
@@ -36,8 +39,11 @@ static bool contents_init(struct file_contents *contents, const char *path, stru
     if (file < 0 || fstat(file, &contents->status) != 0)
         return fail(error, "cannot open %s: %s", path, strerror(errno));
     if (S_ISFIFO(contents->status.st_mode)) {
-        read_rest(file, &piped);
+        bool is_read = read_rest(file, LARGEST_PIPED_FILE, &piped);
         contents->bytes = (struct bytes){(uint8_t *)piped.items, piped.count};
+        if (!is_read)
+            return fail(error, "cannot read %s: %s; a pipe may give at most %zu MiB", path,
+                        strerror(errno), LARGEST_PIPED_FILE / MIB);
     } else if (!S_ISREG(contents->status.st_mode)) {
         return fail(error, "%s is not a file", path);
     } else if (contents->status.st_size) {
@@ -50,7 +56,7 @@ static bool contents_init(struct file_contents *contents, const char *path, stru
     return contents->bytes.size || fail(error, "%s is empty", path);
 }
 
-bool parse_profile(struct profile *profile, const struct foreign_file *file,
+static bool parse_by_content(struct profile *profile, const struct foreign_file *file,
                            const char *sysroot, struct error *error)
 {
     if (is_sonde_file(file->contents))
@@ -66,6 +72,12 @@ bool parse_profile(struct profile *profile, const struct foreign_file *file,
                     file->path);
     return fail(error,
                 "is not a profile: it is in neither Sonde's format nor another that Sonde reads");
+}
+
+bool parse_profile(struct profile *profile, const struct foreign_file *file, const char *sysroot,
+                   struct error *error)
+{
+    return parse_by_content(profile, file, sysroot, error) && profile_check_limits(profile, error);
 }
 
 bool read_profile(struct profile *profile, const char *path, const char *sysroot,

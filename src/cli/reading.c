@@ -81,7 +81,7 @@ struct job_stamp {
 static struct job_stamp peek_at_job(const char *path)
 {
     CLEANUP(profile_deinit) struct profile head;
-    AUTO_CLOSE int file = open_regular(path, 0, &(struct stat){0});
+    AUTO_CLOSE int file = open_regular(path, &(struct stat){0});
     uint8_t bytes[HEAD_SIZE];
     ssize_t size = file < 0 ? 0 : read(file, bytes, sizeof bytes);
     struct error unneeded;

@@ -10,8 +10,6 @@
 #include "sources/channel.h"
 #include "target/job.h"
 
-#include <errno.h>
-#include <poll.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -221,9 +219,12 @@ static void summarize(struct recording *recording)
     struct recorder *recorder = session_recorder(recording->session);
     struct profile *profile = recorder_profile(recorder);
     struct census census = take_census(profile);
+    struct recorded_counts counts = recorder_restore_sums(recorder);
     struct stat status = {0};
 
-    recorder_restore_sums(recorder, census.by_quality);
+    memcpy(census.by_quality, counts.by_quality, sizeof census.by_quality);
+    census.processes = counts.processes;
+    census.threads = counts.threads;
     profile_scale_multiplexed(profile);
     fstat(recording->destination.descriptor, &status);
     print_summary(stderr, profile, &census, recording->options->recorder.with_names,
@@ -283,12 +284,6 @@ static int record_once(struct record_options *chosen, struct supervisor *supervi
     return is_kept ? 0 : EXIT_OWN_FAILURE;
 }
 
-static bool make_folder(const char *folder, struct error *error)
-{
-    return make_folders(folder, 0777) ||
-           fail(error, "cannot make the folder %s: %s", folder, strerror(errno));
-}
-
 /* A batch script may run a program twice under one job's name, and the first profile must stay. */
 static char *unused_job_folder(const struct job_place *job, const char *program)
 {
@@ -315,7 +310,7 @@ static int record_rank(struct record_options *chosen, struct supervisor *supervi
                                  : unused_job_folder(&chosen->job, chosen->measure.command[0]);
     AUTO_FREE char *path = format_text(RANK_PATH, folder, chosen->job.rank);
 
-    if (!make_folder(folder, error))
+    if (!make_folders(folder, 0777, error))
         return EXIT_OWN_FAILURE;
     chosen->path = path;
     chosen->is_quiet |= chosen->job.rank != 0;
@@ -351,7 +346,7 @@ static int record_series(struct record_options *chosen, struct supervisor *super
         chosen->path ? copy_text(chosen->path) : format_text("%s.sonde", dated);
     int done = 0;
 
-    if (!make_folder(folder, error))
+    if (!make_folders(folder, 0777, error))
         return EXIT_OWN_FAILURE;
     do {
         AUTO_FREE char *path = format_text("%s/run-%03d.sonde", folder, ++done);

@@ -88,9 +88,8 @@ static bool prepare(struct server *server, pid_t pid, struct error *error)
         return fail(error, "cannot read /proc/%d: %s", pid, strerror(errno));
     if (!choose_events(server, error))
         return false;
-    if (!make_folders(server->settings.folder, 0777))
-        return fail(error, OUTPUT_VARIABLE ": cannot make the folder %s: %s",
-                    server->settings.folder, strerror(errno));
+    if (!make_folders(server->settings.folder, 0777, error))
+        return fail(error, OUTPUT_VARIABLE ": %s", error->message);
     if (!destination_init_dated(&server->destination, server->settings.folder, arguments.items,
                                 error))
         return fail(error, OUTPUT_VARIABLE ": cannot write in %s: %s", server->settings.folder,

@@ -6,6 +6,7 @@
 #include "base/text.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <jansson.h>
 #include <strings.h>
 #include <sys/param.h>
@@ -124,17 +125,16 @@ static int compare_entries(const void *a, const void *b)
 bool event_table_init(struct event_table *table, const char *path, struct error *error)
 {
     AUTO_VECTOR char_vector text = {0};
-    struct stat status;
     json_error_t cause;
 
     *table = (struct event_table){
         .name = format_text("%.*s", (int)strcspn(base_name(path), "."), base_name(path))};
-    if (stat(path, &status) == 0 &&
-        (status.st_size > (off_t)LARGEST_FILE || S_ISCHR(status.st_mode)))
-        return fail(error, "%s is too large for an event file, which is at most %zu MiB", path,
-                    LARGEST_FILE / MIB);
-    if (!read_file(path, &text))
-        return fail(error, "cannot read %s: %s", path, strerror(errno));
+    AUTO_CLOSE int file = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    if (file < 0 || !read_rest(file, LARGEST_FILE, &text))
+        return errno == EFBIG
+                   ? fail(error, "%s is too large for an event file, which is at most %zu MiB", path,
+                          LARGEST_FILE / MIB)
+                   : fail(error, "cannot read %s: %s", path, strerror(errno));
     struct bytes contents =
         without_byte_order_mark((struct bytes){(uint8_t *)text.items, text.count});
     json_t *root = json_loadb((const char *)contents.data, contents.size, 0, &cause);

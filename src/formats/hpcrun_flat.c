@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/order.h"
 #include "base/text.h"
+#include "profile/limits.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -16,7 +17,6 @@
 #define BUCKET_SIZE 4
 #define MICROSECONDS_IN_A_MILLISECOND 1000
 #define MOST_WEIGHT 255
-#define MAX_IMPORTED_EVENTS 1024
 
 bool parse_histogram_flags(const char *text, unsigned *flags, struct error *error)
 {
@@ -364,7 +364,7 @@ static void read_module(struct profile *profile, struct cursor *cursor,
                 *total > INT64_MAX / 2)
                 cursor_fail(cursor);
         }
-        if (profile->metrics.count > MAX_IMPORTED_EVENTS)
+        if (profile->metrics.count > MAX_METRICS)
             cursor_fail(cursor);
     }
     vector_push(&profile->mappings, mapping);

@@ -1,6 +1,7 @@
 /* pprof's profile.proto, gzipped. */
 #include "analysis/names.h"
 #include "analysis/scope_label.h"
+#include "base/clock.h"
 #include "base/text.h"
 #include "formats/format.h"
 #include <pprof.pb-c.h>
@@ -152,13 +153,12 @@ static bool is_gzip(struct bytes contents)
            memcmp(contents.data, GZIP_MAGIC, strlen(GZIP_MAGIC)) == 0;
 }
 
-static bool inflate(struct bytes contents, byte_vector *plain)
+static bool inflate(struct bytes contents, size_t most, byte_vector *plain)
 {
     struct libdeflate_decompressor *inflater = libdeflate_alloc_decompressor();
     enum libdeflate_result result = LIBDEFLATE_SUCCESS;
 
-    for (size_t room = contents.size * 4;
-         contents.size && plain->count + room <= LARGEST_INFLATED;) {
+    for (size_t room = MIN(contents.size * 4, most); contents.size;) {
         size_t consumed;
         size_t size;
         vector_reserve(plain, plain->count + room);
@@ -167,20 +167,46 @@ static bool inflate(struct bytes contents, byte_vector *plain)
         if (result == LIBDEFLATE_SUCCESS) {
             plain->count += size;
             contents = (struct bytes){contents.data + consumed, contents.size - consumed};
-        } else if (result == LIBDEFLATE_INSUFFICIENT_SPACE) {
-            room *= 2;
-        } else {
+        } else if (result != LIBDEFLATE_INSUFFICIENT_SPACE || plain->count + room == most) {
             break;
+        } else {
+            room *= 4;
         }
+        room = MIN(room, most - plain->count);
     }
     libdeflate_free_decompressor(inflater);
     return !contents.size;
 }
 
-static void free_message(Pprof__Profile **message)
+/* Two bytes of a message can unpack to a hundred, so its memory is rationed. */
+struct unpacker {
+    struct arena arena;
+    size_t memory_left;
+};
+
+static void unpacker_deinit(struct unpacker *unpacker)
 {
-    if (*message)
-        pprof__profile__free_unpacked(*message, NULL);
+    arena_deinit(&unpacker->arena);
+}
+
+static void *take_memory(void *context, size_t size)
+{
+    struct unpacker *unpacker = context;
+
+    unpacker->memory_left = excess(unpacker->memory_left, size);
+    return unpacker->memory_left ? arena_take(&unpacker->arena, size) : NULL;
+}
+
+static void keep_memory(void *context, void *memory)
+{
+    (void)context;
+    (void)memory;
+}
+
+static const Pprof__Profile *unpack(struct unpacker *unpacker, struct bytes contents)
+{
+    return pprof__profile__unpack(&(ProtobufCAllocator){take_memory, keep_memory, unpacker},
+                                  contents.size, contents.data);
 }
 
 static bool is_profile(const Pprof__Profile *message)
@@ -190,12 +216,11 @@ static bool is_profile(const Pprof__Profile *message)
 
 static bool recognize(struct bytes contents)
 {
-    CLEANUP(free_message)
-    Pprof__Profile *message = is_gzip(contents) || contents.size > LARGEST_INFLATED
-                                  ? NULL
-                                  : pprof__profile__unpack(NULL, contents.size, contents.data);
+    CLEANUP(unpacker_deinit)
+    struct unpacker unpacker = {.memory_left = expansion_limit(contents.size)};
 
-    return is_gzip(contents) || is_profile(message);
+    return is_gzip(contents) ||
+           (contents.size <= LARGEST_INFLATED && is_profile(unpack(&unpacker, contents)));
 }
 
 struct reader {
@@ -330,13 +355,16 @@ static bool read_samples(struct reader *reader, uint32_t thread, struct error *e
 static bool import(struct profile *profile, const struct foreign_file *file, struct error *error)
 {
     AUTO_VECTOR byte_vector plain = {0};
+    size_t most = MIN(expansion_limit(file->contents.size) / 4, LARGEST_INFLATED);
+    CLEANUP(unpacker_deinit)
+    struct unpacker unpacker = {.memory_left = expansion_limit(file->contents.size)};
 
-    if (is_gzip(file->contents) && !inflate(file->contents, &plain))
-        return fail(error, "is damaged gzip data, or inflates to over %zu MiB",
-                    LARGEST_INFLATED / MIB);
-    struct bytes contents = plain.count ? (struct bytes){plain.items, plain.count} : file->contents;
-    CLEANUP(free_message)
-    Pprof__Profile *message = pprof__profile__unpack(NULL, contents.size, contents.data);
+    if (is_gzip(file->contents) && !inflate(file->contents, most, &plain))
+        return fail(error, "is damaged gzip data, or inflates to over %zu MiB", most / MIB);
+    const Pprof__Profile *message =
+        unpack(&unpacker, plain.count ? (struct bytes){plain.items, plain.count} : file->contents);
+    if (!unpacker.memory_left)
+        return fail(error, "is a pprof file that expands to over " EXPANSION_WORDS);
     if (!is_profile(message) || message->n_sample_types > MAX_SAMPLE_TYPES)
         return fail(error, "is gzip data but not a pprof profile; for another format, give Sonde "
                            "the inflated file");

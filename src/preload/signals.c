@@ -107,14 +107,33 @@ static void pass_on(int signal, siginfo_t *info, ucontext_t *context)
     }
 }
 
+/* A handler may redirect the thread, as Go's does to preempt it. A sample that is due at the same
+ * moment belongs to where the thread was before that. */
+static void take_pending_sample(ucontext_t *context)
+{
+    uint64_t wanted = BIT(SECOND_CHOICE) & ~bits_in(&context->uc_sigmask);
+    siginfo_t info;
+
+    if (self.timer_signal != SECOND_CHOICE ||
+        syscall(SYS_rt_sigtimedwait, &wanted, &info, &(struct timespec){0}, sizeof wanted) < 0)
+        return;
+    if (is_sampling_signal(&info))
+        take_samples(&info, context);
+    else
+        pass_on(SECOND_CHOICE, &info, context);
+}
+
 static void handle(int signal, siginfo_t *info, void *context)
 {
     int saved_errno = errno;
 
-    if (is_sampling_signal(info))
+    if (is_sampling_signal(info)) {
         take_samples(info, context);
-    else
+    } else {
+        if (signal == FIRST_CHOICE)
+            take_pending_sample(context);
         pass_on(signal, info, context);
+    }
     errno = saved_errno;
 }
 

@@ -19,7 +19,6 @@ void profile_deinit(struct profile *profile)
     interner_deinit(&profile->strings);
     for (enum table table = TABLE_STRINGS + 1; table < TABLE_COUNT; table++)
         vector_deinit(table_rows(profile, table));
-    row_index_deinit(&profile->mapping_index);
     row_index_deinit(&profile->location_index);
     row_index_deinit(&profile->function_index);
     row_index_deinit(&profile->frame_index);

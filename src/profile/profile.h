@@ -230,7 +230,6 @@ struct profile {
     VECTOR(struct node) nodes;
     sample_list samples;
 
-    struct row_index mapping_index;
     struct row_index location_index;
     struct row_index function_index;
     struct row_index frame_index;

@@ -4,10 +4,6 @@
 
 #include <zstd.h>
 
-/* Real profiles take about ten times their file's size in memory, and the dullest a few thousand.
- */
-#define FREE_MEMORY (256 * MIB)
-#define MAX_EXPANSION 512
 #define MAX_TOTAL_WEIGHT ((uint64_t)1 << 62)
 
 struct reader {
@@ -34,7 +30,7 @@ bool is_sonde_file(struct bytes start)
 static bool spend_memory(struct reader *reader, size_t size, struct error *error)
 {
     if (size > reader->memory_left)
-        return fail(error, "it expands to over %d times its size", MAX_EXPANSION);
+        return fail(error, "it expands to over " EXPANSION_WORDS);
     reader->memory_left -= size;
     return true;
 }
@@ -44,7 +40,7 @@ static bool read_strings(struct reader *reader, struct cursor chunk, struct erro
     while (chunk.left) {
         const char *text = cursor_text(&chunk);
         size_t length = strlen(text);
-        if (chunk.failed || length > MAX_STRING_LENGTH)
+        if (chunk.failed)
             return fail(error, "a string has no end");
         if (!spend_memory(reader, 2 * sizeof text, error))
             return false;
@@ -199,7 +195,7 @@ bool profile_read(struct profile *profile, struct bytes file, struct error *erro
         return fail(error, "has format version %u and this Sonde reads version %d; upgrade Sonde",
                     header.version, FILE_VERSION);
     reader.decompressor = ZSTD_createDCtx();
-    reader.memory_left = FREE_MEMORY + file.size * MAX_EXPANSION;
+    reader.memory_left = expansion_limit(file.size);
     if (!read_chunks(&reader, file, error))
         return false;
     if (!profile->runs.count || !profile->metrics.count)

@@ -2,15 +2,13 @@
  * checks all follow. docs/format.md specifies the same in prose. */
 #pragma once
 
-#include "profile/profile.h"
+#include "profile/limits.h"
 
 #define FILE_MAGIC "\x89SONDE\r\n"
 #define FILE_VERSION 1
 #define MAX_CHUNK_SIZE (64 * MIB)
 #define MAX_CHUNK_ROWS 65536
-#define MAX_STRING_LENGTH (256 * KIB)
 #define MAX_TABLE_ROWS ((size_t)1 << 30)
-#define MAX_METRICS 1024
 
 struct file_header {
     char magic[8];

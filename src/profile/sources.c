@@ -1,6 +1,7 @@
 #include "profile/sources.h"
 
 #include "base/file.h"
+#include "base/untrusted.h"
 
 #include <xxhash.h>
 
@@ -8,12 +9,11 @@
 
 bool read_source_file(const char *path, char_vector *text, struct stat *status)
 {
-    AUTO_CLOSE int file = open_regular(path, 0, status);
+    AUTO_CLOSE int file = open_untrusted(path, 0, status);
 
     text->count = 0;
-    /* Files of /proc say that they are empty, and some never end. */
-    return file >= 0 && status->st_size > 0 && (size_t)status->st_size <= LARGEST_SOURCE_FILE &&
-           read_rest(file, text);
+    return file >= 0 && (size_t)status->st_size <= LARGEST_SOURCE_FILE &&
+           read_rest(file, LARGEST_SOURCE_FILE, text);
 }
 
 static struct source fingerprint(uint32_t path, const char_vector *text)
@@ -35,7 +35,13 @@ bool source_predates(const struct stat *status, const struct module *module)
     return modified_time(status) <= module->modified;
 }
 
-void profile_fingerprint_sources(struct profile *profile)
+/* A fingerprint lets a file into the viewer's page, and a binary can name any file as its source. */
+static bool may_be_named_by(uid_t owner, const char *path, const struct stat *status)
+{
+    return !is_other_users(owner) || status->st_uid == owner || is_public(path);
+}
+
+void profile_fingerprint_sources(struct profile *profile, const uid_t *module_owners)
 {
     AUTO_FREE uint32_t *oldest_module =
         allocate(profile->strings.texts.count, sizeof *oldest_module);
@@ -51,9 +57,10 @@ void profile_fingerprint_sources(struct profile *profile)
     }
     for (uint32_t path = 1; path < profile->strings.texts.count; path++) {
         const struct module *module = &modules[oldest_module[path]];
-        if (oldest_module[path] && *profile_text(profile, path) == '/' &&
-            read_source_file(profile_text(profile, path), &text, &status) &&
-            source_predates(&status, module))
+        const char *name = profile_text(profile, path);
+        if (oldest_module[path] && *name == '/' && read_source_file(name, &text, &status) &&
+            source_predates(&status, module) &&
+            may_be_named_by(module_owners[oldest_module[path]], name, &status))
             vector_push(&profile->sources, fingerprint(path, &text));
     }
 }

@@ -8,7 +8,7 @@
 
 /* Adds a fingerprint for each source file that is here and is no newer than the binary that was
  * built from it. */
-void profile_fingerprint_sources(struct profile *profile);
+void profile_fingerprint_sources(struct profile *profile, const uid_t *module_owners);
 
 /* Reads a regular file of a size that source may have. */
 bool read_source_file(const char *path, char_vector *text, struct stat *status);

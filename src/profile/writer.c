@@ -9,13 +9,21 @@
 
 #define COMPRESSION_LEVEL 1
 #define STRING_CHUNK_SIZE (4 * MIB)
+#define LARGEST_BACKLOG (16 * MIB)
+
+/* What has changed in a table since the last flush. */
+struct changes {
+    id_vector revised;
+    struct any_vector revised_rows;
+    struct any_vector added_rows; /* from profile_writer_put */
+};
 
 struct profile_writer {
     int descriptor;
     int failure; /* an errno */
     const struct profile *profile;
     size_t written[TABLE_COUNT];
-    id_vector revised[TABLE_COUNT];
+    struct changes changes[TABLE_COUNT];
     ZSTD_CCtx *compressor;
     byte_vector column;
     byte_vector chunk;
@@ -42,8 +50,11 @@ void profile_writer_destroy(struct profile_writer *writer)
 {
     if (!writer)
         return;
-    for (enum table table = TABLE_STRINGS; table < TABLE_COUNT; table++)
-        vector_deinit(&writer->revised[table]);
+    for (enum table table = TABLE_STRINGS; table < TABLE_COUNT; table++) {
+        vector_deinit(&writer->changes[table].revised);
+        vector_deinit(&writer->changes[table].revised_rows);
+        vector_deinit(&writer->changes[table].added_rows);
+    }
     ZSTD_freeCCtx(writer->compressor);
     vector_deinit(&writer->column);
     vector_deinit(&writer->chunk);
@@ -53,10 +64,23 @@ void profile_writer_destroy(struct profile_writer *writer)
 
 void profile_writer_revise(struct profile_writer *writer, enum table table, uint32_t row)
 {
-    id_vector *revised = &writer->revised[table];
+    id_vector *revised = &writer->changes[table].revised;
 
     if (row < writer->written[table] && !(revised->count && *vector_last(revised) == row))
         vector_push(revised, row);
+}
+
+void profile_writer_put(struct profile_writer *writer, enum table table, uint32_t id,
+                        const void *row)
+{
+    struct changes *changes = &writer->changes[table];
+    size_t size = schema[table].row_size;
+
+    profile_writer_revise(writer, table, id);
+    if (id < writer->written[table])
+        any_vector_set(&changes->revised_rows, changes->revised.count - 1, row, size);
+    else
+        any_vector_set(&changes->added_rows, id - writer->written[table], row, size);
 }
 
 static void finish_chunk(struct profile_writer *writer, enum table table)
@@ -100,61 +124,88 @@ static void finish_column(struct profile_writer *writer)
     writer->column.count = 0;
 }
 
-/* Writes the rows `revised[0..count)`, or, without `revised`, appends `count` rows from `first`. */
-static void write_rows(struct profile_writer *writer, enum table table, const uint32_t *revised,
-                       size_t first, size_t count)
+/* The rows have the IDs `revised`, or without those, follow the ones that have been written. */
+static void write_chunk(struct profile_writer *writer, enum table table, const char *rows,
+                        size_t count, const uint32_t *revised)
 {
     const struct table_schema *layout = &schema[table];
-    const char *rows = table_rows(writer->profile, table)->items;
 
     append_varint(&writer->chunk, count);
     for (size_t i = 0; revised && i < count; i++)
         append_varint(&writer->column, revised[i]);
     finish_column(writer);
+    vector_reserve(&writer->column, count * LONGEST_VARINT);
     for (size_t c = 0; c < layout->column_count; c++) {
-        const struct column *column = &layout->columns[c];
+        const struct column column = layout->columns[c];
+        uint8_t *end = writer->column.items;
         uint64_t state = 0;
-        for (size_t i = 0; i < count; i++) {
-            size_t row = revised ? revised[i] : first + i;
-            uint64_t value = column_get(column, rows + row * layout->row_size);
-            append_varint(&writer->column, column_encode(column->coding, value, row, &state));
+        for (size_t i = 0, first = writer->written[table]; i < count; i++) {
+            uint64_t value = column_get(&column, rows + i * layout->row_size);
+            end = put_varint(
+                end, column_encode(column.coding, value, revised ? revised[i] : first + i, &state));
         }
+        writer->column.count = (size_t)(end - writer->column.items);
         finish_column(writer);
     }
     finish_chunk(writer, table);
+    writer->written[table] += revised || table == TABLE_SAMPLES ? 0 : count;
 }
 
-static void write_table(struct profile_writer *writer, enum table table)
+static void write_rows(struct profile_writer *writer, enum table table,
+                       const struct any_vector *rows, size_t first, const uint32_t *revised)
 {
-    size_t count = table_rows(writer->profile, table)->count;
-    id_vector *revised = &writer->revised[table];
+    for (size_t at = first; at < rows->count; at += MAX_CHUNK_ROWS)
+        write_chunk(writer, table, rows->items + at * schema[table].row_size,
+                    MIN(rows->count - at, MAX_CHUNK_ROWS), revised ? revised + at : NULL);
+}
 
-    for (size_t first = writer->written[table]; first < count; first += MAX_CHUNK_ROWS)
-        write_rows(writer, table, NULL, first, MIN(count - first, MAX_CHUNK_ROWS));
-    if (table != TABLE_SAMPLES)
-        writer->written[table] = count;
-    for (size_t at = 0; at < revised->count; at += MAX_CHUNK_ROWS)
-        write_rows(writer, table, revised->items + at, 0, MIN(revised->count - at, MAX_CHUNK_ROWS));
-    revised->count = 0;
+static void write_new_rows(struct profile_writer *writer, enum table table)
+{
+    write_rows(writer, table, table_rows(writer->profile, table), writer->written[table], NULL);
+    write_rows(writer, table, &writer->changes[table].added_rows, 0, NULL);
+    writer->changes[table].added_rows.count = 0;
+}
+
+static void write_revised_rows(struct profile_writer *writer, enum table table)
+{
+    struct changes *changes = &writer->changes[table];
+    const char *held_rows = table_rows(writer->profile, table)->items;
+    size_t size = schema[table].row_size;
+
+    for (size_t i = changes->revised_rows.count; i < changes->revised.count; i++)
+        any_vector_set(&changes->revised_rows, i, held_rows + changes->revised.items[i] * size, size);
+    write_rows(writer, table, &changes->revised_rows, 0, changes->revised.items);
+    changes->revised.count = changes->revised_rows.count = 0;
+}
+
+/* What a full disk refuses is kept and offered again, since room may be made meanwhile. */
+static bool write_output(struct profile_writer *writer, struct error *error)
+{
+    byte_vector *output = &writer->output;
+    size_t written =
+        writer->failure ? 0 : write_most(writer->descriptor, output->items, output->count);
+    int cause = writer->failure ? writer->failure : written < output->count ? errno : 0;
+
+    vector_splice(output, 0, written, NULL, 0);
+    if (writer->failure || output->count > LARGEST_BACKLOG) {
+        writer->failure = cause;
+        output->count = 0;
+    }
+    return !cause || fail(error, "%s", strerror(cause));
 }
 
 bool profile_writer_flush(struct profile_writer *writer, struct error *error)
 {
-    /* A run that says it is finished goes last, so that a file cut short never says so. */
-    AUTO_VECTOR id_vector revised_runs = writer->revised[TABLE_RUNS];
-
-    writer->revised[TABLE_RUNS] = (id_vector){0};
     write_strings(writer);
-    for (enum table table = TABLE_STRINGS + 1; table < TABLE_COUNT; table++)
-        write_table(writer, table);
-    if (revised_runs.count)
-        write_rows(writer, TABLE_RUNS, revised_runs.items, 0, revised_runs.count);
+    for (enum table table = TABLE_STRINGS + 1; table < TABLE_COUNT; table++) {
+        write_new_rows(writer, table);
+        if (table != TABLE_RUNS)
+            write_revised_rows(writer, table);
+    }
+    /* A run that says it is finished goes last, so that a file cut short never says so. */
+    write_revised_rows(writer, TABLE_RUNS);
 
-    if (!writer->failure &&
-        !write_all(writer->descriptor, writer->output.items, writer->output.count))
-        writer->failure = errno;
-    writer->output.count = 0;
-    return !writer->failure || fail(error, "%s", strerror(writer->failure));
+    return write_output(writer, error);
 }
 
 bool profile_write(int descriptor, const struct profile *profile, struct error *error)

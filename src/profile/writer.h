@@ -13,8 +13,13 @@ void profile_writer_destroy(struct profile_writer *writer);
 /* Has a row that was changed in place written again. */
 void profile_writer_revise(struct profile_writer *writer, enum table table, uint32_t row);
 
+/* Adds or revises a row of a table that the profile does not hold, so that the row need not outlast
+ * the next flush. New rows come in order. */
+void profile_writer_put(struct profile_writer *writer, enum table table, uint32_t id,
+                        const void *row);
+
 /* Writes the new and revised rows, and every sample: the caller then empties or thins the samples
- * before it flushes again. After one failure, every flush fails. */
+ * before it flushes again. A flush that fails leaves its data for the next one. */
 bool profile_writer_flush(struct profile_writer *writer, struct error *error);
 
 /* Writes a whole profile. */

@@ -236,11 +236,11 @@ void accounting_settle(struct accounting *accounting, uint64_t time)
 
 void accounting_reconcile(struct accounting *accounting, uint64_t total, uint64_t time)
 {
-    const struct profile *profile = &accounting->output->profile;
+    const uint32_t *last_row = accounting->output->last_row;
     uint64_t rest = excess(total, accounting->placed);
     uint64_t lost = MIN(rest, accounting->lost * 2);
     /* Of several processes, no one is known to have used it. */
-    uint32_t thread = profile->processes.count == 2 && profile->threads.count > 1;
+    uint32_t thread = last_row[TABLE_PROCESSES] == 1 && last_row[TABLE_THREADS];
 
     place(accounting, thread, lost, MARKER_LOST, time);
     place(accounting, thread, rest - lost, MARKER_UNSAMPLED, time);

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "base/untrusted.h"
 #include "symbols/jit.h"
 #include "target/procfs.h"
 
@@ -62,10 +63,10 @@ static void attach_file(struct jit_code *jit, enum jit_format format, const char
 {
     AUTO_FREE char *in_their_root = format_text("/proc/%u/root%s", jit->tid, path);
     struct stat status;
-    int descriptor = jit->is_live ? open_regular(in_their_root, O_NOFOLLOW, &status) : -1;
+    int descriptor = jit->is_live ? open_untrusted(in_their_root, O_NOFOLLOW, &status) : -1;
 
     if (descriptor < 0)
-        descriptor = open_regular(path, O_NOFOLLOW, &status);
+        descriptor = open_untrusted(path, O_NOFOLLOW, &status);
     if (descriptor < 0)
         return;
     if ((status.st_uid == jit->owner || status.st_uid == geteuid()) &&

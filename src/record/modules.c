@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "base/untrusted.h"
 #include "record/module_file.h"
 
 #include <xxhash.h>
@@ -137,7 +138,7 @@ uint32_t modules_for_mapping(struct modules *modules, const struct record *recor
     if (file.is_in_other_root)
         module->root = format_text("/proc/%u/root", record->tid);
     if (found_path)
-        module->descriptor = open_regular(found_path, 0, &module->status);
+        module->descriptor = open_untrusted(found_path, 0, &module->status);
     else
         module->has_changed = stat(path, &(struct stat){0}) == 0;
     modules->open_descriptors += module->descriptor >= 0;

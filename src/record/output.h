@@ -6,9 +6,19 @@
 
 #define NO_METRIC UINT32_MAX
 
+/* A long recording may see any number of threads and processes, so their rows and those of their
+ * mappings stay in memory only on request. */
+enum task_rows {
+    TASK_ROWS_WRITTEN,
+    TASK_ROWS_KEPT,
+    TASK_ROWS_DROPPED,
+};
+
 struct output {
     struct profile profile;
     struct profile_writer *writer;
+    enum task_rows task_rows;
+    uint32_t last_row[TABLE_COUNT]; /* of those three tables */
     uint64_t origin;      /* the stream's time at the start of the run */
     uint32_t cpu_metric;  /* or NO_METRIC */
     uint32_t wall_metric; /* or NO_METRIC */
@@ -22,6 +32,21 @@ static inline struct run *output_run(struct output *output)
 static inline uint64_t output_time(const struct output *output, uint64_t stream_time)
 {
     return excess(stream_time, output->origin) / MICROSECOND;
+}
+
+static inline void output_task_row(struct output *output, enum table table, uint32_t id,
+                                   const void *row)
+{
+    if (output->task_rows == TASK_ROWS_WRITTEN)
+        profile_writer_put(output->writer, table, id, row);
+    else if (output->task_rows == TASK_ROWS_KEPT)
+        any_vector_set(table_rows(&output->profile, table), id, row, schema[table].row_size);
+}
+
+static inline uint32_t output_new_task_row(struct output *output, enum table table, const void *row)
+{
+    output_task_row(output, table, ++output->last_row[table], row);
+    return output->last_row[table];
 }
 
 /* Adds a sample. Time on a CPU is wall-clock time too. */

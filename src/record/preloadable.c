@@ -5,9 +5,12 @@
 #include "binary/symbol_table.h"
 #include "target/launch.h"
 
+#include <errno.h>
+#include <inttypes.h>
 #include <sys/statvfs.h>
 #include <sys/xattr.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #define MAX_INTERPRETERS 4
 
@@ -18,7 +21,7 @@ static struct image *open_program(const char *command)
 
     for (int depth = 0; path && depth < MAX_INTERPRETERS; depth++) {
         struct stat status;
-        AUTO_CLOSE int file = open_regular(path, 0, &status);
+        AUTO_CLOSE int file = open_regular(path, &status);
         char line[256] = "";
         if (file < 0 || pread(file, line, sizeof line - 1, 0) < 0)
             break;
@@ -71,13 +74,30 @@ bool uses_hpctoolkit_calls(const char *command)
     return program && program->is_native && image_imports(program, "hpctoolkit_sampling_");
 }
 
+/* LD_PRELOAD ends a path at a space or a colon, and has no way to quote one. The link stays, since
+ * the command's children may outlive us. */
+static char *link_to_folder(const char *folder, struct error *error)
+{
+    char *link = format_text("/tmp/sonde-%u-%016" PRIx64, geteuid(),
+                             (uint64_t)XXH3_64bits(folder, strlen(folder)));
+    struct stat status;
+
+    if ((symlink(folder, link) == 0 || errno == EEXIST) && lstat(link, &status) == 0 &&
+        S_ISLNK(status.st_mode) && status.st_uid == geteuid())
+        return link;
+    error_set(error, "LD_PRELOAD cannot name %s, and the link %s to it cannot be made", folder, link);
+    free(link);
+    return NULL;
+}
+
 char *find_library(const char *name, struct error *error)
 {
     AUTO_FREE char *folder = path_from_program("../lib");
-    char *path = format_text("%s/%s", folder, name);
+    AUTO_FREE char *plain = strpbrk(folder, " :") ? link_to_folder(folder, error) : copy_text(folder);
+    char *path = plain ? format_text("%s/%s", plain, name) : NULL;
 
-    if (access(path, R_OK) != 0) {
-        error_set(error, "%s is missing; reinstall Sonde", path);
+    if (path && access(path, R_OK) != 0) {
+        error_set(error, "%s/%s is missing; reinstall Sonde", folder, name);
         free(path);
         return NULL;
     }

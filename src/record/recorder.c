@@ -72,6 +72,8 @@ struct recorder *recorder_create(const struct recorder_options *options)
     output->writer = profile_writer_create(options->descriptor, &output->profile);
     output->origin = options->origin;
     recorder->keeps_samples = options->descriptor < 0;
+    if (recorder->keeps_samples)
+        output->task_rows = options->is_live ? TASK_ROWS_DROPPED : TASK_ROWS_KEPT;
     recorder->was_ever_paused = options->starts_paused;
     recorder->modules = (struct modules){.output = output,
                                          .is_live = options->is_live,
@@ -234,7 +236,7 @@ static void take_total(struct recorder *recorder, const struct record *record)
     struct event_state *event = &recorder->events.items[record->total.event];
     uint64_t rest = recorder->was_ever_paused ? 0 : excess(record->total.count, event->placed);
 
-    output_accounted(output, record->time, output->profile.threads.count == 2, event->metric, rest,
+    output_accounted(output, record->time, output->last_row[TABLE_THREADS] == 1, event->metric, rest,
                      output_run(output)->lost ? MARKER_LOST : MARKER_UNSAMPLED);
     output->profile.metrics.items[event->metric].unscheduled =
         (uint32_t)((1 - record->total.share_counted) * MILLION);
@@ -447,7 +449,11 @@ static void finish_names(struct recorder *recorder, int interruption)
         location_costs[profile->nodes.items[id].location] += node_costs[id];
     }
     namer_find_loops(recorder->stacks.namer, location_costs);
-    profile_fingerprint_sources(profile);
+
+    AUTO_FREE uid_t *owners = allocate(profile->modules.count, sizeof *owners);
+    vector_each (module, &recorder->modules.all)
+        owners[(*module)->row] = (*module)->status.st_uid;
+    profile_fingerprint_sources(profile, owners);
 }
 
 bool recorder_finish(struct recorder *recorder, uint64_t time, uint64_t cpu_time, int interruption,
@@ -483,10 +489,10 @@ bool recorder_finish(struct recorder *recorder, uint64_t time, uint64_t cpu_time
     return recorder_flush(recorder, error);
 }
 
-void recorder_restore_sums(struct recorder *recorder, uint64_t by_quality[QUALITY_COUNT])
+struct recorded_counts recorder_restore_sums(struct recorder *recorder)
 {
     vector_append(&recorder->output.profile.samples, recorder->sums.samples.items,
                   recorder->sums.samples.count);
-    for (int quality = 0; quality < QUALITY_COUNT; quality++)
-        by_quality[quality] += recorder->by_quality[quality];
+    return (struct recorded_counts){recorder->by_quality, recorder->tasks.processes_seen,
+                                    recorder->tasks.threads_seen};
 }

@@ -13,7 +13,7 @@ struct recorded_event {
 };
 
 struct recorder_options {
-    int descriptor; /* negative to keep the whole profile in memory instead */
+    int descriptor; /* negative to keep it in memory; a live one then has no threads */
     const struct recorded_event *events;
     size_t event_count;
     bool with_wall_time;
@@ -58,6 +58,12 @@ uint64_t recorder_live_cpu_time(const struct recorder *recorder);
 bool recorder_finish(struct recorder *recorder, uint64_t time, uint64_t cpu_time, int interruption,
                      struct error *error);
 
+struct recorded_counts {
+    const uint64_t *by_quality;
+    size_t processes;
+    size_t threads;
+};
+
 /* Puts the sum of the written samples for each stack and metric back in the profile, so that a
- * summary need not read the file. Adds the number of samples of each quality to `by_quality`. */
-void recorder_restore_sums(struct recorder *recorder, uint64_t by_quality[QUALITY_COUNT]);
+ * summary need not read the file, and gives the counts that the sums do not show. */
+struct recorded_counts recorder_restore_sums(struct recorder *recorder);

@@ -6,6 +6,8 @@
 #include "target/procfs.h"
 #include "unwind/cpu.h"
 
+#include <xxhash.h>
+
 #define LIVE_READ_SIZE (64 * KIB)
 #define MAX_LIVE_READS 256
 
@@ -61,17 +63,18 @@ uint32_t stacks_marker_location(struct stacks *stacks, enum marker marker)
     return profile_marker_location(&stacks->output->profile, marker);
 }
 
-static void note_mapping(struct stacks *stacks, const struct live_process *process,
+static void note_mapping(struct stacks *stacks, struct live_process *process,
                          struct code_range *range)
 {
     struct loaded_module *module = module_of(stacks->modules, range);
-    struct profile *profile = &stacks->output->profile;
     struct mapping mapping = {process->row, module_row(stacks->modules, module), range->start,
                               range->end - range->start, range->start - range->bias};
+    uint64_t hash = XXH3_64bits(&mapping, sizeof mapping);
 
     range->mark = process->row;
-    if (module->kind != MODULE_JIT)
-        row_intern(&profile->mapping_index, &profile->mappings, mapping);
+    if (module->kind != MODULE_JIT && !map_get(&process->noted_mappings, hash))
+        map_put(&process->noted_mappings, hash,
+                output_new_task_row(stacks->output, TABLE_MAPPINGS, &mapping));
 }
 
 static __attribute__((noinline)) uint32_t learn_location(struct stacks *stacks,

@@ -10,21 +10,14 @@
 #define COMMAND_LINE_PATIENCE (50 * MILLISECOND)
 #define LONGEST_KERNEL_NAME 15
 
-static struct process *process_row(const struct tasks *tasks, const struct live_process *process)
+static void save_process(struct tasks *tasks, const struct live_process *process)
 {
-    return &tasks->output->profile.processes.items[process->row];
+    output_task_row(tasks->output, TABLE_PROCESSES, process->row, &process->facts);
 }
 
-static struct process *revise_process(struct tasks *tasks, const struct live_process *process)
+static void save_thread(struct tasks *tasks, const struct live_thread *thread)
 {
-    profile_writer_revise(tasks->output->writer, TABLE_PROCESSES, process->row);
-    return process_row(tasks, process);
-}
-
-static struct thread *revise_thread(struct tasks *tasks, const struct live_thread *thread)
-{
-    profile_writer_revise(tasks->output->writer, TABLE_THREADS, thread->row);
-    return &tasks->output->profile.threads.items[thread->row];
+    output_task_row(tasks->output, TABLE_THREADS, thread->row, &thread->facts);
 }
 
 struct live_thread *tasks_find(const struct tasks *tasks, uint32_t tid)
@@ -68,19 +61,20 @@ static void forget_code(struct tasks *tasks, struct live_process *process)
         jit_code_end(tasks->modules, tasks->modules->all.items[process->jit_module - 1]);
     process->jit_module = 0;
     vector_deinit(&process->code);
+    map_deinit(&process->noted_mappings);
 }
 
 static struct live_process *add_process(struct tasks *tasks, uint32_t pid, uint64_t start,
                                         const struct live_process *parent)
 {
     struct live_process *process = allocate(1, sizeof *process);
-    struct process row = parent ? *process_row(tasks, parent) : (struct process){0};
 
-    *process = (struct live_process){.pid = pid, .start = start};
+    *process = (struct live_process){.pid = pid, .start = start, .facts.pid = pid};
     process->is_paused = parent ? parent->is_paused : tasks->starts_paused;
-    row.pid = pid;
-    row.continues = 0;
-    process->row = vector_push(&tasks->output->profile.processes, row);
+    process->facts.name = parent ? parent->facts.name : 0;
+    process->facts.command = parent ? parent->facts.command : 0;
+    process->row = output_new_task_row(tasks->output, TABLE_PROCESSES, &process->facts);
+    tasks->processes_seen++;
     map_put(&tasks->process_by_pid, pid, vector_push(&tasks->processes, process) + 1);
     if (!parent)
         return process;
@@ -99,13 +93,11 @@ static struct live_thread *add_thread(struct tasks *tasks, struct live_process *
                                       uint32_t tid, uint64_t start, uint32_t name)
 {
     struct live_thread *thread = allocate(1, sizeof *thread);
-    struct thread row = {.process = process->row,
-                         .tid = tid,
-                         .name = name,
-                         .start = output_time(tasks->output, start)};
 
     *thread = (struct live_thread){.tid = tid, .process = process, .start = start};
-    thread->row = vector_push(&tasks->output->profile.threads, row);
+    thread->facts = (struct thread){process->row, tid, name, .start = output_time(tasks->output, start)};
+    thread->row = output_new_task_row(tasks->output, TABLE_THREADS, &thread->facts);
+    tasks->threads_seen++;
     map_put(&tasks->thread_by_tid, tid, vector_push(&tasks->threads, thread) + 1);
     process->thread_count++;
     process->running_count++;
@@ -130,7 +122,8 @@ static struct live_process *process_of(struct tasks *tasks, const struct record 
         return process;
     process = add_process(tasks, record->pid, is_new ? record->time : 0, NULL);
     process->mappings_are_doubtful = !is_new;
-    process_row(tasks, process)->name = is_new ? 0 : live_name(tasks, record->pid);
+    process->facts.name = is_new ? 0 : live_name(tasks, record->pid);
+    save_process(tasks, process);
     await_command_line(tasks, process,
                        MAX(record->time, tasks->output->origin) + COMMAND_LINE_PATIENCE);
     return process;
@@ -151,8 +144,7 @@ struct live_thread *tasks_birth(struct tasks *tasks, const struct record *record
 {
     const struct live_thread *creator = tasks_find(tasks, record->parent.tid);
     const struct live_process *parent = find_process(tasks, record->parent.pid);
-    uint32_t name = creator ? tasks->output->profile.threads.items[creator->row].name
-                            : live_name(tasks, record->tid);
+    uint32_t name = creator ? creator->facts.name : live_name(tasks, record->tid);
     struct live_process *process = parent && record->pid != parent->pid
                                        ? add_process(tasks, record->pid, record->time, parent)
                                        : process_of(tasks, record);
@@ -163,16 +155,15 @@ struct live_thread *tasks_birth(struct tasks *tasks, const struct record *record
 /* The program before the exec keeps its rows if it has cost of its own. */
 static void continue_in_new_rows(struct tasks *tasks, struct live_thread *thread, uint64_t time)
 {
-    struct profile *profile = &tasks->output->profile;
     struct live_process *process = thread->process;
 
-    revise_thread(tasks, thread)->end = output_time(tasks->output, time);
-    process->row =
-        vector_push(&profile->processes, {.pid = process->pid, .continues = process->row});
-    thread->row = vector_push(&profile->threads, {.process = process->row,
-                                                  .tid = thread->tid,
-                                                  .continues = thread->row,
-                                                  .start = output_time(tasks->output, time)});
+    thread->facts.end = output_time(tasks->output, time);
+    save_thread(tasks, thread);
+    process->facts = (struct process){.pid = process->pid, .continues = process->row};
+    process->row = output_new_task_row(tasks->output, TABLE_PROCESSES, &process->facts);
+    thread->facts = (struct thread){process->row, thread->tid, .continues = thread->row,
+                                    .start = thread->facts.end};
+    thread->row = output_new_task_row(tasks->output, TABLE_THREADS, &thread->facts);
     process->row_is_used = false;
 }
 
@@ -190,9 +181,10 @@ void tasks_exec(struct tasks *tasks, struct live_thread *thread, const struct re
         continue_in_new_rows(tasks, thread, record->time);
     forget_code(tasks, process);
     process->mappings_are_doubtful = false;
-    revise_thread(tasks, thread)->name = profile_string(profile, record->task.name);
-    revise_process(tasks, process)->name = profile_string(profile, record->task.name);
-    process_row(tasks, process)->command = profile_string(profile, command_line);
+    thread->facts.name = process->facts.name = profile_string(profile, record->task.name);
+    process->facts.command = profile_string(profile, command_line);
+    save_thread(tasks, thread);
+    save_process(tasks, process);
     await_command_line(tasks, process, command_line ? 0 : record->time + COMMAND_LINE_PATIENCE);
 }
 
@@ -200,17 +192,22 @@ void tasks_rename(struct tasks *tasks, struct live_thread *thread, const char *n
 {
     uint32_t text = profile_string(&tasks->output->profile, name);
 
-    if (tasks->output->profile.threads.items[thread->row].name != text)
-        revise_thread(tasks, thread)->name = text;
-    if (!process_row(tasks, thread->process)->name)
-        revise_process(tasks, thread->process)->name = text;
+    if (thread->facts.name != text) {
+        thread->facts.name = text;
+        save_thread(tasks, thread);
+    }
+    if (!thread->process->facts.name) {
+        thread->process->facts.name = text;
+        save_process(tasks, thread->process);
+    }
 }
 
 void tasks_end_thread(struct tasks *tasks, struct live_thread *thread, uint64_t time)
 {
     thread->end = time > thread->start ? time : thread->start + 1;
     thread->process->running_count--;
-    revise_thread(tasks, thread)->end = output_time(tasks->output, thread->end);
+    thread->facts.end = output_time(tasks->output, thread->end);
+    save_thread(tasks, thread);
 }
 
 static void free_thread(struct live_thread *thread)
@@ -354,7 +351,7 @@ static bool read_command_line(struct tasks *tasks, const struct live_process *pr
                               char_vector *text)
 {
     AUTO_VECTOR char_vector name = {0};
-    const char *expected = profile_text(&tasks->output->profile, process_row(tasks, process)->name);
+    const char *expected = profile_text(&tasks->output->profile, process->facts.name);
 
     return procfs_command_line((pid_t)process->pid, text) && text->count &&
            procfs_name((pid_t)process->pid, &name) &&
@@ -373,9 +370,10 @@ void tasks_read_command_lines(struct tasks *tasks, uint64_t time)
             continue;
         bool was_read =
             may_read && process->running_count && read_command_line(tasks, process, &text);
-        if (was_read)
-            revise_process(tasks, process)->command =
-                profile_string(&tasks->output->profile, text.items);
+        if (was_read) {
+            process->facts.command = profile_string(&tasks->output->profile, text.items);
+            save_process(tasks, process);
+        }
         if (was_read || !may_read || !process->running_count || time > process->command_line_due)
             await_command_line(tasks, process, 0);
     }

@@ -8,6 +8,8 @@
 struct live_process {
     uint32_t pid;
     uint32_t row;
+    struct process facts;
+    struct map noted_mappings; /* by the hash of their rows */
     uint64_t start; /* zero if it was there before the recording */
     code_map code;
     uint32_t jit_module; /* its index plus one, or zero */
@@ -23,6 +25,7 @@ struct live_process {
 struct live_thread {
     uint32_t tid;
     uint32_t row;
+    struct thread facts;
     struct live_process *process;
     uint64_t start;
     uint64_t end; /* zero while it lives */
@@ -41,6 +44,8 @@ struct tasks {
     struct map process_by_pid;
     struct map thread_by_tid;
     size_t command_lines_due;
+    size_t processes_seen;
+    size_t threads_seen;
 };
 
 void tasks_deinit(struct tasks *tasks);

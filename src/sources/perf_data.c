@@ -12,7 +12,10 @@
 #define BUILD_ID_SIZE 20
 #define BUILD_ID_HAS_SIZE (1U << 15)
 #define INFLATE_STEP MIB
-#define LARGEST_ROUND (2048 * MIB)
+/* What a queued record takes besides its bytes. */
+#define RECORD_OVERHEAD 96
+/* Stack copies are mostly empty, and are dropped as they are played. */
+#define INFLATED_PER_HELD 8
 
 enum feature {
     FEATURE_BUILD_ID = 2,
@@ -223,7 +226,9 @@ struct player {
     struct perf_data *data;
     const struct sink *sink;
     VECTOR(struct queued) queue;
-    size_t copied_size;
+    size_t memory_limit;
+    size_t held_size; /* of the inflated records in the queue */
+    size_t inflated_size; /* of all so far */
     uint64_t latest;
     uint64_t latest_of_last_round;
     ZSTD_DStream *inflater;
@@ -248,7 +253,7 @@ static void play_until(struct player *player, uint64_t time)
             deliver(player->sink, &record);
         }
         if (queued->is_copy) {
-            player->copied_size -= queued->bytes.size;
+            player->held_size -= queued->bytes.size + RECORD_OVERHEAD;
             free((void *)queued->bytes.data);
         }
     }
@@ -289,8 +294,11 @@ static bool take_records(struct player *player, struct cursor *cursor, bool are_
     for (struct cursor ahead = *cursor;
          cursor_copy(&ahead, &header, sizeof header) && header.size <= cursor->left;
          ahead = *cursor) {
-        if (header.size < sizeof header || player->copied_size > LARGEST_ROUND)
+        if (header.size < sizeof header)
             return fail(error, "is damaged perf.data: a record has an impossible size");
+        player->inflated_size += are_inflated ? header.size + RECORD_OVERHEAD : 0;
+        if (MAX(player->held_size, player->inflated_size / INFLATED_PER_HELD) > player->memory_limit)
+            return fail(error, "is perf.data that expands to over " EXPANSION_WORDS);
         struct bytes bytes = {cursor_take(cursor, header.size), header.size};
         struct cursor body = cursor_from(bytes, sizeof header);
         if (header.type == RECORD_ROUND_END) {
@@ -306,7 +314,7 @@ static bool take_records(struct player *player, struct cursor *cursor, bool are_
         } else if (header.type < RECORD_OF_PERF) {
             uint64_t time = perf_record_time(&player->data->decoder, bytes);
             player->latest = MAX(player->latest, time);
-            player->copied_size += are_inflated ? bytes.size : 0;
+            player->held_size += are_inflated ? bytes.size + RECORD_OVERHEAD : 0;
             vector_push(
                 &player->queue,
                 {time,
@@ -319,7 +327,8 @@ static bool take_records(struct player *player, struct cursor *cursor, bool are_
 
 bool perf_data_play(struct perf_data *data, const struct sink *sink, struct error *error)
 {
-    struct player player = {.data = data, .sink = sink};
+    struct player player = {
+.data = data, .sink = sink, .memory_limit = expansion_limit(data->records.size)};
     struct cursor cursor = cursor_from(data->records, 0);
     bool is_sound =
         take_records(&player, &cursor, false, error) &&

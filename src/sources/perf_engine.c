@@ -57,7 +57,8 @@ struct perf_engine {
     VECTOR(struct subject) subjects;
     bool rings_do_not_fit;
     bool has_announced_subjects;
-    struct map maps_read_at;   /* pid to a time in units of MAPS_READ_INTERVAL */
+    uint64_t maps_interval;
+    struct map maps_were_read; /* by pid, in that interval */
     struct map subject_by_id;  /* event ID to subject index plus one */
     struct map subject_of_tid; /* the one whose events a thread's records are taken from */
     VECTOR(struct cpu_ring *) heap;
@@ -88,7 +89,7 @@ static void destroy(struct engine *engine)
     vector_deinit(&perf->subjects);
     vector_deinit(&perf->heap);
     engine_deinit(engine);
-    map_deinit(&perf->maps_read_at);
+    map_deinit(&perf->maps_were_read);
     map_deinit(&perf->subject_of_tid);
     free(perf);
 }
@@ -294,7 +295,7 @@ static void report_loss(struct perf_engine *perf, struct cpu_ring *ring, uint64_
     record.loss.has_mappings = (ring - perf->rings.items) % RING_ROLE_COUNT == RING_TASKS;
     ring->lost_delivered += record.loss.count;
     if (record.loss.has_mappings)
-        map_deinit(&perf->maps_read_at);
+        map_deinit(&perf->maps_were_read);
     if (record.loss.count)
         deliver(sink, &record);
 }
@@ -396,12 +397,15 @@ static void find_mappings(struct engine *engine, uint32_t pid, uint32_t tid,
 {
     struct perf_engine *perf = (struct perf_engine *)engine;
     struct record model = {.pid = pid, .tid = tid, .time = now(), .mapping.only_if_unmapped = true};
-    uint32_t interval = (uint32_t)(model.time / MAPS_READ_INTERVAL) + 1;
+    uint64_t interval = model.time / MAPS_READ_INTERVAL;
     AUTO_VECTOR char_vector text = {0};
 
-    if (map_get(&perf->maps_read_at, pid) == interval)
+    if (interval != perf->maps_interval)
+        map_deinit(&perf->maps_were_read);
+    perf->maps_interval = interval;
+    if (map_get(&perf->maps_were_read, pid))
         return;
-    map_put(&perf->maps_read_at, pid, interval);
+    map_put(&perf->maps_were_read, pid, true);
     if (procfs_read((pid_t)tid, "maps", &text))
         deliver_maps(text.items, &model, sink);
 }

@@ -272,6 +272,9 @@ static void drain(struct engine *engine, uint64_t until, const struct sink *sink
         struct checked_message checked;
         bool is_sound = check_message(channel, ready->block, &checked);
         checked.header.time = MIN(checked.header.time, until);
+        /* No thread is older than the clock. */
+        checked.header.cpu_time = MIN(checked.header.cpu_time, until);
+        checked.header.runnable_time = MIN(checked.header.runnable_time, until);
         if (is_sound)
             deliver_message(preload, &checked, sink);
         for (uint32_t i = 0; i < checked.header.blocks; i++)

@@ -88,9 +88,10 @@ bool cache_get(struct cache *cache, uint64_t key, byte_vector *value)
 void cache_put(struct cache *cache, uint64_t key, const byte_vector *value)
 {
     AUTO_FREE char *folder = cache_folder();
+    struct error unneeded;
     struct stat status;
 
-    if (!cache->path || !folder || (!cache->has_grown && !make_folders(folder, 0700)))
+    if (!cache->path || !folder || (!cache->has_grown && !make_folders(folder, 0700, &unneeded)))
         return;
     cache->has_grown = true;
     AUTO_CLOSE int descriptor = open_own(cache->path, O_WRONLY | O_APPEND | O_CREAT, &status);

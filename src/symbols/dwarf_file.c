@@ -92,7 +92,7 @@ static struct bytes plain_section(const struct image *image, const char *name)
 
 bool dwarf_file_init(struct dwarf_file *file, const struct image *image)
 {
-    *file = (struct dwarf_file){0};
+    *file = (struct dwarf_file){.owner = image->status.st_uid};
     if (has_compressed_dwarf(image))
         image = file->inflated = inflate_dwarf(image);
     if (!image)

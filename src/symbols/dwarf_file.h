@@ -10,6 +10,7 @@ struct dwarf_file {
     Dwarf *dwarf;
     Elf *elf;
     struct image *inflated;
+    uid_t owner;
     struct bytes line;
     struct bytes line_strings;
     struct bytes strings;

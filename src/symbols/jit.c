@@ -7,7 +7,8 @@
 #define PAGE_BITS 12
 #define LARGEST_SYMBOL (64 * MIB)
 #define LARGEST_RECORD (LARGEST_SYMBOL + MIB)
-#define MAX_LINKS ((size_t)1 << 25)
+#define MAX_LINKS ((size_t)1 << 22)
+#define LONGEST_NAME (4 * KIB)
 #define READ_SIZE (64 * KIB)
 
 #define DUMP_MAGIC 0x4a695444
@@ -67,7 +68,7 @@ static void add_symbol(struct jit_names *names, struct jit_symbol symbol)
     if (symbol.size > LARGEST_SYMBOL || end <= symbol.start || !*symbol.name ||
         names->links.count > MAX_LINKS)
         return;
-    symbol.name = arena_text(&names->texts, symbol.name, strlen(symbol.name));
+    symbol.name = arena_text(&names->texts, symbol.name, strnlen(symbol.name, LONGEST_NAME));
     uint32_t index = vector_push(&names->symbols, symbol);
     for (uint64_t page = symbol.start >> PAGE_BITS; page <= (end - 1) >> PAGE_BITS; page++) {
         uint32_t older = map_get(&names->newest_link_by_page, page);

@@ -2,12 +2,14 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "base/untrusted.h"
 
 #include <libdeflate.h>
 #include <lzma.h>
 
 #define DEBUG_FOLDER "/usr/lib/debug"
 #define LARGEST_EMBEDDED_FILE (256 * MIB)
+#define SYSROOT 0 /* among the roots */
 
 struct wanted {
     const char *roots[3];
@@ -19,7 +21,7 @@ struct wanted {
 static struct wanted wanted_under(const struct search *search, const char *root,
                                   const struct build_id *id, const struct image *not_this)
 {
-    return (struct wanted){{search->sysroot, root, ""}, id, 0, not_this};
+    return (struct wanted){{[SYSROOT] = search->sysroot, root, ""}, id, 0, not_this};
 }
 
 static bool matches(const struct wanted *wanted, const struct image *image)
@@ -42,7 +44,10 @@ static struct image *try_path(const struct wanted *wanted, char *path)
             continue;
         AUTO_FREE char *full_path = format_text("%s%s", wanted->roots[i], path);
         found = image_open(full_path);
-        if (found && !matches(wanted, found))
+        /* Otherwise a user could supply the debug info of root's own libraries. */
+        bool is_strangers = found && i != SYSROOT && is_other_users(found->status.st_uid) &&
+                            found->status.st_uid != wanted->not_this->status.st_uid;
+        if (found && (is_strangers || !matches(wanted, found)))
             image_cleanup(&found);
     }
     free(path);

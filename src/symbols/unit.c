@@ -3,6 +3,7 @@
 #include "base/map.h"
 #include "base/order.h"
 #include "base/text.h"
+#include "base/untrusted.h"
 #include "symbols/demangle.h"
 #include "symbols/scope_name.h"
 
@@ -300,7 +301,7 @@ static bool names_regular_file(Dwarf_Die *skeleton)
     return stat(path, &status) == 0 && S_ISREG(status.st_mode);
 }
 
-static bool find_root(Dwarf_Die *skeleton, Dwarf_Die *root)
+static bool find_root(const struct dwarf_file *file, Dwarf_Die *skeleton, Dwarf_Die *root)
 {
     uint8_t type = 0;
     Dwarf_Die split = {0};
@@ -309,7 +310,8 @@ static bool find_root(Dwarf_Die *skeleton, Dwarf_Die *root)
     dwarf_cu_info(skeleton->cu, NULL, &type, NULL, NULL, NULL, NULL, NULL);
     if (type != DW_UT_skeleton)
         return true;
-    if (names_regular_file(skeleton))
+    /* Another user could swap the file for a device after it has been looked at. */
+    if (!is_other_users(file->owner) && names_regular_file(skeleton))
         dwarf_cu_info(skeleton->cu, NULL, NULL, NULL, &split, NULL, NULL, NULL);
     if (split.addr)
         *root = split;
@@ -340,7 +342,7 @@ bool unit_build(const struct dwarf_pair *files, uint64_t offset, byte_vector *bl
     vector_push(&builder.unit.strings, '\0');
     vector_resize(&builder.unit.scopes, 1);
     if (files->own.dwarf && dwarf_offdie(files->own.dwarf, offset, &builder.skeleton)) {
-        is_whole = find_root(&builder.skeleton, &root);
+        is_whole = find_root(&files->own, &builder.skeleton, &root);
         int language = dwarf_srclang(&root);
         builder.has_namespaces = language != DW_LANG_C && language != DW_LANG_C89 &&
                                  language != DW_LANG_C99 && language != DW_LANG_C11;

@@ -62,7 +62,7 @@ static _Noreturn void become_command(const struct supervisor *supervisor, int ch
     char_vector settings = {0};
 
     /* The message is the settings, each with its terminator, and one more terminator. */
-    if (!read_rest(channel, &settings) || !settings.count)
+    if (!read_rest(channel, SIZE_MAX, &settings) || !settings.count)
         _exit(EXIT_OWN_FAILURE);
     for (char *setting = settings.items; *setting; setting += strlen(setting) + 1)
         putenv(setting);

@@ -47,7 +47,7 @@ static void write_to_memory(const struct profile *profile, char_vector *file)
 
     assert_true(profile_write(descriptor, profile, &error));
     lseek(descriptor, 0, SEEK_SET);
-    assert_true(read_rest(descriptor, file));
+    assert_true(read_rest(descriptor, SIZE_MAX, file));
 }
 
 static bool read_from_memory(struct profile *profile, const char_vector *file, size_t size,
