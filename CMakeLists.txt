@@ -76,7 +76,6 @@ endif()
 if(MPI_C_FOUND)
     add_executable(sonde-merge-mpi src/mpi/merge_mpi.c)
     target_link_libraries(sonde-merge-mpi PRIVATE sonde_commands MPI::MPI_C)
-    install(TARGETS sonde-merge-mpi DESTINATION bin)
 endif()
 
 file(GLOB preload_sources CONFIGURE_DEPENDS src/preload/*.c)
@@ -93,14 +92,7 @@ add_custom_target(sonde_links ALL
             $<TARGET_FILE_DIR:sonde_preload>/libhpcrun-flat.so
     DEPENDS sonde sonde_preload)
 
-configure_file(packaging/sonde.pc.in sonde.pc @ONLY)
-install(TARGETS sonde DESTINATION bin)
-install(TARGETS sonde_preload DESTINATION lib)
-install(FILES ${PROJECT_BINARY_DIR}/bin/hpcrun-flat DESTINATION bin)
-install(FILES ${PROJECT_BINARY_DIR}/lib/libhpcrun-flat.so DESTINATION lib)
-install(FILES ${PROJECT_BINARY_DIR}/sonde.pc DESTINATION lib/pkgconfig)
-install(FILES ${event_tables} DESTINATION share/sonde/events)
-install(FILES include/sonde.h DESTINATION include)
+include(packaging/install.cmake)
 
 if(BUILD_TESTING)
     add_subdirectory(tests)

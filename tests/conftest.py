@@ -9,6 +9,7 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from support import BUILD, Session, require, tool  # noqa: E402
+from terminal import Terminal  # noqa: E402
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -48,6 +49,13 @@ def engine(request):
 @pytest.fixture
 def perf():
     require("perf")
+
+
+@pytest.fixture
+def terminal(folder):
+    terminal = Terminal(folder)
+    yield terminal
+    terminal.tmux("kill-server")
 
 
 def pytest_unconfigure(config):

@@ -51,7 +51,9 @@ static const struct argp parser = {
     .args_doc = "FUNCTION [FILE]",
     .doc = "Shows a function's source with the cost of each line and its callees. Code with no "
            "source is shown as instructions.\v"
-           "Example:\n  sonde annotate --asm solve",
+           "Examples:\n"
+           "  sonde annotate solve\n"
+           "  sonde annotate --asm solve first.sonde",
     .children = (const struct argp_child[]){{.argp = &input_parser}, {0}},
 };
 

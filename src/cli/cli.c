@@ -99,6 +99,11 @@ size_t parse_choice(const struct argp_state *state, const char *option, const ch
 {
     char known[256] = "";
 
+    if (strcmp(text, "help") == 0) {
+        while (*choices)
+            puts(*choices++);
+        exit(EXIT_SUCCESS);
+    }
     for (size_t i = 0; choices[i]; i++) {
         if (strcasecmp(choices[i], text) == 0)
             return i;

@@ -43,7 +43,8 @@ uint64_t parse_whole_number(const struct argp_state *state, const char *option, 
                             uint64_t least, uint64_t most);
 /* Seconds, or a number with the unit us, ms, s or m; as nanoseconds. */
 uint64_t parse_duration(const struct argp_state *state, const char *option, const char *text);
-/* The index of a word, in any letter case, in a list that ends with NULL. */
+/* The index of a word, in any letter case, in a list that ends with NULL. The word "help" prints
+ * the list and exits, which is how shells complete it. */
 size_t parse_choice(const struct argp_state *state, const char *option, const char *text,
                     const char *const *choices);
 

@@ -114,7 +114,8 @@ static const struct argp parser = {
     .parser = parse_option,
     .args_doc = "BEFORE AFTER",
     .doc = "Shows what got slower and what got faster, and how sure that is.\v"
-           "Example:\n"
+           "Examples:\n"
+           "  sonde diff first.sonde second.sonde\n"
            "  sonde record --repeat 8 -o before -- ./old\n"
            "  sonde record --repeat 8 -o after -- ./new\n"
            "  sonde diff --fail-above 10 before after",

@@ -32,7 +32,11 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 static const struct argp parser = {
     .options = options,
     .parser = parse_option,
-    .doc = "Tries what Sonde needs, and says what this machine permits and what would permit more.",
+    .doc =
+        "Tries what Sonde needs, and says what this machine permits and what would permit more.\v"
+        "Examples:\n"
+        "  sonde doctor\n"
+        "  sonde doctor --json",
 };
 
 struct finding {

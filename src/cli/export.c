@@ -85,7 +85,9 @@ static const struct argp parser = {
     .parser = parse_option,
     .args_doc = "-f FORMAT [FILE]",
     .doc = "Writes a profile in another tool's format, with the filters applied.\v"
-           "Example:\n  sonde export -f folded --no-inline -o stacks.txt",
+           "Examples:\n"
+           "  sonde export -f folded --no-inline -o stacks.txt\n"
+           "  sonde export -f pprof -o profile.pb.gz first.sonde",
     .children = (const struct argp_child[]){{.argp = &input_parser}, {0}},
     .help_filter = list_formats,
 };

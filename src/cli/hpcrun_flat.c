@@ -89,7 +89,7 @@ static const struct argp parser = {
     .parser = parse_option,
     .args_doc = "[--] COMMAND [ARGUMENT...]",
     .doc = "Profiles a command into HPCToolkit's flat files, with a Sonde profile beside them.\v"
-           "Example:\n  hpcrun-flat -e WALLCLOCK -o results -- ./app",
+           "Examples:\n  hpcrun-flat -e WALLCLOCK -o results -- ./app",
 };
 
 static bool prepare(const char *program, struct error *error)

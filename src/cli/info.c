@@ -36,7 +36,10 @@ static const struct argp parser = {
     .options = options,
     .parser = parse_option,
     .args_doc = "[FILE]",
-    .doc = "Says what was recorded, where, and how far to trust it.",
+    .doc = "Says what was recorded, where, and how far to trust it.\v"
+           "Examples:\n"
+           "  sonde info\n"
+           "  sonde info --json first.sonde",
     .children = (const struct argp_child[]){{.argp = &input_parser}, {0}},
 };
 

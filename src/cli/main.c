@@ -12,10 +12,9 @@ static const struct command {
     const char *summary; /* NULL for one that users do not run */
 } commands[] = {
     {"record", command_record, "Profile a command, and print the top of the report"},
-    {"report", command_report,
-     "Show where the cost is: flat, as a call tree, or by line, thread or process"},
+    {"report", command_report, "Show where the cost is: by function, call path, line or thread"},
     {"annotate", command_annotate, "Show a function's source or instructions with their cost"},
-    {"view", command_view, "Write one HTML page with a flame graph, tables, source and a timeline"},
+    {"view", command_view, "Write one HTML page with a flame graph, source and a timeline"},
     {"diff", command_diff, "Compare two profiles, or fail a build that got slower"},
     {"stat", command_stat, "Count events"},
     {"top", command_top, "Watch the busiest functions, live"},
@@ -31,16 +30,18 @@ static void print_help(FILE *stream)
 {
     fputs("Usage: sonde COMMAND [OPTION...]\n"
           "Shows where an unmodified, optimized program spends its time.\n\n"
-          "  sonde record -- ./app       profile a program\n"
-          "  sonde record --wall -- ./app    and its waiting too\n"
-          "  sonde report                read the newest profile here\n\n"
           "Commands:\n",
           stream);
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         if (commands[i].summary)
             fprintf(stream, "  %-9s %s\n", commands[i].name, commands[i].summary);
     }
-    fputs("\n`sonde COMMAND --help` lists a command's options.\n", stream);
+    fputs("\n`sonde COMMAND --help` lists a command's options.\n\n"
+          "Examples:\n"
+          "  sonde record -- ./app\n"
+          "  sonde record --wall -- ./server\n"
+          "  sonde report\n",
+          stream);
 }
 
 static const struct command *command_named(const char *name)

@@ -39,8 +39,10 @@ static const struct argp parser = {
     .parser = parse_option,
     .args_doc = "-o OUT FILE...",
     .doc = "Joins profiles into one file, keeping their runs, processes and threads apart. Also "
-           "converts perf.data, pprof, "
-           "folded and flat files, with their names looked up.",
+           "converts perf.data, pprof, folded and flat files, with their names looked up.\v"
+           "Examples:\n"
+           "  sonde merge -o both.sonde first.sonde second.sonde\n"
+           "  sonde merge -o converted.sonde perf.data",
 };
 
 static int compare_files(const void *a, const void *b)

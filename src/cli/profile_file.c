@@ -57,7 +57,7 @@ static bool contents_init(struct file_contents *contents, const char *path, stru
 }
 
 static bool parse_by_content(struct profile *profile, const struct foreign_file *file,
-                           const char *sysroot, struct error *error)
+                             const char *sysroot, struct error *error)
 {
     if (is_sonde_file(file->contents))
         return profile_read(profile, file->contents, error);

@@ -45,15 +45,12 @@ void table_column(struct text_table *table, const char *heading, enum alignment 
 
 void table_cell(struct text_table *table, const char *format, ...)
 {
-    char *text = NULL;
     va_list arguments;
 
     va_start(arguments, format);
-    bool is_formatted = vasprintf(&text, format, arguments) >= 0;
+    AUTO_FREE char *text = format_text_from(format, arguments);
     va_end(arguments);
-    table_text(table, is_formatted ? text : "");
-    if (is_formatted)
-        free(text);
+    table_text(table, text);
 }
 
 void table_end_row(struct text_table *table, enum emphasis emphasis)

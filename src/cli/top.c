@@ -80,9 +80,13 @@ static const struct argp parser = {
     .options = options,
     .parser = parse_option,
     .args_doc = "-p PID | --cgroup PATH | -a\n[--] COMMAND [ARGUMENT...]",
-    .doc = "Shows the busiest functions and their callers, live. A command does not get the "
-           "terminal, and ends with the view.\v"
-           "Keys: e next event, v next view, c running total or latest interval, p pause, q quit.",
+    .doc =
+        "Shows the busiest functions and their callers, live. A command does not get the "
+        "terminal, and ends with the view.\v"
+        "Keys: e next event, v next view, c running total or latest interval, p pause, q quit.\n\n"
+        "Examples:\n"
+        "  sonde top -p 4242\n"
+        "  sonde top --wall -- ./server",
     .children = (const struct argp_child[]){{.argp = &measure_parser}, {0}},
 };
 

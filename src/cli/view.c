@@ -74,8 +74,11 @@ static const struct argp parser = {
     .options = options,
     .parser = parse_option,
     .args_doc = "[FILE...]\n--diff BEFORE AFTER",
-    .doc =
-        "Writes one HTML page that needs no server or network, and opens it if there is a desktop.",
+    .doc = "Writes one HTML page that needs no server or network, and opens it if there is a "
+           "desktop.\v"
+           "Examples:\n"
+           "  sonde view\n"
+           "  sonde view --loops -o page.html first.sonde",
     .children = (const struct argp_child[]){{.argp = &input_parser}, {0}},
 };
 

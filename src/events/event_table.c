@@ -132,8 +132,8 @@ bool event_table_init(struct event_table *table, const char *path, struct error 
     AUTO_CLOSE int file = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     if (file < 0 || !read_rest(file, LARGEST_FILE, &text))
         return errno == EFBIG
-                   ? fail(error, "%s is too large for an event file, which is at most %zu MiB", path,
-                          LARGEST_FILE / MIB)
+                   ? fail(error, "%s is too large for an event file, which is at most %zu MiB",
+                          path, LARGEST_FILE / MIB)
                    : fail(error, "cannot read %s: %s", path, strerror(errno));
     struct bytes contents =
         without_byte_order_mark((struct bytes){(uint8_t *)text.items, text.count});

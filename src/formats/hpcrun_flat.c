@@ -408,8 +408,7 @@ static bool import(struct profile *profile, const struct foreign_file *file, str
 
 const struct format hpcrun_flat_format = {
     .name = "hpcrun-flat",
-    .description =
-        "HPCToolkit's flat histograms: a file for each process, or each thread with --by thread",
+    .description = "HPCToolkit's flat files, by process or --by thread",
     .is_several_files = true,
     .export = export,
     .recognize = recognize,

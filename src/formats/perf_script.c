@@ -36,7 +36,6 @@ static bool export(const struct export_request *request, struct error *error)
     return true;
 }
 
-const struct format perf_script_format = {
-    .name = "perf-script",
-    .description = "each sample as perf script prints it, for speedscope and FlameScope",
-    .export = export};
+const struct format perf_script_format = {.name = "perf-script",
+                                          .description = "each sample, as perf script prints it",
+                                          .export = export};

@@ -35,7 +35,8 @@ bool source_predates(const struct stat *status, const struct module *module)
     return modified_time(status) <= module->modified;
 }
 
-/* A fingerprint lets a file into the viewer's page, and a binary can name any file as its source. */
+/* A fingerprint lets a file into the viewer's page, and a binary can name any file as its source.
+ */
 static bool may_be_named_by(uid_t owner, const char *path, const struct stat *status)
 {
     return !is_other_users(owner) || status->st_uid == owner || is_public(path);

@@ -173,7 +173,8 @@ static void write_revised_rows(struct profile_writer *writer, enum table table)
     size_t size = schema[table].row_size;
 
     for (size_t i = changes->revised_rows.count; i < changes->revised.count; i++)
-        any_vector_set(&changes->revised_rows, i, held_rows + changes->revised.items[i] * size, size);
+        any_vector_set(&changes->revised_rows, i, held_rows + changes->revised.items[i] * size,
+                       size);
     write_rows(writer, table, &changes->revised_rows, 0, changes->revised.items);
     changes->revised.count = changes->revised_rows.count = 0;
 }

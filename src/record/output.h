@@ -19,9 +19,9 @@ struct output {
     struct profile_writer *writer;
     enum task_rows task_rows;
     uint32_t last_row[TABLE_COUNT]; /* of those three tables */
-    uint64_t origin;      /* the stream's time at the start of the run */
-    uint32_t cpu_metric;  /* or NO_METRIC */
-    uint32_t wall_metric; /* or NO_METRIC */
+    uint64_t origin;                /* the stream's time at the start of the run */
+    uint32_t cpu_metric;            /* or NO_METRIC */
+    uint32_t wall_metric;           /* or NO_METRIC */
 };
 
 static inline struct run *output_run(struct output *output)

@@ -85,7 +85,8 @@ static char *link_to_folder(const char *folder, struct error *error)
     if ((symlink(folder, link) == 0 || errno == EEXIST) && lstat(link, &status) == 0 &&
         S_ISLNK(status.st_mode) && status.st_uid == geteuid())
         return link;
-    error_set(error, "LD_PRELOAD cannot name %s, and the link %s to it cannot be made", folder, link);
+    error_set(error, "LD_PRELOAD cannot name %s, and the link %s to it cannot be made", folder,
+              link);
     free(link);
     return NULL;
 }
@@ -93,7 +94,8 @@ static char *link_to_folder(const char *folder, struct error *error)
 char *find_library(const char *name, struct error *error)
 {
     AUTO_FREE char *folder = path_from_program("../lib");
-    AUTO_FREE char *plain = strpbrk(folder, " :") ? link_to_folder(folder, error) : copy_text(folder);
+    AUTO_FREE char *plain =
+        strpbrk(folder, " :") ? link_to_folder(folder, error) : copy_text(folder);
     char *path = plain ? format_text("%s/%s", plain, name) : NULL;
 
     if (path && access(path, R_OK) != 0) {

@@ -236,8 +236,8 @@ static void take_total(struct recorder *recorder, const struct record *record)
     struct event_state *event = &recorder->events.items[record->total.event];
     uint64_t rest = recorder->was_ever_paused ? 0 : excess(record->total.count, event->placed);
 
-    output_accounted(output, record->time, output->last_row[TABLE_THREADS] == 1, event->metric, rest,
-                     output_run(output)->lost ? MARKER_LOST : MARKER_UNSAMPLED);
+    output_accounted(output, record->time, output->last_row[TABLE_THREADS] == 1, event->metric,
+                     rest, output_run(output)->lost ? MARKER_LOST : MARKER_UNSAMPLED);
     output->profile.metrics.items[event->metric].unscheduled =
         (uint32_t)((1 - record->total.share_counted) * MILLION);
     profile_writer_revise(output->writer, TABLE_METRICS, event->metric);

@@ -95,7 +95,8 @@ static struct live_thread *add_thread(struct tasks *tasks, struct live_process *
     struct live_thread *thread = allocate(1, sizeof *thread);
 
     *thread = (struct live_thread){.tid = tid, .process = process, .start = start};
-    thread->facts = (struct thread){process->row, tid, name, .start = output_time(tasks->output, start)};
+    thread->facts =
+        (struct thread){process->row, tid, name, .start = output_time(tasks->output, start)};
     thread->row = output_new_task_row(tasks->output, TABLE_THREADS, &thread->facts);
     tasks->threads_seen++;
     map_put(&tasks->thread_by_tid, tid, vector_push(&tasks->threads, thread) + 1);

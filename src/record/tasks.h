@@ -10,7 +10,7 @@ struct live_process {
     uint32_t row;
     struct process facts;
     struct map noted_mappings; /* by the hash of their rows */
-    uint64_t start; /* zero if it was there before the recording */
+    uint64_t start;            /* zero if it was there before the recording */
     code_map code;
     uint32_t jit_module; /* its index plus one, or zero */
     size_t thread_count; /* including those that have ended but are not yet removed */

@@ -227,7 +227,7 @@ struct player {
     const struct sink *sink;
     VECTOR(struct queued) queue;
     size_t memory_limit;
-    size_t held_size; /* of the inflated records in the queue */
+    size_t held_size;     /* of the inflated records in the queue */
     size_t inflated_size; /* of all so far */
     uint64_t latest;
     uint64_t latest_of_last_round;
@@ -297,7 +297,8 @@ static bool take_records(struct player *player, struct cursor *cursor, bool are_
         if (header.size < sizeof header)
             return fail(error, "is damaged perf.data: a record has an impossible size");
         player->inflated_size += are_inflated ? header.size + RECORD_OVERHEAD : 0;
-        if (MAX(player->held_size, player->inflated_size / INFLATED_PER_HELD) > player->memory_limit)
+        if (MAX(player->held_size, player->inflated_size / INFLATED_PER_HELD) >
+            player->memory_limit)
             return fail(error, "is perf.data that expands to over " EXPANSION_WORDS);
         struct bytes bytes = {cursor_take(cursor, header.size), header.size};
         struct cursor body = cursor_from(bytes, sizeof header);
@@ -328,7 +329,7 @@ static bool take_records(struct player *player, struct cursor *cursor, bool are_
 bool perf_data_play(struct perf_data *data, const struct sink *sink, struct error *error)
 {
     struct player player = {
-.data = data, .sink = sink, .memory_limit = expansion_limit(data->records.size)};
+        .data = data, .sink = sink, .memory_limit = expansion_limit(data->records.size)};
     struct cursor cursor = cursor_from(data->records, 0);
     bool is_sound =
         take_records(&player, &cursor, false, error) &&

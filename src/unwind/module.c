@@ -212,8 +212,9 @@ static void find_by_inference(struct unwind_module *module, struct frame_address
         finding->stop = STOP_NO_RULE;
 }
 
-/* To enter an exception's handler, the runtime overwrites its own saved registers and return address
- * with the handler's, and jumps. Only its functions save the two registers that carry an exception.
+/* To enter an exception's handler, the runtime overwrites its own saved registers and return
+ * address with the handler's, and jumps. Only its functions save the two registers that carry an
+ * exception.
  */
 static bool is_entering_handler(const struct unwind_module *module, const struct frame_entry *entry,
                                 struct frame_address address, const struct row *row)

@@ -39,7 +39,8 @@ static struct registers registers_on_stack(void)
 
 void fuzz_unwinding(struct bytes input)
 {
-    AUTO_IMAGE struct image *image = image_adopt(copy_bytes(input.data, input.size), input.size, "");
+    AUTO_IMAGE struct image *image =
+        image_adopt(copy_bytes(input.data, input.size), input.size, "");
     CLEANUP(unwinder_deinit) struct unwinder unwinder = {0};
     struct registers registers = registers_on_stack();
     uint64_t stack[STACK_WORDS];
@@ -71,7 +72,8 @@ void fuzz_expression(struct bytes input)
 
 void fuzz_symbols(struct bytes input)
 {
-    AUTO_IMAGE struct image *image = image_adopt(copy_bytes(input.data, input.size), input.size, "");
+    AUTO_IMAGE struct image *image =
+        image_adopt(copy_bytes(input.data, input.size), input.size, "");
     CLEANUP(loop_nest_deinit) struct loop_nest nest = {0};
     AUTO_VECTOR source_frames frames = {0};
     struct search search = {0};

@@ -1,5 +1,6 @@
-/* forger SEED PATH...: fills the preload engine's channel with messages that the library would never
- * send. They name the paths as mapped files, and only this process or ones that cannot exist. */
+/* forger SEED PATH...: fills the preload engine's channel with messages that the library would
+ * never send. They name the paths as mapped files, and only this process or ones that cannot exist.
+ */
 #include "../../src/sources/channel.h"
 #include "common.h"
 
@@ -47,11 +48,11 @@ static void forge(struct message *message, const char *path)
     message->is_paused = !below(8);
     message->time = below(2) ? odd_number() : (uint64_t)(milliseconds_on(CLOCK_MONOTONIC) * 1e6);
     message->part_sizes[0] = (uint32_t)(below(8) ? below(2000) : odd_number());
-    message->part_sizes[1] = (uint32_t)sprintf(
-        (char *)message_payload(message) + message->part_sizes[0] % 2000,
-        "%x-%llx r-xp %llx 00:00 0 %s\n", FORGED_CODE,
-        (unsigned long long)(below(2) ? FORGED_CODE + 4096 : odd_number()),
-        (unsigned long long)odd_number(), path);
+    message->part_sizes[1] =
+        (uint32_t)sprintf((char *)message_payload(message) + message->part_sizes[0] % 2000,
+                          "%x-%llx r-xp %llx 00:00 0 %s\n", FORGED_CODE,
+                          (unsigned long long)(below(2) ? FORGED_CODE + 4096 : odd_number()),
+                          (unsigned long long)odd_number(), path);
 }
 
 int main(int count, char **arguments)
