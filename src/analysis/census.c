@@ -33,6 +33,7 @@ struct census take_census(const struct profile *profile)
         census.processes += !profile->processes.items[i].continues;
     for (size_t i = 1; i < profile->threads.count; i++)
         census.threads += !profile->threads.items[i].continues;
+    memcpy(census.by_quality, profile->summed, sizeof census.by_quality);
     vector_each (sample, &profile->samples)
         census.by_quality[sample->quality]++;
     return census;

@@ -21,6 +21,11 @@ void filter_deinit(struct filter *filter)
         vector_deinit(&filter->patterns[role]);
 }
 
+bool filter_picks_samples(const struct filter *filter)
+{
+    return filter->threads || filter->processes || filter->ranks || filter->from || filter->to;
+}
+
 static bool compile(regex_t *regex, const char *pattern, struct error *error)
 {
     int failure = regcomp(regex, pattern, REG_EXTENDED | REG_NOSUB);
@@ -311,8 +316,7 @@ bool selection_init(struct selection *selection, struct profile *profile,
 
     *selection = (struct selection){
         .profile = profile,
-        .is_partial = filter->threads || filter->processes || filter->ranks || filter->from ||
-                      filter->to || filter->patterns[PATTERN_FOCUS].count ||
+        .is_partial = filter_picks_samples(filter) || filter->patterns[PATTERN_FOCUS].count ||
                       filter->patterns[PATTERN_IGNORE].count,
         .from = filter->from,
         .to = filter->to ? filter->to : UINT64_MAX,

@@ -27,6 +27,8 @@ struct filter {
 };
 
 void filter_deinit(struct filter *filter);
+/* Whether it goes by threads or time. */
+bool filter_picks_samples(const struct filter *filter);
 bool filter_check_pattern(const char *pattern, struct error *error);
 
 /* One frame of a stack, after inlined functions are spread out and hidden ones are dropped. Step 0
@@ -66,17 +68,20 @@ static inline uint64_t selection_time(const struct selection *selection,
     return sample->time + selection->thread_time_offset[sample->thread];
 }
 
+/* Whether a sample passes the filters on threads and time. */
+static inline bool selection_keeps(const struct selection *selection, const struct sample *sample)
+{
+    return !selection->is_partial || (selection->thread_is_kept[sample->thread] &&
+                                      selection_time(selection, sample) >= selection->from &&
+                                      selection_time(selection, sample) < selection->to);
+}
+
 /* The sample's innermost step, or DROPPED_STACK. Its metric is not looked at. */
 static inline uint32_t selection_step(const struct selection *selection,
                                       const struct sample *sample)
 {
-    if (selection->is_partial) {
-        uint64_t time = selection_time(selection, sample);
-        if (!selection->thread_is_kept[sample->thread] || time < selection->from ||
-            time >= selection->to)
-            return DROPPED_STACK;
-    }
-    return selection->step_of_stack[sample->stack];
+    return selection_keeps(selection, sample) ? selection->step_of_stack[sample->stack]
+                                              : DROPPED_STACK;
 }
 
 static inline const struct frame *step_frame(const struct selection *selection, uint32_t step)

@@ -2,8 +2,6 @@
 
 #include "base/order.h"
 
-#define LOOKAHEAD 16 /* samples */
-
 struct builder {
     struct tree *tree;
     struct row_index scope_index;
@@ -188,25 +186,51 @@ static uint32_t place(struct placer *placer, uint32_t task, uint32_t step)
     return node;
 }
 
-/* A sample leads to its step, its node and that node's cost, and in a large profile each is a cache
- * miss. */
-static void prefetch_places(const struct tree *tree, const struct sample *sample)
+/* Samples far outnumber stacks, and finding a stack's node is a chain of cache misses. */
+static void place_by_stack(struct placer *placer)
 {
-    const uint32_t *step_of_stack = tree->selection->step_of_stack;
-    uint32_t far = step_of_stack[sample[LOOKAHEAD].stack];
-    uint32_t near = step_of_stack[sample[LOOKAHEAD / 2].stack];
+    struct tree *tree = placer->builder.tree;
+    const struct selection *selection = tree->selection;
+    const struct profile *profile = selection->profile;
+    AUTO_FREE bool *is_sampled = allocate_touched(profile->nodes.count, sizeof *is_sampled);
+    AUTO_VECTOR cost_vector sums = {0};
 
-    __builtin_prefetch(&step_of_stack[sample[2 * LOOKAHEAD].stack]);
-    if (far != DROPPED_STACK && near != DROPPED_STACK) {
-        __builtin_prefetch(&tree->node_of_step[far]);
-        __builtin_prefetch(&tree->self.items[tree->node_of_step[near] * tree->metric_count]);
+    vector_resize(&sums, profile->nodes.count * tree->metric_count);
+    vector_each (sample, &profile->samples) {
+        if (!selection_keeps(selection, sample)) {
+            tree->whole.items[sample->metric] += sample->weight;
+            continue;
+        }
+        sums.items[sample->stack * tree->metric_count + sample->metric] += sample->weight;
+        is_sampled[sample->stack] = true;
+    }
+    for (uint32_t stack = 0; stack < profile->nodes.count; stack++) {
+        uint32_t step = selection->step_of_stack[stack];
+        add_costs(tree, &tree->whole, 0, &sums, stack);
+        if (is_sampled[stack] && step != DROPPED_STACK)
+            add_costs(tree, &tree->self, place(placer, 0, step), &sums, stack);
+    }
+}
+
+static void place_by_sample(struct placer *placer)
+{
+    struct tree *tree = placer->builder.tree;
+    const struct profile *profile = tree->selection->profile;
+    AUTO_FREE uint32_t *tasks = group_threads(profile, tree->grouping);
+
+    vector_each (sample, &profile->samples) {
+        uint32_t step = selection_step(tree->selection, sample);
+        tree->whole.items[sample->metric] += sample->weight;
+        if (step == DROPPED_STACK)
+            continue;
+        uint32_t node = place(placer, tasks[sample->thread], tree->grouping & GROUPS_CODE ? step : 0);
+        tree->self.items[node * tree->metric_count + sample->metric] += sample->weight;
     }
 }
 
 void tree_init(struct tree *tree, const struct selection *selection, unsigned grouping)
 {
     const struct profile *profile = selection->profile;
-    AUTO_FREE uint32_t *tasks = group_threads(profile, grouping);
     uint32_t *node_of_step = allocate(selection->steps.count, sizeof *node_of_step);
     AUTO_FREE uint32_t *scope_of_frame = allocate(profile->frames.count, sizeof *scope_of_frame);
     struct placer placer = {
@@ -216,16 +240,7 @@ void tree_init(struct tree *tree, const struct selection *selection, unsigned gr
     tree->node_of_step = node_of_step;
     vector_resize(&tree->scopes, 1);
     vector_resize(&tree->whole, tree->metric_count);
-    vector_each (sample, &profile->samples) {
-        uint32_t step = selection_step(selection, sample);
-        if (vector_last(&profile->samples) - sample > 2 * LOOKAHEAD)
-            prefetch_places(tree, sample);
-        tree->whole.items[sample->metric] += sample->weight;
-        if (step == DROPPED_STACK)
-            continue;
-        uint32_t node = place(&placer, tasks[sample->thread], grouping & GROUPS_CODE ? step : 0);
-        tree->self.items[node * tree->metric_count + sample->metric] += sample->weight;
-    }
+    (grouping & GROUPS_TASKS ? place_by_sample : place_by_stack)(&placer);
     builder_deinit(&placer.builder);
     map_deinit(&placer.node_of_pair);
     vector_deinit(&placer.pending);

@@ -42,8 +42,6 @@ struct tree_node {
     bool is_recursive;
 };
 
-typedef VECTOR(uint64_t) cost_vector;
-
 /* Costs are stored for every metric: the cost of node n in metric m is at n * metric_count + m. */
 struct tree {
     const struct selection *selection;

@@ -123,7 +123,10 @@ static inline uint64_t cursor_leb(struct cursor *cursor, bool is_signed)
 
 static inline uint64_t cursor_uleb(struct cursor *cursor)
 {
-    return cursor_leb(cursor, false);
+    if (!cursor->left || *cursor->at >= 0x80)
+        return cursor_leb(cursor, false);
+    cursor->left--;
+    return *cursor->at++;
 }
 
 static inline int64_t cursor_sleb(struct cursor *cursor)

@@ -2,6 +2,7 @@
 
 #include "base/vector.h"
 
+#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #define FIRST_CAPACITY 16
@@ -15,7 +16,7 @@ static struct map_entry *find_entry(const struct map *map, uint64_t key)
     }
 }
 
-static void grow(struct map *map)
+static __attribute__((noinline)) void grow(struct map *map)
 {
     struct map old = *map;
 
@@ -28,7 +29,7 @@ static void grow(struct map *map)
     free(old.entries);
 }
 
-static struct map_entry *claim_entry(struct map *map, uint64_t key, uint32_t value)
+static inline struct map_entry *claim_entry(struct map *map, uint64_t key, uint32_t value)
 {
     if (map->count * 4 >= map->capacity * 3)
         grow(map);
@@ -91,11 +92,15 @@ uint32_t any_row_intern(struct row_index *index, void *vector, const void *row, 
 
     for (; index->hashed < rows->count; index->hashed++)
         find_or_claim_row(index, rows, rows->items + index->hashed * size, size, index->hashed);
+    /* Rows that were added together tend to be asked for together. */
+    if (index->next < rows->count && memcmp(rows->items + index->next * size, row, size) == 0)
+        return index->next++;
     uint32_t id = find_or_claim_row(index, rows, row, size, rows->count);
     if (id == rows->count) {
         any_vector_splice(rows, id, 0, row, 1, size);
         index->hashed++;
     }
+    index->next = id + 1;
     return id;
 }
 

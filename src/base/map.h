@@ -49,6 +49,7 @@ void map_deinit(struct map *map);
 struct row_index {
     struct map by_hash;
     size_t hashed; /* items before this one are in by_hash */
+    uint32_t next; /* the item after the last one found */
 };
 
 /* The index of the item that equals `row` byte for byte, so the type must have no padding. It is

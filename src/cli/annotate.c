@@ -277,7 +277,7 @@ static bool annotate(struct annotator *annotator, struct error *error)
 
 int command_annotate(int count, char **arguments)
 {
-    struct annotator annotator = {0};
+    struct annotator annotator = {.options.needs_only_stacks = true};
     struct error error;
 
     argp_parse(&parser, count, arguments, 0, NULL, &annotator);

@@ -114,6 +114,7 @@ int command_export(int count, char **arguments)
     struct error error;
 
     argp_parse(&parser, count, arguments, 0, NULL, &chosen);
+    chosen.input.needs_only_stacks = chosen.format->needs_only_stacks && !chosen.request.tasks;
     chosen.request.selection = &input.selection;
     chosen.request.search = &chosen.input.search;
     bool is_done = input_open(&input, &chosen.input, &error) &&

@@ -12,6 +12,7 @@ static bool load(struct input *input, const char *const *paths, size_t count,
 
     *input = (struct input){0};
     profile_init(&input->profile);
+    input->profile.may_sum = options->needs_only_stacks && !filter_picks_samples(&options->filter);
     if (count > 1)
         input->label = format_text("%s and %zu more", paths[0], count - 1);
     else

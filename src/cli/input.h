@@ -12,6 +12,7 @@ struct input_options {
     struct search search;
     text_vector formulas;
     text_vector source_maps;
+    bool needs_only_stacks; /* the command looks at no sample's time or thread */
 };
 
 /* A child parser for the filters; its input is a struct input_options. It takes any arguments that

@@ -197,6 +197,7 @@ bool read_files(struct profile *whole, const struct listed_file *files, size_t c
             struct decoder *next = &decoders[begun % width];
             *next = (struct decoder){.file = &files[begun], .sysroot = sysroot};
             profile_init(&next->part);
+            next->part.may_sum = whole->may_sum;
             next->has_thread = count > 1 && pthread_create(&next->thread, NULL, decode, next) == 0;
         }
         struct decoder *decoder = &decoders[done % width];

@@ -218,11 +218,10 @@ static void summarize(struct recording *recording)
 {
     struct recorder *recorder = session_recorder(recording->session);
     struct profile *profile = recorder_profile(recorder);
+    struct task_counts counts = recorder_restore_sums(recorder);
     struct census census = take_census(profile);
-    struct recorded_counts counts = recorder_restore_sums(recorder);
     struct stat status = {0};
 
-    memcpy(census.by_quality, counts.by_quality, sizeof census.by_quality);
     census.processes = counts.processes;
     census.threads = counts.threads;
     profile_scale_multiplexed(profile);

@@ -97,8 +97,10 @@ static void draw(struct top *top)
     uint64_t since = top->screen.is_cumulative ? top->start : top->latest_start;
     sample_list recording = profile->samples;
 
-    profile->samples = shown->samples;
+    profile->samples = (sample_list){0};
+    sample_sums_restore(shown, profile);
     top_screen_draw(&top->screen, profile, (top->latest_end - since) / MICROSECOND);
+    vector_deinit(&profile->samples);
     profile->samples = recording;
 }
 
@@ -111,7 +113,9 @@ static void end_interval(struct top *top)
     profile->samples.count = 0;
     if (top->screen.is_paused)
         return;
-    sample_sums_add(&top->total, &top->coming.samples);
+    sample_sums_restore(&top->coming, profile);
+    sample_sums_add(&top->total, &profile->samples);
+    profile->samples.count = 0;
     sample_sums_deinit(&top->latest);
     top->latest = top->coming;
     top->coming = (struct sample_sums){0};

@@ -121,4 +121,4 @@ static bool export(const struct export_request *request, struct error *error)
 }
 
 const struct format callgrind_format = {
-    .name = "callgrind", .description = "for KCachegrind and callgrind_annotate", .export = export};
+    .name = "callgrind", .description = "for KCachegrind and callgrind_annotate", .needs_only_stacks = true, .export = export};

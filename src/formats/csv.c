@@ -76,4 +76,4 @@ static bool export(const struct export_request *request, struct error *error)
 }
 
 const struct format csv_format = {
-    .name = "csv", .description = "the flat report, for a spreadsheet", .export = export};
+    .name = "csv", .description = "the flat report, for a spreadsheet", .needs_only_stacks = true, .export = export};

@@ -27,6 +27,7 @@ struct format {
     const char *description;
     bool is_binary;
     bool is_several_files;
+    bool needs_only_stacks; /* and no sample's time or thread, unless asked for tasks */
     bool (*export)(const struct export_request *request, struct error *error);
     /* Both are NULL for a format that is only written. An error is a predicate that follows the
      * file's name. */

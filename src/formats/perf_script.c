@@ -1,15 +1,28 @@
 /* The text of `perf script`: each sample's thread, time, weight and event, then its frames,
  * innermost first. */
-#include "base/text.h"
+#include "base/file.h"
 #include "formats/format.h"
 
 #include <inttypes.h>
+
+static char *frame_line(const struct selection *selection, uint32_t step, struct safe_strings *strings)
+{
+    const struct profile *profile = selection->profile;
+    const struct function *function = step_function(selection, step);
+    const struct location *location = &profile->locations.items[selection->steps.items[step].location];
+
+    return format_text("\t%16" PRIx64 " %s (%s)\n", location->module ? location->address : 0,
+                       safe_string(strings, function->name),
+                       safe_string(strings, profile->modules.items[function->module].path));
+}
 
 static bool export(const struct export_request *request, struct error *error)
 {
     const struct selection *selection = request->selection;
     const struct profile *profile = selection->profile;
     CLEANUP(safe_strings_deinit) struct safe_strings strings = {.profile = profile};
+    CLEANUP(name_list_deinit) name_list lines = {0};
+    CLEANUP(map_deinit) struct map line_of_place = {0};
 
     (void)error;
     vector_each (sample, &profile->samples) {
@@ -24,12 +37,11 @@ static bool export(const struct export_request *request, struct error *error)
                 thread->tid, time / 1000000, time % 1000000, sample->weight,
                 safe_string(&strings, profile->metrics.items[sample->metric].name));
         for (; step; step = selection->steps.items[step].parent) {
-            const struct function *function = step_function(selection, step);
-            const struct location *location =
-                &profile->locations.items[selection->steps.items[step].location];
-            fprintf(request->stream, "\t%16" PRIx64 " %s (%s)\n",
-                    location->module ? location->address : 0, safe_string(&strings, function->name),
-                    safe_string(&strings, profile->modules.items[function->module].path));
+            const struct step *place = &selection->steps.items[step];
+            size_t line = map_get_or_put(&line_of_place, pair_key(place->frame, place->location), lines.count + 1) - 1;
+            if (line == lines.count)
+                vector_push(&lines, frame_line(selection, step, &strings));
+            fputs(lines.items[line], request->stream);
         }
         fputc('\n', request->stream);
     }

@@ -385,7 +385,7 @@ const struct format pprof_format = {
     .name = "pprof",
     .description = "for go tool pprof, and services that take its format",
     .is_binary = true,
-    .export = export,
+    .needs_only_stacks = true, .export = export,
     .recognize = recognize,
     .import = import,
 };

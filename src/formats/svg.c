@@ -100,4 +100,4 @@ static bool export(const struct export_request *request, struct error *error)
 }
 
 const struct format svg_format = {
-    .name = "svg", .description = "a flame graph as a picture", .export = export};
+    .name = "svg", .description = "a flame graph as a picture", .needs_only_stacks = true, .export = export};

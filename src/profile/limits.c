@@ -34,6 +34,8 @@ bool profile_check_limits(const struct profile *profile, struct error *error)
 
     if (profile->metrics.count > MAX_METRICS)
         return fail(error, "has more than %d metrics", MAX_METRICS);
+    if (!profile_costs_fit(profile))
+        return fail(error, "has over %zu costs: one for each metric in each stack", MAX_COSTS);
     vector_each (text, &profile->strings.texts) {
         if (strlen(*text) > MAX_STRING_LENGTH)
             return fail(error, "has a name of over %zu KiB", MAX_STRING_LENGTH / KIB);

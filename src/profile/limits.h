@@ -10,6 +10,13 @@
 #define MAX_STACK_DEPTH ((uint32_t)1 << 20)
 #define MAX_INLINE_DEPTH 1024
 #define MAX_LOOP_DEPTH 64
+#define MAX_COSTS ((size_t)1 << 28)
+
+/* Sums and trees have a cost for each metric in each stack. */
+static inline bool profile_costs_fit(const struct profile *profile)
+{
+    return profile->metrics.count * profile->nodes.count <= MAX_COSTS;
+}
 
 /* The error is a predicate that follows the file's name. */
 bool profile_check_limits(const struct profile *profile, struct error *error);

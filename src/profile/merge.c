@@ -6,21 +6,8 @@
 
 struct merge {
     struct profile *whole;
-    const struct profile *part;
+    struct profile *part;
     uint32_t *new_ids[TABLE_COUNT];
-};
-
-/* Room for a row of any table. */
-union row {
-    struct run run;
-    struct metric metric;
-    struct module module;
-    struct location location;
-    struct function function;
-    struct frame frame;
-    struct node node;
-    struct loop loop;
-    uint32_t of_location;
 };
 
 static bool is_same_module(const struct module *a, const struct module *b)
@@ -55,42 +42,54 @@ static uint32_t add_metric(struct profile *whole, const struct metric *added)
     return id;
 }
 
-static uint32_t add_row(struct merge *merge, enum table table, uint32_t old_id,
-                        const union row *row)
+/* One address may have held different JIT code at different times. */
+static uint32_t add_location(struct profile *whole, const struct location *added)
+{
+    if (whole->modules.items[added->module].kind == MODULE_JIT || added->kind == LOCATION_NAME)
+        return vector_push(&whole->locations, *added);
+    return profile_location(whole, *added);
+}
+
+static void fill_in(id_vector *by_location, uint32_t location, const uint32_t *value)
+{
+    uint32_t *known = vector_slot(by_location, location);
+
+    *known = *known ? *known : *value;
+}
+
+/* Whether profiles have rows of this table in common. */
+static bool is_shared(enum table table)
+{
+    return table != TABLE_RUNS && table != TABLE_PROCESSES && table != TABLE_THREADS &&
+           table != TABLE_MAPPINGS && table != TABLE_SAMPLES;
+}
+
+static uint32_t add_shared_row(struct merge *merge, enum table table, uint32_t old_id, const void *row)
 {
     struct profile *whole = merge->whole;
-    struct any_vector *rows = table_rows(whole, table);
+    const struct node *node = row;
 
     switch (table) {
     case TABLE_METRICS:
-        return add_metric(whole, &row->metric);
+        return add_metric(whole, row);
     case TABLE_MODULES:
-        return add_module(whole, &row->module);
+        return add_module(whole, row);
     case TABLE_LOCATIONS:
-        /* One address may have held different JIT code at different times. */
-        if (whole->modules.items[row->location.module].kind == MODULE_JIT ||
-            row->location.kind == LOCATION_NAME)
-            return vector_push(&whole->locations, row->location);
-        return profile_location(whole, row->location);
+        return add_location(whole, row);
     case TABLE_FUNCTIONS:
-        return profile_function(whole, row->function);
+        return profile_function(whole, *(const struct function *)row);
     case TABLE_FRAMES:
-        return profile_frame(whole, row->frame);
+        return profile_frame(whole, *(const struct frame *)row);
     case TABLE_NODES:
-        return profile_node(whole, row->node.parent, row->node.location);
+        return profile_node(whole, node->parent, node->location);
+    case TABLE_SOURCES:
+        return row_intern(&whole->source_index, &whole->sources, *(const struct source *)row);
     case TABLE_LOOPS:
-        return profile_loop(whole, row->loop);
-    case TABLE_LOCATION_FRAMES:
-    case TABLE_LOCATION_LOOPS: {
-        id_vector *column =
-            table == TABLE_LOCATION_FRAMES ? &whole->location_frames : &whole->location_loops;
-        uint32_t *known = vector_slot(column, merge->new_ids[TABLE_LOCATIONS][old_id]);
-        *known = *known ? *known : row->of_location;
-        return 0;
-    }
+        return profile_loop(whole, *(const struct loop *)row);
     default:
-        any_vector_splice(rows, rows->count, 0, row, 1, schema[table].row_size);
-        return rows->count - 1;
+        fill_in(table == TABLE_LOCATION_FRAMES ? &whole->location_frames : &whole->location_loops,
+                merge->new_ids[TABLE_LOCATIONS][old_id], row);
+        return 0;
     }
 }
 
@@ -98,23 +97,30 @@ static void merge_table(struct merge *merge, enum table table)
 {
     const struct table_schema *layout = &schema[table];
     const struct any_vector *rows = table_rows(merge->part, table);
+    struct any_vector *added = table_rows(merge->whole, table);
+    struct column references[MAX_COLUMNS];
+    size_t reference_count = 0;
 
+    for (size_t c = 0; c < layout->column_count; c++) {
+        if (layout->columns[c].refers_to)
+            references[reference_count++] = layout->columns[c];
+    }
     merge->new_ids[table] = allocate(rows->count, sizeof(uint32_t));
     for (uint32_t id = layout->has_none_row; id < rows->count; id++) {
-        union row row;
-        memcpy(&row, rows->items + id * layout->row_size, layout->row_size);
-        for (size_t c = 0; c < layout->column_count; c++) {
-            const struct column *column = &layout->columns[c];
-            if (column->refers_to) {
-                uint64_t old = column_get(column, (char *)&row);
-                column_set(column, (char *)&row, merge->new_ids[column->refers_to][old]);
-            }
-        }
-        merge->new_ids[table][id] = add_row(merge, table, id, &row);
+        char *row = rows->items + id * layout->row_size;
+        for (const struct column *column = references; column < references + reference_count; column++)
+            column_set(column, row, merge->new_ids[column->refers_to][column_get(column, row)]);
+        if (is_shared(table))
+            merge->new_ids[table][id] = add_shared_row(merge, table, id, row);
+        else
+            merge->new_ids[table][id] = added->count + id - layout->has_none_row;
     }
+    if (!is_shared(table) && rows->count)
+        any_vector_splice(added, added->count, 0, rows->items + layout->has_none_row * layout->row_size,
+                          rows->count - layout->has_none_row, layout->row_size);
 }
 
-void profile_merge(struct profile *whole, const struct profile *part)
+void profile_merge(struct profile *whole, struct profile *part)
 {
     struct merge merge = {.whole = whole, .part = part};
 
@@ -123,6 +129,8 @@ void profile_merge(struct profile *whole, const struct profile *part)
         merge.new_ids[TABLE_STRINGS][id] = profile_string(whole, profile_text(part, id));
     for (enum table table = TABLE_STRINGS + 1; table < TABLE_COUNT; table++)
         merge_table(&merge, table);
+    for (int quality = 0; quality < QUALITY_COUNT; quality++)
+        whole->summed[quality] += part->summed[quality];
     for (enum table table = TABLE_STRINGS; table < TABLE_COUNT; table++)
         free(merge.new_ids[table]);
 }

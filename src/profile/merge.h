@@ -4,5 +4,6 @@
 
 #include "profile/profile.h"
 
-/* `whole` must hold only what earlier merges put there. */
-void profile_merge(struct profile *whole, const struct profile *part);
+/* `whole` must hold only what earlier merges put there. Afterwards `part` is fit only to be
+ * deinitialized. */
+void profile_merge(struct profile *whole, struct profile *part);

@@ -23,6 +23,7 @@ void profile_deinit(struct profile *profile)
     row_index_deinit(&profile->function_index);
     row_index_deinit(&profile->frame_index);
     row_index_deinit(&profile->loop_index);
+    row_index_deinit(&profile->source_index);
     map_deinit(&profile->node_index);
 }
 

@@ -195,6 +195,7 @@ struct sample {
 };
 
 typedef VECTOR(struct sample) sample_list;
+typedef VECTOR(uint64_t) cost_vector;
 
 enum marker {
     MARKER_TRUNCATED,
@@ -229,11 +230,15 @@ struct profile {
     VECTOR(struct source) sources;
     VECTOR(struct node) nodes;
     sample_list samples;
+    /* Set before reading, this lets samples be added up by stack, losing their times and threads. */
+    bool may_sum;
+    uint64_t summed[QUALITY_COUNT]; /* how many of each quality have been */
 
     struct row_index location_index;
     struct row_index function_index;
     struct row_index frame_index;
     struct row_index loop_index;
+    struct row_index source_index;
     struct map node_index; /* covers only the nodes that profile_node added */
     uint32_t marker_locations[MARKER_COUNT];
 };

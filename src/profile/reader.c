@@ -1,9 +1,12 @@
 #include "profile/reader.h"
 
 #include "profile/schema.h"
+#include "profile/sums.h"
 
+#include <sys/param.h>
 #include <zstd.h>
 
+#define BLOCK_ROWS 256
 #define MAX_TOTAL_WEIGHT ((uint64_t)1 << 62)
 
 struct reader {
@@ -11,6 +14,7 @@ struct reader {
     ZSTD_DCtx *decompressor;
     byte_vector chunk;
     id_vector revised;
+    struct sample_sums sums;
     size_t memory_left;
     uint64_t total_weight;
 };
@@ -20,6 +24,7 @@ static void reader_deinit(struct reader *reader)
     ZSTD_freeDCtx(reader->decompressor);
     vector_deinit(&reader->chunk);
     vector_deinit(&reader->revised);
+    sample_sums_deinit(&reader->sums);
 }
 
 bool is_sonde_file(struct bytes start)
@@ -72,38 +77,110 @@ static uint64_t greatest_value(const struct profile *profile, const struct colum
     return column->size == sizeof(uint64_t) ? UINT64_MAX : UINT32_MAX;
 }
 
-/* An empty cursor stands for a column that the file's writer did not have: all zeroes. */
-static bool read_column(struct reader *reader, enum table table, struct column column,
-                        struct cursor codes, size_t count)
-{
-    struct any_vector rows = *table_rows(reader->profile, table);
-    const uint32_t *revised = reader->revised.count ? reader->revised.items : NULL;
-    uint64_t greatest = greatest_value(reader->profile, &column);
-    size_t row_size = schema[table].row_size;
-    bool absent = !codes.left;
-    uint64_t state = 0;
+/* Rows of one chunk, few enough to stay in the nearest cache while each column is filled in. */
+struct block {
+    enum table table;
+    size_t count;
+    size_t first;            /* the first row's index, unless the rows are revised */
+    const uint32_t *revised; /* their indexes */
+};
 
-    if (column.refers_to && !table_rows(reader->profile, column.refers_to)->count)
-        return false;
-    for (size_t i = 0; i < count; i++) {
-        size_t row = revised ? revised[i] : rows.count - count + i;
-        uint64_t value =
-            absent ? 0 : column_decode(column.coding, cursor_uleb(&codes), row, &state);
-        if (value > (column.refers_to == table ? row - 1 : greatest))
-            return false;
-        column_set(&column, rows.items + row * row_size, value);
-    }
-    return !codes.failed && !codes.left;
+struct column_reader {
+    struct cursor codes;
+    uint64_t state;
+    bool is_absent; /* the file's writer did not have the column, so it is all zeroes */
+};
+
+static void read_codes(struct cursor *from, uint64_t *codes, size_t count)
+{
+    struct cursor cursor = *from;
+
+    for (size_t i = 0; i < count; i++)
+        codes[i] = cursor_uleb(&cursor);
+    *from = cursor;
 }
 
-static bool add_weights(struct reader *reader, size_t count)
+/* Inlined for each coding, so that no value waits for a choice that the column has made. */
+static inline __attribute__((always_inline)) uint64_t
+decode_values(enum coding coding, uint64_t *values, size_t count, uint64_t *shared_state)
 {
-    const struct sample *end = vector_last(&reader->profile->samples) + 1;
+    uint64_t state = *shared_state;
+    uint64_t greatest = 0;
 
-    for (const struct sample *sample = end - count; sample < end; sample++) {
-        if (sample->weight > MAX_TOTAL_WEIGHT - reader->total_weight)
+    for (size_t i = 0; i < count; i++) {
+        values[i] = column_decode(coding, values[i], 0, &state);
+        greatest = MAX(greatest, values[i]);
+    }
+    *shared_state = state;
+    return greatest;
+}
+
+static size_t row_in(const struct block *block, size_t i)
+{
+    return block->revised ? block->revised[i] : block->first + i;
+}
+
+static bool read_column(const struct profile *profile, const struct block *block,
+                        const struct column column, struct column_reader *reader)
+{
+    char *rows = table_rows(profile, block->table)->items;
+    size_t row_size = schema[block->table].row_size;
+    uint64_t values[BLOCK_ROWS];
+    uint64_t greatest = 0;
+
+    if (reader->is_absent)
+        memset(values, 0, sizeof values);
+    else
+        read_codes(&reader->codes, values, block->count);
+    if (column.coding == CODING_PLAIN)
+        greatest = decode_values(CODING_PLAIN, values, block->count, &reader->state);
+    else if (column.coding == CODING_DELTA)
+        greatest = decode_values(CODING_DELTA, values, block->count, &reader->state);
+    else if (column.coding == CODING_NEW)
+        greatest = decode_values(CODING_NEW, values, block->count, &reader->state);
+    for (size_t i = 0; column.coding == CODING_BACKWARD && i < block->count; i++) {
+        if (values[i] > row_in(block, i))
             return false;
-        reader->total_weight += sample->weight;
+        values[i] = column_decode(CODING_BACKWARD, values[i], row_in(block, i), &reader->state);
+    }
+    for (size_t i = 0; i < block->count; i++)
+        column_set(&column, rows + row_in(block, i) * row_size, values[i]);
+    return !reader->codes.failed && greatest <= greatest_value(profile, &column) &&
+           (!column.refers_to || table_rows(profile, column.refers_to)->count);
+}
+
+static bool add_weights(struct reader *reader, const struct sample *samples, size_t count)
+{
+    __uint128_t total = reader->total_weight;
+
+    for (size_t i = 0; i < count; i++)
+        total += samples[i].weight;
+    reader->total_weight = (uint64_t)total;
+    return total <= MAX_TOTAL_WEIGHT;
+}
+
+static bool read_columns(struct reader *reader, enum table table, struct cursor chunk, size_t count,
+                         struct error *error)
+{
+    const struct table_schema *layout = &schema[table];
+    struct column_reader columns[MAX_COLUMNS];
+    size_t first = table_rows(reader->profile, table)->count - count;
+
+    for (size_t c = 0; c < layout->column_count; c++) {
+        struct cursor codes = cursor_split(&chunk, chunk.left ? cursor_uleb(&chunk) : 0);
+        columns[c] = (struct column_reader){codes, 0, !codes.left};
+    }
+    for (size_t done = 0; done < count; done += BLOCK_ROWS) {
+        struct block block = {table, MIN(count - done, BLOCK_ROWS), first + done,
+                              reader->revised.count ? reader->revised.items + done : NULL};
+        for (size_t c = 0; c < layout->column_count; c++) {
+            if (!read_column(reader->profile, &block, layout->columns[c], &columns[c]) ||
+                (done + block.count == count && columns[c].codes.left))
+                return fail(error, "column %zu of its %s is out of range", c + 1, layout->name);
+        }
+        if (table == TABLE_SAMPLES &&
+            !add_weights(reader, reader->profile->samples.items + block.first, block.count))
+            return fail(error, "its weights overflow");
     }
     return true;
 }
@@ -127,13 +204,13 @@ static bool read_rows(struct reader *reader, enum table table, struct cursor chu
         any_vector_reserve(rows, rows->count + count, layout->row_size);
         rows->count += count;
     }
-    for (size_t c = 0; c < layout->column_count; c++) {
-        struct cursor codes = cursor_split(&chunk, chunk.left ? cursor_uleb(&chunk) : 0);
-        if (!read_column(reader, table, layout->columns[c], codes, count))
-            return fail(error, "column %zu of its %s is out of range", c + 1, layout->name);
+    if (!read_columns(reader, table, chunk, count, error))
+        return false;
+    if (table == TABLE_SAMPLES && reader->profile->may_sum && profile_costs_fit(reader->profile)) {
+        sample_sums_add(&reader->sums, &reader->profile->samples);
+        reader->profile->samples.count = 0;
     }
-    return table != TABLE_SAMPLES || add_weights(reader, count) ||
-           fail(error, "its weights overflow");
+    return true;
 }
 
 static bool read_chunk(struct reader *reader, const struct chunk_header *header,
@@ -198,6 +275,8 @@ bool profile_read(struct profile *profile, struct bytes file, struct error *erro
     reader.memory_left = expansion_limit(file.size);
     if (!read_chunks(&reader, file, error))
         return false;
+    if (profile->may_sum)
+        sample_sums_restore(&reader.sums, profile);
     if (!profile->runs.count || !profile->metrics.count)
         return fail(error, "is damaged: it ends before its first recording begins");
     if (profile->location_frames.count > profile->locations.count ||

@@ -43,6 +43,8 @@ static const struct column run_columns[] = {
     NUMBER(run, throttled),
 };
 
+_Static_assert(COUNT_OF(run_columns) <= MAX_COLUMNS, "runs are the widest table");
+
 static const struct column metric_columns[] = {
     TEXT(metric, name),          TEXT(metric, unit),           NUMBER(metric, period),
     NUMBER(metric, unscheduled), CHOICE(metric, is_scaled, 2),

@@ -7,6 +7,7 @@
 #define FILE_MAGIC "\x89SONDE\r\n"
 #define FILE_VERSION 1
 #define MAX_CHUNK_SIZE (64 * MIB)
+#define MAX_COLUMNS 32
 #define MAX_CHUNK_ROWS 65536
 #define MAX_TABLE_ROWS ((size_t)1 << 30)
 

@@ -3,17 +3,30 @@
 void sample_sums_add(struct sample_sums *sums, const sample_list *samples)
 {
     vector_each (sample, samples) {
-        size_t index = map_get_or_put(&sums->index, pair_key(sample->stack, sample->metric),
-                                      sums->samples.count + 1) -
-                       1;
-        if (index == sums->samples.count)
-            vector_push(&sums->samples, {.stack = sample->stack, .metric = sample->metric});
-        sums->samples.items[index].weight += sample->weight;
+        cost_vector *costs = vector_slot(&sums->by_metric, sample->metric);
+        *vector_slot(costs, sample->stack) += sample->weight;
+        sums->by_quality[sample->quality]++;
     }
+}
+
+void sample_sums_restore(const struct sample_sums *sums, struct profile *profile)
+{
+    profile->samples.count = 0;
+    for (uint32_t metric = 0; metric < sums->by_metric.count; metric++) {
+        const cost_vector *costs = &sums->by_metric.items[metric];
+        for (uint32_t stack = 0; stack < costs->count; stack++) {
+            if (costs->items[stack])
+                vector_push(&profile->samples,
+                            {.weight = costs->items[stack], .stack = stack, .metric = metric});
+        }
+    }
+    memcpy(profile->summed, sums->by_quality, sizeof profile->summed);
 }
 
 void sample_sums_deinit(struct sample_sums *sums)
 {
-    vector_deinit(&sums->samples);
-    map_deinit(&sums->index);
+    vector_each (costs, &sums->by_metric)
+        vector_deinit(costs);
+    vector_deinit(&sums->by_metric);
+    *sums = (struct sample_sums){0};
 }

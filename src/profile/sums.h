@@ -1,14 +1,15 @@
-/* Samples added up by stack and metric, for when their times and threads no longer matter. They
- * grow with the number of stacks, not with time. */
+/* Samples added up by stack and metric, where their times and threads are not needed. All zeroes is
+ * empty. */
 #pragma once
 
 #include "profile/profile.h"
 
-/* All zeroes is empty. */
 struct sample_sums {
-    sample_list samples;
-    struct map index;
+    VECTOR(cost_vector) by_metric; /* each stack's cost */
+    uint64_t by_quality[QUALITY_COUNT];
 };
 
 void sample_sums_add(struct sample_sums *sums, const sample_list *samples);
+/* Makes a profile's samples the sums: one for each stack and metric. */
+void sample_sums_restore(const struct sample_sums *sums, struct profile *profile);
 void sample_sums_deinit(struct sample_sums *sums);

@@ -30,7 +30,6 @@ struct recorder {
     struct stacks stacks;
     VECTOR(struct event_state) events;
     struct sample_sums sums;
-    uint64_t by_quality[QUALITY_COUNT];
     bool keeps_samples;
     bool was_ever_paused;
     uint64_t next_naming;
@@ -383,8 +382,6 @@ bool recorder_flush(struct recorder *recorder, struct error *error)
     profile_writer_revise(output->writer, TABLE_RUNS, 0);
     bool written = profile_writer_flush(output->writer, error);
     sample_sums_add(&recorder->sums, &output->profile.samples);
-    vector_each (sample, &output->profile.samples)
-        recorder->by_quality[sample->quality]++;
     output->profile.samples.count = 0;
     return written;
 }
@@ -440,8 +437,10 @@ static void finish_names(struct recorder *recorder, int interruption)
     AUTO_FREE uint64_t *location_costs = allocate(profile->locations.count, sizeof *location_costs);
 
     namer_finish(recorder->stacks.namer, interruption);
-    vector_each (sample, &recorder->sums.samples)
-        node_costs[sample->stack] += sample->weight;
+    vector_each (costs, &recorder->sums.by_metric) {
+        for (size_t stack = 0; stack < costs->count; stack++)
+            node_costs[stack] += costs->items[stack];
+    }
     vector_each (sample, &profile->samples)
         node_costs[sample->stack] += sample->weight;
     for (uint32_t id = profile->nodes.count - 1; id; id--) {
@@ -489,10 +488,8 @@ bool recorder_finish(struct recorder *recorder, uint64_t time, uint64_t cpu_time
     return recorder_flush(recorder, error);
 }
 
-struct recorded_counts recorder_restore_sums(struct recorder *recorder)
+struct task_counts recorder_restore_sums(struct recorder *recorder)
 {
-    vector_append(&recorder->output.profile.samples, recorder->sums.samples.items,
-                  recorder->sums.samples.count);
-    return (struct recorded_counts){recorder->by_quality, recorder->tasks.processes_seen,
-                                    recorder->tasks.threads_seen};
+    sample_sums_restore(&recorder->sums, &recorder->output.profile);
+    return (struct task_counts){recorder->tasks.processes_seen, recorder->tasks.threads_seen};
 }

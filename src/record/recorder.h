@@ -58,12 +58,11 @@ uint64_t recorder_live_cpu_time(const struct recorder *recorder);
 bool recorder_finish(struct recorder *recorder, uint64_t time, uint64_t cpu_time, int interruption,
                      struct error *error);
 
-struct recorded_counts {
-    const uint64_t *by_quality;
+struct task_counts {
     size_t processes;
     size_t threads;
 };
 
 /* Puts the sum of the written samples for each stack and metric back in the profile, so that a
- * summary need not read the file, and gives the counts that the sums do not show. */
-struct recorded_counts recorder_restore_sums(struct recorder *recorder);
+ * summary need not read the file, and counts the tasks, whose rows have gone. */
+struct task_counts recorder_restore_sums(struct recorder *recorder);
