@@ -42,6 +42,7 @@ struct site {
     uint8_t step;
     uint8_t stop;
     uint8_t flags;
+    uint32_t likely_caller; /* where in the table its last caller was */
 };
 
 /* The first member of every module, so that a walk can search it without a call. */

@@ -1,5 +1,6 @@
 #include "unwind/unwind.h"
 
+#include "base/clock.h"
 #include "base/order.h"
 #include "unwind/cpu.h"
 
@@ -145,44 +146,52 @@ static inline enum stop enter_frame(struct walk *walk, code_map *map, struct sit
 }
 
 /* Takes the steps that need no thought, which are nearly all: a known call site in the same module
- * as its callee, with an ordinary rule and its slots in the copy. Everything stays in registers. */
-static void take_plain_steps(struct walk *walk)
+ * as its callee, with an ordinary rule and its slots in the copy. A site mostly has the caller
+ * that it had last time, and checking that guess lets the CPU overlap one step with the next. */
+static __attribute__((noinline)) void take_plain_steps(struct walk *walk)
 {
     __typeof__(walk->unwinder->frames) *frames = &walk->unwinder->frames;
     struct code_range *range = walk->range;
     const struct site_table sites = *unwind_module_sites(range->module);
     const struct stack_copy stack = walk->memory->near;
-    const uint64_t start = range->start;
-    const uint64_t size = range->end - start;
+    const uint64_t slot_limit = excess(stack.bytes.size, sizeof(uint64_t) - 1);
     const uint64_t bias = range->bias;
     struct unwound_frame *frame = frames->items + frames->count;
     struct unwound_frame *end = frames->items + frames->capacity;
     uint64_t pc = walk->pc;
-    uint64_t sp = walk->sp;
-    uint64_t fp = walk->fp;
+    uint64_t sp = walk->sp - stack.address; /* like the CFA and the slots, an offset in the copy */
+    /* Most code saves the frame pointer's register and never needs it, so it is read late. */
+    const void *fp_slot = &walk->fp;
+    uint32_t *likely = &(uint32_t){0};
 
-    for (; frame < end && pc - start < size; frame++) {
-        const struct site *site =
-            site_table_probe(&sites, site_key((struct frame_address){pc - bias, true}));
-        uint64_t cfa = sp + (uint64_t)site->cfa_offset;
-        uint64_t caller_pc;
+    for (; frame < end && pc - range->start < range->end - range->start; frame++) {
+        uint64_t key = site_key((struct frame_address){pc - bias, true});
+        struct site *site = &sites.sites[*likely];
+        if (site->key != key) {
+            site = site_table_probe(&sites, key);
+            *likely = (uint32_t)(site - sites.sites);
+        }
+        likely = &site->likely_caller;
+        uint64_t base = sp;
         if (__builtin_expect(site->step != STEP_FROM_SP, false)) {
             if (site->step != STEP_FROM_FP)
                 break;
-            cfa = fp + (uint64_t)site->cfa_offset;
+            base = key_at(fp_slot, 0, 0) - stack.address;
         }
-        if (site->flags || !site->return_offset || cfa <= sp ||
-            !stack_copy_read(&stack, cfa + (uint64_t)site->return_offset, &caller_pc) ||
-            (site->fp_offset && !stack_copy_read(&stack, cfa + (uint64_t)site->fp_offset, &fp)))
+        uint64_t cfa = base + (uint64_t)site->cfa_offset;
+        uint64_t return_slot = cfa + (uint64_t)site->return_offset;
+        if (site->flags || !site->return_offset || cfa <= sp || return_slot >= slot_limit ||
+            (site->fp_offset && cfa + (uint64_t)site->fp_offset >= slot_limit))
             break;
-        *frame = (struct unwound_frame){range, pc - bias, sp, site->id, true, false};
-        pc = cpu_code_address(caller_pc);
+        fp_slot = site->fp_offset ? stack.bytes.data + (cfa + (uint64_t)site->fp_offset) : fp_slot;
+        *frame = (struct unwound_frame){range, pc - bias, sp + stack.address, site->id, true, false};
+        pc = cpu_code_address(key_at(stack.bytes.data + return_slot, 0, 0));
         sp = cfa;
     }
     frames->count = (size_t)(frame - frames->items);
     walk->pc = pc;
-    walk->sp = sp;
-    walk->fp = fp;
+    walk->sp = sp + stack.address;
+    walk->fp = key_at(fp_slot, 0, 0);
 }
 
 static enum stop walk_stack(struct walk *walk, code_map *map)
