@@ -5,13 +5,14 @@ import json
 import os
 import random
 import subprocess
+import sys
 
 import workloads
 from harness import BUILD, ROOT, SONDE, medians, print_figures, print_table, run, seconds_of
 from profilers import PERF, RATE
 
 PPROF = ["go", "tool", "pprof", "-symbolize=none"]
-FORMATS = "folded pprof firefox callgrind perf-script svg csv gmon pmcstat-callgraph".split()
+WRITTEN_FORMATS = {"pprof", "folded", "gmon", "hpcrun-flat"}
 
 
 def make_profile(path: str, samples: int, stacks: int, *rank: int) -> str:
@@ -34,18 +35,56 @@ def reports() -> None:
     print_figures("Reports", "ms", medians(times), 1000)
 
 
-def exports() -> None:
-    """Each export, at one size and at ten times that."""
-    profiles = [make_profile(f"{size}.sonde", size, size // 5) for size in (10**5, 10**6)]
-    rows = []
-    for name in FORMATS:
-        target = "gmon" if name == "gmon" else "/dev/null"
-        times = medians(
-            {path: seconds_of(SONDE, "export", "-f", name, "-o", target, path) for path in profiles}
+def time_commands(profile: str, function: str, has_binaries: bool) -> dict[str, float]:
+    """Each command that reads a profile, in milliseconds."""
+    trials = {
+        command: seconds_of(SONDE, *command.split(), profile)
+        for command in (
+            "info",
+            "report",
+            "report --view top-down",
+            "report --view bottom-up",
+            "report --view ranks",
+            "report --by thread,line",
+            "report --by loop",
         )
-        small, large = times.values()
-        rows.append([name, small * 1000, large * 1000, large / small])
-    print_table("Exports, ms", ["", "100,000 samples", "1 million", "ratio"], rows)
+    }
+    trials["annotate"] = seconds_of(SONDE, "annotate", function, profile)
+    trials["diff"] = seconds_of(SONDE, "diff", profile, profile)
+    trials["view"] = seconds_of(SONDE, "view", "--no-open", "-o", "/dev/null", profile)
+    trials["merge"] = seconds_of(SONDE, "merge", "-o", "/dev/null", profile, profile)
+    for name in run([SONDE, "export", "-f", "help"]).output.split():
+        target = f"{profile}.{name}" if name in WRITTEN_FORMATS else "/dev/null"
+        if has_binaries or name != "pmcstat-annotate":
+            trials[f"export -f {name}"] = seconds_of(
+                SONDE, "export", "-f", name, "-o", target, profile
+            )
+    for name in ("pprof", "folded"):
+        trials[f"report, from {name}"] = seconds_of(SONDE, "report", f"{profile}.{name}")
+    return {name: seconds * 1000 for name, seconds in medians(trials).items()}
+
+
+def commands() -> None:
+    """Every reading command on a real profile, and on ten times the samples or the stacks."""
+    run([SONDE, "record", "-o", "1.sonde", "--", *workloads.more_programs()["SQLite"]])
+    for copies in (10, 100):
+        run([SONDE, "merge", "-o", f"{copies}.sonde", *["1.sonde"] * copies])
+    real = [time_commands(f"{copies}.sonde", "sqlite3VdbeExec", True) for copies in (1, 10, 100)]
+    made_up = [
+        time_commands(make_profile(f"{size}.sonde", size, size // 5), "step_7", False)
+        for size in (10**5, 10**6)
+    ]
+    rows = [
+        [name, real[0][name], real[2][name], real[2][name] / real[1][name]]
+        + (
+            [made_up[1][name], made_up[1][name] / made_up[0][name]]
+            if name in made_up[0]
+            else ["", ""]
+        )
+        for name in real[0]
+    ]
+    headings = ["", "SQLite", "100 copies", "over 10 copies", "200,000 stacks", "over 20,000"]
+    print_table("Reading commands, ms", headings, rows)
 
 
 def imports() -> None:
@@ -67,20 +106,33 @@ def imports() -> None:
 
 
 def gate() -> None:
-    """`diff --fail-above 10` with 8 runs a side, each side drawn from a pool of 40 runs."""
+    """`diff --fail-above 10` with 8 runs a side, on a quiet machine and on a noisy one."""
     run(["gcc", "-O2", "-g", workloads.PROGRAMS / "gate.c", "-o", "gate"])
+    rows = judge_builds("quiet")
+    noise = [sys.executable, str(workloads.PROGRAMS / "noise.py")]
+    neighbours = [subprocess.Popen([*noise, str(seed)]) for seed in range(os.cpu_count() or 1)]
+    try:
+        rows += judge_builds("noisy")
+    finally:
+        for neighbour in neighbours:
+            neighbour.kill()
+    print_table("The gate, in 100 comparisons", ["", "passed", "failed", "too noisy"], rows)
+
+
+def judge_builds(machine: str) -> list[list[object]]:
+    """Each side is drawn from a pool of 40 runs."""
     pools: dict[int, list[str]] = {100: [], 125: []}
     for turn in range(40):
         for percent, pool in pools.items():
             pool.append(os.path.abspath(f"{percent}-{turn}.sonde"))
             run([SONDE, "record", "-o", pool[-1], "--", "./gate", percent])
     chooser = random.Random(1)
-    rows = []
+    rows: list[list[object]] = []
     for percent, title in ((100, "identical"), (125, "one function 25% slower")):
         verdicts: collections.Counter[int] = collections.Counter()
         for trial in range(100):
             turns = chooser.sample(range(40), 16)
-            sides = [f"{side}-{percent}-{trial}" for side in "ab"]
+            sides = [f"{machine}-{side}-{percent}-{trial}" for side in "ab"]
             for side, pool, chosen in zip(
                 sides, (pools[100], pools[percent]), (turns[:8], turns[8:])
             ):
@@ -92,8 +144,8 @@ def gate() -> None:
                     [SONDE, "diff", "--fail-above", "10", *sides], capture_output=True
                 ).returncode
             ] += 1
-        rows.append([title, verdicts[0], verdicts[3], verdicts[4]])
-    print_table("The gate, in 100 comparisons", ["", "passed", "failed", "too noisy"], rows)
+        rows.append([f"{machine}, {title}", verdicts[0], verdicts[3], verdicts[4]])
+    return rows
 
 
 # Each interaction is timed from the plain view up to the frame that shows it.
@@ -142,23 +194,27 @@ def viewer() -> None:
 
 
 def merging() -> None:
-    """Ranks of 10,000 samples on 2,000 shared stacks, beside pprof."""
-    rows: list[list[object]] = []
-    seeds = [make_profile(f"seed-{rank}.sonde", 10000, 2000, rank) for rank in range(20)]
-    for path in seeds:
+    """Made-up ranks of 10,000 samples on 2,000 shared stacks, and real profiles, beside pprof."""
+    made_up = [make_profile(f"seed-{rank}.sonde", 10000, 2000, rank) for rank in range(20)]
+    real = [f"real-{number}.sonde" for number in range(5)]
+    for path in real:
+        run([SONDE, "record", "-o", path, "--", *workloads.main_programs()["CPython"]])
+    for path in made_up + real:
         run([SONDE, "export", "-f", "pprof", "-o", f"{path}.pb.gz", path])
-    for ranks in (100, 1000, 10000):
-        files = seeds * (ranks // len(seeds))
+    rows: list[list[object]] = []
+    for title, files in (
+        ("100 ranks", made_up * 5),
+        ("1,000 ranks", made_up * 50),
+        ("200 runs of CPython", real * 40),
+    ):
         ours = run([SONDE, "merge", "-o", "merged.sonde", *files])
-        rows.append([f"Sonde, {ranks}", ours.seconds, ours.peak_megabytes])
-    theirs = run(
-        [*PPROF, "-proto", "-output=merged.pb.gz", *(f"{path}.pb.gz" for path in seeds * 5)]
-    )
-    print_table(
-        "Merging ranks",
-        ["", "s", "MB"],
-        [*rows, ["pprof, 100", theirs.seconds, theirs.peak_megabytes]],
-    )
+        theirs = run([*PPROF, "-proto", "-output=out.pb.gz", *(f"{path}.pb.gz" for path in files)])
+        rows.append(
+            [title, ours.seconds, ours.peak_megabytes, theirs.seconds, theirs.peak_megabytes]
+        )
+    ours = run([SONDE, "merge", "-o", "merged.sonde", *made_up * 500])
+    rows.append(["10,000 ranks", ours.seconds, ours.peak_megabytes, "", ""])
+    print_table("Merging", ["", "Sonde, s", "MB", "pprof, s", "MB"], rows)
 
 
 def job() -> None:
@@ -182,9 +238,13 @@ def job() -> None:
 
 
 def counting() -> None:
-    """Counting `true`, beside perf stat."""
+    """Counting `true` and listing events, beside perf."""
     times = {
         "sonde stat": seconds_of(SONDE, "stat", "--", "true"),
+        "sonde stat -e page-faults": seconds_of(SONDE, "stat", "-e", "page-faults", "--", "true"),
         "perf stat": seconds_of("perf", "stat", "--", "true"),
+        "sonde events": seconds_of(SONDE, "events"),
+        "perf list": seconds_of("perf", "list"),
+        "sonde doctor": seconds_of(SONDE, "doctor"),
     }
-    print_figures("Counting `true`", "ms", medians(times, 21), 1000)
+    print_figures("Counting `true`, and listing events", "ms", medians(times, 21), 1000)

@@ -1,10 +1,12 @@
 """What recording costs, and how many of its stacks are whole."""
 
 import functools
+import os
 import pathlib
 import re
-import subprocess
+import shutil
 import statistics
+import subprocess
 
 import workloads
 from harness import (
@@ -25,6 +27,15 @@ UNPRIVILEGED = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 
 def cost() -> None:
     """Recorder CPU, the wait for a report and the file's size."""
+    print_costs(workloads.main_programs())
+
+
+def untuned() -> None:
+    """The same on programs whose cost nothing was tuned on."""
+    print_costs(workloads.untuned_programs())
+
+
+def print_costs(programs: dict[str, list[str]]) -> None:
     profilers = {
         "Sonde, --no-symbols": sonde("--no-symbols"),
         "Sonde, empty cache": sonde(cold=True),
@@ -33,7 +44,6 @@ def cost() -> None:
         "samply": samply(),
         "samply with names": samply("--unstable-presymbolicate"),
     }
-    programs = workloads.main_programs()
     costs = {
         program: alternate(
             {name: functools.partial(measure, tool, command) for name, tool in profilers.items()}
@@ -192,8 +202,10 @@ def live() -> None:
         "-c",
         "while True: compile(open(__import__('os').__file__).read(), '', 'exec')",
     ]
+    shutil.rmtree(os.environ["XDG_CACHE_HOME"], ignore_errors=True)
     with subprocess.Popen(busy) as program:
         tools = {
+            "sonde top, empty cache": f"{SONDE} top -e CPUTIME:u -p {program.pid}",
             "sonde top": f"{SONDE} top -e CPUTIME:u -p {program.pid}",
             "perf top -g": f"perf top -g -d 1 -e cpu-clock:u -F {RATE} -p {program.pid}",
         }

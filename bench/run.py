@@ -10,6 +10,7 @@ import recording
 
 BENCHMARKS = [
     recording.cost,
+    recording.untuned,
     recording.stacks,
     recording.startup,
     recording.pause,
@@ -19,7 +20,7 @@ BENCHMARKS = [
     parts.unwinding,
     parts.symbols,
     reading.reports,
-    reading.exports,
+    reading.commands,
     reading.imports,
     reading.gate,
     reading.viewer,

@@ -67,3 +67,13 @@ def more_programs() -> dict[str, list[str]]:
         "GMP": gmp(),
         "xz": xz(),
     }
+
+
+def untuned_programs() -> dict[str, list[str]]:
+    words = 'for (1..9) { my %h; $h{$_ * 7919 % 100003} .= "x" for 1..900000; @a = sort keys %h }'
+    return {
+        "Perl": ["perl", "-e", words],
+        "SQLite": more_programs()["SQLite"],
+        "clang-format": ["clang-format", *map(str, sorted(ROOT.glob("src/*/*.c")))],
+        "gdb": ["gdb", "-batch", "-nx", "-readnow", "/usr/bin/python3.11"],
+    }

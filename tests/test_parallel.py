@@ -86,6 +86,15 @@ def test_64_ranks_on_one_machine():
     assert profile.total() == pytest.approx(64 * 30000, rel=0.3) and profile.cost("heavy") > 0
 
 
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="binding needs a second CPU")
+def test_a_bound_rank_short_of_ring_memory_watches_its_own_cpus(perf):
+    bound = ["prlimit", "--memlock=0", "taskset", "-c", min(os.sched_getaffinity(0)), sonde_path()]
+    command = ["record", "-o", "job", "--", build("shares.c"), "split", 300]
+    run(*bound, *command, env=as_rank(0, count=1))
+    assert Profile("job").info["engine"] == "perf"
+    Profile("job").assert_share("three_quarters", 0.75)
+
+
 @pytest.mark.threaded
 def test_what_is_amiss_in_a_folder_is_named_and_the_rest_is_read():
     record_ranks(range(6), count=6, job=1)

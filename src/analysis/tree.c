@@ -223,7 +223,8 @@ static void place_by_sample(struct placer *placer)
         tree->whole.items[sample->metric] += sample->weight;
         if (step == DROPPED_STACK)
             continue;
-        uint32_t node = place(placer, tasks[sample->thread], tree->grouping & GROUPS_CODE ? step : 0);
+        uint32_t node =
+            place(placer, tasks[sample->thread], tree->grouping & GROUPS_CODE ? step : 0);
         tree->self.items[node * tree->metric_count + sample->metric] += sample->weight;
     }
 }

@@ -70,6 +70,24 @@ static struct engine *fall_back(const struct engine_request *request, const stru
     return engine;
 }
 
+/* The ranks on a node share one allowance of ring memory, and a rank stays where its launcher has
+ * bound it. */
+static struct engine *create_perf(const struct engine_request *request, bool *rings_do_not_fit,
+                                  struct error *error)
+{
+    struct target *target = request->target;
+    struct engine *perf = perf_engine_create(target, request->events, rings_do_not_fit, error);
+
+    if (!request->is_rank || target->cpus_were_chosen ||
+        !(perf ? is_cramped(request, perf) : *rings_do_not_fit))
+        return perf;
+    if (perf)
+        perf->destroy(perf);
+    target->cpus.count = 0;
+    bound_cpus(&target->cpus);
+    return perf_engine_create(target, request->events, rings_do_not_fit, error);
+}
+
 struct engine *choose_engine(const struct engine_request *request, struct error *error)
 {
     struct error cause;
@@ -87,8 +105,7 @@ struct engine *choose_engine(const struct engine_request *request, struct error 
         return fall_back(request, &cause, &remedy, error);
 
     request->target->may_see_kernel = access == PERF_WITH_KERNEL;
-    struct engine *perf =
-        perf_engine_create(request->target, request->events, &rings_do_not_fit, error);
+    struct engine *perf = create_perf(request, &rings_do_not_fit, error);
     if (request->choice == ENGINE_AUTO && (perf ? is_cramped(request, perf) : rings_do_not_fit)) {
         if (perf)
             perf->destroy(perf);

@@ -19,6 +19,7 @@ struct engine_request {
     const char *program; /* the command's first word; NULL for other targets */
     bool starts_paused;
     bool is_quiet;
+    bool is_rank;
 };
 
 struct engine *choose_engine(const struct engine_request *request, struct error *error);

@@ -166,7 +166,8 @@ static bool prepare(struct recording *recording, struct error *error)
     recording->engine =
         choose_engine(&(struct engine_request){chosen->engine, &measure->target, &measure->events,
                                                is_command ? measure->command[0] : NULL,
-                                               chosen->recorder.starts_paused, chosen->is_quiet},
+                                               chosen->recorder.starts_paused, chosen->is_quiet,
+                                               chosen->job.is_rank},
                       error);
     if (!recording->engine)
         return false;

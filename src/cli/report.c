@@ -98,7 +98,8 @@ static void apply_defaults(struct report_options *report)
         report->grouping |= BY_FUNCTION;
     if (report->view == VIEW_RANKS)
         report->grouping = BY_FUNCTION;
-    report->input.needs_only_stacks = report->view != VIEW_RANKS && !(report->grouping & GROUPS_TASKS);
+    report->input.needs_only_stacks =
+        report->view != VIEW_RANKS && !(report->grouping & GROUPS_TASKS);
     if (!report->as_json)
         report->grouping |= FOLDS_RECURSION;
     if (report->most_rows < 0 && report->view == VIEW_RANKS && !report->as_json)

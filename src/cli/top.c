@@ -166,7 +166,7 @@ static int run(struct top *top, struct error *error)
         return EXIT_FAILURE;
     top->engine = choose_engine(
         &(struct engine_request){top->choice, &measure->target, &measure->events,
-                                 is_command ? measure->command[0] : NULL, false, false},
+                                 is_command ? measure->command[0] : NULL, false, false, false},
         error);
     if (!top->engine || !top_screen_open(&top->screen, error))
         return EXIT_FAILURE;

@@ -13,6 +13,7 @@
 #define FIRST_ROW 3
 #define MODULE_WIDTH 18
 #define MOST_CALLERS 3
+#define MOST_KEYS_AT_ONCE 256 /* so that endless input cannot hold up the recording */
 #define SMALLEST_BRANCH_DIVISOR 50
 
 bool top_screen_open(struct top_screen *screen, struct error *error)
@@ -43,9 +44,9 @@ void top_screen_close(struct top_screen *screen)
 
 bool top_screen_take_keys(struct top_screen *screen, size_t metric_count)
 {
-    bool has_changed = false;
+    int taken = 0;
 
-    for (int key; (key = getch()) != ERR; has_changed = true) {
+    for (int key; taken < MOST_KEYS_AT_ONCE && (key = getch()) != ERR; taken++) {
         if (key == 'q')
             screen->should_quit = true;
         else if (key == 'e')
@@ -57,7 +58,7 @@ bool top_screen_take_keys(struct top_screen *screen, size_t metric_count)
         else if (key == 'p' || key == ' ')
             screen->is_paused = !screen->is_paused;
     }
-    return has_changed;
+    return taken > 0;
 }
 
 static __attribute__((format(printf, 3, 4))) void put_line(int row, attr_t attributes,

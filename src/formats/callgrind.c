@@ -120,5 +120,7 @@ static bool export(const struct export_request *request, struct error *error)
     return true;
 }
 
-const struct format callgrind_format = {
-    .name = "callgrind", .description = "for KCachegrind and callgrind_annotate", .needs_only_stacks = true, .export = export};
+const struct format callgrind_format = {.name = "callgrind",
+                                        .description = "for KCachegrind and callgrind_annotate",
+                                        .needs_only_stacks = true,
+                                        .export = export};

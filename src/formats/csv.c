@@ -75,5 +75,7 @@ static bool export(const struct export_request *request, struct error *error)
     return true;
 }
 
-const struct format csv_format = {
-    .name = "csv", .description = "the flat report, for a spreadsheet", .needs_only_stacks = true, .export = export};
+const struct format csv_format = {.name = "csv",
+                                  .description = "the flat report, for a spreadsheet",
+                                  .needs_only_stacks = true,
+                                  .export = export};

@@ -178,7 +178,8 @@ static bool import(struct profile *profile, const struct foreign_file *file, str
 const struct format folded_format = {
     .name = "folded",
     .description = "a line for each stack, for FlameGraph and speedscope",
-    .needs_only_stacks = true, .export = export,
+    .needs_only_stacks = true,
+    .export = export,
     .recognize = recognize,
     .import = import,
 };

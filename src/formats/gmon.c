@@ -126,4 +126,5 @@ static bool export(const struct export_request *request, struct error *error)
 const struct format gmon_format = {.name = "gmon",
                                    .description = "for gprof -p: a file for each module and event",
                                    .is_several_files = true,
-                                   .needs_only_stacks = true, .export = export};
+                                   .needs_only_stacks = true,
+                                   .export = export};

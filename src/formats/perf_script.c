@@ -5,11 +5,13 @@
 
 #include <inttypes.h>
 
-static char *frame_line(const struct selection *selection, uint32_t step, struct safe_strings *strings)
+static char *frame_line(const struct selection *selection, uint32_t step,
+                        struct safe_strings *strings)
 {
     const struct profile *profile = selection->profile;
     const struct function *function = step_function(selection, step);
-    const struct location *location = &profile->locations.items[selection->steps.items[step].location];
+    const struct location *location =
+        &profile->locations.items[selection->steps.items[step].location];
 
     return format_text("\t%16" PRIx64 " %s (%s)\n", location->module ? location->address : 0,
                        safe_string(strings, function->name),
@@ -38,7 +40,9 @@ static bool export(const struct export_request *request, struct error *error)
                 safe_string(&strings, profile->metrics.items[sample->metric].name));
         for (; step; step = selection->steps.items[step].parent) {
             const struct step *place = &selection->steps.items[step];
-            size_t line = map_get_or_put(&line_of_place, pair_key(place->frame, place->location), lines.count + 1) - 1;
+            size_t line = map_get_or_put(&line_of_place, pair_key(place->frame, place->location),
+                                         lines.count + 1) -
+                          1;
             if (line == lines.count)
                 vector_push(&lines, frame_line(selection, step, &strings));
             fputs(lines.items[line], request->stream);

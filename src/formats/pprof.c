@@ -385,7 +385,8 @@ const struct format pprof_format = {
     .name = "pprof",
     .description = "for go tool pprof, and services that take its format",
     .is_binary = true,
-    .needs_only_stacks = true, .export = export,
+    .needs_only_stacks = true,
+    .export = export,
     .recognize = recognize,
     .import = import,
 };

@@ -99,5 +99,7 @@ static bool export(const struct export_request *request, struct error *error)
     return true;
 }
 
-const struct format svg_format = {
-    .name = "svg", .description = "a flame graph as a picture", .needs_only_stacks = true, .export = export};
+const struct format svg_format = {.name = "svg",
+                                  .description = "a flame graph as a picture",
+                                  .needs_only_stacks = true,
+                                  .export = export};

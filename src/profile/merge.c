@@ -64,7 +64,8 @@ static bool is_shared(enum table table)
            table != TABLE_MAPPINGS && table != TABLE_SAMPLES;
 }
 
-static uint32_t add_shared_row(struct merge *merge, enum table table, uint32_t old_id, const void *row)
+static uint32_t add_shared_row(struct merge *merge, enum table table, uint32_t old_id,
+                               const void *row)
 {
     struct profile *whole = merge->whole;
     const struct node *node = row;
@@ -108,7 +109,8 @@ static void merge_table(struct merge *merge, enum table table)
     merge->new_ids[table] = allocate(rows->count, sizeof(uint32_t));
     for (uint32_t id = layout->has_none_row; id < rows->count; id++) {
         char *row = rows->items + id * layout->row_size;
-        for (const struct column *column = references; column < references + reference_count; column++)
+        for (const struct column *column = references; column < references + reference_count;
+             column++)
             column_set(column, row, merge->new_ids[column->refers_to][column_get(column, row)]);
         if (is_shared(table))
             merge->new_ids[table][id] = add_shared_row(merge, table, id, row);
@@ -116,7 +118,8 @@ static void merge_table(struct merge *merge, enum table table)
             merge->new_ids[table][id] = added->count + id - layout->has_none_row;
     }
     if (!is_shared(table) && rows->count)
-        any_vector_splice(added, added->count, 0, rows->items + layout->has_none_row * layout->row_size,
+        any_vector_splice(added, added->count, 0,
+                          rows->items + layout->has_none_row * layout->row_size,
                           rows->count - layout->has_none_row, layout->row_size);
 }
 

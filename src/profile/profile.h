@@ -230,7 +230,8 @@ struct profile {
     VECTOR(struct source) sources;
     VECTOR(struct node) nodes;
     sample_list samples;
-    /* Set before reading, this lets samples be added up by stack, losing their times and threads. */
+    /* Set before reading, this lets samples be added up by stack, losing their times and threads.
+     */
     bool may_sum;
     uint64_t summed[QUALITY_COUNT]; /* how many of each quality have been */
 

@@ -184,7 +184,8 @@ static __attribute__((noinline)) void take_plain_steps(struct walk *walk)
             (site->fp_offset && cfa + (uint64_t)site->fp_offset >= slot_limit))
             break;
         fp_slot = site->fp_offset ? stack.bytes.data + (cfa + (uint64_t)site->fp_offset) : fp_slot;
-        *frame = (struct unwound_frame){range, pc - bias, sp + stack.address, site->id, true, false};
+        *frame =
+            (struct unwound_frame){range, pc - bias, sp + stack.address, site->id, true, false};
         pc = cpu_code_address(key_at(stack.bytes.data + return_slot, 0, 0));
         sp = cfa;
     }
