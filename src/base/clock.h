@@ -1,6 +1,8 @@
 /* Times are nanoseconds in a record stream and microseconds in a profile. */
 #pragma once
 
+#include "base/order.h"
+
 #include <stdint.h>
 #include <sys/time.h>
 #include <time.h>
@@ -37,10 +39,4 @@ static inline uint64_t read_clock(clockid_t clock)
 static inline uint64_t now(void)
 {
     return read_clock(CLOCK_MONOTONIC);
-}
-
-/* a - b, or zero if b is greater. */
-static inline uint64_t excess(uint64_t a, uint64_t b)
-{
-    return a > b ? a - b : 0;
 }

@@ -1,4 +1,5 @@
-/* Sorting and searching arrays whose items begin with a uint64_t key, such as an address. */
+/* Comparing numbers; sorting and searching arrays whose items begin with a uint64_t key, such as an
+ * address. */
 #pragma once
 
 #include <stddef.h>
@@ -6,6 +7,12 @@
 #include <string.h>
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+/* a - b, or zero if b is greater. */
+static inline uint64_t excess(uint64_t a, uint64_t b)
+{
+    return a > b ? a - b : 0;
+}
 
 /* An index into some other array, with the key to sort it by. */
 struct ranked {

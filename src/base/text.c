@@ -42,13 +42,9 @@ void text_format(char_vector *text, const char *format, ...)
     va_list arguments;
 
     va_start(arguments, format);
-    size_t length = (size_t)vsnprintf(NULL, 0, format, arguments);
+    AUTO_FREE char *more = format_text_from(format, arguments);
     va_end(arguments);
-    vector_reserve(text, text->count + length + 1);
-    va_start(arguments, format);
-    vsnprintf(text->items + text->count, length + 1, format, arguments);
-    va_end(arguments);
-    text->count += length;
+    text_append(text, more);
 }
 
 void text_append_quoted(char_vector *text, const char *word)

@@ -12,32 +12,37 @@
 #define SMALLEST_GOOD_STACK_COPY (32 * KIB)
 #define LIBRARY_NAME "libsonde.so"
 
-const char *const engine_names[] = {"auto", "perf", "preload", NULL};
+/* The command's first word; NULL for other targets. */
+static const char *program_of(const struct sampling_options *request)
+{
+    return request->measure.target.kind == TARGET_COMMAND ? request->measure.command[0] : NULL;
+}
 
-static struct engine *create_preload(const struct engine_request *request, struct error *error)
+static struct engine *create_preload(const struct sampling_options *request, struct error *error)
 {
     struct error reason;
 
-    if (request->target->kind != TARGET_COMMAND || request->target->cpus_were_chosen) {
+    if (request->measure.target.kind != TARGET_COMMAND ||
+        request->measure.target.cpus_were_chosen) {
         error_set(error,
                   "the preload engine can only follow a command that Sonde starts, on all CPUs");
         return NULL;
     }
-    if (!can_be_preloaded(request->program, &reason)) {
+    if (!can_be_preloaded(program_of(request), &reason)) {
         error_set(error, "the preload engine cannot profile this command: %s", reason.message);
         return NULL;
     }
     AUTO_FREE char *library = find_library(LIBRARY_NAME, error);
-    struct preload_options options = {request->target, request->events, library,
-                                      request->starts_paused};
+    struct preload_options options = {&request->measure.target, &request->measure.events, library,
+                                      request->recorder.starts_paused};
     return library ? preload_engine_create(&options, error) : NULL;
 }
 
 /* The library does nothing there but provide the functions. */
-static void provide_hpctoolkit_calls(const struct engine_request *request, struct engine *engine)
+static void provide_hpctoolkit_calls(const struct sampling_options *request, struct engine *engine)
 {
     struct error unused;
-    AUTO_FREE char *library = request->program && uses_hpctoolkit_calls(request->program)
+    AUTO_FREE char *library = program_of(request) && uses_hpctoolkit_calls(program_of(request))
                                   ? find_library(LIBRARY_NAME, &unused)
                                   : NULL;
 
@@ -45,19 +50,20 @@ static void provide_hpctoolkit_calls(const struct engine_request *request, struc
         vector_push(&engine->settings, preload_setting(library));
 }
 
-static bool is_cramped(const struct engine_request *request, const struct engine *perf)
+static bool is_cramped(const struct sampling_options *request, const struct engine *perf)
 {
-    const struct event *first = request->events->items;
+    const struct event *first = request->measure.events.items;
     struct error unused;
 
     /* The preload engine's clock cannot go faster than the kernel's tick, so a high rate stays with
      * perf. */
-    return perf->stack_copy_size < SMALLEST_GOOD_STACK_COPY && request->events->count == 1 &&
+    return perf->stack_copy_size < SMALLEST_GOOD_STACK_COPY && request->measure.events.count == 1 &&
            first->kind == EVENT_CPU_TIME && first->period >= 1000 &&
-           request->target->kind == TARGET_COMMAND && can_be_preloaded(request->program, &unused);
+           request->measure.target.kind == TARGET_COMMAND &&
+           can_be_preloaded(program_of(request), &unused);
 }
 
-static struct engine *fall_back(const struct engine_request *request, const struct error *cause,
+static struct engine *fall_back(const struct sampling_options *request, const struct error *cause,
                                 const struct error *remedy, struct error *error)
 {
     struct engine *engine = create_preload(request, error);
@@ -72,11 +78,12 @@ static struct engine *fall_back(const struct engine_request *request, const stru
 
 /* The ranks on a node share one allowance of ring memory, and a rank stays where its launcher has
  * bound it. */
-static struct engine *create_perf(const struct engine_request *request, bool *rings_do_not_fit,
+static struct engine *create_perf(struct sampling_options *request, bool *rings_do_not_fit,
                                   struct error *error)
 {
-    struct target *target = request->target;
-    struct engine *perf = perf_engine_create(target, request->events, rings_do_not_fit, error);
+    struct target *target = &request->measure.target;
+    struct engine *perf =
+        perf_engine_create(target, &request->measure.events, rings_do_not_fit, error);
 
     if (!request->is_rank || target->cpus_were_chosen ||
         !(perf ? is_cramped(request, perf) : *rings_do_not_fit))
@@ -85,28 +92,28 @@ static struct engine *create_perf(const struct engine_request *request, bool *ri
         perf->destroy(perf);
     target->cpus.count = 0;
     bound_cpus(&target->cpus);
-    return perf_engine_create(target, request->events, rings_do_not_fit, error);
+    return perf_engine_create(target, &request->measure.events, rings_do_not_fit, error);
 }
 
-struct engine *choose_engine(const struct engine_request *request, struct error *error)
+struct engine *choose_engine(struct sampling_options *request, struct error *error)
 {
     struct error cause;
     struct error remedy;
     bool rings_do_not_fit = false;
 
-    if (request->choice == ENGINE_PRELOAD)
+    if (request->engine == ENGINE_PRELOAD)
         return create_preload(request, error);
     enum perf_access access = probe_perf(&cause, &remedy);
-    if (access == PERF_DENIED && request->choice == ENGINE_PERF) {
+    if (access == PERF_DENIED && request->engine == ENGINE_PERF) {
         error_set(error, "%s. Use --engine preload, or: %s", cause.message, remedy.message);
         return NULL;
     }
     if (access == PERF_DENIED)
         return fall_back(request, &cause, &remedy, error);
 
-    request->target->may_see_kernel = access == PERF_WITH_KERNEL;
+    request->measure.target.may_see_kernel = access == PERF_WITH_KERNEL;
     struct engine *perf = create_perf(request, &rings_do_not_fit, error);
-    if (request->choice == ENGINE_AUTO && (perf ? is_cramped(request, perf) : rings_do_not_fit)) {
+    if (request->engine == ENGINE_AUTO && (perf ? is_cramped(request, perf) : rings_do_not_fit)) {
         if (perf)
             perf->destroy(perf);
         error_set(&cause, "too little locked memory is left for perf's rings");

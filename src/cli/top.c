@@ -1,6 +1,5 @@
 #include "base/clock.h"
 #include "cli/engine_choice.h"
-#include "cli/measure.h"
 #include "cli/top_screen.h"
 #include "profile/sums.h"
 #include "record/session.h"
@@ -13,17 +12,12 @@
 #define RESIZE_CHECK_INTERVAL (250 * MILLISECOND)
 
 enum {
-    OPTION_WALL = 0x100,
-    OPTION_ENGINE,
-    OPTION_CUMULATIVE
+    OPTION_CUMULATIVE = 0x100
 };
 
 struct top {
-    struct measure_options measure;
-    struct recorder_options recorder;
-    uint64_t rate;
+    struct sampling_options sampling;
     uint64_t interval;
-    enum engine_choice choice;
     struct top_screen screen;
 
     struct supervisor supervisor;
@@ -41,9 +35,6 @@ static const struct argp_option options[] = {
     {"interval", 'I', "SECONDS", 0, "Between updates; 1 by default", 0},
     {"cumulative", OPTION_CUMULATIVE, NULL, 0,
      "Start with the running total, not the latest interval", 0},
-    {"frequency", 'F', "HZ", 0, "Samples a second; 997 by default", 0},
-    {"wall", OPTION_WALL, NULL, 0, "Show waiting time as well as CPU time", 0},
-    {"engine", OPTION_ENGINE, "ENGINE", 0, "auto (the default), perf or preload", 0},
     {0},
 };
 
@@ -53,22 +44,13 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 
     switch (key) {
     case ARGP_KEY_INIT:
-        state->child_inputs[0] = &top->measure;
+        state->child_inputs[0] = &top->sampling;
         break;
     case 'I':
         top->interval = MAX(parse_duration(state, "--interval", text), SHORTEST_INTERVAL);
         break;
     case OPTION_CUMULATIVE:
         top->screen.is_cumulative = true;
-        break;
-    case 'F':
-        top->rate = parse_whole_number(state, "-F", text, 1, MAX_RATE);
-        break;
-    case OPTION_WALL:
-        top->recorder.with_wall_time = true;
-        break;
-    case OPTION_ENGINE:
-        top->choice = parse_choice(state, "--engine", text, engine_names);
         break;
     default:
         return ARGP_ERR_UNKNOWN;
@@ -87,7 +69,7 @@ static const struct argp parser = {
         "Examples:\n"
         "  sonde top -p 4242\n"
         "  sonde top --wall -- ./server",
-    .children = (const struct argp_child[]){{.argp = &measure_parser}, {0}},
+    .children = (const struct argp_child[]){{.argp = &sampling_parser}, {0}},
 };
 
 static void draw(struct top *top)
@@ -126,11 +108,12 @@ static void end_interval(struct top *top)
 static void watch(struct top *top)
 {
     size_t metric_count = recorder_profile(session_recorder(top->session))->metrics.count;
-    uint64_t deadline = top->measure.duration ? top->start + top->measure.duration : UINT64_MAX;
+    uint64_t deadline =
+        top->sampling.measure.duration ? top->start + top->sampling.measure.duration : UINT64_MAX;
     uint64_t next_update = top->start + MIN(top->interval, RESIZE_CHECK_INTERVAL);
     CLEANUP(process_watch_deinit) struct process_watch attached;
 
-    process_watch_init(&attached, &top->measure.target);
+    process_watch_init(&attached, &top->sampling.measure.target);
     session_watch(top->session, top->supervisor.signals);
     session_watch(top->session, attached.descriptor);
     session_watch(top->session, STDIN_FILENO);
@@ -140,7 +123,7 @@ static void watch(struct top *top)
             draw(top);
         session_run(top->session, MIN(MIN(next_update, deadline), now() + RESIZE_CHECK_INTERVAL));
         has_changed = top_screen_take_keys(&top->screen, metric_count);
-        if (measuring_has_ended(&top->measure, &top->supervisor, &attached) &&
+        if (measuring_has_ended(&top->sampling.measure, &top->supervisor, &attached) &&
             !top->screen.has_ended) {
             session_run(top->session, now() + SHORTEST_INTERVAL);
             top->screen.has_ended = top->screen.is_cumulative = has_changed = true;
@@ -158,20 +141,16 @@ static void watch(struct top *top)
 /* Gives zero, or the exit status of a failure. */
 static int run(struct top *top, struct error *error)
 {
-    struct measure_options *measure = &top->measure;
-    bool is_command = measure->target.kind == TARGET_COMMAND;
+    struct measure_options *measure = &top->sampling.measure;
 
     top->supervisor.withholds_terminal = true;
     if (!fork_command(measure, &top->supervisor, error))
         return EXIT_FAILURE;
-    top->engine = choose_engine(
-        &(struct engine_request){top->choice, &measure->target, &measure->events,
-                                 is_command ? measure->command[0] : NULL, false, false, false},
-        error);
+    top->engine = choose_engine(&top->sampling, error);
     if (!top->engine || !top_screen_open(&top->screen, error))
         return EXIT_FAILURE;
     top->session = session_create(
-        &(struct session_options){top->engine, &measure->events, top->recorder, NULL});
+        &(struct session_options){top->engine, &measure->events, top->sampling.recorder, NULL});
     top->start = top->latest_start = top->latest_end = now();
     int failure = measure->command ? supervisor_release(&top->supervisor, measure->command,
                                                         &top->engine->settings, error)
@@ -186,14 +165,12 @@ static int run(struct top *top, struct error *error)
 
 int command_top(int count, char **arguments)
 {
-    struct top top = {.rate = DEFAULT_RATE,
-                      .interval = SECOND,
-                      .recorder = {.descriptor = -1, .with_names = true}};
+    struct top top = {.interval = SECOND,
+                      .sampling.recorder = {.descriptor = -1, .with_names = true}};
     struct error error;
 
     argp_parse(&parser, count, arguments, ARGP_IN_ORDER, NULL, &top);
-    event_list_prepare_sampling(&top.measure.events, top.rate, &top.recorder.with_wall_time);
-    AUTO_FREE char *subject = describe_target(&top.measure, true);
+    AUTO_FREE char *subject = describe_target(&top.sampling.measure, true);
     top.screen.subject = subject;
     supervisor_init(&top.supervisor);
     int failure = run(&top, &error);
@@ -207,6 +184,6 @@ int command_top(int count, char **arguments)
     sample_sums_deinit(&top.total);
     sample_sums_deinit(&top.latest);
     sample_sums_deinit(&top.coming);
-    measure_options_deinit(&top.measure);
+    measure_options_deinit(&top.sampling.measure);
     return failure;
 }

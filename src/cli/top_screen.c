@@ -64,11 +64,10 @@ bool top_screen_take_keys(struct top_screen *screen, size_t metric_count)
 static __attribute__((format(printf, 3, 4))) void put_line(int row, attr_t attributes,
                                                            const char *format, ...)
 {
-    char line[1024];
     va_list arguments;
 
     va_start(arguments, format);
-    vsnprintf(line, sizeof line, format, arguments);
+    AUTO_FREE char *line = format_text_from(format, arguments);
     va_end(arguments);
     AUTO_FREE char *safe = printable(line);
     attrset(attributes);

@@ -3,7 +3,6 @@
  */
 #include "analysis/disassembly.h"
 #include "analysis/source_text.h"
-#include "base/clock.h"
 #include "base/order.h"
 #include "base/text.h"
 #include "formats/page.h"

@@ -1,7 +1,7 @@
 /* pprof's profile.proto, gzipped. */
 #include "analysis/names.h"
 #include "analysis/scope_label.h"
-#include "base/clock.h"
+#include "base/order.h"
 #include "base/text.h"
 #include "formats/format.h"
 #include <pprof.pb-c.h>

@@ -4,7 +4,7 @@
 #include "base/file.h"
 #include "base/map.h"
 #include "base/order.h"
-#include "sources/channel.h"
+#include "sources/preload_decoder.h"
 #include "target/machine.h"
 #include "target/procfs.h"
 
@@ -20,7 +20,6 @@
 #define IDLE_SLEEP (40 * MILLISECOND)
 #define RECLAIM_INTERVAL SECOND
 #define SHORTEST_HARDWARE_PERIOD 10000
-#define EVEN_BALANCE 0x40000000U
 
 struct ready_message {
     uint64_t time;
@@ -33,19 +32,11 @@ struct preload_engine {
     struct channel *channel;
     char *channel_path;
     VECTOR(struct ready_message) ready;
-    struct map exec_balance;   /* pid to execs begun less programs seen, around EVEN_BALANCE */
     struct map maps_were_read; /* in this drain */
     uint32_t lost_samples;
     uint32_t lost_messages;
     uint64_t next_reclaim;
-    char_vector text;
-};
-
-/* A private copy of a message's header, and its parts, once they are known to lie in the channel.
- */
-struct checked_message {
-    struct message header;
-    struct bytes parts[2];
+    struct preload_decoder decoder;
 };
 
 static uint32_t blocks_in_use(const struct channel *channel)
@@ -58,165 +49,6 @@ static uint32_t blocks_in_use(const struct channel *channel)
 static bool is_ready(const struct channel *channel, uint32_t block)
 {
     return atomic_load_explicit(&channel->owners[block], memory_order_acquire) & BLOCK_READY;
-}
-
-static bool check_message(const struct channel *channel, uint32_t block,
-                          struct checked_message *checked)
-{
-    struct message *header = &checked->header;
-
-    memcpy(header, channel->blocks[block], sizeof *header);
-    header->name[THREAD_NAME_SIZE - 1] = '\0';
-    if (!header->blocks || header->blocks > CHANNEL_BLOCKS - block)
-        header->blocks = 1;
-    struct cursor cursor = cursor_over(channel->blocks[block] + sizeof *header,
-                                       header->blocks * CHANNEL_BLOCK_SIZE - sizeof *header);
-    for (size_t i = 0; i < COUNT_OF(checked->parts); i++)
-        checked->parts[i] =
-            (struct bytes){cursor_take(&cursor, header->part_sizes[i]), header->part_sizes[i]};
-    return !cursor.failed;
-}
-
-static struct record record_for(const struct message *message, enum record_kind kind)
-{
-    return (struct record){
-        .kind = kind, .pid = message->pid, .tid = message->tid, .time = message->time};
-}
-
-static struct registers registers_of(const struct message *message)
-{
-    struct registers registers = {0};
-
-    for (unsigned number = 0; number < REGISTER_COUNT; number++)
-        register_set(&registers, number, (uint64_t)message->registers[signal_context_slot(number)]);
-    return registers;
-}
-
-static void deliver_sample(const struct checked_message *checked, const struct sink *sink)
-{
-    const struct message *message = &checked->header;
-    struct record record = record_for(message, RECORD_SAMPLE);
-    struct sample_record sample = {
-        .event = message->event,
-        .weight = MIN(message->weight, (uint64_t)1 << 44),
-        .registers = registers_of(message),
-        .stack_address = message->part_addresses[0],
-        .stack = checked->parts[0],
-        .far_stack_address = message->part_addresses[1],
-        .far_stack = checked->parts[1],
-        .in_kernel = message->in_kernel,
-        .thread_cpu_time = message->cpu_time,
-        .is_first = message->is_first,
-    };
-
-    record.sample = &sample;
-    deliver(sink, &record);
-}
-
-static void deliver_times(const struct message *message, const struct sink *sink)
-{
-    struct record record = record_for(message, RECORD_THREAD_TIMES);
-
-    record.times.cpu = message->cpu_time;
-    record.times.runnable = message->runnable_time;
-    deliver(sink, &record);
-}
-
-static void deliver_plain(const struct message *message, enum record_kind kind,
-                          const struct sink *sink)
-{
-    struct record record = record_for(message, kind);
-
-    if (kind == RECORD_BIRTH) {
-        record.parent.pid = message->other_pid;
-        record.parent.tid = message->other_tid;
-    } else if (kind == RECORD_NAME) {
-        record.task.name = message->name;
-    }
-    deliver(sink, &record);
-}
-
-static void deliver_maps_part(const struct checked_message *checked, bool is_from_later,
-                              const struct sink *sink)
-{
-    struct record model = record_for(&checked->header, RECORD_MAPPING);
-    AUTO_VECTOR char_vector text = {0};
-
-    if (!checked->parts[1].size)
-        return;
-    vector_append(&text, checked->parts[1].data, checked->parts[1].size);
-    vector_push(&text, '\0');
-    model.mapping.only_if_unmapped = is_from_later;
-    deliver_maps(text.items, &model, sink);
-}
-
-static void adjust_balance(struct preload_engine *preload, uint32_t pid, int change)
-{
-    uint32_t balance = map_get_or_put(&preload->exec_balance, pid, EVEN_BALANCE) + (uint32_t)change;
-
-    if (balance == EVEN_BALANCE)
-        map_remove(&preload->exec_balance, pid);
-    else
-        map_put(&preload->exec_balance, pid, balance);
-}
-
-static void deliver_program(struct preload_engine *preload, const struct checked_message *checked,
-                            const struct sink *sink)
-{
-    const struct message *message = &checked->header;
-    struct record record = record_for(message, RECORD_EXEC);
-    AUTO_FREE char *arguments = copy_bytes(checked->parts[0].data, checked->parts[0].size);
-
-    join_arguments(arguments, checked->parts[0].size, &preload->text);
-    record.task.name = message->name;
-    record.task.command_line = preload->text.items;
-    deliver(sink, &record);
-    deliver_plain(message, message->is_paused ? RECORD_PAUSE : RECORD_RESUME, sink);
-    deliver_maps_part(checked, false, sink);
-    adjust_balance(preload, message->pid, -1);
-}
-
-static void deliver_message(struct preload_engine *preload, const struct checked_message *checked,
-                            const struct sink *sink)
-{
-    const struct message *message = &checked->header;
-
-    if (*message->name && (message->kind == MESSAGE_SAMPLE || message->kind == MESSAGE_THREAD_END ||
-                           message->kind == MESSAGE_PROCESS_END))
-        deliver_plain(message, RECORD_NAME, sink);
-    switch (message->kind) {
-    case MESSAGE_PROGRAM:
-        deliver_program(preload, checked, sink);
-        break;
-    case MESSAGE_BIRTH:
-        deliver_plain(message, RECORD_BIRTH, sink);
-        break;
-    case MESSAGE_SAMPLE:
-        deliver_sample(checked, sink);
-        break;
-    case MESSAGE_TIMES:
-        deliver_times(message, sink);
-        break;
-    case MESSAGE_MAPS:
-        deliver_maps_part(checked, false, sink);
-        break;
-    case MESSAGE_THREAD_END:
-    case MESSAGE_PROCESS_END:
-        deliver_times(message, sink);
-        deliver_plain(
-            message, message->kind == MESSAGE_THREAD_END ? RECORD_EXIT : RECORD_PROCESS_EXIT, sink);
-        break;
-    case MESSAGE_SWITCH:
-        deliver_times(message, sink);
-        deliver_plain(message, message->is_paused ? RECORD_PAUSE : RECORD_RESUME, sink);
-        break;
-    case MESSAGE_EXEC_BEGUN:
-    case MESSAGE_EXEC_FAILED:
-        adjust_balance(preload, message->other_pid, message->kind == MESSAGE_EXEC_BEGUN ? 1 : -1);
-        break;
-    default:
-        break;
-    }
 }
 
 static void deliver_loss(uint32_t *delivered, uint32_t total, bool has_mappings, uint64_t time,
@@ -276,7 +108,7 @@ static void drain(struct engine *engine, uint64_t until, const struct sink *sink
         checked.header.cpu_time = MIN(checked.header.cpu_time, until);
         checked.header.runnable_time = MIN(checked.header.runnable_time, until);
         if (is_sound)
-            deliver_message(preload, &checked, sink);
+            deliver_message(&preload->decoder, &checked, sink);
         for (uint32_t i = 0; i < checked.header.blocks; i++)
             atomic_store_explicit(&channel->owners[ready->block + i], 0, memory_order_release);
     }
@@ -348,9 +180,8 @@ static void finish(struct engine *engine, const struct sink *sink)
     struct preload_engine *preload = (struct preload_engine *)engine;
 
     drain(engine, now(), sink);
-    engine->unsampled_programs = preload->channel->failed_threads;
-    for (size_t i = 0; i < preload->exec_balance.capacity; i++)
-        engine->unsampled_programs += preload->exec_balance.entries[i].value > EVEN_BALANCE;
+    engine->unsampled_programs =
+        preload->channel->failed_threads + preload_decoder_unseen_programs(&preload->decoder);
 }
 
 static void destroy(struct engine *engine)
@@ -365,8 +196,7 @@ static void destroy(struct engine *engine)
     close_descriptor(&preload->descriptor);
     engine_deinit(engine);
     vector_deinit(&preload->ready);
-    vector_deinit(&preload->text);
-    map_deinit(&preload->exec_balance);
+    preload_decoder_deinit(&preload->decoder);
     map_deinit(&preload->maps_were_read);
     free(preload->channel_path);
     free(preload);
@@ -470,7 +300,7 @@ struct engine *preload_engine_create(const struct preload_options *options, stru
         return NULL;
     }
     preload->channel_path = format_text("/proc/%d/fd/%d", getpid(), preload->descriptor);
-    adjust_balance(preload, options->target->pids.items[0], 1);
+    preload_decoder_expect_program(&preload->decoder, options->target->pids.items[0]);
     if (options->library) {
         vector_push(&engine->settings, preload_setting(options->library));
         vector_push(&engine->settings, format_text(CHANNEL_VARIABLE "=%s", preload->channel_path));

@@ -1,6 +1,5 @@
 #include "unwind/unwind.h"
 
-#include "base/clock.h"
 #include "base/order.h"
 #include "unwind/cpu.h"
 
