@@ -244,7 +244,8 @@ def counting() -> None:
         "sonde stat -e page-faults": seconds_of(SONDE, "stat", "-e", "page-faults", "--", "true"),
         "perf stat": seconds_of("perf", "stat", "--", "true"),
         "sonde events": seconds_of(SONDE, "events"),
-        "perf list": seconds_of("perf", "list"),
+        # perf mounts tracefs, and would leave it mounted.
+        "perf list": seconds_of("unshare", "-m", "perf", "list"),
         "sonde doctor": seconds_of(SONDE, "doctor"),
     }
     print_figures("Counting `true`, and listing events", "ms", medians(times, 21), 1000)

@@ -274,13 +274,16 @@ def test_a_group_with_the_best_precision(perf):
     assert "minor-faults:P" in profile.read("report").splitlines()[4]
 
 
+TRACING = "/sys/kernel/tracing"
+
+
 def with_mounts(script):
     return ["unshare", "-m", "sh", "-c", f'{script} && exec "$@"', "sh"]
 
 
 @needs_root
 def test_a_tracepoint_is_counted_and_sampled():
-    mounted = with_mounts("mount -t tracefs none /sys/kernel/tracing")
+    mounted = with_mounts(f"mountpoint -q {TRACING} || mount -t tracefs none {TRACING}")
     program = [build("shares.c"), "half_in_the_kernel"]
     result = run(
         *mounted,

@@ -88,7 +88,9 @@ def test_completion(terminal, shell):
 def documented_commands():
     texts = [path.read_text() for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))]
     texts += [sonde(*command, "--help").stdout for command in ([], *zip(COMMANDS))]
-    lines = re.findall(r"^ +(?:\$ )?(sonde .*?)(?:  .*)?$", "\n".join(texts), re.MULTILINE)
+    lines = re.findall(
+        r"^ +(?:\$ )?((?:sonde|hpcrun-flat) .*?)(?:  .*)?$", "\n".join(texts), re.MULTILINE
+    )
     return list(dict.fromkeys(lines))
 
 
@@ -109,7 +111,7 @@ def test_every_documented_command_runs():
         shutil.copy("first.sonde", "newest.sonde")
         pathlib.Path("newest.sonde").chmod(0o644)
         words = shlex.split(re.sub(r"\b(solve|FUNCTION|malloc)\b", "nest", line))
-        result = sonde(*words[1:], status=None)
+        result = run(sonde_path().with_name(words[0]), *words[1:], status=None)
         assert result.returncode in ((0, 3, 4) if "--fail-above" in words else (0,)), (
             line,
             result.stderr,

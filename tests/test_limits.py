@@ -104,7 +104,7 @@ def test_running_out_of_memory_is_said():
     tool(BUILD / "tests/make_profile", "input", 4000000, 10)
     pathlib.Path("input").chmod(0o644)
     result = run(
-        "prlimit", f"--as={64 * MIB}", sonde_path(), "export", "-f", "svg", "input", status=125
+        "prlimit", f"--as={64 * MIB}", sonde_path(), "export", "-f", "firefox", "input", status=125
     )
     assert result.stderr == "sonde: out of memory\n"
 

@@ -29,9 +29,11 @@ def test_each_wait_has_its_share_under_the_call_that_waited(engine, flags, unit)
     lengths = [float(word) * 1000 for word in profile.result.stdout.split()]
     subject = ("--thread", "subject")
     assert profile.total(*subject) == pytest.approx(sum(lengths), rel=0.04)
+    # Time spent waiting for a CPU is placed under a recent stack, which may be another phase's.
+    blurred = profile.cost("[off-cpu: runnable]", *subject) / sum(lengths) / 2
     for name, length in zip(["does_spin", "does_sleep", "does_lock"], lengths):
         assert profile.cost(name, *subject) / sum(lengths) == pytest.approx(
-            length / sum(lengths), abs=0.1 if unit < 1 else 0.04
+            length / sum(lengths), abs=(0.1 if unit < 1 else 0.04) + blurred
         )
     for caller, wait in (("does_sleep", "[off-cpu: sleep]"), ("does_lock", "[off-cpu: lock]")):
         rooted = [

@@ -112,7 +112,7 @@ static void release(struct stacks *stacks, struct live_thread *thread, uint64_t 
         stacks->has_outer_frames = stacks->locations.count != 0;
         vector_append(&stacks->locations, visible, cut->depth);
         cut->sample.stack = stacks_intern(stacks, thread, QUALITY_STACK_CUT);
-        state->last_stack = cut->sample.stack;
+        state->last_stack = state->last_running_stack = cut->sample.stack;
         output_sample(stacks->output, cut->sample);
         used += cut->depth;
     }

@@ -92,6 +92,7 @@ struct recorder *recorder_create(const struct recorder_options *options)
                         .modules = &recorder->modules,
                         .tasks = &recorder->tasks,
                         .namer = options->with_names ? namer_create(&recorder->modules) : NULL,
+                        .sees_switches = options->sees_switches,
                         .find_mappings = options->find_mappings,
                         .context = options->context};
     add_metrics(recorder, options);
@@ -149,7 +150,7 @@ static void take_sample(struct recorder *recorder, struct live_thread *thread,
         return;
     }
     sample.stack = stacks_intern(stacks, thread, sample.quality);
-    thread->stacks.last_stack = sample.stack;
+    thread->stacks.last_stack = thread->stacks.last_running_stack = sample.stack;
     output_sample(&recorder->output, sample);
     if (stacks->unwinder.stop == STOP_THREAD_ENTRY)
         outer_frames_witness(stacks, thread, record->time);
@@ -199,6 +200,7 @@ static void take_exec(struct recorder *recorder, struct live_thread *thread,
         waits_settle(&recorder->stacks, thread, record->time);
     thread->stacks.witness_count = 0;
     thread->stacks.last_stack = 0;
+    thread->stacks.last_running_stack = thread->stacks.last_sleeping_stack = 0;
     tasks_exec(&recorder->tasks, thread, record);
     accounting_switch(&recorder->accounting, thread, ACTIVITY_RUNNING, record);
 }

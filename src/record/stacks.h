@@ -10,6 +10,7 @@ struct stacks {
     struct modules *modules;
     struct tasks *tasks;
     struct namer *namer; /* NULL to leave locations unnamed */
+    bool sees_switches;
     /* Optional: looks for mappings that the stream has left out. */
     void (*find_mappings)(void *context, uint32_t pid, uint32_t tid);
     void *context;

@@ -59,8 +59,10 @@ struct cut_sample {
 
 struct thread_stacks {
     VECTOR(struct node)
-    path; /* the last stack from its root, with each node in place of its parent */
-    uint32_t last_stack;
+    path;                /* the last stack from its root, with each node in place of its parent */
+    uint32_t last_stack; /* the later of the next two */
+    uint32_t last_running_stack;
+    uint32_t last_sleeping_stack;
     struct witness witnesses[WITNESS_COUNT];
     size_t witness_count;
     uint64_t last_witness_time;
@@ -88,4 +90,5 @@ struct thread_waits {
     struct map stack_by_place;
     uint64_t blocked_placed;
     uint64_t runnable_placed;
+    uint64_t preempted_placed; /* of that */
 };

@@ -35,7 +35,7 @@ void waits_add(struct stacks *stacks, struct live_thread *thread, const struct r
         if (waits->stack_by_place.count == MAX_REMEMBERED_PLACES)
             map_deinit(&waits->stack_by_place);
         map_put(&waits->stack_by_place, wait.place, wait.stack);
-        thread->stacks.last_stack = stack;
+        thread->stacks.last_stack = thread->stacks.last_sleeping_stack = stack;
     }
     waits->latest = wait;
     waits->is_asleep = wait.stack_was_read;
@@ -80,18 +80,33 @@ static uint32_t unsampled_root(struct stacks *stacks)
     return profile_marker_node(&stacks->output->profile, 0, MARKER_UNSAMPLED);
 }
 
-void waits_place_runnable(struct stacks *stacks, struct live_thread *thread, uint64_t time)
+static void add_runnable(struct stacks *stacks, struct live_thread *thread, uint64_t time,
+                         uint64_t microseconds, uint32_t stack)
 {
-    uint64_t due =
-        excess(thread_runnable_time(thread), thread->waits.runnable_placed) / MICROSECOND;
-    uint32_t stack = thread->stacks.last_stack;
-
-    if (!due || (!stack && !thread->end))
+    if (!microseconds)
         return;
+    stack = stack ? stack : thread->stacks.last_stack;
     stack = profile_marker_node(&stacks->output->profile, stack ? stack : unsampled_root(stacks),
                                 MARKER_OFF_CPU_RUNNABLE);
-    add_row(stacks, thread, time, due, stack, QUALITY_NOT_A_SAMPLE);
-    thread->waits.runnable_placed += due * MICROSECOND;
+    add_row(stacks, thread, time, microseconds, stack, QUALITY_NOT_A_SAMPLE);
+}
+
+/* A thread is preempted where it runs, and after a wake-up it waits for a CPU where it slept. Only
+ * context switches tell the two apart. */
+void waits_place_runnable(struct stacks *stacks, struct live_thread *thread, uint64_t time)
+{
+    struct thread_waits *waits = &thread->waits;
+    uint64_t due = excess(thread_runnable_time(thread), waits->runnable_placed) / MICROSECOND;
+    uint64_t preempted =
+        MIN(excess(thread->account.preempted, waits->preempted_placed) / MICROSECOND, due);
+
+    if (!thread->stacks.last_stack && !thread->end)
+        return;
+    add_runnable(stacks, thread, time, preempted, thread->stacks.last_running_stack);
+    add_runnable(stacks, thread, time, due - preempted,
+                 stacks->sees_switches ? thread->stacks.last_sleeping_stack : 0);
+    waits->preempted_placed += preempted * MICROSECOND;
+    waits->runnable_placed += due * MICROSECOND;
 }
 
 /* A short wait often ends while its stack is being read. Leaving those out would favour long waits,

@@ -9,6 +9,6 @@ void waits_add(struct stacks *stacks, struct live_thread *thread, const struct r
 /* The latest wait lasted until then. */
 void waits_extend(struct live_thread *thread, uint64_t until);
 
-/* Puts time spent waiting for a CPU under the stack that the thread was last seen with. */
+/* Puts time spent waiting for a CPU under a stack that the thread was last seen with. */
 void waits_place_runnable(struct stacks *stacks, struct live_thread *thread, uint64_t time);
 void waits_settle(struct stacks *stacks, struct live_thread *thread, uint64_t time);
