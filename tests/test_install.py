@@ -89,7 +89,7 @@ def documented_commands():
     texts = [path.read_text() for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))]
     texts += [sonde(*command, "--help").stdout for command in ([], *zip(COMMANDS))]
     lines = re.findall(
-        r"^ +(?:\$ )?((?:sonde|hpcrun-flat) .*?)(?:  .*)?$", "\n".join(texts), re.MULTILINE
+        r"^ +(?:\$ )?((?:sonde|hpcrun-flat) \S.*?)(?:  .*)?$", "\n".join(texts), re.MULTILINE
     )
     return list(dict.fromkeys(lines))
 
