@@ -134,6 +134,18 @@ def test_a_span_of_time(engine):
     )
 
 
+def test_summing_while_reading_changes_no_figure(engine):
+    profile = record(build("shares.c"), "threads", engine=engine, options=["--wall"])
+    sonde("merge", "-o", "twice.sonde", profile.path, profile.path)
+    for paths in ([profile.path], ["twice.sonde", profile.path]):
+        summed, one_by_one = (
+            sonde("report", "-n", "0", "--by", "line", *options, *paths).stdout
+            for options in ([], ["--time", ":1000"])
+        )
+        assert "spin" in summed and summed.split("\n")[:2] == one_by_one.split("\n")[:2]
+        assert summed.split("\n\n")[1:] == one_by_one.split("\n\n")[1:]
+
+
 def test_inlines_and_long_names():
     profile = record(build("inlines.cpp", "twin.cpp"), "chain")
     assert profile.report("--no-inline")["rows"][0]["name"] == "shapes::outer(long)"

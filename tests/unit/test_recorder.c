@@ -12,18 +12,24 @@ struct script {
     uint64_t time;
 };
 
-static struct script begin(bool sees_switches)
+static struct script begin_with(bool sees_switches, bool with_wall_time)
 {
     struct recorder_options options = {.descriptor = -1,
                                        .events = &(struct recorded_event){NULL, true, 1000},
                                        .event_count = 1,
                                        .with_arguments = true,
+                                       .with_wall_time = with_wall_time,
                                        .sees_switches = sees_switches,
                                        .origin = SECOND,
                                        .tick = sees_switches ? 0 : 4 * MILLISECOND};
     struct recorder *recorder = recorder_create(&options);
 
     return (struct script){recorder, recorder_profile(recorder), SECOND};
+}
+
+static struct script begin(bool sees_switches)
+{
+    return begin_with(sees_switches, false);
 }
 
 static void script_deinit(struct script *script)
@@ -223,7 +229,47 @@ TEST(one_sampled_short_thread_stands_for_the_three_that_were_missed)
     assert_int_equal(cost_of(&script, "[unsampled]", NULL), 0);
 }
 
-RUN_TESTS(CASE(a_mapping_replaces_only_what_it_covers),
+static uint64_t runnable_under(const struct script *script, uint64_t address)
+{
+    const struct profile *profile = script->profile;
+    uint64_t cost = 0;
+
+    vector_each (sample, &profile->samples) {
+        const struct node *leaf = &profile->nodes.items[sample->stack];
+        if (leaf->location == profile->marker_locations[MARKER_OFF_CPU_RUNNABLE] &&
+            profile->locations.items[profile->nodes.items[leaf->parent].location].address ==
+                address)
+            cost += sample->weight;
+    }
+    return cost;
+}
+
+TEST(waiting_for_a_cpu_goes_where_the_thread_slept_or_was_preempted)
+{
+    CLEANUP(script_deinit) struct script script = begin_with(true, true);
+    struct sample_record wait = {.weight = MILLISECOND, .stack = {(const uint8_t *)"stack", 5}};
+
+    register_set(&wait.registers, REGISTER_PC, 0x1100);
+    register_set(&wait.registers, REGISTER_SP, 0x7000);
+    exec(&script, PID, "app");
+    map(&script, PID, 0x1000, 0x1000, "/missing/app");
+    play(&script, PID, PID, (struct record){.kind = RECORD_SWITCH_OUT});
+    play(&script, PID, PID, (struct record){RECORD_WAIT, .sample = &wait});
+    script.time += 10 * MILLISECOND;
+    play(&script, PID, PID, (struct record){.kind = RECORD_SWITCH_IN});
+    run_for(&script, PID, PID, 0x1200, 5);
+    play(&script, PID, PID, (struct record){RECORD_SWITCH_OUT, .was_preempted = true});
+    script.time += 3 * MILLISECOND;
+    play(&script, PID, PID, (struct record){.kind = RECORD_SWITCH_IN});
+    play(&script, PID, PID,
+         (struct record){RECORD_THREAD_TIMES, .times.runnable = 7 * MILLISECOND});
+    end(&script, 5 * MILLISECOND);
+    assert_int_equal(runnable_under(&script, 0x100), 4000);
+    assert_int_equal(runnable_under(&script, 0x200), 3000);
+}
+
+RUN_TESTS(CASE(waiting_for_a_cpu_goes_where_the_thread_slept_or_was_preempted),
+          CASE(a_mapping_replaces_only_what_it_covers),
           CASE(a_fork_copies_the_address_space_and_an_exec_empties_it),
           CASE(time_with_no_sample_goes_to_the_kernel_and_not_to_a_neighbour),
           CASE(lost_samples_keep_their_time),
