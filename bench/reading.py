@@ -74,15 +74,11 @@ def commands() -> None:
         time_commands(make_profile(f"{size}.sonde", size, size // 5), "step_7", False)
         for size in (10**5, 10**6)
     ]
-    rows = [
-        [name, real[0][name], real[2][name], real[2][name] / real[1][name]]
-        + (
-            [made_up[1][name], made_up[1][name] / made_up[0][name]]
-            if name in made_up[0]
-            else ["", ""]
-        )
-        for name in real[0]
-    ]
+    rows: list[list[object]] = []
+    for name, once in real[0].items():
+        rows.append([name, once, real[2][name], real[2][name] / real[1][name], "", ""])
+        if name in made_up[0]:
+            rows[-1][-2:] = [made_up[1][name], made_up[1][name] / made_up[0][name]]
     headings = ["", "SQLite", "100 copies", "over 10 copies", "200,000 stacks", "over 20,000"]
     print_table("Reading commands, ms", headings, rows)
 

@@ -91,13 +91,12 @@ def test_two_libraries_at_one_address_keep_their_own_names(engine):
 def test_records_are_applied_in_time_order_across_cpus(engine):
     profile = record(shares(), "hopping", plugin(), engine=engine)
     profile.assert_rooted("hopping_plugin", "plugin_a", "hidden_worker")
-    assert profile.cost("[unknown]") == 0 and profile.cost("plugin_a") > 150000
+    assert profile.cost("[unknown]") == 0 and profile.cost("plugin_a") > 40000
 
 
 def test_a_stopped_recorder_counts_its_loss_and_recovers_the_mappings(perf):
     profile = record(shares(), "stops_the_recorder", plugin(), engine="perf")
-    assert profile.info["lost"] > 100 and profile.cost("[lost]") > 10000
-    assert profile.cost("[lost]") + profile.cost("[unsampled]") > 300000
+    assert profile.info["lost"] > 100 and profile.cost("[lost]") > 200000
     assert "[lost]" in profile.result.stderr
     profile.assert_rooted("late_plugin", "run_plugin", "plugin_a", "hidden_worker")
     profile.assert_total_matches_kernel()

@@ -57,7 +57,8 @@ def assert_chain(profile):
         for number, line in enumerate(lines, 1)
         if "// mark: " in line
     }
-    path = [row for row in profile.report("--view", "hot-path", "--by", "line")["rows"]][-4:]
+    rows = profile.report("--view", "hot-path", "--by", "line", "--focus", "innermost")["rows"]
+    path = [row for row in rows if row["module"]][-4:]
     names = [re.search(r"(\w+)(<long( int)?>)?(\(.*\))?$", row["name"])[1] for row in path]
     assert names == ["chain", "outer", "pass", "innermost"]
     assert [(row["file"], row["line"]) for row in path] == [

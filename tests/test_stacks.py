@@ -131,6 +131,12 @@ def test_assembly_with_no_tables_skips_no_caller(engine, flags):
     assert profile.info["stacks"]["inferred"] > 0.9 * profile.info["samples"]
 
 
+@x86_only
+def test_code_with_neither_tables_nor_symbols_that_pops_its_arguments(engine):
+    for stack in record(stacks(), "without_symbols", engine=engine).through("spin"):
+        assert stack[0] == "_start" and stack.index("spin") - stack.index("without_symbols") == 4
+
+
 def test_gmp_is_rooted_by_following_its_instructions(engine):
     profile = record(build(ROOT / "bench/programs/primes.c", "-lgmp"), engine=engine)
     assert profile.info["stacks"]["inferred"] > profile.info["samples"] / 2

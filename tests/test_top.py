@@ -1,10 +1,9 @@
 """The live view, driven in tmux."""
 
-import re
 import time
 
 import pytest
-from support import build, run, sonde, sonde_path, start
+from support import build, sonde, sonde_path, start
 
 pytestmark = pytest.mark.usefixtures("perf")
 

@@ -92,6 +92,14 @@ void accounting_end_thread(struct accounting *accounting, struct live_thread *th
     accounting->busiest = MAX(accounting->busiest, account->ran);
 }
 
+void accounting_lose(struct accounting *accounting, uint64_t records)
+{
+    uint64_t most = records * MAX(accounting->period, accounting->tick);
+
+    accounting->lost += most;
+    accounting->ever_lost += most;
+}
+
 /* A timer on the thread's own clock. A thread shorter than a tick is hit only by chance, so a first
  * sample counts as a whole tick, as far as threads that were missed have left time to cover that.
  */
@@ -176,6 +184,7 @@ static void place(struct accounting *accounting, uint32_t thread_row, uint64_t a
     output_accounted(accounting->output, time, thread_row, accounting->output->cpu_metric,
                      microseconds, marker);
     accounting->placed += microseconds * MICROSECOND;
+    accounting->ever_lost = excess(accounting->ever_lost, marker == MARKER_LOST ? amount : 0);
     accounting->in_kernel += marker == MARKER_KERNEL ? amount : 0;
 }
 
@@ -238,7 +247,7 @@ void accounting_reconcile(struct accounting *accounting, uint64_t total, uint64_
 {
     const uint32_t *last_row = accounting->output->last_row;
     uint64_t rest = excess(total, accounting->placed);
-    uint64_t lost = MIN(rest, accounting->lost * 2);
+    uint64_t lost = MIN(rest, accounting->ever_lost);
     /* Of several processes, no one is known to have used it. */
     uint32_t thread = last_row[TABLE_PROCESSES] == 1 && last_row[TABLE_THREADS];
 

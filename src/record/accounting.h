@@ -21,7 +21,8 @@ struct accounting {
     uint64_t paused;
     uint64_t in_kernel;     /* of what is placed */
     uint64_t left_by_ended; /* not yet placed, of threads that have ended */
-    uint64_t lost;          /* the most that lost samples can stand for */
+    uint64_t lost;          /* the most that recently lost samples can stand for */
+    uint64_t ever_lost;     /* the same for all of them, less what is placed */
     bool was_throttled;
     uint64_t blocked; /* these two are of the threads that have been settled for the last time */
     uint64_t runnable;
@@ -34,6 +35,8 @@ void accounting_advance(struct accounting *accounting, struct live_thread *threa
 void accounting_times(struct accounting *accounting, struct live_thread *thread,
                       const struct record *record);
 void accounting_end_thread(struct accounting *accounting, struct live_thread *thread);
+
+void accounting_lose(struct accounting *accounting, uint64_t records);
 
 /* The microseconds that a CPU sample stands for. */
 uint64_t accounting_sample(struct accounting *accounting, struct live_thread *thread,

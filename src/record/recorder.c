@@ -225,8 +225,7 @@ static void take_loss(struct recorder *recorder, const struct record *record)
 {
     output_run(&recorder->output)->lost += record->loss.count;
     if (!record->loss.has_mappings)
-        recorder->accounting.lost +=
-            record->loss.count * MAX(recorder->accounting.period, recorder->accounting.tick);
+        accounting_lose(&recorder->accounting, record->loss.count);
     vector_each (process, &recorder->tasks.processes)
         (*process)->mappings_are_doubtful |= record->loss.has_mappings;
 }
@@ -468,6 +467,8 @@ bool recorder_finish(struct recorder *recorder, uint64_t time, uint64_t cpu_time
     /* The kernel's total is the last word, in either direction. */
     if (cpu_time)
         accounting->measured = (int64_t)cpu_time;
+    /* Threads whose exits were lost make their claims only now. */
+    accounting->lost = accounting->ever_lost;
     settle(recorder, time);
     accounting_reconcile(accounting, cpu_time, time);
     tasks_deinit(&recorder->tasks);

@@ -12,7 +12,6 @@ struct cpu_conventions {
     uint64_t callee_saved; /* a bit for each register */
     uint64_t red_zone;     /* bytes below the stack pointer that signals leave alone */
     int64_t call_push;     /* bytes that a call takes from the stack */
-    int64_t call_alignment;
 };
 
 extern const struct cpu_conventions cpu;

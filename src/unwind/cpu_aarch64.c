@@ -12,7 +12,6 @@ const struct cpu_conventions cpu = {
     .callee_saved = 0x3ff80000, /* x19 to x29 */
     .red_zone = 0,
     .call_push = 0,
-    .call_alignment = 16,
 };
 
 bool cpu_is_signal_return(struct bytes code)

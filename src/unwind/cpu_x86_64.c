@@ -10,7 +10,6 @@ const struct cpu_conventions cpu = {
     .callee_saved = 1U << 3 | 1U << REGISTER_FP | 0xf000, /* rbx, rbp, r12 to r15 */
     .red_zone = 128,
     .call_push = WORD,
-    .call_alignment = 16,
 };
 
 static bool skip_prefix(struct bytes *code, const char *prefix, size_t size)

@@ -33,7 +33,8 @@ struct path {
     struct store stores[MAX_STORES];
     size_t store_count;
     struct value sp_at_call;
-    bool may_have_ended; /* only padding has come since a call, which may never return */
+    struct value just_pushed; /* the top of the stack, even where the stack pointer is unknown */
+    bool may_have_ended;      /* only padding has come since a call, which may never return */
 };
 
 typedef VECTOR(struct path) path_vector;
@@ -121,8 +122,22 @@ static void note_call(struct path *path)
     path->may_have_ended = true;
 }
 
+static bool moves_stack_pointer(const struct instruction *instruction)
+{
+    bool moves = instruction->flow == FLOW_CALL || (instruction->clobbered >> REGISTER_SP & 1);
+
+    for (size_t i = 0; i < instruction->effect_count; i++)
+        moves |= instruction->effects[i].kind != EFFECT_STORE &&
+                 instruction->effects[i].value == REGISTER_SP;
+    return moves;
+}
+
 static void execute(struct path *path, const struct instruction *instruction)
 {
+    bool moves_sp = moves_stack_pointer(instruction);
+
+    if (moves_sp)
+        path->just_pushed = (struct value){0};
     for (size_t i = 0; i < instruction->effect_count; i++) {
         const struct effect *effect = &instruction->effects[i];
         struct value sum = add(path->registers[effect->base], effect->offset);
@@ -131,9 +146,12 @@ static void execute(struct path *path, const struct instruction *instruction)
         } else if (effect->kind == EFFECT_LOAD) {
             path->registers[effect->value] = load(path, sum);
         } else {
-            bool is_register = effect->value != NO_REGISTER;
-            store(path, sum, is_register ? path->registers[effect->value] : (struct value){0},
-                  effect->base == REGISTER_SP && effect->offset < 0);
+            struct value value =
+                effect->value != NO_REGISTER ? path->registers[effect->value] : (struct value){0};
+            bool is_push = effect->base == REGISTER_SP && effect->offset < 0;
+            store(path, sum, value, is_push);
+            if (effect->base == REGISTER_SP)
+                path->just_pushed = is_push && moves_sp ? value : (struct value){0};
         }
     }
     clobber(path, instruction->clobbered);
@@ -243,7 +261,10 @@ static struct register_rule rule_for(struct value value, unsigned number, struct
 static bool row_for_return(const struct path *path, struct value target, struct value cfa,
                            struct row *row)
 {
-    if (cfa.kind != VALUE_SUM && target.kind == VALUE_LOADED && !cpu.has_link_register)
+    /* Code that pops its arguments returns from another place than where it found its return
+     * address. */
+    if ((cfa.kind != VALUE_SUM || cfa.base != target.base) && target.kind == VALUE_LOADED &&
+        !cpu.has_link_register)
         cfa = add((struct value){VALUE_SUM, target.base, target.offset}, cpu.call_push);
     if (cfa.kind != VALUE_SUM)
         return false;
@@ -265,12 +286,12 @@ static bool is_return(struct search *search, const struct path *path,
     struct value cfa = add(sp, cpu.call_push);
     struct value at_call = path->sp_at_call;
 
-    /* Running on from a call that never returns into the next function leaves sp misaligned. */
+    /* Running on from a call that never returns into the next function finds no frame at all. */
     if (cfa.kind == VALUE_SUM && at_call.kind == VALUE_SUM && cfa.base == at_call.base &&
-        (cfa.offset <= at_call.offset ||
-         ((int64_t)cfa.offset - at_call.offset) % cpu.call_alignment))
+        (int64_t)cfa.offset - at_call.offset <= cpu.call_push)
         return false;
-    struct value target = cpu.has_link_register ? path->registers[REGISTER_RETURN] : load(path, sp);
+    struct value on_top = sp.kind == VALUE_SUM ? load(path, sp) : path->just_pushed;
+    struct value target = cpu.has_link_register ? path->registers[REGISTER_RETURN] : on_top;
     return row_for_return(path, target, cfa, search->row);
 }
 

@@ -35,6 +35,39 @@ BEGIN(bare_caller)
         ret
 END(bare_caller)
 
+/* As in V8's built-in code, these three have no symbols of their own, and return from a stack pointer
+ * that the code alone does not show, or call with a misaligned one. */
+BEGIN(nameless_callers)
+        jmp 1f
+END(nameless_callers)
+1:      push %rbp
+        push %rbp
+        call 2f
+        pop %rbp
+        pop %rbp
+        ret
+2:      push %rbp
+        mov %rsp, %rbp
+        call 3f
+        leave
+        pop %rcx
+        xor %edx, %edx
+        add %rdx, %rsp
+        push %rcx
+        ret
+3:      push %rbp
+        mov %rsp, %rbp
+        push %rbx
+        lea 16(%rbp), %rbx
+        and $-16, %rsp
+        call *%rdi
+        mov 8(%rbp), %rcx
+        mov %rbx, %rsp
+        mov -8(%rbp), %rbx
+        mov (%rbp), %rbp
+        push %rcx
+        ret
+
 /* Its table takes a pointer to a function for its return address. */
 BEGIN(lies_about_frame)
         .cfi_startproc

@@ -132,6 +132,7 @@ void traps_at_once(void);
 void bare_leaf(long rounds);
 void pushing_leaf(long rounds);
 void bare_caller(void (*callee)(double), double milliseconds);
+void nameless_callers(void (*callee)(double), double milliseconds);
 void lies_about_frame(long rounds);
 void ends_in_call(void (*callee)(int));
 
@@ -156,6 +157,14 @@ SCENARIO(without_tables)
     pushing_leaf(200000);
     bare_caller(spin, 100);
     STAY();
+}
+
+SCENARIO(without_symbols)
+{
+#ifdef __x86_64__
+    nameless_callers(spin, 200);
+    STAY();
+#endif
 }
 
 SCENARIO(wrong_tables)
@@ -268,6 +277,6 @@ SCENARIO(vforks)
 }
 
 MAIN(ENTRY(recursion), ENTRY(two_callers), ENTRY(nested_handlers), ENTRY(alternate_stack),
-     ENTRY(first_byte), ENTRY(no_return), ENTRY(without_tables), ENTRY(wrong_tables),
-     ENTRY(reads_the_clock), ENTRY(calls_through_stub), ENTRY(realigned), ENTRY(fibers),
-     ENTRY(long_jumps), ENTRY(vforks))
+     ENTRY(first_byte), ENTRY(no_return), ENTRY(without_tables), ENTRY(without_symbols),
+     ENTRY(wrong_tables), ENTRY(reads_the_clock), ENTRY(calls_through_stub), ENTRY(realigned),
+     ENTRY(fibers), ENTRY(long_jumps), ENTRY(vforks))
