@@ -104,10 +104,14 @@ def test_a_page_gets_the_strangers_source_and_none_of_roots(perf, folder):
 
     compile_as_stranger()
     assert f"{folder}/loops.c" in embedded()
-    os.mkdir("roots", 0o700)
+    os.mkdir("roots")
     shutil.copy("loops.c", "roots")
     compile_as_stranger(f"-fdebug-prefix-map={folder}={folder}/roots")
-    assert "loops.c" not in embedded()
+    assert "roots/loops.c" in embedded()
+    for folder_mode, file_mode in ((0o700, 0o644), (0o755, 0o600)):
+        os.chmod("roots", folder_mode)
+        os.chmod("roots/loops.c", file_mode)
+        assert "loops.c" not in embedded()
 
 
 @needs_root

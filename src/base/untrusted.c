@@ -68,15 +68,18 @@ int open_untrusted(const char *path, int flags, struct stat *status)
     return handle < 0 || is_kernels(handle) ? -1 : reopen_regular(handle, status);
 }
 
-bool is_public(const char *path)
+bool is_public(const char *path, const struct stat *file)
 {
     AUTO_FREE char *plain = realpath(path, NULL);
     struct stat status;
 
-    for (mode_t needed = S_IROTH; plain && *plain; needed = S_IXOTH) {
-        if (stat(plain, &status) != 0 || !(status.st_mode & needed))
+    if (!plain || lstat(plain, &status) != 0 || status.st_dev != file->st_dev ||
+        status.st_ino != file->st_ino || !(status.st_mode & S_IROTH))
+        return false;
+    for (char *slash; (slash = strrchr(plain, '/')) != plain;) {
+        *slash = '\0';
+        if (lstat(plain, &status) != 0 || !S_ISDIR(status.st_mode) || !(status.st_mode & S_IXOTH))
             return false;
-        *strrchr(plain, '/') = '\0';
     }
-    return plain != NULL;
+    return true;
 }

@@ -11,5 +11,5 @@ int open_untrusted(const char *path, int flags, struct stat *status);
 
 /* Whether we are root and a file of this owner's is another user's. */
 bool is_other_users(uid_t owner);
-/* Whether every user may read a file, and reach it. */
-bool is_public(const char *path);
+/* Whether every user may read a file, and reach it by a path. */
+bool is_public(const char *path, const struct stat *file);

@@ -39,7 +39,7 @@ bool source_predates(const struct stat *status, const struct module *module)
  */
 static bool may_be_named_by(uid_t owner, const char *path, const struct stat *status)
 {
-    return !is_other_users(owner) || status->st_uid == owner || is_public(path);
+    return !is_other_users(owner) || status->st_uid == owner || is_public(path, status);
 }
 
 void profile_fingerprint_sources(struct profile *profile, const uid_t *module_owners)
