@@ -56,9 +56,10 @@ def flat_files():
 
 def unwind_tables():
     frames = PROGRAMS / f"frames_{os.uname().machine}.S"
+    realigned = ["-mstackrealign"] if "x86" in frames.name else []
     return contents(
         build(frames.name, *SMALL_BINARY, "-g0", compiler="gcc"),
-        build("loops.c", *SMALL_BINARY, "-g0", "-O0", "-mstackrealign"),
+        build("loops.c", *SMALL_BINARY, "-g0", "-O0", *realigned),
         build("loops.c", *SMALL_BINARY, "-g1", "-fno-asynchronous-unwind-tables"),
         build("exceptions.cpp", *SMALL_BINARY, "-g0", "-Wl,--no-eh-frame-hdr"),
     )
