@@ -7,25 +7,26 @@ function(write_page name program help_option included)
     file(WRITE ${folder}/${name}.h2m "${included}")
     execute_process(
         COMMAND ${help2man} --no-info --include ${folder}/${name}.h2m "--help-option=${help_option}"
-                --version-string=${version} --source "Sonde ${version}" ${program}
+                --version-string=${version} --source "Sonde ${version}" ./${program}
         COMMAND sed -e "s/^[.]TH [^ ]*/.TH ${name}/" -f ${CMAKE_CURRENT_LIST_DIR}/manual.sed
         COMMAND gzip -9n
+        WORKING_DIRECTORY ${programs} # help2man hands the program's path to a shell
         OUTPUT_FILE ${folder}/${name}.1.gz COMMAND_ERROR_IS_FATAL ANY)
     file(REMOVE ${folder}/${name}.h2m)
 endfunction()
 
 file(MAKE_DIRECTORY ${folder})
+get_filename_component(programs ${sonde} DIRECTORY)
 set(see_also "[SEE ALSO]\n\\fBsonde\\fR(1)\n")
 execute_process(COMMAND ${sonde} --help OUTPUT_VARIABLE help COMMAND_ERROR_IS_FATAL ANY)
 string(REGEX MATCHALL "\n  [a-z]+  +[A-Z][^\n]*" commands "${help}")
 foreach(line ${commands})
     string(REGEX MATCH "([a-z]+) +(.*)" line "${line}")
-    write_page(sonde-${CMAKE_MATCH_1} ${sonde} "${CMAKE_MATCH_1} --help"
+    write_page(sonde-${CMAKE_MATCH_1} sonde "${CMAKE_MATCH_1} --help"
         "[NAME]\nsonde-${CMAKE_MATCH_1} \\- ${CMAKE_MATCH_2}\n${see_also}")
 endforeach()
 
-get_filename_component(programs ${sonde} DIRECTORY)
-write_page(hpcrun-flat ${programs}/hpcrun-flat --help
+write_page(hpcrun-flat hpcrun-flat --help
     "[NAME]\nhpcrun-flat \\- Profile a command into HPCToolkit's flat files\n${see_also}")
 file(READ ${CMAKE_CURRENT_LIST_DIR}/sonde.h2m overview)
-write_page(sonde ${sonde} --help "${overview}")
+write_page(sonde sonde --help "${overview}")
