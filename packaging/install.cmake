@@ -10,7 +10,7 @@ install(FILES ${PROJECT_BINARY_DIR}/sonde.pc DESTINATION lib/pkgconfig)
 install(FILES ${event_tables} DESTINATION share/sonde/events)
 install(FILES include/sonde.h DESTINATION include)
 install(FILES packaging/sonde.bash DESTINATION share/bash-completion/completions RENAME sonde)
-install(FILES README.md CHANGELOG.md DESTINATION share/doc/sonde)
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md DESTINATION share/doc/sonde)
 install(FILES LICENSE DESTINATION share/doc/sonde RENAME copyright)
 install(DIRECTORY docs DESTINATION share/doc/sonde)
 # Zsh looks in the first under /usr/local, and Debian's in the second under /usr.

@@ -6,6 +6,8 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/magic.h>
+#include <linux/openat2.h>
+#include <sys/syscall.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -60,10 +62,20 @@ static int walk(int from, const char *path, int flags, int *links_left)
     return handle;
 }
 
+/* Most paths have no link at all, which the kernel can tell in one call. */
+static int find_as_root(const char *path, int flags)
+{
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
+    int handle = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof how);
+
+    return handle >= 0 || errno == ENOENT ? handle
+                                          : walk(AT_FDCWD, path, flags, &(int){MOST_LINKS});
+}
+
 int open_untrusted(const char *path, int flags, struct stat *status)
 {
-    AUTO_CLOSE int handle = geteuid() == 0 ? walk(AT_FDCWD, path, flags, &(int){MOST_LINKS})
-                                           : open(path, O_PATH | O_CLOEXEC | flags);
+    AUTO_CLOSE int handle =
+        geteuid() == 0 ? find_as_root(path, flags) : open(path, O_PATH | O_CLOEXEC | flags);
 
     return handle < 0 || is_kernels(handle) ? -1 : reopen_regular(handle, status);
 }
