@@ -65,9 +65,10 @@ def assert_chain(profile):
         ("inlines.cpp", marks[name]) for name in names
     ]
     assert [row["inlined"] for row in path] == [False, False, True, True]
-    # Root also samples inside execve and exit, where there is no stack to unwind.
-    for stack in profile.stacks():
-        assert stack[0] != "[truncated]" or "do_syscall_64" in stack, stack
+    # Before main and after it, a sample may find no stack, or one with untouched pages.
+    cut = {stack: cost for stack, cost in profile.stacks().items() if stack[0] == "[truncated]"}
+    assert not any("shapes::" in frame for stack in cut for frame in stack), cut
+    assert sum(cut.values()) < 0.05 * profile.total()
 
 
 @pytest.mark.parametrize("linker", ["bfd", "gold", "lld", "mold"])
