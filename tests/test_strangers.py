@@ -8,7 +8,18 @@ import shutil
 import stat
 
 import pytest
-from support import PROGRAMS, UNPRIVILEGED, Profile, build, needs_root, record, run, sonde, tool
+from support import (
+    PROGRAMS,
+    UNPRIVILEGED,
+    Profile,
+    build,
+    needs_root,
+    record,
+    run,
+    sonde,
+    start,
+    tool,
+)
 
 OPENED = 0x20
 
@@ -130,3 +141,23 @@ def test_forged_messages_leave_a_readable_profile(seed):
     assert profile.result.stdout == "ended\n"
     assert Profile(profile.path, root=root).info["finished"]
     profile.read("view", "--no-open")
+
+
+def test_forged_messages_lead_to_no_other_process():
+    root = os.geteuid() == 0
+    with start("sleep", "98765", root=root) as bystander:
+        try:
+            profile = record(
+                build("forger.c"),
+                1,
+                "/",
+                options=["--wall"],
+                engine="preload",
+                root=root,
+                env={"BYSTANDER": bystander.pid},
+            )
+        finally:
+            bystander.kill()
+    assert profile.info["processes"] > 4, "the forgeries did not arrive"
+    listing = profile.read("report", "--json", "--by", "process,thread")
+    assert "sleep 98765" not in listing and f": {bystander.pid}," not in listing

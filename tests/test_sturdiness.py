@@ -169,3 +169,35 @@ def test_spaces_and_other_scripts_in_every_path(engine, folder):
     for link in pathlib.Path("/tmp").glob("sonde-*-*"):
         if link.is_symlink() and link.resolve().is_relative_to(place):
             link.unlink()
+
+
+NEW_PIDS = ["unshare", "--pid", "--fork"]
+
+
+def in_pid_namespace(script, **options):
+    """Runs a script where every process is the test's own."""
+    words = [*NEW_PIDS, "--mount-proc", "sh", "-c"]
+    if run(*words, "true", root=True, status=None).returncode:
+        pytest.skip("a PID namespace cannot be made here")
+    return run(*words, f"{script}; exit $?", root=True, **options)
+
+
+@needs_root
+@pytest.mark.parametrize("proc", ["", "--mount-proc"])
+def test_children_that_are_all_pid_1_are_taken_for_no_other(engine, proc):
+    child = f"{' '.join(NEW_PIDS)} {proc} {build('shares.c')} split"
+    result = in_pid_namespace(
+        f"{sonde_path()} record --wall --engine {engine} -o out.sonde sh -c '{child} & {child}; wait'"
+    )
+    profile = Profile("out.sonde", root=True)
+    assert 1 not in [row.get("pid") for row in profile.report("--by", "process")["rows"]]
+    where = "split" if engine == "perf" else "[unsampled]"
+    assert profile.cost(where, "--metric", "cpu-time") > 700000
+    assert ("2 programs or threads could not" in result.stderr) == (engine == "preload")
+    profile.assert_total_matches_kernel()
+
+
+@needs_root
+def test_another_namespaces_proc_is_refused():
+    result = in_pid_namespace(f"{' '.join(NEW_PIDS)} {sonde_path()} record true", status=125)
+    assert "/proc shows another PID namespace" in result.stderr

@@ -5,6 +5,7 @@
 #include "sources/perf_engine.h"
 #include "sources/preload_engine.h"
 #include "target/machine.h"
+#include "target/procfs.h"
 
 #include <unistd.h>
 
@@ -101,6 +102,8 @@ struct engine *choose_engine(struct sampling_options *request, struct error *err
     struct error remedy;
     bool rings_do_not_fit = false;
 
+    if (!procfs_check(error))
+        return NULL;
     if (request->engine == ENGINE_PRELOAD)
         return create_preload(request, error);
     enum perf_access access = probe_perf(&cause, &remedy);

@@ -207,8 +207,7 @@ void print_advice(FILE *stream, const struct tree *flat, const struct census *ce
         advise_on_perf(stream, flat, census);
     if (sums->unsampled_programs)
         fprintf(stream,
-                "%s could not be sampled (static, setuid, another ABI or user, or out of timers); "
-                "the time is under [unsampled].\n",
+                "%s could not be sampled (" UNSAMPLED_CAUSES "); the time is under [unsampled].\n",
                 counted(sums->unsampled_programs, "program or thread", "programs or threads").text);
     if (sums->lost)
         fputs("Samples were lost; their time is under [lost]. Lower the rate with -F, or raise "

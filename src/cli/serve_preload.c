@@ -9,6 +9,7 @@
 #include "cli/figures.h"
 #include "cli/hpcrun_settings.h"
 #include "cli/input.h"
+#include "cli/overview.h"
 #include "cli/summary.h"
 #include "record/session.h"
 #include "sources/preload_engine.h"
@@ -80,7 +81,7 @@ static bool prepare(struct server *server, pid_t pid, struct error *error)
     AUTO_VECTOR char_vector command = {0};
     AUTO_VECTOR char_vector arguments = {0};
 
-    if (!read_hpcrun_settings(&server->settings, error))
+    if (!procfs_check(error) || !read_hpcrun_settings(&server->settings, error))
         return false;
     vector_push(&server->target.pids, pid);
     server->target.without_children = !server->settings.follows_children;
@@ -151,7 +152,7 @@ static bool finish(struct server *server, struct error *error)
                         has_exited && server->settings.follows_children ? &usage : NULL, -1, error))
         return fail(error, "cannot write %s: %s", server->destination.path, error->message);
     if (run->unsampled_programs)
-        say("%s could not be sampled: static, setuid, or of another ABI or user",
+        say("%s could not be sampled (" UNSAMPLED_CAUSES ")",
             counted(run->unsampled_programs, "program or thread", "programs or threads").text);
     if (!server->writes_flat_files && !server->settings.debug)
         return true;

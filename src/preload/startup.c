@@ -45,7 +45,7 @@ static struct channel *map_channel(const char *setting)
     close(file);
     if (channel == MAP_FAILED)
         return NULL;
-    if (channel->magic != CHANNEL_MAGIC ||
+    if (channel->magic != CHANNEL_MAGIC || channel->pid_namespace != own_pid_namespace() ||
         (!channel->follows_children && channel->root_pid != getpid())) {
         munmap(channel, sizeof *channel);
         return NULL;

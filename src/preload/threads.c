@@ -110,12 +110,16 @@ static void in_forked_child(void)
         return;
     forget_sampling();
     self.tid = 0;
-    if (process.channel->follows_children) {
+    if (!process.channel->follows_children) {
+        reveal_signals();
+    } else if (getppid() == 0) { /* the parent is in another PID namespace */
+        atomic_fetch_add(&process.channel->failed_threads, 1);
+        reveal_signals();
+        process.channel = NULL;
+    } else {
         process.pid = self.tid = getpid();
         send_plain(MESSAGE_BIRTH, parent, forking_tid);
         start_sampling();
-    } else {
-        reveal_signals();
     }
     errno = saved_errno;
 }

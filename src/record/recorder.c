@@ -306,8 +306,8 @@ static bool is_about_ended_thread(const struct recorder *recorder, const struct 
 {
     enum record_kind kind = record->kind;
 
-    if (kind != RECORD_EXIT && kind != RECORD_THREAD_TIMES && kind != RECORD_WAIT &&
-        kind != RECORD_WAIT_GOES_ON && kind != RECORD_WAIT_ENDED)
+    if (kind != RECORD_EXIT && kind != RECORD_ABSENCE && kind != RECORD_THREAD_TIMES &&
+        kind != RECORD_WAIT && kind != RECORD_WAIT_GOES_ON && kind != RECORD_WAIT_ENDED)
         return false;
     const struct live_thread *thread = tasks_find(&recorder->tasks, record->tid);
     return !thread || thread->end;

@@ -14,13 +14,14 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/ucontext.h>
 
 #define CHANNEL_VARIABLE "SONDE_CHANNEL"
 #define SAMPLING_VARIABLE "SONDE_SAMPLING"
 #define SERVE_COMMAND "serve-preload"
 
-#define CHANNEL_MAGIC 0x31656e6e616863ULL /* changes with the layout */
+#define CHANNEL_MAGIC 0x32656e6e616863ULL /* changes with the layout */
 #define CHANNEL_BLOCK_SIZE ((size_t)8192)
 #define CHANNEL_BLOCKS 4096U
 #define CHANNEL_SAMPLE_BLOCKS (CHANNEL_BLOCKS / 4 * 3) /* the rest are kept for other messages */
@@ -78,6 +79,7 @@ struct channel {
     uint64_t magic;
     int32_t recorder_pid;
     int32_t root_pid;
+    uint64_t pid_namespace; /* IDs from any other would mean other threads to the recorder */
     bool follows_children;
     bool is_detached; /* the root process waits at its exit for `is_closed` */
     bool starts_paused;
@@ -99,6 +101,13 @@ struct channel {
     struct channel_counter counters[CHANNEL_MAX_COUNTERS];
     _Alignas(4096) unsigned char blocks[CHANNEL_BLOCKS][CHANNEL_BLOCK_SIZE];
 };
+
+static inline uint64_t own_pid_namespace(void)
+{
+    struct stat status;
+
+    return stat("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
+}
 
 static inline unsigned char *message_payload(const struct message *message)
 {

@@ -5,6 +5,7 @@
 #include "base/map.h"
 #include "base/order.h"
 #include "sources/preload_decoder.h"
+#include "sources/preload_senders.h"
 #include "target/machine.h"
 #include "target/procfs.h"
 
@@ -37,6 +38,7 @@ struct preload_engine {
     uint32_t lost_messages;
     uint64_t next_reclaim;
     struct preload_decoder decoder;
+    struct preload_senders senders;
 };
 
 static uint32_t blocks_in_use(const struct channel *channel)
@@ -92,6 +94,22 @@ static void collect(struct preload_engine *preload, uint64_t until)
     vector_sort_by_key(&preload->ready);
 }
 
+static void deliver_unless_foreign(struct preload_engine *preload,
+                                   const struct checked_message *checked, const struct sink *sink)
+{
+    const struct message *message = &checked->header;
+    enum sender sender =
+        preload_senders_check(&preload->senders, (pid_t)message->pid, (pid_t)message->tid);
+
+    if (sender != SENDER_STRANGER)
+        deliver_message(&preload->decoder, checked, sink);
+    if (sender == SENDER_GONE)
+        deliver(sink, &(struct record){.kind = RECORD_ABSENCE,
+                                       .pid = message->pid,
+                                       .tid = message->tid,
+                                       .time = message->time});
+}
+
 static void drain(struct engine *engine, uint64_t until, const struct sink *sink)
 {
     struct preload_engine *preload = (struct preload_engine *)engine;
@@ -108,7 +126,7 @@ static void drain(struct engine *engine, uint64_t until, const struct sink *sink
         checked.header.cpu_time = MIN(checked.header.cpu_time, until);
         checked.header.runnable_time = MIN(checked.header.runnable_time, until);
         if (is_sound)
-            deliver_message(&preload->decoder, &checked, sink);
+            deliver_unless_foreign(preload, &checked, sink);
         for (uint32_t i = 0; i < checked.header.blocks; i++)
             atomic_store_explicit(&channel->owners[ready->block + i], 0, memory_order_release);
     }
@@ -127,6 +145,7 @@ static void drain(struct engine *engine, uint64_t until, const struct sink *sink
         engine->longest_sleep = MILLISECOND;
     if (until >= preload->next_reclaim) {
         reclaim(channel);
+        preload_senders_expire(&preload->senders);
         preload->next_reclaim = until + RECLAIM_INTERVAL;
     }
 }
@@ -167,6 +186,7 @@ static void find_mappings(struct engine *engine, uint32_t pid, uint32_t tid,
             procfs_read((pid_t)pid, "maps", &live);
     }
     if (find_next_maps(preload->channel, pid, &next)) {
+        next.header.pid = pid;
         next.header.tid = tid;
         if (next.header.kind == MESSAGE_MAPS)
             deliver_maps_part(&next, true, sink);
@@ -197,6 +217,7 @@ static void destroy(struct engine *engine)
     engine_deinit(engine);
     vector_deinit(&preload->ready);
     preload_decoder_deinit(&preload->decoder);
+    preload_senders_deinit(&preload->senders);
     map_deinit(&preload->maps_were_read);
     free(preload->channel_path);
     free(preload);
@@ -249,10 +270,12 @@ static bool open_channel(struct preload_engine *preload, const struct preload_op
                          struct error *error)
 {
     void *memory = MAP_FAILED;
+    struct stat status;
 
     preload->descriptor = memfd_create("sonde", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (preload->descriptor >= 0 && ftruncate(preload->descriptor, sizeof(struct channel)) == 0 &&
-        fcntl(preload->descriptor, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0)
+        fcntl(preload->descriptor, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0 &&
+        fstat(preload->descriptor, &status) == 0)
         memory = mmap(NULL, sizeof(struct channel), PROT_READ | PROT_WRITE, MAP_SHARED,
                       preload->descriptor, 0);
     if (memory == MAP_FAILED)
@@ -263,6 +286,9 @@ static bool open_channel(struct preload_engine *preload, const struct preload_op
     channel->magic = CHANNEL_MAGIC;
     channel->recorder_pid = getpid();
     channel->root_pid = (int32_t)options->target->pids.items[0];
+    channel->pid_namespace = own_pid_namespace();
+    preload->senders.root = channel->root_pid;
+    preload->senders.channel_inode = status.st_ino;
     channel->follows_children = !options->target->without_children;
     channel->is_detached = !options->library;
     channel->starts_paused = options->starts_paused;

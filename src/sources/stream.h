@@ -13,6 +13,7 @@ enum record_kind {
     RECORD_MAPPINGS_CLEARED, /* a list of all the process's mappings follows */
     RECORD_BIRTH,
     RECORD_PRESENCE, /* the thread was there before the recording */
+    RECORD_ABSENCE,  /* it has gone by now, though more of its records may follow */
     RECORD_EXEC,
     RECORD_NAME,
     RECORD_EXIT,

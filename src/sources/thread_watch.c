@@ -44,6 +44,7 @@ struct watched {
     bool is_asleep;                /* it was, at the last look */
     bool has_woken;                /* the stream has shown it running since */
     bool is_on_cpu;
+    bool is_absent; /* says the stream, so /proc is not asked */
     bool has_gone;
     uint64_t asleep_since;
     uint64_t last_look;
@@ -127,6 +128,8 @@ void thread_watch_note(struct thread_watch *watch, const struct record *record)
 
     if (thread && (begins || kind == RECORD_EXIT)) {
         forget(watch, thread);
+    } else if (thread && kind == RECORD_ABSENCE) {
+        thread->is_absent = true;
     } else if (thread &&
                (kind == RECORD_SAMPLE || kind == RECORD_SWITCH_IN || kind == RECORD_SWITCH_OUT)) {
         thread->last_seen = record->time;
@@ -286,6 +289,8 @@ static bool look_at(struct thread_watch *watch, struct watched *thread, uint64_t
 {
     struct schedule_counts before = thread->counts;
 
+    if (thread->is_absent)
+        return false;
     if (!read_counts(thread, &thread->counts))
         return errno != ENOENT && errno != ESRCH;
     if (thread->is_asleep) {

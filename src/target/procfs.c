@@ -5,6 +5,17 @@
 #include "base/text.h"
 
 #include <sys/uio.h>
+#include <unistd.h>
+
+bool procfs_check(struct error *error)
+{
+    char own[16] = "";
+
+    if (readlink("/proc/self", own, sizeof own - 1) < 0 || strtol(own, NULL, 10) == getpid())
+        return true;
+    return fail(error, "/proc shows another PID namespace; mount this one's there, "
+                       "as unshare --mount-proc does");
+}
 
 bool procfs_read(pid_t pid, const char *name, char_vector *contents)
 {

@@ -1,6 +1,7 @@
 /* What the kernel tells of a running process. Any of these may fail because it has just ended. */
 #pragma once
 
+#include "base/error.h"
 #include "base/vector.h"
 
 #include <stdbool.h>
@@ -15,6 +16,9 @@ struct maps_line {
     bool is_executable;
     const char *path;
 };
+
+/* Fails if /proc knows processes by other IDs than this one does. */
+bool procfs_check(struct error *error);
 
 /* Replaces `contents` with /proc/PID/NAME. */
 bool procfs_read(pid_t pid, const char *name, char_vector *contents);

@@ -1,6 +1,6 @@
 /* forger SEED PATH...: fills the preload engine's channel with messages that the library would
- * never send. They name the paths as mapped files, and only this process or ones that cannot exist.
- */
+ * never send. They name the paths as mapped files, and as threads this process, ones that cannot
+ * exist, and the one in $BYSTANDER. */
 #include "../../src/sources/channel.h"
 #include "common.h"
 
@@ -29,6 +29,10 @@ static uint64_t odd_number(void)
 
 static uint32_t some_task(void)
 {
+    const char *bystander = getenv("BYSTANDER");
+
+    if (bystander && !below(4))
+        return (uint32_t)strtoul(bystander, NULL, 10);
     return below(3) ? FIRST_IMPOSSIBLE_PID + (uint32_t)below(4) : (uint32_t)getpid();
 }
 
