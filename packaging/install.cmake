@@ -26,11 +26,15 @@ if(NOT CMAKE_CROSSCOMPILING AND NOT SONDE_SANITIZE)
     set(pages ${PROJECT_BINARY_DIR}/share/man/man1)
     add_custom_command(OUTPUT ${pages}/sonde.1.gz
         COMMAND ${CMAKE_COMMAND} -D help2man=${help2man} -D sonde=$<TARGET_FILE:sonde>
-                -D version=${PROJECT_VERSION} -D folder=${pages}
+                -D version=${PROJECT_VERSION} -D folder=${pages} -D mpi=${MPI_C_FOUND}
                 -P ${CMAKE_CURRENT_LIST_DIR}/manual.cmake
-        DEPENDS sonde sonde_links packaging/manual.cmake packaging/manual.sed packaging/sonde.h2m)
+        DEPENDS sonde sonde_links $<TARGET_NAME_IF_EXISTS:sonde-merge-mpi>
+                packaging/manual.cmake packaging/manual.sed packaging/sonde.h2m)
     add_custom_target(manual ALL DEPENDS ${pages}/sonde.1.gz)
-    install(DIRECTORY ${pages} DESTINATION share/man)
+    install(DIRECTORY ${pages} DESTINATION share/man PATTERN sonde-merge-mpi.1.gz EXCLUDE)
+    if(TARGET sonde-merge-mpi)
+        install(FILES ${pages}/sonde-merge-mpi.1.gz DESTINATION share/man/man1 COMPONENT mpi)
+    endif()
 endif()
 
 set(CPACK_GENERATOR DEB)

@@ -1,4 +1,4 @@
-# cmake -D help2man=PATH -D sonde=PATH -D version=TEXT -D folder=PATH -P manual.cmake
+# cmake -D help2man=PATH -D sonde=PATH -D version=TEXT -D folder=PATH [-D mpi=1] -P manual.cmake
 # Makes a manual page from each command's --help, so that the two cannot disagree.
 
 function(write_page name program help_option included)
@@ -28,5 +28,9 @@ endforeach()
 
 write_page(hpcrun-flat hpcrun-flat --help
     "[NAME]\nhpcrun-flat \\- Profile a command into HPCToolkit's flat files\n${see_also}")
+if(mpi)
+    write_page(sonde-merge-mpi sonde-merge-mpi --help
+        "[NAME]\nsonde-merge-mpi \\- Join the profiles of a large job on many nodes\n${see_also}")
+endif()
 file(READ ${CMAKE_CURRENT_LIST_DIR}/sonde.h2m overview)
 write_page(sonde sonde --help "${overview}")

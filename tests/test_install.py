@@ -57,6 +57,15 @@ def test_help_has_examples_and_the_manual_page_has_every_option(command):
     assert command in tool("man", "-M", Session.installed("share/man"), "sonde")
 
 
+@plain_build_only
+@pytest.mark.parametrize("program", ["hpcrun-flat", "sonde-merge-mpi"])
+def test_the_other_programs_have_a_version_and_a_manual_page(program):
+    path = Session.installed("bin") / program
+    assert run(path, "--version").stdout == sonde("--version").stdout
+    page = run("man", "--warnings", "-M", Session.installed("share/man"), program)
+    assert page.stderr == "" and run(path, "--help").stdout.splitlines()[-1].strip() in page.stdout
+
+
 @pytest.mark.parametrize("shell", ["bash", "zsh"])
 def test_completion(terminal, shell):
     share = Session.installed("share")

@@ -7,7 +7,7 @@ import signal
 import time
 
 import pytest
-from support import Profile, Session, build, record, run, sonde, sonde_path, start
+from support import BUILD, Profile, Session, build, record, run, sonde, sonde_path, start, tool
 
 # Shared memory alone, so that nothing leaves the machine.
 LAUNCHERS = {
@@ -129,6 +129,21 @@ def test_scaling_loss():
         assert result["total"]["scaling_loss"] == pytest.approx(loss, abs=0.06)
 
 
+def merge_over_mpi(count):
+    merger = Session.installed("bin/sonde-merge-mpi")
+    mpi = "mpich" if "libmpich" in run("ldd", merger).stdout else "openmpi"
+    # The MPI libraries do not free all that they allocate.
+    launch(mpi, count, merger, "-o", f"{count}.sonde", "job", ASAN_OPTIONS="detect_leaks=0")
+    return Profile(f"{count}.sonde")
+
+
+def made_up_job(ranks, samples):
+    os.mkdir("job")
+    for rank in range(ranks):
+        tool(BUILD / "tests/make_profile", f"job/{rank}.sonde", samples, 200, rank)
+        os.chmod(f"job/{rank}.sonde", 0o644)
+
+
 def test_merging_gives_one_result_in_any_order_and_over_mpi():
     folder = record_ranks(range(5), count=5, options=["--no-symbols"])
     files = sorted(pathlib.Path("job").iterdir())
@@ -138,12 +153,28 @@ def test_merging_gives_one_result_in_any_order_and_over_mpi():
     assert Profile("a.sonde").stacks("--by", "rank") == folder.stacks("--by", "rank")
     assert "mpi" not in run("ldd", sonde_path()).stdout.replace(str(Session.folder), "")
 
-    merger = Session.installed("bin/sonde-merge-mpi")
-    mpi = "mpich" if "libmpich" in run("ldd", merger).stdout else "openmpi"
     for count in (3, 7):
-        # The MPI libraries do not free all that they allocate.
-        launch(mpi, count, merger, "-o", f"{count}.sonde", "job", ASAN_OPTIONS="detect_leaks=0")
-        assert Profile(f"{count}.sonde").stacks("--by", "rank") == folder.stacks("--by", "rank")
+        assert merge_over_mpi(count).stacks("--by", "rank") == folder.stacks("--by", "rank")
+
+
+def test_merging_over_mpi_in_batches_gives_the_same_profile():
+    made_up_job(ranks=12, samples=400000)
+    sonde("merge", "-o", "plain.sonde", "job")
+    plain, merged = Profile("plain.sonde"), merge_over_mpi(4)
+    assert merged.info["samples"] == 12 * 400000 and merged.info["finished"]
+    for options in (["--by", "rank"], ["--time", "1:2"]):
+        assert merged.stacks(*options) == plain.stacks(*options)
+
+
+def test_a_merged_file_that_is_cut_short_says_so():
+    made_up_job(ranks=4, samples=20000)
+    sonde("merge", "-o", "all.sonde", "job")
+    whole = pathlib.Path("all.sonde").read_bytes()
+    assert Profile("all.sonde").info["finished"]
+    for size in (len(whole) // 2, len(whole) * 9 // 10, len(whole) - 1):
+        pathlib.Path("cut.sonde").write_bytes(whole[:size])
+        assert "cut short" in sonde("report", "cut.sonde").stderr
+        assert not Profile("cut.sonde").info["finished"]
 
 
 def test_two_runs_under_one_job_name_both_stay():

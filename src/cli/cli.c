@@ -9,6 +9,8 @@
 
 #define LONGEST_DURATION (365.0 * 24 * 3600 * SECOND)
 
+const char *argp_program_version = "Sonde " SONDE_VERSION;
+
 static void print_safely(FILE *stream, const char *prefix, const char *format, va_list arguments)
 {
     AUTO_FREE char *text = format_text_from(format, arguments);

@@ -4,8 +4,6 @@
 
 #include <errno.h>
 
-const char *argp_program_version = "Sonde " SONDE_VERSION;
-
 static const struct command {
     const char *name;
     int (*run)(int count, char **arguments);

@@ -169,7 +169,7 @@ static bool take_part(struct profile *whole, struct decoder *decoder, bool is_al
     vector_each (run, &decoder->part.runs) {
         if (!(run->flags & RUN_FINISHED)) {
             say("%s is unfinished: it is still being recorded, its recorder was killed, or it was "
-                "cut short. It covers the first %s",
+                "cut short. It covers at most the first %s",
                 decoder->file->path, time_figure(run->elapsed, run->elapsed).text);
             break;
         }

@@ -159,9 +159,8 @@ static void write_rows(struct profile_writer *writer, enum table table,
                     MIN(rows->count - at, MAX_CHUNK_ROWS), revised ? revised + at : NULL);
 }
 
-static void write_new_rows(struct profile_writer *writer, enum table table)
+static void write_added_rows(struct profile_writer *writer, enum table table)
 {
-    write_rows(writer, table, table_rows(writer->profile, table), writer->written[table], NULL);
     write_rows(writer, table, &writer->changes[table].added_rows, 0, NULL);
     writer->changes[table].added_rows.count = 0;
 }
@@ -195,39 +194,54 @@ static bool write_output(struct profile_writer *writer, struct error *error)
     return !cause || fail(error, "%s", strerror(cause));
 }
 
-bool profile_writer_flush(struct profile_writer *writer, struct error *error)
+/* Only the last chunk says that the runs are finished, so that a file cut short never does. */
+static void write_new_runs(struct profile_writer *writer)
+{
+    const struct profile *profile = writer->profile;
+
+    for (uint32_t id = writer->written[TABLE_RUNS]; id < profile->runs.count; id++) {
+        struct run run = profile->runs.items[id];
+        run.flags &= ~RUN_FINISHED;
+        profile_writer_put(writer, TABLE_RUNS, id, &run);
+    }
+    write_added_rows(writer, TABLE_RUNS);
+}
+
+static void write_changes(struct profile_writer *writer)
 {
     write_strings(writer);
     for (enum table table = TABLE_STRINGS + 1; table < TABLE_COUNT; table++) {
-        write_new_rows(writer, table);
-        if (table != TABLE_RUNS)
-            write_revised_rows(writer, table);
+        if (table == TABLE_RUNS) {
+            write_new_runs(writer);
+            continue;
+        }
+        write_rows(writer, table, table_rows(writer->profile, table), writer->written[table], NULL);
+        write_added_rows(writer, table);
+        write_revised_rows(writer, table);
     }
-    /* A run that says it is finished goes last, so that a file cut short never says so. */
-    write_revised_rows(writer, TABLE_RUNS);
+}
 
+bool profile_writer_flush(struct profile_writer *writer, struct error *error)
+{
+    write_changes(writer);
+    write_revised_rows(writer, TABLE_RUNS);
+    return write_output(writer, error);
+}
+
+bool profile_writer_finish(struct profile_writer *writer, struct error *error)
+{
+    write_changes(writer);
+    for (uint32_t run = 0; run < writer->profile->runs.count; run++)
+        profile_writer_revise(writer, TABLE_RUNS, run);
+    write_revised_rows(writer, TABLE_RUNS);
     return write_output(writer, error);
 }
 
 bool profile_write(int descriptor, const struct profile *profile, struct error *error)
 {
     struct profile_writer *writer = profile_writer_create(descriptor, profile);
-    AUTO_FREE struct run *runs =
-        copy_bytes(profile->runs.items, profile->runs.count * sizeof *runs);
-    struct profile unfinished = *profile;
+    bool written = profile_writer_finish(writer, error);
 
-    /* As in a recording, the runs become finished only in the file's last chunk. */
-    unfinished.runs.items = runs;
-    vector_each (run, &unfinished.runs)
-        run->flags &= ~RUN_FINISHED;
-    writer->profile = &unfinished;
-    profile_writer_flush(writer, error);
-
-    unfinished.runs.items = profile->runs.items;
-    unfinished.samples.count = 0;
-    for (uint32_t run = 0; run < profile->runs.count; run++)
-        profile_writer_revise(writer, TABLE_RUNS, run);
-    bool written = profile_writer_flush(writer, error);
     profile_writer_destroy(writer);
     return written;
 }

@@ -21,6 +21,8 @@ void profile_writer_put(struct profile_writer *writer, enum table table, uint32_
 /* Writes the new and revised rows, and every sample: the caller then empties or thins the samples
  * before it flushes again. A flush that fails leaves its data for the next one. */
 bool profile_writer_flush(struct profile_writer *writer, struct error *error);
+/* The last flush. Until it, the file does not say that a new run is finished. */
+bool profile_writer_finish(struct profile_writer *writer, struct error *error);
 
 /* Writes a whole profile. */
 bool profile_write(int descriptor, const struct profile *profile, struct error *error);

@@ -381,7 +381,9 @@ bool recorder_flush(struct recorder *recorder, struct error *error)
     if (recorder->keeps_samples)
         return true;
     profile_writer_revise(output->writer, TABLE_RUNS, 0);
-    bool written = profile_writer_flush(output->writer, error);
+    bool written = output_run(output)->flags & RUN_FINISHED
+                       ? profile_writer_finish(output->writer, error)
+                       : profile_writer_flush(output->writer, error);
     sample_sums_add(&recorder->sums, &output->profile.samples);
     output->profile.samples.count = 0;
     return written;
