@@ -74,6 +74,21 @@ def test_the_program_runs_as_it_does_alone_and_is_sampled(scenario, chain, milli
     profile.assert_total_matches_kernel()
 
 
+@pytest.mark.parametrize("scenario", ["strict", "with_threads", "with_children"])
+def test_a_program_that_confines_itself_is_left_alone_from_then_on(scenario):
+    run(build("confined.c"), scenario)
+    profile = record(build("confined.c"), scenario, engine="preload")
+    assert "sandboxed" in profile.result.stderr
+    assert profile.cost("spin") > 80000 and profile.cost("[unsampled]") > 10000
+    profile.assert_total_matches_kernel()
+
+
+def test_a_filter_that_allows_our_calls_stops_no_sampling():
+    command = [build("launcher.c"), "deny_perf", 1, build("confined.c"), "only_asks"]
+    profile = record(*command, engine="preload")
+    assert profile.info["unsampled_programs"] == 0 and profile.cost("spin") > 170000
+
+
 def test_a_static_child_runs_and_is_reported():
     profile = record("sh", "-c", f"exec {build('shares.c', '-static')} split", engine="preload")
     assert "could not be sampled" in profile.result.stderr

@@ -6,7 +6,7 @@
 
 #include <stdio.h>
 
-#define UNSAMPLED_CAUSES "static, setuid, another ABI, user or namespace, or out of timers"
+#define UNSAMPLED_CAUSES "static, setuid, sandboxed, another ABI or user, or out of timers"
 
 /* "./app exited 0 after 2.61 s, 5 threads" */
 void print_run_line(FILE *stream, const struct profile *profile, const struct census *census);

@@ -15,15 +15,6 @@
 #define RECORDER_FROM_LIBRARY "../bin/sonde"
 #define LIVENESS_CHECK_NANOSECONDS 100000000
 
-static size_t count_settings(void)
-{
-    size_t count = 0;
-
-    while (environ[count])
-        count++;
-    return count;
-}
-
 /* A fork that runs no handlers and, for the first one, sends the program no SIGCHLD. */
 static pid_t quiet_fork(void)
 {
@@ -73,7 +64,7 @@ static void ask_for_channel(char *const *arguments, char *path, size_t room)
 
 static void extend_environment(char *channel, char *sampling)
 {
-    size_t count = count_settings();
+    size_t count = count_settings(environ);
     char **extended = mmap(NULL, (count + 3) * sizeof *extended, PROT_READ | PROT_WRITE,
                            MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
@@ -108,7 +99,9 @@ void start_detached_recorder(void)
 /* Where nothing reaps orphans, a dead recorder keeps its pid, but not its descriptors. */
 static bool recorder_is_alive(void)
 {
-    return access(strchr(process.channel_setting, '=') + 1, F_OK) == 0 || errno != ENOENT;
+    const char *path = strchr(process.channel_setting, '=') + 1;
+
+    return syscall(SYS_faccessat, AT_FDCWD, path, F_OK) == 0 || errno != ENOENT;
 }
 
 void wait_for_detached_recorder(int status)

@@ -10,6 +10,7 @@
 
 #define PRELOAD_VARIABLE "LD_PRELOAD"
 #define ADDED_VARIABLE "SONDE_ADDED"
+#define WITHDRAWN_CHANNEL (CHANNEL_VARIABLE "=")
 #define ADDED_CHANNEL 'c'
 #define ADDED_PRELOAD 'p'
 
@@ -47,10 +48,8 @@ static int call_with_our_settings(const struct call *call, char *const *environm
     bool lacks_preload = !strstr(value_of(preload), "libsonde.so") &&
                          !strstr(value_of(preload), "libhpcrun-flat.so");
     bool lacks_channel = !find_setting(environment, CHANNEL_VARIABLE);
-    size_t count = 0;
+    size_t count = count_settings(environment);
 
-    while (environment && environment[count])
-        count++;
     if ((!lacks_preload && !lacks_channel) || count > MOST_COPIED_SETTINGS ||
         strlen(value_of(preload)) > LONGEST_COPIED_PRELOAD)
         return call->make(call, environment);
@@ -97,21 +96,47 @@ void restore_environment(void)
     remove_setting(ADDED_VARIABLE);
 }
 
+void withdraw_channel(char **environment)
+{
+    char **setting = (char **)find_setting(environment, CHANNEL_VARIABLE);
+
+    if (setting)
+        *setting = WITHDRAWN_CHANNEL;
+}
+
+/* The program may have copied its environment before the channel was withdrawn from it. */
+static int call_unrecorded(const struct call *call, char *const *environment)
+{
+    size_t count = count_settings(environment);
+
+    if (!process.has_retired || !find_setting(environment, PRELOAD_VARIABLE) ||
+        count > MOST_COPIED_SETTINGS)
+        return call->make(call, environment);
+
+    char *settings[count + 2];
+    for (size_t i = 0; i < count; i++)
+        settings[i] = environment[i];
+    settings[count] = find_setting(environment, CHANNEL_VARIABLE) ? NULL : WITHDRAWN_CHANNEL;
+    settings[count + 1] = NULL;
+    withdraw_channel(settings);
+    return call->make(call, settings);
+}
+
 static bool will_be_recorded(pid_t pid)
 {
     const struct channel *channel = process.channel;
 
-    return channel && !channel->is_closed &&
+    return channel && !process.has_retired && !channel->is_closed &&
            (channel->follows_children || channel->root_pid == pid);
 }
 
 static int replace_program(const struct call *call, char *const *environment)
 {
-    pid_t pid = getpid();
+    pid_t pid = process.has_retired ? 0 : getpid();
     bool is_sampled = is_in_own_process() && self.tid;
 
     if (!will_be_recorded(pid))
-        return call->make(call, environment);
+        return call_unrecorded(call, environment);
     if (is_sampled) {
         stop_sampling();
         send_maps(MESSAGE_MAPS);
@@ -230,7 +255,7 @@ static int spawn_program(struct call call, char *const *environment)
     pid_t child = 0;
 
     if (!will_be_recorded(0))
-        return make_spawn(&call, environment);
+        return call_unrecorded(&call, environment);
     call.child = call.child ? call.child : &child;
     int failure = call_with_our_settings(&call, environment);
     if (!failure)

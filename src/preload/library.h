@@ -33,6 +33,8 @@ struct process_state {
     struct channel *channel; /* NULL while the library is doing nothing */
     pid_t pid;               /* differs from getpid() in a vfork child, which shares this memory */
     atomic_bool is_paused;
+    atomic_bool has_retired; /* it must make no system call of its own */
+    atomic_uint busy_threads;
     char library_path[PATH_MAX];
     char channel_setting[64];
 };
@@ -52,6 +54,7 @@ struct thread_state {
     uint64_t hidden_blocked; /* our signals that the program believes it has blocked */
 
     int timer;
+    atomic_int *timer_entry;
     int timer_signal; /* zero if there is no timer */
     uint64_t sampled_until;
     uint64_t user_time;
@@ -67,9 +70,11 @@ extern _Thread_local struct thread_state self __attribute__((tls_model("initial-
 
 /* Not signal-safe. Does its work once. */
 void start_library(void);
+/* False too once the library has retired. */
 bool is_in_own_process(void);
 /* The entry "NAME=..." of an environment, or NULL. Shells replace getenv with their own. */
 char *const *find_setting(char *const *environment, const char *name);
+size_t count_settings(char *const *environment);
 
 /* detach.c. Not signal-safe. */
 
@@ -96,6 +101,8 @@ int counter_signal(void);
 void hide_blocked_signals(uint64_t inherited);
 /* Makes the kernel's state what the program believes, for an exec; and takes that back. */
 void reveal_signals(void);
+/* Gives the signals back to the program for good. */
+void release_signals(void);
 
 /* signal_stack.c */
 
@@ -108,6 +115,8 @@ void remove_signal_stack(void);
 
 void start_sampling(void);
 void stop_sampling(void);
+/* Of every thread, once none is busy. */
+void stop_all_timers(void);
 /* In a fork's child, where the timer and counters that `self` names are gone. */
 void forget_sampling(void);
 bool is_sampling_signal(const siginfo_t *info);
@@ -128,3 +137,11 @@ void adopt_main_thread(void);
 
 /* Undoes what an exec wrapper added to this program's environment. */
 void restore_environment(void);
+/* Empties the channel's setting, which tells the library in a new program to do nothing. */
+void withdraw_channel(char **environment);
+
+/* sandbox.c */
+
+/* Around system calls that no other thread's filter may overtake. False once it is too late. */
+bool begin_system_calls(void);
+void end_system_calls(void);

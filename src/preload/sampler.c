@@ -19,6 +19,27 @@ struct counter {
     int former_descriptor;
 };
 
+/* Each thread's timer, plus one, where another thread can find it. */
+static atomic_int listed_timers[4096];
+
+static void list_timer(void)
+{
+    self.timer_entry = NULL;
+    for (size_t i = 0; i < COUNT_OF(listed_timers) && !self.timer_entry; i++) {
+        atomic_int *entry = &listed_timers[((size_t)self.tid + i) % COUNT_OF(listed_timers)];
+        if (!*entry && atomic_compare_exchange_strong(entry, &(int){0}, self.timer + 1))
+            self.timer_entry = entry;
+    }
+}
+
+void stop_all_timers(void)
+{
+    for (size_t i = 0; i < COUNT_OF(listed_timers); i++) {
+        if (listed_timers[i])
+            syscall(SYS_timer_delete, listed_timers[i] - 1);
+    }
+}
+
 static size_t ring_mapping_size(void)
 {
     return 2 * (size_t)getpagesize();
@@ -42,6 +63,7 @@ static bool start_timer(uint64_t first_expiry)
 
     if (syscall(SYS_timer_create, CLOCK_THREAD_CPUTIME_ID, &event, &self.timer) != 0)
         return false;
+    list_timer();
     self.timer_signal = event.sigev_signo;
     return syscall(SYS_timer_settime, self.timer, 0, &times, NULL) == 0;
 }
@@ -50,6 +72,8 @@ static void stop_timer(void)
 {
     if (self.timer_signal) {
         self.timer_signal = 0;
+        if (self.timer_entry)
+            *self.timer_entry = 0;
         syscall(SYS_timer_delete, self.timer);
     }
 }
@@ -122,6 +146,10 @@ void stop_sampling(void)
 void forget_sampling(void)
 {
     self.timer_signal = 0;
+    for (size_t i = 0; i < COUNT_OF(listed_timers); i++) {
+        if (listed_timers[i])
+            listed_timers[i] = 0;
+    }
     release_counters(false);
 }
 

@@ -108,32 +108,39 @@ static void pass_on(int signal, siginfo_t *info, ucontext_t *context)
 }
 
 /* A handler may redirect the thread, as Go's does to preempt it. A sample that is due at the same
- * moment belongs to where the thread was before that. */
-static void take_pending_sample(ucontext_t *context)
+ * moment belongs to where the thread was before that. True if what was pending is the program's
+ * own signal instead. */
+static bool take_pending_sample(ucontext_t *context, siginfo_t *info)
 {
     uint64_t wanted = BIT(SECOND_CHOICE) & ~bits_in(&context->uc_sigmask);
-    siginfo_t info;
 
     if (self.timer_signal != SECOND_CHOICE ||
-        syscall(SYS_rt_sigtimedwait, &wanted, &info, &(struct timespec){0}, sizeof wanted) < 0)
-        return;
-    if (is_sampling_signal(&info))
-        take_samples(&info, context);
-    else
-        pass_on(SECOND_CHOICE, &info, context);
+        syscall(SYS_rt_sigtimedwait, &wanted, info, &(struct timespec){0}, sizeof wanted) < 0)
+        return false;
+    if (!is_sampling_signal(info))
+        return true;
+    take_samples(info, context);
+    return false;
 }
 
 static void handle(int signal, siginfo_t *info, void *context)
 {
     int saved_errno = errno;
+    siginfo_t taken;
+    bool has_taken = false;
+    bool is_sample = is_sampling_signal(info);
 
-    if (is_sampling_signal(info)) {
-        take_samples(info, context);
-    } else {
-        if (signal == FIRST_CHOICE)
-            take_pending_sample(context);
-        pass_on(signal, info, context);
+    if (begin_system_calls()) {
+        if (is_sample)
+            take_samples(info, context);
+        else if (signal == FIRST_CHOICE)
+            has_taken = take_pending_sample(context, &taken);
+        end_system_calls();
     }
+    if (has_taken)
+        pass_on(SECOND_CHOICE, &taken, context);
+    if (!is_sample)
+        pass_on(signal, info, context);
     errno = saved_errno;
 }
 
@@ -183,6 +190,19 @@ void reveal_signals(void)
         if (programs_action(signals[i])->sa_handler == SIG_IGN)
             real_sigaction()(signals[i], programs_action(signals[i]), NULL);
     }
+    change_real_mask(SIG_BLOCK, self.hidden_blocked, NULL);
+}
+
+void release_signals(void)
+{
+    const int signals[] = {FIRST_CHOICE, SECOND_CHOICE};
+
+    for (size_t i = 0; i < COUNT_OF(signals); i++) {
+        /* Ignoring a signal discards those that are pending. */
+        real_sigaction()(signals[i], &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
+        real_sigaction()(signals[i], programs_action(signals[i]), NULL);
+    }
+    are_claimed = false;
     change_real_mask(SIG_BLOCK, self.hidden_blocked, NULL);
 }
 

@@ -17,7 +17,7 @@ struct process_state process;
 
 bool is_in_own_process(void)
 {
-    return process.channel && getpid() == process.pid;
+    return process.channel && !process.has_retired && getpid() == process.pid;
 }
 
 char *const *find_setting(char *const *environment, const char *name)
@@ -29,6 +29,15 @@ char *const *find_setting(char *const *environment, const char *name)
             return environment;
     }
     return NULL;
+}
+
+size_t count_settings(char *const *environment)
+{
+    size_t count = 0;
+
+    while (environment && environment[count])
+        count++;
+    return count;
 }
 
 static struct channel *map_channel(const char *setting)
@@ -111,7 +120,14 @@ __attribute__((constructor)) void start_library(void)
     static atomic_bool has_started;
     int saved_errno = errno;
 
-    if (has_started || !environ || gettid() != getpid() || atomic_exchange(&has_started, true))
+    if (has_started || !environ)
+        return;
+    char *const *channel = find_setting(environ, CHANNEL_VARIABLE);
+    if (channel && !strchr(*channel, '=')[1]) {
+        process.has_retired = has_started = true;
+        return;
+    }
+    if (gettid() != getpid() || atomic_exchange(&has_started, true))
         return;
     find_own_path();
     if (was_preloaded_by_hand())

@@ -35,12 +35,15 @@ static void end_thread(void *unused)
     if (++self.exit_rounds < PTHREAD_DESTRUCTOR_ITERATIONS - 1 &&
         pthread_setspecific(exit_key, unused) == 0)
         return;
+    if (!begin_system_calls())
+        return;
     if (self.tid && is_in_own_process()) {
         stop_sampling();
         send_plain(MESSAGE_THREAD_END, 0, 0);
     }
     self.tid = 0;
     remove_signal_stack();
+    end_system_calls();
 }
 
 static void adopt(const stack_t *signal_stack, uint64_t hidden_blocked)
@@ -58,9 +61,12 @@ static void *run_thread(void *passed)
     uintptr_t high = (uintptr_t)__builtin_frame_address(0) + ENTRY_FRAMES_ROOM;
 
     self.stack = (struct address_span){descriptor + DESCRIPTOR_ROOM - start.stack_size, high};
-    adopt(&start.signal_stack, start.hidden_blocked);
-    send_plain(MESSAGE_BIRTH, process.pid, start.parent);
-    start_sampling();
+    if (begin_system_calls()) {
+        adopt(&start.signal_stack, start.hidden_blocked);
+        send_plain(MESSAGE_BIRTH, process.pid, start.parent);
+        start_sampling();
+        end_system_calls();
+    }
     return start.function(start.argument);
 }
 
@@ -108,6 +114,7 @@ static void in_forked_child(void)
 
     if (!forking_tid)
         return;
+    process.busy_threads = 0;
     forget_sampling();
     self.tid = 0;
     if (!process.channel->follows_children) {
