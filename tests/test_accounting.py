@@ -55,6 +55,25 @@ def test_all_of_the_time_is_accounted_for(engine, scenario, threads):
     assert profile.info["threads"] == threads and profile.info["lost"] == 0
 
 
+def test_children_that_nobody_waits_for_count_in_the_totals(engine):
+    profile = record(shares(), "never_waits", engine=engine)
+    times = profile.info["times"]
+    assert times["user"] + times["system"] == pytest.approx(400000, rel=0.1)
+    profile.assert_total_matches_kernel()
+
+
+def test_c11_threads_are_sampled(engine):
+    profile = record(shares(), "c11_thread", engine=engine)
+    profile.assert_rooted("start_thread", "c11_worker", "spin")
+    assert profile.cost("spin") > 170000
+
+
+def test_a_thread_that_the_preload_engine_misses_is_explained():
+    profile = record(shares(), "libcs_own_thread", engine="preload")
+    assert "signal missed: libc's own" in profile.result.stderr
+    assert profile.cost("[unsampled]") > 280000
+
+
 def test_the_preload_engine_samples_short_threads_fairly():
     profile = record(shares(), "short_threads", engine="preload")
     profile.assert_share("short_work", 0.5, of=["short_work", "long_work"], slack=0.04)

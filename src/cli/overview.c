@@ -6,11 +6,16 @@
 #include "cli/cli.h"
 #include "cli/figures.h"
 
+#include <sys/param.h>
+
 #define LONGEST_COMMAND 60
 /* A blind spot below this share is not worth a line. */
 #define NOTABLE_DIVISOR 20
 #define NOTABLE_MICROSECONDS 20000
 #define MOST_MODULES_NAMED 3
+#define MANY_TICKS_MICROSECONDS 100000
+#define UNSEEN_THREADS                                                                             \
+    "threads that the timer's signal missed: libc's own, or those that ran between ticks."
 
 static char *abbreviated(const char *text)
 {
@@ -88,6 +93,11 @@ void print_samples_line(FILE *stream, const struct census *census)
     fputc('\n', stream);
 }
 
+static bool has_engine(const struct profile *profile, const char *name)
+{
+    return strcmp(profile_text(profile, profile->runs.items[0].engine), name) == 0;
+}
+
 void print_no_samples(FILE *stream, const struct profile *profile, const struct census *census)
 {
     if (census->sums.unsampled_programs)
@@ -98,6 +108,8 @@ void print_no_samples(FILE *stream, const struct profile *profile, const struct 
         fputs("No samples: the event happened less often than its period. Give a shorter one, as "
               "in EVENT@100.\n",
               stream);
+    else if (has_engine(profile, "preload") && census->sums.user > MANY_TICKS_MICROSECONDS)
+        fputs("No samples: the time went to " UNSEEN_THREADS "\n", stream);
     else
         fputs("No samples: the run was too short for any. Give it more work, or raise the rate "
               "with -F.\n",
@@ -203,12 +215,16 @@ void print_advice(FILE *stream, const struct tree *flat, const struct census *ce
     struct error unused;
 
     advise_on_names(stream, flat);
-    if (strcmp(profile_text(profile, profile->runs.items[0].engine), "perf") == 0)
+    if (has_engine(profile, "perf"))
         advise_on_perf(stream, flat, census);
     if (sums->unsampled_programs)
         fprintf(stream,
                 "%s could not be sampled (" UNSAMPLED_CAUSES "); the time is under [unsampled].\n",
                 counted(sums->unsampled_programs, "program or thread", "programs or threads").text);
+    else if (has_engine(profile, "preload") &&
+             marker_cost(flat, MARKER_UNSAMPLED) >
+                 MAX(tree_whole(flat) / 4, MANY_TICKS_MICROSECONDS))
+        fputs("[unsampled] is " UNSEEN_THREADS "\n", stream);
     if (sums->lost)
         fputs("Samples were lost; their time is under [lost]. Lower the rate with -F, or raise "
               "ulimit -l.\n",

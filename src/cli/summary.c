@@ -194,16 +194,17 @@ static void print_hot_path(FILE *stream, const struct tree *tree)
 
 static void print_next_step(FILE *stream, const struct tree *flat, const char *path, uint64_t size)
 {
+    const struct profile *profile = flat->selection->profile;
     AUTO_VECTOR char_vector line = {0};
-
     uint32_t top = flat->nodes.items[0].first_child;
     uint32_t function = top ? tree_scope(flat, top)->function : 0;
+    uint32_t module = profile->functions.items[function].module;
 
     text_append(&line, "Saved ");
     text_append_quoted(&line, path);
     text_format(&line, " (%s). Next: ", size_figure(size).text);
-    if (flat->selection->profile->functions.items[function].module) {
-        AUTO_FREE char *name = function_label(flat->selection->profile, function, false);
+    if (module && profile->modules.items[module].kind == MODULE_FILE) {
+        AUTO_FREE char *name = function_label(profile, function, false);
         text_append(&line, "sonde annotate ");
         text_append_quoted(&line, name);
         text_append(&line, ", or ");

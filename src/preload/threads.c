@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <threads.h>
 #include <unistd.h>
 
 /* glibc's two frames above a thread's function fit in this. */
@@ -11,6 +12,7 @@
 #define LARGEST_MAIN_STACK ((rlim_t)1 << 30)
 
 WRAPPED(pthread_create)
+WRAPPED(thrd_create)
 
 extern void *__libc_stack_end;
 
@@ -22,6 +24,7 @@ static _Thread_local pid_t forking_tid __attribute__((tls_model("initial-exec"))
 /* Passed to a new thread at the bottom of its signal stack, which spares a call of malloc. */
 struct thread_start {
     void *(*function)(void *);
+    thrd_start_t c11_function;
     void *argument;
     stack_t signal_stack;
     size_t stack_size;
@@ -54,7 +57,7 @@ static void adopt(const stack_t *signal_stack, uint64_t hidden_blocked)
     pthread_setspecific(exit_key, &self);
 }
 
-static void *run_thread(void *passed)
+static inline __attribute__((always_inline)) struct thread_start begin_thread(void *passed)
 {
     struct thread_start start = *(struct thread_start *)passed;
     uintptr_t descriptor = (uintptr_t)pthread_self();
@@ -67,7 +70,21 @@ static void *run_thread(void *passed)
         start_sampling();
         end_system_calls();
     }
+    return start;
+}
+
+static void *run_thread(void *passed)
+{
+    struct thread_start start = begin_thread(passed);
+
     return start.function(start.argument);
+}
+
+static int run_c11_thread(void *passed)
+{
+    struct thread_start start = begin_thread(passed);
+
+    return start.c11_function(start.argument);
 }
 
 static size_t stack_size_of(const pthread_attr_t *attributes)
@@ -81,8 +98,8 @@ static size_t stack_size_of(const pthread_attr_t *attributes)
     return size;
 }
 
-EXPORTED int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
-                            void *(*function)(void *), void *argument)
+/* NULL if the thread will not be sampled. */
+static struct thread_start *prepare_thread(const pthread_attr_t *attributes, void *argument)
 {
     int saved_errno = errno;
     stack_t signal_stack;
@@ -91,15 +108,42 @@ EXPORTED int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
     bool is_sampled = is_in_own_process() && map_signal_stack(&signal_stack);
     errno = saved_errno;
     if (!is_sampled)
-        return real_pthread_create()(thread, attributes, function, argument);
-
+        return NULL;
     struct thread_start *start = signal_stack.ss_sp;
-    *start = (struct thread_start){
-        function, argument, signal_stack, stack_size_of(attributes), self.hidden_blocked, self.tid};
+    *start = (struct thread_start){.argument = argument,
+                                   .signal_stack = signal_stack,
+                                   .stack_size = stack_size_of(attributes),
+                                   .hidden_blocked = self.hidden_blocked,
+                                   .parent = self.tid};
+    return start;
+}
+
+EXPORTED int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
+                            void *(*function)(void *), void *argument)
+{
+    struct thread_start *start = prepare_thread(attributes, argument);
+
+    if (!start)
+        return real_pthread_create()(thread, attributes, function, argument);
+    start->function = function;
     int failure = real_pthread_create()(thread, attributes, run_thread, start);
     if (failure)
-        unmap_signal_stack(&signal_stack);
+        unmap_signal_stack(&start->signal_stack);
     return failure;
+}
+
+/* libc's does not go through pthread_create's symbol. */
+EXPORTED int thrd_create(thrd_t *thread, thrd_start_t function, void *argument)
+{
+    struct thread_start *start = prepare_thread(NULL, argument);
+
+    if (!start)
+        return real_thrd_create()(thread, function, argument);
+    start->c11_function = function;
+    int result = real_thrd_create()(thread, run_c11_thread, start);
+    if (result != thrd_success)
+        unmap_signal_stack(&start->signal_stack);
+    return result;
 }
 
 static void before_fork(void)

@@ -458,15 +458,27 @@ static void finish_names(struct recorder *recorder, int interruption)
     profile_fingerprint_sources(profile, owners);
 }
 
+/* getrusage lacks the children that nobody waited for, as when their parent ignores SIGCHLD. The
+ * margin is for what a hypervisor takes, which only our own count includes. */
+static bool lacks_processes(uint64_t cpu_time, const struct accounting *accounting)
+{
+    return accounting->measured > (int64_t)(cpu_time + cpu_time / 10 + 20 * MILLISECOND);
+}
+
 bool recorder_finish(struct recorder *recorder, uint64_t time, uint64_t cpu_time, int interruption,
                      struct error *error)
 {
     struct accounting *accounting = &recorder->accounting;
+    struct run *run = output_run(&recorder->output);
 
     tasks_read_command_lines(&recorder->tasks, time);
     vector_each (thread, &recorder->tasks.threads)
         end_thread(recorder, *thread, time);
-    /* The kernel's total is the last word, in either direction. */
+    if (cpu_time && lacks_processes(cpu_time, accounting)) {
+        cpu_time = run->user = run->system_time = 0;
+        run->flags &= ~RUN_HAS_TIMES;
+    }
+    /* Otherwise the kernel's total is the last word, in either direction. */
     if (cpu_time)
         accounting->measured = (int64_t)cpu_time;
     /* Threads whose exits were lost make their claims only now. */
@@ -477,7 +489,6 @@ bool recorder_finish(struct recorder *recorder, uint64_t time, uint64_t cpu_time
     if (recorder->stacks.namer)
         finish_names(recorder, interruption);
 
-    struct run *run = output_run(&recorder->output);
     run->elapsed = output_time(&recorder->output, time);
     run->blocked = accounting->blocked / MICROSECOND;
     run->runnable = accounting->runnable / MICROSECOND;

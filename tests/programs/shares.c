@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
+#include <threads.h>
 
 SPINNER(spin)
 SPINNER(three_quarters)
@@ -102,6 +103,50 @@ SCENARIO(short_children)
         if (i % 2)
             CHECK(wait(NULL) > 0 && wait(NULL) > 0);
     }
+}
+
+SCENARIO(never_waits)
+{
+    signal(SIGCHLD, SIG_IGN);
+    for (int i = 0; i < 4; i++) {
+        if (fork() == 0) {
+            spin(100);
+            _exit(0);
+        }
+    }
+    CHECK(wait(NULL) < 0);
+}
+
+static int c11_worker(void *unused)
+{
+    spin(200);
+    return unused ? 0 : -7;
+}
+
+SCENARIO(c11_thread)
+{
+    thrd_t thread;
+    int result = 0;
+
+    CHECK(thrd_create(&thread, c11_worker, NULL) == thrd_success);
+    CHECK(thrd_join(thread, &result) == thrd_success && result == -7);
+}
+
+static void spin_and_exit(union sigval unused)
+{
+    (void)unused;
+    spin(300);
+    _exit(0);
+}
+
+SCENARIO(libcs_own_thread)
+{
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD, .sigev_notify_function = spin_and_exit};
+    timer_t timer;
+
+    CHECK(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
+    CHECK(timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 1}, NULL) == 0);
+    sleep(60);
 }
 
 SCENARIO(leaves_a_daemon)
@@ -282,6 +327,7 @@ SCENARIO(ends_by)
 }
 
 MAIN(ENTRY(split), ENTRY(recursion), ENTRY(threads), ENTRY(main_leaves_first), ENTRY(short_threads),
-     ENTRY(short_children), ENTRY(leaves_a_daemon), ENTRY(half_in_the_kernel),
-     ENTRY(locked_to_the_clock), ENTRY(two_plugins), ENTRY(hopping), ENTRY(hopping_plugin),
-     ENTRY(stops_the_recorder), ENTRY(faults), ENTRY(ends_by))
+     ENTRY(short_children), ENTRY(never_waits), ENTRY(c11_thread), ENTRY(libcs_own_thread),
+     ENTRY(leaves_a_daemon), ENTRY(half_in_the_kernel), ENTRY(locked_to_the_clock),
+     ENTRY(two_plugins), ENTRY(hopping), ENTRY(hopping_plugin), ENTRY(stops_the_recorder),
+     ENTRY(faults), ENTRY(ends_by))
