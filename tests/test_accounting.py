@@ -4,10 +4,11 @@ import errno
 import os
 import pathlib
 import resource
+import shutil
 import signal
 
 import pytest
-from support import Profile, build, plugin, record, run, sonde_path, start
+from support import Profile, build, needs_root, plugin, record, run, sonde_path, start
 
 
 def shares():
@@ -70,8 +71,33 @@ def test_c11_threads_are_sampled(engine):
 
 def test_a_thread_that_the_preload_engine_misses_is_explained():
     profile = record(shares(), "libcs_own_thread", engine="preload")
-    assert "signal missed: libc's own" in profile.result.stderr
+    assert "as in libc's own threads" in profile.result.stderr
     assert profile.cost("[unsampled]") > 280000
+
+
+@needs_root
+def test_a_setuid_program_that_perf_lets_go_of_is_explained(perf):
+    if os.statvfs(".").f_flag & os.ST_NOSUID:
+        pytest.skip("the temporary folder is mounted nosuid")
+    shutil.copy(shares(), "setuid")
+    os.chown("setuid", 65533, 65533)
+    os.chmod("setuid", 0o4755)
+    profile = record("./setuid", "split", engine="perf")
+    assert "as in setuid programs" in profile.result.stderr and "short" not in profile.result.stderr
+    assert profile.cost("[unsampled]") > 380000
+
+
+@needs_root
+@pytest.mark.parametrize("offset", [-5, 1000])
+def test_a_recording_in_a_time_namespace_has_the_right_times(engine, offset):
+    shifted = ["unshare", "--time", "--fork", "--monotonic", offset]
+    if run(*shifted, "true", root=True, status=None).returncode:
+        pytest.skip("a time namespace cannot be made here")
+    script = f"sleep 0.3; exec {shares()} split"
+    words = ["record", "--engine", engine, "-o", "out.sonde", "sh", "-c", script]
+    run(*shifted, sonde_path(), *words, root=True)
+    profile = Profile("out.sonde", root=True)
+    assert profile.cost("split", "--time", "0.3:60") == profile.cost("split") > 350000
 
 
 def test_the_preload_engine_samples_short_threads_fairly():

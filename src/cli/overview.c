@@ -13,9 +13,8 @@
 #define NOTABLE_DIVISOR 20
 #define NOTABLE_MICROSECONDS 20000
 #define MOST_MODULES_NAMED 3
-#define MANY_TICKS_MICROSECONDS 100000
-#define UNSEEN_THREADS                                                                             \
-    "threads that the timer's signal missed: libc's own, or those that ran between ticks."
+#define LONGEST_TICK_MICROSECONDS 10000
+#define SPARE_PERIODS 5
 
 static char *abbreviated(const char *text)
 {
@@ -98,6 +97,15 @@ static bool has_engine(const struct profile *profile, const char *name)
     return strcmp(profile_text(profile, profile->runs.items[0].engine), name) == 0;
 }
 
+/* Whether this is more CPU time than the threads could have spent between two samples. */
+static bool is_beyond_short_threads(const struct profile *profile, const struct census *census,
+                                    uint64_t microseconds)
+{
+    uint64_t period = MAX(profile->metrics.items[0].period, LONGEST_TICK_MICROSECONDS);
+
+    return metric_is_time(profile, 0) && microseconds / period > census->threads + SPARE_PERIODS;
+}
+
 void print_no_samples(FILE *stream, const struct profile *profile, const struct census *census)
 {
     if (census->sums.unsampled_programs)
@@ -108,8 +116,8 @@ void print_no_samples(FILE *stream, const struct profile *profile, const struct 
         fputs("No samples: the event happened less often than its period. Give a shorter one, as "
               "in EVENT@100.\n",
               stream);
-    else if (has_engine(profile, "preload") && census->sums.user > MANY_TICKS_MICROSECONDS)
-        fputs("No samples: the time went to " UNSEEN_THREADS "\n", stream);
+    else if (is_beyond_short_threads(profile, census, census->sums.user))
+        fputs("No samples: the time is under [unsampled].\n", stream);
     else
         fputs("No samples: the run was too short for any. Give it more work, or raise the rate "
               "with -F.\n",
@@ -184,6 +192,15 @@ static void advise_on_names(FILE *stream, const struct tree *flat)
     }
 }
 
+static bool has_unseen_time(const struct tree *flat, const struct census *census)
+{
+    uint64_t unsampled = marker_cost(flat, MARKER_UNSAMPLED);
+
+    return metric_is_time(flat->selection->profile, flat->selection->metric) &&
+           is_notable(flat, unsampled) &&
+           is_beyond_short_threads(flat->selection->profile, census, unsampled);
+}
+
 static void advise_on_perf(FILE *stream, const struct tree *flat, const struct census *census)
 {
     uint64_t cut = census->by_quality[QUALITY_STACK_CUT];
@@ -200,6 +217,11 @@ static void advise_on_perf(FILE *stream, const struct tree *flat, const struct c
         fputs("The kernel throttled sampling; the time is under [unsampled]. Lower the rate with "
               "-F.\n",
               stream);
+    else if (has_unseen_time(flat, census))
+        fputs(
+            "[unsampled] is time that perf did not see, as in setuid programs and those with file "
+            "capabilities.\n",
+            stream);
     else if (census->threads > 1 && is_notable(flat, marker_cost(flat, MARKER_UNSAMPLED)))
         fputs("[unsampled] is mostly threads and processes too short for a sample. To sample them: "
               "--engine preload\n",
@@ -221,10 +243,10 @@ void print_advice(FILE *stream, const struct tree *flat, const struct census *ce
         fprintf(stream,
                 "%s could not be sampled (" UNSAMPLED_CAUSES "); the time is under [unsampled].\n",
                 counted(sums->unsampled_programs, "program or thread", "programs or threads").text);
-    else if (has_engine(profile, "preload") &&
-             marker_cost(flat, MARKER_UNSAMPLED) >
-                 MAX(tree_whole(flat) / 4, MANY_TICKS_MICROSECONDS))
-        fputs("[unsampled] is " UNSEEN_THREADS "\n", stream);
+    else if (has_engine(profile, "preload") && has_unseen_time(flat, census))
+        fputs("[unsampled] is time that the timer's signal missed, as in libc's own threads or "
+              "in work between ticks.\n",
+              stream);
     if (sums->lost)
         fputs("Samples were lost; their time is under [lost]. Lower the rate with -F, or raise "
               "ulimit -l.\n",

@@ -5,6 +5,7 @@
 #include "base/order.h"
 #include "sources/perf_decoder.h"
 #include "target/counts.h"
+#include "target/machine.h"
 #include "target/perf_ring.h"
 #include "target/procfs.h"
 
@@ -57,6 +58,7 @@ struct perf_engine {
     VECTOR(struct subject) subjects;
     bool rings_do_not_fit;
     bool has_announced_subjects;
+    uint64_t clock_offset; /* to add to a record's time, modulo 2^64 */
     uint64_t maps_interval;
     struct map maps_were_read; /* by pid, in that interval */
     struct map subject_by_id;  /* event ID to subject index plus one */
@@ -335,6 +337,7 @@ static void deliver_next(struct perf_engine *perf, struct cpu_ring *ring, const 
 
     if (!perf_decode(&perf->decoder, ring->ring.next, &record, &sample))
         return;
+    record.time = ring->next_time;
     if (record.kind == RECORD_BIRTH && record.pid != record.parent.pid &&
         perf->target->without_children)
         return;
@@ -347,7 +350,7 @@ static void deliver_next(struct perf_engine *perf, struct cpu_ring *ring, const 
 static bool has_record_due(const struct perf_engine *perf, struct cpu_ring *ring, uint64_t until)
 {
     if (ring->ring.next.size)
-        ring->next_time = perf_record_time(&perf->decoder, ring->ring.next);
+        ring->next_time = perf_record_time(&perf->decoder, ring->ring.next) + perf->clock_offset;
     return ring->ring.next.size && ring->next_time <= until;
 }
 
@@ -451,6 +454,7 @@ struct engine *perf_engine_create(const struct target *target, const event_list 
 
     perf->target = target;
     perf->events = events;
+    perf->clock_offset = (uint64_t)monotonic_clock_offset();
     perf->engine = (struct engine){
         .name = "perf",
         .sees_kernel = target->may_see_kernel && !events->items[0].user_only,

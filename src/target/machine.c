@@ -124,6 +124,18 @@ char *processor_name(void)
     return copy_text("");
 }
 
+int64_t monotonic_clock_offset(void)
+{
+    AUTO_VECTOR char_vector offsets = {0};
+    char *rest;
+
+    if (!read_file("/proc/self/timens_offsets", &offsets) ||
+        !(rest = strstr(offsets.items, "monotonic")))
+        return 0;
+    int64_t seconds = strtoll(rest + strlen("monotonic"), &rest, 10);
+    return seconds * (int64_t)SECOND + strtoll(rest, NULL, 10);
+}
+
 uint64_t kernel_tick(void)
 {
     struct timespec resolution = {0};

@@ -33,5 +33,8 @@ char *processor_name(void);
 /* Nanoseconds between the kernel's ticks. */
 uint64_t kernel_tick(void);
 
+/* Nanoseconds by which a time namespace puts this process's monotonic clock ahead of perf's. */
+int64_t monotonic_clock_offset(void);
+
 /* Asks the scheduler to run this thread soon after it wakes, in short turns. */
 void prefer_low_latency(void);
