@@ -69,3 +69,13 @@ def test_repeat_makes_a_folder_and_replaces_an_earlier_series():
 def test_repeat_stops_at_a_failure():
     result = sonde("record", "--repeat", 3, "-o", "runs", "--", "false", status=1)
     assert "stopped after run 1" in result.stderr and os.listdir("runs") == ["run-001.sonde"]
+
+
+def test_profiles_are_compared_in_a_metric_that_both_have(perf):
+    record(build("shares.c"), "split", 20, options=["--wall"], name="wall.sonde")
+    record(build("shares.c"), "split", 20, name="cpu.sonde")
+    record(build("shares.c"), "split", 20, options=["-e", "page-faults"], name="faults.sonde")
+    result = sonde("diff", "--json", "wall.sonde", "cpu.sonde")
+    assert json.loads(result.stdout)["metric"] == "cpu-time"
+    refusal = sonde("diff", "cpu.sonde", "faults.sonde", status=1).stderr
+    assert "faults.sonde: the profile has no metric 'cpu-time'" in refusal

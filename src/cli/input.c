@@ -37,23 +37,40 @@ static bool load(struct input *input, const char *const *paths, size_t count,
         if (!derived_list_add(&input->derived, &input->profile, *formula, error))
             return false;
     }
-    return selection_init(&input->selection, &input->profile, &options->filter, error);
+    return true;
 }
 
 bool input_open(struct input *input, struct input_options *options, struct error *error)
 {
-    return load(input, options->paths.items, options->paths.count, options, error);
+    return load(input, options->paths.items, options->paths.count, options, error) &&
+           selection_init(&input->selection, &input->profile, &options->filter, error);
+}
+
+/* Or else the first profile's first, for the error to name. */
+static const char *first_shared_metric(const struct profile *first, const struct profile *second)
+{
+    struct error unneeded;
+    uint32_t found;
+
+    vector_each (metric, &first->metrics) {
+        if (find_metric(second, profile_text(first, metric->name), &found, &unneeded))
+            return profile_text(first, metric->name);
+    }
+    return profile_text(first, first->metrics.items[0].name);
 }
 
 bool input_load_pair(struct input sides[2], struct input_options *options, struct error *error)
 {
-    const struct profile *first = &sides[0].profile;
-
-    if (!load(&sides[0], &options->paths.items[0], 1, options, error))
+    if (!load(&sides[0], &options->paths.items[0], 1, options, error) ||
+        !load(&sides[1], &options->paths.items[1], 1, options, error))
         return false;
-    options->filter.metric =
-        profile_text(first, first->metrics.items[sides[0].selection.metric].name);
-    return load(&sides[1], &options->paths.items[1], 1, options, error);
+    if (!options->filter.metric)
+        options->filter.metric = first_shared_metric(&sides[0].profile, &sides[1].profile);
+    for (struct input *side = sides; side < sides + 2; side++) {
+        if (!selection_init(&side->selection, &side->profile, &options->filter, error))
+            return fail(error, "%s: %s", side->label, error->message);
+    }
+    return true;
 }
 
 void input_deinit(struct input *input)
