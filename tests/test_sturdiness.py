@@ -186,9 +186,8 @@ def in_pid_namespace(script, **options):
 @pytest.mark.parametrize("proc", ["", "--mount-proc"])
 def test_children_that_are_all_pid_1_are_taken_for_no_other(engine, proc):
     child = f"{' '.join(NEW_PIDS)} {proc} {build('shares.c')} split"
-    result = in_pid_namespace(
-        f"{sonde_path()} record --wall --engine {engine} -o out.sonde sh -c '{child} & {child}; wait'"
-    )
+    record = f"{sonde_path()} record --wall --engine {engine} -o out.sonde"
+    result = in_pid_namespace(f"{record} sh -c '{child} & {child}; wait'")
     profile = Profile("out.sonde", root=True)
     assert 1 not in [row.get("pid") for row in profile.report("--by", "process")["rows"]]
     where = "split" if engine == "perf" else "[unsampled]"
