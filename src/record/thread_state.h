@@ -86,7 +86,6 @@ struct thread_waits {
     VECTOR(struct seen_wait) seen; /* since the last settlement */
     struct seen_wait latest;
     bool is_asleep; /* in `latest`, as far as is known */
-    uint64_t asleep_since;
     struct map stack_by_place;
     uint64_t blocked_placed;
     uint64_t runnable_placed;

@@ -39,7 +39,6 @@ void waits_add(struct stacks *stacks, struct live_thread *thread, const struct r
     }
     waits->latest = wait;
     waits->is_asleep = wait.stack_was_read;
-    waits->asleep_since = record->time;
     if (!thread->process->is_paused)
         vector_push(&waits->seen, wait);
 }
@@ -129,9 +128,10 @@ void waits_settle(struct stacks *stacks, struct live_thread *thread, uint64_t ti
 
     time = thread->end ? thread->end : time;
     /* What was seen must cover the same time as what was measured. Context switches measure up to
-     * now. */
+     * now, and a thread that has not woken since it was last seen in a wait is still in that one.
+     */
     if (thread->account.activity == ACTIVITY_BLOCKED
-            ? thread->account.blocked_since <= waits->asleep_since
+            ? thread->account.blocked_since <= waits->latest.time
             : thread->end != 0)
         waits_extend(thread, MIN(time, waits->latest.time + due * MICROSECOND));
     waits_place_runnable(stacks, thread, time);

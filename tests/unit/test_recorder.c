@@ -244,17 +244,48 @@ static uint64_t runnable_under(const struct script *script, uint64_t address)
     return cost;
 }
 
-TEST(waiting_for_a_cpu_goes_where_the_thread_slept_or_was_preempted)
+static void find_asleep(struct script *script, enum wait_kind kind)
 {
-    CLEANUP(script_deinit) struct script script = begin_with(true, true);
-    struct sample_record wait = {.weight = MILLISECOND, .stack = {(const uint8_t *)"stack", 5}};
+    struct sample_record wait = {.wait = kind, .weight = 1, .stack = {(const uint8_t *)"stack", 5}};
 
     register_set(&wait.registers, REGISTER_PC, 0x1100);
     register_set(&wait.registers, REGISTER_SP, 0x7000);
+    play(script, PID, PID, (struct record){RECORD_WAIT, .sample = &wait});
+}
+
+/* A look bears the time at which its round began, which can be before the thread left its CPU. */
+TEST(a_wait_that_began_during_a_look_keeps_its_own_time)
+{
+    for (int late = 0; late < 2; late++) {
+        CLEANUP(script_deinit) struct script script = begin_with(true, true);
+        exec(&script, PID, "app");
+        for (int turn = 0; turn < 2; turn++) {
+            if (turn == late)
+                find_asleep(&script, turn ? WAIT_JOIN : WAIT_IO);
+            script.time += 1;
+            play(&script, PID, PID, (struct record){.kind = RECORD_SWITCH_OUT});
+            if (turn != late)
+                find_asleep(&script, turn ? WAIT_JOIN : WAIT_IO);
+            run_for(&script, PID, PID, 0, 1);
+            play(&script, PID, PID, (struct record){.kind = RECORD_WAIT_GOES_ON});
+            run_for(&script, PID, PID, 0, 299);
+            play(&script, PID, PID, (struct record){.kind = RECORD_SWITCH_IN});
+            play(&script, PID, PID, (struct record){.kind = RECORD_WAIT_ENDED});
+        }
+        end(&script, 0);
+        assert_in_range(cost_of(&script, "[off-cpu: io]", NULL), 299990, 300010);
+        assert_in_range(cost_of(&script, "[off-cpu: join]", NULL), 299990, 300010);
+    }
+}
+
+TEST(waiting_for_a_cpu_goes_where_the_thread_slept_or_was_preempted)
+{
+    CLEANUP(script_deinit) struct script script = begin_with(true, true);
+
     exec(&script, PID, "app");
     map(&script, PID, 0x1000, 0x1000, "/missing/app");
     play(&script, PID, PID, (struct record){.kind = RECORD_SWITCH_OUT});
-    play(&script, PID, PID, (struct record){RECORD_WAIT, .sample = &wait});
+    find_asleep(&script, WAIT_LOCK);
     script.time += 10 * MILLISECOND;
     play(&script, PID, PID, (struct record){.kind = RECORD_SWITCH_IN});
     run_for(&script, PID, PID, 0x1200, 5);
@@ -268,7 +299,8 @@ TEST(waiting_for_a_cpu_goes_where_the_thread_slept_or_was_preempted)
     assert_int_equal(runnable_under(&script, 0x200), 3000);
 }
 
-RUN_TESTS(CASE(waiting_for_a_cpu_goes_where_the_thread_slept_or_was_preempted),
+RUN_TESTS(CASE(a_wait_that_began_during_a_look_keeps_its_own_time),
+          CASE(waiting_for_a_cpu_goes_where_the_thread_slept_or_was_preempted),
           CASE(a_mapping_replaces_only_what_it_covers),
           CASE(a_fork_copies_the_address_space_and_an_exec_empties_it),
           CASE(time_with_no_sample_goes_to_the_kernel_and_not_to_a_neighbour),
