@@ -119,8 +119,8 @@ void print_no_samples(FILE *stream, const struct profile *profile, const struct 
     else if (is_beyond_short_threads(profile, census, census->sums.user))
         fputs("No samples: the time is under [unsampled].\n", stream);
     else
-        fputs("No samples: the run was too short for any. Give it more work, or raise the rate "
-              "with -F.\n",
+        fputs("No samples: the time on a CPU was too short for any. Give it more work, or raise "
+              "the rate with -F.\n",
               stream);
 }
 
