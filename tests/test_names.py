@@ -10,6 +10,7 @@ import re
 import shutil
 import socket
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support import (
@@ -318,27 +319,36 @@ def test_a_malformed_module_costs_only_itself(section):
     profile.assert_rooted(*CHAIN)
 
 
-def test_the_cache_changes_nothing_even_when_damaged(folder):
-    def look_up():
-        return run(
-            BUILD / "tests/symbolize",
-            libc,
-            input=addresses,
-            root=True,
-            env={"XDG_CACHE_HOME": folder},
-        ).stdout
-
+def look_up_in_libc(count, cache):
     libc = tool("gcc", "-print-file-name=libc.so.6").strip()
-    addresses = random_addresses(libc, 300)
-    cold = look_up()
+    addresses = random_addresses(libc, count)
+    environment = {"XDG_CACHE_HOME": cache}
+    return run(BUILD / "tests/symbolize", libc, input=addresses, root=True, env=environment).stdout
+
+
+def test_compressed_dwarf_is_cached_whole_and_once(folder):
+    def size_of(cache):
+        return sum(entry.stat().st_size for entry in (cache / "sonde").iterdir())
+
+    look_up_in_libc(1, folder / "alone")
+    size = size_of(folder / "alone")
+    assert look_up_in_libc(300, folder / "alone") == look_up_in_libc(300, "/dev/null")
+    assert size_of(folder / "alone") == size
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(look_up_in_libc, [1] * 6, [folder / "shared"] * 6))
+    assert size <= size_of(folder / "shared") < size * 1.5
+
+
+def test_the_cache_changes_nothing_even_when_damaged(folder):
+    cold = look_up_in_libc(300, folder)
     (entry,) = (folder / "sonde").iterdir()
     size = entry.stat().st_size
-    assert look_up() == cold and entry.stat().st_size == size
+    assert look_up_in_libc(300, folder) == cold and entry.stat().st_size == size
     contents = bytearray(entry.read_bytes())
     contents[size // 3 : size // 3 + 200] = bytes(range(200))
     for damaged in (contents, contents[: size // 2], b"\xff" * 100):
         entry.write_bytes(damaged)
-        assert look_up() == cold
+        assert look_up_in_libc(300, folder) == cold
 
 
 def random_addresses(path, count):

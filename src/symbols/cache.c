@@ -5,11 +5,11 @@
 #include "base/text.h"
 
 #include <fcntl.h>
-#include <sys/uio.h>
 #include <unistd.h>
 #include <xxhash.h>
 
 #define SIZE_CAP (512 * MIB)
+#define BATCH_SIZE (256 * KIB)
 /* Raise this when the layout or meaning of any entry changes. */
 #define SUFFIX ".names1"
 
@@ -85,23 +85,37 @@ bool cache_get(struct cache *cache, uint64_t key, byte_vector *value)
     return true;
 }
 
-void cache_put(struct cache *cache, uint64_t key, const byte_vector *value)
+/* One write keeps a batch in one piece among those of other processes. */
+bool cache_flush(struct cache *cache)
 {
     AUTO_FREE char *folder = cache_folder();
+    size_t size = cache->unwritten.count;
     struct error unneeded;
     struct stat status;
 
-    if (!cache->path || !folder || (!cache->has_grown && !make_folders(folder, 0700, &unneeded)))
-        return;
+    cache->unwritten.count = 0;
+    if (!size || !folder || (!cache->has_grown && !make_folders(folder, 0700, &unneeded)))
+        return false;
     cache->has_grown = true;
     AUTO_CLOSE int descriptor = open_own(cache->path, O_WRONLY | O_APPEND | O_CREAT, &status);
-    if (descriptor < 0 || (size_t)status.st_size + value->count > SIZE_CAP / 2)
+    if (descriptor < 0 || (size_t)status.st_size + size > SIZE_CAP / 2)
+        return false;
+    if (write(descriptor, cache->unwritten.items, size) == (ssize_t)size)
+        return lseek(descriptor, 0, SEEK_CUR) == (off_t)size;
+    unlink(cache->path);
+    return false;
+}
+
+void cache_put(struct cache *cache, uint64_t key, const byte_vector *value)
+{
+    if (!cache->path)
         return;
     struct entry_header header = {key, value->count,
                                   XXH3_64bits_withSeed(value->items, value->count, key)};
-    struct iovec parts[] = {{&header, sizeof header}, {value->items, value->count}};
-    if (writev(descriptor, parts, COUNT_OF(parts)) != (ssize_t)(sizeof header + value->count))
-        unlink(cache->path);
+    vector_append(&cache->unwritten, &header, sizeof header);
+    vector_append(&cache->unwritten, value->items, value->count);
+    if (cache->unwritten.count >= BATCH_SIZE)
+        cache_flush(cache);
 }
 
 struct cached_file {
@@ -137,9 +151,11 @@ static void trim(void)
 
 void cache_deinit(struct cache *cache)
 {
+    cache_flush(cache);
     if (cache->has_grown)
         trim();
     free(cache->path);
+    vector_deinit(&cache->unwritten);
     vector_deinit(&cache->entries);
     map_deinit(&cache->by_key);
 }

@@ -20,13 +20,17 @@ struct cache {
     char *path;
     VECTOR(struct cache_entry) entries;
     struct map by_key;
+    byte_vector unwritten;
     bool has_grown;
 };
 
 /* `identity` must change whenever what is cached would. */
 void cache_init(struct cache *cache, const char *identity);
-/* If the cache has grown, removes the least recently used files until all fit the size cap. */
+/* Flushes, and if the cache has grown, removes the least recently used files until all fit the size
+ * cap. */
 void cache_deinit(struct cache *cache);
 
 bool cache_get(struct cache *cache, uint64_t key, byte_vector *value);
 void cache_put(struct cache *cache, uint64_t key, const byte_vector *value);
+/* Writes what has been put. True if that began the file, which it does for one process only. */
+bool cache_flush(struct cache *cache);

@@ -9,6 +9,7 @@
 
 /* Smaller DWARF is read as fast as its cache file would be. */
 #define SMALLEST_CACHED_FILE (256 * KIB)
+#define LARGEST_CACHED_WHOLE (32 * MIB) /* inflated */
 #define RANGES_KEY UINT64_MAX
 #define MAX_OVERLAPPING_RANGES 16
 
@@ -90,6 +91,32 @@ static void index_units(struct debug_info *info, Dwarf *dwarf)
                 sizeof(struct unit_range));
 }
 
+static struct unit load_unit(struct debug_info *info, uint64_t offset)
+{
+    uint32_t next = info->units.count + 1;
+    uint32_t index = map_get_or_put(&info->unit_by_offset, offset, next);
+    byte_vector *block = vector_slot(&info->units, index - 1);
+
+    if (index == next && !cache_get(&info->cache, offset, block)) {
+        open_dwarf(info);
+        if (unit_build(&info->files, offset, block))
+            cache_put(&info->cache, offset, block);
+    }
+    return unit_view(block);
+}
+
+/* A later run that lacks a single unit of compressed DWARF has to inflate all of it again. */
+static void cache_all_units(struct debug_info *info)
+{
+    const struct unit_range *ranges = (const struct unit_range *)info->ranges.items;
+    const struct image *inflated = info->files.own.inflated;
+
+    if (!inflated || inflated->file.size > LARGEST_CACHED_WHOLE || !cache_flush(&info->cache))
+        return;
+    for (size_t i = 0; i < info->ranges.count / sizeof *ranges; i++)
+        load_unit(info, ranges[i].unit_offset);
+}
+
 struct debug_info *debug_info_create(const struct image *image, const struct image *shared)
 {
     struct debug_info *info = allocate(1, sizeof *info);
@@ -106,6 +133,7 @@ struct debug_info *debug_info_create(const struct image *image, const struct ima
     if (!cache_get(&info->cache, RANGES_KEY, &info->ranges) && open_dwarf(info)) {
         index_units(info, info->files.own.dwarf);
         cache_put(&info->cache, RANGES_KEY, &info->ranges);
+        cache_all_units(info);
     }
     return info;
 }
@@ -123,20 +151,6 @@ void debug_info_destroy(struct debug_info *info)
     vector_deinit(&info->ranges);
     map_deinit(&info->unit_by_offset);
     free(info);
-}
-
-static struct unit load_unit(struct debug_info *info, uint64_t offset)
-{
-    uint32_t next = info->units.count + 1;
-    uint32_t index = map_get_or_put(&info->unit_by_offset, offset, next);
-    byte_vector *block = vector_slot(&info->units, index - 1);
-
-    if (index == next && !cache_get(&info->cache, offset, block)) {
-        open_dwarf(info);
-        if (unit_build(&info->files, offset, block))
-            cache_put(&info->cache, offset, block);
-    }
-    return unit_view(block);
 }
 
 bool debug_info_find(struct debug_info *info, uint64_t link_address, struct unit *unit)

@@ -71,7 +71,7 @@ static struct image *inflate_dwarf(const struct image *image)
     if (image->file.size < sizeof headers.file || image->file.data[EI_CLASS] != ELFCLASS64)
         return NULL;
     size_t size = lay_out(image, &headers);
-    uint8_t *file = allocate(size, 1);
+    uint8_t *file = reallocate(NULL, size, 1);
     memcpy(file, &headers, sizeof headers);
     for (size_t i = 0; i < NEEDED_COUNT; i++) {
         const struct section *section = image_debug_section(image, needed_sections[i]);
