@@ -254,6 +254,18 @@ static bool check_step_count(const struct profile *profile, const struct filter 
            fail(error, "the profile's stacks have over %zu distinct frames; try --no-inline", most);
 }
 
+/* The live view shows one interval, which has few of all the stacks that were ever seen. */
+static bool *find_used_stacks(const struct profile *profile)
+{
+    bool *is_used = allocate(profile->nodes.count, sizeof *is_used);
+
+    vector_each (sample, &profile->samples)
+        is_used[sample->stack] = true;
+    for (size_t id = profile->nodes.count; id-- > 1;)
+        is_used[profile->nodes.items[id].parent] |= is_used[id];
+    return is_used;
+}
+
 static bool build_steps(struct selection *selection, const struct filter *filter,
                         struct error *error)
 {
@@ -261,6 +273,7 @@ static bool build_steps(struct selection *selection, const struct filter *filter
     AUTO_FREE struct loop_step *loop_steps = filter->with_loops ? make_loop_steps(profile) : NULL;
     AUTO_FREE uint8_t *function_roles = allocate(profile->functions.count, 1);
     AUTO_FREE uint8_t *roles = allocate(profile->nodes.count, 1);
+    AUTO_FREE bool *is_used = find_used_stacks(profile);
     struct spreader spreader = {selection, filter, function_roles, loop_steps, {0}, {0}};
 
     if (!mark_functions(profile, filter, function_roles, error))
@@ -269,6 +282,8 @@ static bool build_steps(struct selection *selection, const struct filter *filter
     vector_resize(&selection->steps, 1);
     for (uint32_t id = 1; id < profile->nodes.count; id++) {
         struct node node = profile->nodes.items[id];
+        if (!is_used[id])
+            continue;
         selection->step_of_stack[id] = selection->step_of_stack[node.parent];
         roles[id] = roles[node.parent];
         spread(&spreader, node.location, &selection->step_of_stack[id], &roles[id]);

@@ -30,6 +30,9 @@ bool top_screen_open(struct top_screen *screen, struct error *error)
     nodelay(stdscr, true);
     keypad(stdscr, true);
     curs_set(0);
+    /* Until it has once been left and resumed, ncurses writes out each cursor move by itself. */
+    endwin();
+    refresh();
     return true;
 }
 
