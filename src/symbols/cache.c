@@ -110,12 +110,12 @@ void cache_put(struct cache *cache, uint64_t key, const byte_vector *value)
 {
     if (!cache->path)
         return;
+    if (cache->unwritten.count >= BATCH_SIZE)
+        cache_flush(cache);
     struct entry_header header = {key, value->count,
                                   XXH3_64bits_withSeed(value->items, value->count, key)};
     vector_append(&cache->unwritten, &header, sizeof header);
     vector_append(&cache->unwritten, value->items, value->count);
-    if (cache->unwritten.count >= BATCH_SIZE)
-        cache_flush(cache);
 }
 
 struct cached_file {

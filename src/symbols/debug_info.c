@@ -27,6 +27,7 @@ struct debug_info {
     struct cache cache;
     byte_vector ranges; /* struct unit_range, sorted */
     VECTOR(byte_vector) units;
+    size_t built_size;
     struct map unit_by_offset;
 };
 
@@ -101,19 +102,22 @@ static struct unit load_unit(struct debug_info *info, uint64_t offset)
         open_dwarf(info);
         if (unit_build(&info->files, offset, block))
             cache_put(&info->cache, offset, block);
+        info->built_size += block->count;
     }
     return unit_view(block);
 }
 
-/* A later run that lacks a single unit of compressed DWARF has to inflate all of it again. */
+/* A later run that lacks a single unit of compressed DWARF has to inflate all of it again. Units
+ * come to less than their DWARF, unless it is a mere skeleton for large .dwo files. */
 static void cache_all_units(struct debug_info *info)
 {
     const struct unit_range *ranges = (const struct unit_range *)info->ranges.items;
+    size_t count = info->ranges.count / sizeof *ranges;
     const struct image *inflated = info->files.own.inflated;
 
     if (!inflated || inflated->file.size > LARGEST_CACHED_WHOLE || !cache_flush(&info->cache))
         return;
-    for (size_t i = 0; i < info->ranges.count / sizeof *ranges; i++)
+    for (size_t i = 0; i < count && info->built_size < inflated->file.size; i++)
         load_unit(info, ranges[i].unit_offset);
 }
 
