@@ -54,9 +54,15 @@ def test_waiting_in_mpi_is_told_from_computing(mpi):
     assert (on_cpu["min"], on_cpu["max"]) == pytest.approx((300000, 600000), rel=0.15)
     assert "MPI_Barrier" in sonde("report", "--view", "ranks").stdout
 
-    launch(mpi, 2, sonde_path(), "record", "--", "true")
-    launch(mpi, 2, sonde_path(), "record", "--", "true")
-    assert len(list(pathlib.Path().glob("true-job-*.sonde"))) == 2
+
+@pytest.mark.parametrize("mpi", LAUNCHERS)
+@pytest.mark.parametrize("scripts", [0, 1, 2])
+def test_each_launch_has_its_own_folder_even_through_scripts(mpi, scripts):
+    wrappers = ["sh", "-c", '"$@"; exit $?', "sh"] * scripts
+    for _ in range(2):
+        launch(mpi, 2, *wrappers, sonde_path(), "record", "--", "true")
+    folders = list(pathlib.Path().glob("true-job-*.sonde"))
+    assert [sorted(os.listdir(path)) for path in folders] == [["rank-0.sonde", "rank-1.sonde"]] * 2
 
 
 def test_threads_waiting_at_an_openmp_barrier():

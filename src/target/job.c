@@ -56,7 +56,7 @@ static void add_hydra_port(char_vector *launch)
             text_append_bytes(launch, port, strcspn(port, " "));
             return;
         }
-        pid = procfs_status_number((pid_t)pid, "PPid:");
+        pid = procfs_status_number((pid_t)pid, "PPid");
     }
 }
 
