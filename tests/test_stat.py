@@ -125,6 +125,13 @@ def test_repeat_gives_the_mean_and_the_spread():
     )
 
 
+def test_a_mean_that_rounds_to_zero_still_has_its_spread():
+    address = re.search(r"(\w+) [tT] writes\n", tool("nm", counted()))[1]
+    script = f"[ -e once ] || {{ touch once; exec {counted()} writes; }}"
+    result = sonde("stat", "--repeat", 4, "-e", f"mem:0x{address}:x", "sh", "-c", script)
+    assert re.search(r" 0 +± 200.0% +mem:", result.stderr)
+
+
 def test_where_perf_is_denied_getrusage_still_counts():
     denied = [build("launcher.c"), "deny_perf", errno.EPERM, sonde_path(), "stat"]
     result = json.loads(run(*denied, "--json", counted(), "fault", 5000).stderr)

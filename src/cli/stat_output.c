@@ -102,7 +102,8 @@ static void add_remark(struct text_table *table, const struct stat_report *repor
 static void add_text_row(struct text_table *table, const struct stat_report *report,
                          const struct stat_row *row)
 {
-    uint64_t count = (uint64_t)llround(series_mean(row->count));
+    double mean = series_mean(row->count);
+    uint64_t count = (uint64_t)llround(mean);
     bool is_clock = row->event->kind != EVENT_COUNTER;
 
     if (report->interval_end > 0)
@@ -114,14 +115,11 @@ static void add_text_row(struct text_table *table, const struct stat_report *rep
                : is_clock        ? time_figure(count, count).text
                                  : count_figure(count).text);
     if (report->elapsed.count > 1)
-        table_cell(table, "± %.1f%%",
-                   count ? 100 * deviation_of(row->count) / series_mean(row->count) : 0);
+        table_cell(table, "± %.1f%%", mean > 0 ? 100 * deviation_of(row->count) / mean : 0);
     table_text(table, name_of(row->event));
-    table_cell(table, "%15s",
-               is_clock ? ""
-                        : count_figure((uint64_t)llround(series_mean(row->count) /
-                                                         series_mean(report->elapsed)))
-                              .text);
+    table_cell(
+        table, "%15s",
+        is_clock ? "" : count_figure((uint64_t)llround(mean / series_mean(report->elapsed))).text);
     add_remark(table, report, row);
     table_end_row(table, EMPHASIS_NONE);
 }
