@@ -46,6 +46,14 @@ def test_costs_are_absolute_so_a_speed_up_slows_nothing_else():
     assert rows["f"]["interval"][0] < -700000 < rows["f"]["interval"][1]
 
 
+def test_a_yardstick_cancels_the_speed_of_the_machine():
+    series("fast", {"same": 100000, "also": 200000, "worse": 300000}, noise=0)
+    series("slow", {"same": 200000, "also": 400000, "worse": 900000}, noise=0)
+    rows = rows_of("--relative-to", "same", "fast", "slow")
+    assert rows["also"]["after"] == pytest.approx(rows["also"]["before"])
+    assert rows["worse"]["after"] == pytest.approx(rows["worse"]["before"] * 1.5)
+
+
 def test_functions_match_across_rebuilt_and_renamed_binaries():
     shutil.copy(build("shares.c"), "old")
     shutil.copy(build("shares.c", "-O1", "-fPIE"), "new")

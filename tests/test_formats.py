@@ -1,6 +1,7 @@
 """Exports, each read by its real reader, and imports of what the real writers make."""
 
 import collections
+import csv
 import gzip
 import json
 import os
@@ -87,6 +88,29 @@ def test_firefox_profiler(profile):
     totals = {row["name"]: row["totalSamples"] * 1000 for row in seen["topFunctionsByTotal"]}
     for name in ("nest", "stir", "callee"):
         assert totals[name] == pytest.approx(profile.cost(name), abs=1)
+
+
+def csv_rows(profile, *options):
+    with export(profile, "csv", *options).open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_csv_has_the_numbers_of_the_report(profile):
+    rows = {row["function"]: row for row in csv_rows(profile)}
+    assert int(rows["nest"]["self cpu-time"]) == own_costs(profile)["nest"]
+    assert int(rows["nest"]["total cpu-time"]) == profile.cost("nest")
+    assert sum(int(row["self cpu-time"]) for row in csv_rows(profile)) == profile.total()
+    assert rows["nest"]["module"] == "loops" and rows["nest"]["file"].endswith("/loops.c")
+    assert {row["task"] for row in csv_rows(profile, "--by", "thread")} == {"loops"}
+
+
+def test_csv_holds_no_formula():
+    formulas = ["=1+1", "+A1", "-2", "@SUM(A1)"]
+    names = [*formulas, 'say "a,b"', "a=b"]
+    pathlib.Path("stacks").write_text("".join(f"{name} 1\n" for name in names))
+    assert {row["function"] for row in csv_rows(Profile("stacks"))} == {
+        f"'{name}" if name in formulas else name for name in names
+    }
 
 
 def test_svg_holds_names_as_text():

@@ -127,6 +127,13 @@ def test_a_killed_rank_leaves_its_profile(cause):
     assert Profile("job").info["finished"] == (cause == signal.SIGTERM)
 
 
+def test_ranks_can_be_picked():
+    job = record_ranks(range(3))
+    every = {row["rank"]: row["total"] for row in job.report("--by", "rank")["rows"]}
+    picked = job.report("--by", "rank", "--rank", "0,2")["rows"]
+    assert {row["rank"]: row["total"] for row in picked} == {0: every[0], 2: every[2]}
+
+
 def test_scaling_loss():
     record_ranks(range(1), 200, "small", count=1)
     record_ranks(range(2), 200, "large", count=2)

@@ -4,7 +4,9 @@ import os
 import pathlib
 import pty
 import re
+import shutil
 import signal
+import subprocess
 import time
 
 import pytest
@@ -17,6 +19,26 @@ def start_recording(engine, *command, **options):
     )
     assert process.stdout.readline() == "begun\n"
     return process
+
+
+@pytest.mark.threaded
+def test_a_deleted_program_is_let_go_and_keeps_its_names(engine):
+    def is_held():
+        entries = pathlib.Path(f"/proc/{recorder.pid}")
+        return "/gone" in run("ls", "-l", entries / "fd", entries / "map_files", status=None).stdout
+
+    shutil.copy(build("shares.c"), "gone")
+    os.truncate("gone", 1 << 20)  # a small file is copied, and never held
+    script = "./gone split 200; echo begun; read a; rm -f gone; read b"
+    recorder = start_recording(engine, "sh", "-c", script, stdin=subprocess.PIPE)
+    assert is_held()
+    print(file=recorder.stdin, flush=True)
+    for _ in range(200):
+        if is_held():
+            time.sleep(0.05)
+    assert not is_held()
+    recorder.communicate("\n", timeout=60)
+    Profile("out.sonde").assert_rooted("main", "split", "heavy", "three_quarters")
 
 
 @pytest.mark.threaded
