@@ -4,10 +4,11 @@ import json
 import os
 import pathlib
 import random
+import re
 import shutil
 
 import pytest
-from support import build, record, sonde
+from support import build, record, sonde, tool
 
 
 def series(folder, costs, noise=0.02, runs=8, seed=0):
@@ -52,6 +53,23 @@ def test_a_yardstick_cancels_the_speed_of_the_machine():
     rows = rows_of("--relative-to", "same", "fast", "slow")
     assert rows["also"]["after"] == pytest.approx(rows["also"]["before"])
     assert rows["worse"]["after"] == pytest.approx(rows["worse"]["before"] * 1.5)
+
+
+def test_static_namesakes_are_told_apart_by_their_files():
+    for name in "pq":
+        pathlib.Path(f"{name}.c").write_text(
+            "static void work(long n) { for (volatile long i = 0; i < n; i++); }\n"
+            f"void {name}(long n) {{ work(n); }}\n"
+        )
+    pathlib.Path("main.c").write_text(
+        "void p(long), q(long);\n"
+        "int main(int n) { p(n > 1 ? 3e7 : 3e8); q(n > 1 ? 3e8 : 3e7); }\n"
+    )
+    tool("gcc", "-g", "-o", "app", "main.c", "p.c", "q.c")
+    record("./app", name="a.sonde")
+    record("./app", "q", name="b.sonde")
+    text = sonde("diff", "a.sonde", "b.sonde").stdout
+    assert re.search(r"faster +work \(p\.c\)", text) and re.search(r"slower +work \(q\.c\)", text)
 
 
 def test_functions_match_across_rebuilt_and_renamed_binaries():

@@ -17,6 +17,7 @@ struct matcher {
     const struct comparison_options *options;
     struct interner keys;
     struct map row_by_key;
+    struct map key_has_file;
     VECTOR(double) of_run; /* each row's cost in the run at hand */
     id_vector touched;
 };
@@ -80,6 +81,7 @@ static uint32_t *keys_of_scopes(struct matcher *matcher, enum side side,
             AUTO_FREE char *with_file =
                 format_text("%s\n%s", key, base_name(scope_position(tree, scope).path));
             keys[i] = intern(&matcher->keys, with_file);
+            map_put(&matcher->key_has_file, keys[i], true);
         }
     }
     return keys;
@@ -93,8 +95,9 @@ static uint32_t row_for(struct matcher *matcher, uint32_t parent, uint32_t key,
         map_get_or_put(&matcher->row_by_key, pair_key(parent, key), comparison->rows.count);
 
     if (row == comparison->rows.count)
-        vector_push(&comparison->rows,
-                    {.parent = parent, .depth = comparison->rows.items[parent].depth + 1});
+        vector_push(&comparison->rows, {.parent = parent,
+                                        .depth = comparison->rows.items[parent].depth + 1,
+                                        .has_namesake = map_get(&matcher->key_has_file, key)});
     comparison->rows.items[row].tree = tree;
     comparison->rows.items[row].node = node;
     return row;
@@ -288,6 +291,7 @@ bool comparison_init(struct comparison *comparison, const struct selection *cons
     compare_times(comparison);
     interner_deinit(&matcher.keys);
     map_deinit(&matcher.row_by_key);
+    map_deinit(&matcher.key_has_file);
     vector_deinit(&matcher.of_run);
     vector_deinit(&matcher.touched);
     return is_gathered;

@@ -32,6 +32,7 @@ struct compared_row {
     uint32_t depth;
     const struct tree *tree; /* that of a side which has it, for its name */
     uint32_t node;
+    bool has_namesake; /* in another file */
     struct series costs[SIDE_COUNT];
     struct change change;
 };

@@ -157,6 +157,9 @@ static char *row_name(const struct diff *diff, const struct compared_row *row, b
 
     if (starts_with(key, "[unnamed"))
         return copy_text(key);
+    const char *file = base_name(scope_position(row->tree, scope).path);
+    if (row->has_namesake && *file && !diff->as_json)
+        return format_text("%s (%s)", name, file);
     return scope->line && !diff->as_json ? format_text("%s:%u", name, scope->line)
                                          : copy_text(name);
 }
