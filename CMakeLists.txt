@@ -27,8 +27,10 @@ else()
     message(FATAL_ERROR "Sonde runs on x86-64 and AArch64, not ${CMAKE_SYSTEM_PROCESSOR}")
 endif()
 
-file(GLOB core_sources CONFIGURE_DEPENDS src/*/*.c)
-list(FILTER core_sources EXCLUDE REGEX "/src/(cli|mpi|preload)/[^/]*$")
+set(core_folders analysis base binary events formats profile record report runtimes session
+    sources symbols target unwind)
+list(TRANSFORM core_folders REPLACE ".+" "src/\\0/*.c" OUTPUT_VARIABLE core_patterns)
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS ${core_patterns})
 set(cpu_sources ${core_sources})
 list(FILTER core_sources EXCLUDE REGEX "_(x86_64|aarch64)\\.c$")
 list(FILTER cpu_sources INCLUDE REGEX "_${SONDE_CPU}\\.c$")

@@ -4,31 +4,39 @@ import pathlib
 import re
 import sys
 
-BELOW_RECORD = {"base", "binary", "unwind", "symbols", "events", "target", "sources", "profile"}
-MAY_INCLUDE: dict[str, set[str]] = {
+# A folder may also include whatever the folders listed for it may.
+BUILDS_ON: dict[str, set[str]] = {
     "base": set(),
+    "channel": set(),
     "binary": {"base"},
-    "unwind": {"base", "binary"},
-    "symbols": {"base", "binary"},
+    "unwind": {"binary"},
+    "symbols": {"binary"},
     "events": {"base"},
-    "target": {"base", "events"},
-    "sources": {"base", "events", "target"},
+    "target": {"events"},
+    "sources": {"target", "channel"},
     "profile": {"base"},
-    "record": BELOW_RECORD,
-    "analysis": {"base", "binary", "symbols", "profile"},
-    "formats": {"base", "profile", "analysis"},
-    "cli": BELOW_RECORD | {"record", "analysis", "formats"},
-    "mpi": {"base", "profile", "analysis", "cli"},
-    "preload": {"sources/channel.h", "sonde.h"},
+    "runtimes": {"unwind", "symbols", "sources", "profile"},
+    "record": {"runtimes"},
+    "analysis": {"symbols", "profile"},
+    "formats": {"analysis", "record"},
+    "report": {"formats"},
+    "session": {"report"},
+    "cli": {"session"},
+    "mpi": {"cli"},
+    "preload": {"channel", "sonde.h"},
 }
+
+
+def may_include(folder: str) -> set[str]:
+    return {folder}.union(*map(may_include, BUILDS_ON.get(folder, set())))
 
 
 def faults() -> list[str]:
     found = []
-    for path in sorted(pathlib.Path("src").glob("*/*.[ch]")):
-        allowed = MAY_INCLUDE[path.parent.name] | {path.parent.name}
+    for path in sorted(pathlib.Path("src").rglob("*.[ch]")):
+        allowed = may_include(path.parts[1])
         for header in re.findall(r'^#include "(.*)"', path.read_text(), re.MULTILINE):
-            if header not in allowed and header.split("/")[0] not in allowed:
+            if header.split("/")[0] not in allowed:
                 found.append(f"{path}: may not include {header}")
     return found
 

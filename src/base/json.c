@@ -17,3 +17,10 @@ void json_put_text(FILE *stream, const char *text)
     json_dumpf(value, stream, JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
     json_decref(value);
 }
+
+void print_json(FILE *stream, json_t *value)
+{
+    json_dumpf(value, stream, JSON_INDENT(1) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
+    fputc('\n', stream);
+    json_decref(value);
+}

@@ -171,3 +171,15 @@ char *hexadecimal(const uint8_t *bytes, size_t size)
         snprintf(text + i * 2, 3, "%02x", bytes[i]);
     return text;
 }
+
+char *quote_words(char *const *words)
+{
+    char_vector text = {0};
+
+    text_append(&text, "");
+    for (size_t i = 0; words[i]; i++) {
+        text_append(&text, i ? " " : "");
+        text_append_quoted(&text, words[i]);
+    }
+    return text.items;
+}

@@ -37,6 +37,8 @@ void text_append(char_vector *text, const char *more);
 void text_format(char_vector *text, const char *format, ...) __attribute__((format(printf, 2, 3)));
 /* Appends a word so that a shell reads it back as one word. */
 void text_append_quoted(char_vector *text, const char *word);
+/* Words quoted and joined as a shell would read them. The caller frees the result. */
+char *quote_words(char *const *words);
 
 /* A copy that is valid UTF-8 with no control or direction-changing character: the bytes of those
  * become \xNN. The caller frees it. */

@@ -1,8 +1,9 @@
-#include "cli/annotate.h"
+#include "report/annotate.h"
+#include "cli/input_options.h"
 
 #include "analysis/names.h"
 #include "base/text.h"
-#include "cli/figures.h"
+#include "profile/figures.h"
 
 #include <sys/param.h>
 

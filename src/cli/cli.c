@@ -11,32 +11,6 @@
 
 const char *argp_program_version = "Sonde " SONDE_VERSION;
 
-static void print_safely(FILE *stream, const char *prefix, const char *format, va_list arguments)
-{
-    AUTO_FREE char *text = format_text_from(format, arguments);
-    AUTO_FREE char *safe = printable(text);
-
-    fprintf(stream, "%s%s\n", prefix, safe);
-}
-
-void print_line(FILE *stream, const char *format, ...)
-{
-    va_list arguments;
-
-    va_start(arguments, format);
-    print_safely(stream, "", format, arguments);
-    va_end(arguments);
-}
-
-void say(const char *format, ...)
-{
-    va_list arguments;
-
-    va_start(arguments, format);
-    print_safely(stderr, "sonde: ", format, arguments);
-    va_end(arguments);
-}
-
 int report_failure(const struct error *error)
 {
     say("%s", error->message);
@@ -48,7 +22,7 @@ void usage_error(const struct argp_state *state, const char *format, ...)
     va_list arguments;
 
     va_start(arguments, format);
-    print_safely(stderr, "sonde: ", format, arguments);
+    say_from(format, arguments);
     va_end(arguments);
     fprintf(stderr, "Try `%s --help'.\n", state->name);
     exit(argp_err_exit_status);
@@ -117,23 +91,4 @@ size_t parse_choice(const struct argp_state *state, const char *option, const ch
                  choices[i]);
     }
     usage_error(state, "%s takes %s, not '%s'", option, known, text);
-}
-
-char *quote_words(char *const *words)
-{
-    char_vector text = {0};
-
-    text_append(&text, "");
-    for (size_t i = 0; words[i]; i++) {
-        text_append(&text, i ? " " : "");
-        text_append_quoted(&text, words[i]);
-    }
-    return text.items;
-}
-
-void print_json(FILE *stream, json_t *value)
-{
-    json_dumpf(value, stream, JSON_INDENT(1) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
-    fputc('\n', stream);
-    json_decref(value);
 }

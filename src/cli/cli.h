@@ -1,6 +1,7 @@
 /* The commands, and what they all use to talk to the user. */
 #pragma once
 
+#include "base/console.h"
 #include "base/error.h"
 #include "base/json.h"
 #include "base/vector.h"
@@ -25,16 +26,11 @@ int command_record(int count, char **arguments);
 int command_report(int count, char **arguments);
 int command_serve_preload(int count, char **arguments);
 
-/* A line on stderr that begins "sonde: ". The text is made safe for a terminal. */
-void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* Says the error and gives EXIT_FAILURE. */
 int report_failure(const struct error *error);
 /* Says what is wrong with the command line, and exits. */
 _Noreturn void usage_error(const struct argp_state *state, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
-
-/* Writes formatted text made safe for a terminal, and a newline. */
-void print_line(FILE *stream, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* These exit through usage_error if the text is not a number from `least` to `most`. */
 double parse_number(const struct argp_state *state, const char *option, const char *text,
@@ -47,9 +43,3 @@ uint64_t parse_duration(const struct argp_state *state, const char *option, cons
  * the list and exits, which is how shells complete it. */
 size_t parse_choice(const struct argp_state *state, const char *option, const char *text,
                     const char *const *choices);
-
-/* Words quoted and joined as a shell would read them. The caller frees the result. */
-char *quote_words(char *const *words);
-
-/* Prints and frees the value. */
-void print_json(FILE *stream, json_t *value);

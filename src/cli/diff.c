@@ -2,9 +2,10 @@
 #include "analysis/scope_label.h"
 #include "base/order.h"
 #include "base/text.h"
-#include "cli/figures.h"
-#include "cli/report.h"
-#include "cli/table.h"
+#include "cli/input_options.h"
+#include "profile/figures.h"
+#include "report/report.h"
+#include "report/table.h"
 
 #include <math.h>
 

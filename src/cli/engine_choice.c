@@ -1,9 +1,9 @@
 #include "cli/engine_choice.h"
 
 #include "cli/cli.h"
-#include "record/preloadable.h"
-#include "sources/perf_engine.h"
-#include "sources/preload_engine.h"
+#include "session/preloadable.h"
+#include "sources/perf/engine.h"
+#include "sources/preload/engine.h"
 #include "target/machine.h"
 #include "target/procfs.h"
 

@@ -1,9 +1,9 @@
 #include "base/text.h"
 #include "cli/catalog_options.h"
 #include "cli/cli.h"
-#include "cli/table.h"
 #include "events/counters.h"
 #include "events/tracepoint.h"
+#include "report/table.h"
 #include "target/counting.h"
 #include "target/machine.h"
 

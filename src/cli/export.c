@@ -1,8 +1,8 @@
 #include "base/file.h"
 #include "base/text.h"
-#include "cli/destination.h"
-#include "cli/input.h"
+#include "cli/input_options.h"
 #include "formats/format.h"
+#include "session/destination.h"
 
 #include <unistd.h>
 

@@ -2,8 +2,8 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "cli/hpcrun_settings.h"
-#include "record/preloadable.h"
-#include "sources/preload_engine.h"
+#include "session/preloadable.h"
+#include "sources/preload/engine.h"
 #include "target/launch.h"
 
 #include <errno.h>

@@ -1,8 +1,8 @@
 #include "analysis/names.h"
-#include "cli/figures.h"
-#include "cli/input.h"
-#include "cli/overview.h"
-#include "cli/table.h"
+#include "cli/input_options.h"
+#include "profile/figures.h"
+#include "report/overview.h"
+#include "report/table.h"
 
 #include <sys/wait.h>
 #include <time.h>

@@ -1,6 +1,6 @@
+#include "cli/input_options.h"
 #include "analysis/tree.h"
 #include "base/clock.h"
-#include "cli/input.h"
 
 enum {
     OPTION_PATTERN = 0x1000, /* plus an enum pattern_role */

@@ -1,6 +1,6 @@
 #include "base/text.h"
+#include "channel/channel.h"
 #include "cli/cli.h"
-#include "sources/channel.h"
 
 #include <errno.h>
 

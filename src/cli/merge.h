@@ -1,10 +1,10 @@
 /* The command line and the output that `sonde merge` and sonde-merge-mpi share. */
 #pragma once
 
-#include "cli/destination.h"
-#include "cli/input.h"
-#include "cli/reading.h"
+#include "cli/input_options.h"
+#include "formats/reading.h"
 #include "profile/writer.h"
+#include "session/destination.h"
 
 struct merge_options {
     struct input_options input;

@@ -1,8 +1,8 @@
 #include "base/file.h"
 #include "base/text.h"
-#include "cli/destination.h"
-#include "cli/figures.h"
 #include "cli/recording.h"
+#include "profile/figures.h"
+#include "session/destination.h"
 
 #include <unistd.h>
 

@@ -1,11 +1,11 @@
 #include "cli/recording.h"
 
 #include "base/clock.h"
-#include "cli/destination.h"
+#include "channel/channel.h"
 #include "cli/engine_choice.h"
-#include "cli/summary.h"
-#include "record/session.h"
-#include "sources/channel.h"
+#include "report/summary.h"
+#include "session/destination.h"
+#include "session/session.h"
 
 #include <sys/stat.h>
 

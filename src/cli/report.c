@@ -1,4 +1,5 @@
-#include "cli/report.h"
+#include "report/report.h"
+#include "cli/input_options.h"
 
 #include <math.h>
 

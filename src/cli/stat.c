@@ -1,12 +1,12 @@
-#include "cli/stat.h"
+#include "report/stat.h"
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/order.h"
 #include "base/text.h"
 #include "cli/catalog_options.h"
-#include "cli/destination.h"
 #include "cli/measure.h"
+#include "session/destination.h"
 #include "target/machine.h"
 
 #include <errno.h>

@@ -1,8 +1,8 @@
 #include "base/clock.h"
 #include "cli/engine_choice.h"
-#include "cli/top_screen.h"
 #include "profile/sums.h"
-#include "record/session.h"
+#include "report/top_screen.h"
+#include "session/session.h"
 
 #include <sys/param.h>
 #include <unistd.h>

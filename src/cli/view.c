@@ -1,10 +1,10 @@
 #include "base/text.h"
-#include "cli/destination.h"
-#include "cli/figures.h"
-#include "cli/input.h"
-#include "cli/overview.h"
+#include "cli/input_options.h"
 #include "formats/page.h"
+#include "profile/figures.h"
 #include "profile/merge.h"
+#include "report/overview.h"
+#include "session/destination.h"
 
 #include <spawn.h>
 #include <unistd.h>

@@ -3,7 +3,7 @@
  * Unless noted, its functions are async-signal-safe. */
 #pragma once
 
-#include "sources/channel.h"
+#include "channel/channel.h"
 
 #include <dlfcn.h>
 #include <limits.h>

@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/untrusted.h"
-#include "symbols/jit.h"
+#include "runtimes/jit_names.h"
 #include "target/procfs.h"
 
 #include <fcntl.h>

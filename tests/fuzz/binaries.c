@@ -2,7 +2,7 @@
 #include "fuzz.h"
 
 #include "base/file.h"
-#include "symbols/jit.h"
+#include "runtimes/jit_names.h"
 #include "symbols/loop_finder.h"
 #include "unwind/expression.h"
 #include "unwind/unwind.h"

@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 #include "cli/cli.h"
-#include "cli/profile_file.h"
+#include "formats/profile_file.h"
 #include "profile/reader.h"
 #include "profile/schema.h"
 

@@ -1,7 +1,7 @@
 #include "analysis/names.h"
 #include "base/file.h"
+#include "runtimes/jit_names.h"
 #include "symbols/demangle.h"
-#include "symbols/jit.h"
 #include "test.h"
 
 #include <sys/mman.h>

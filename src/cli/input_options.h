@@ -1,0 +1,12 @@
+/* The FILE arguments and filters of every reading command. */
+#pragma once
+
+#include "cli/cli.h"
+#include "formats/input.h"
+
+/* A child parser for the filters; its input is a struct input_options. It takes any arguments that
+ * its parent leaves as paths. */
+extern const struct argp input_parser;
+
+/* A list such as "thread,function", as the bits of enum grouping. */
+unsigned parse_grouping(const struct argp_state *state, const char *text);

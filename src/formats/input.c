@@ -1,0 +1,83 @@
+#include "formats/input.h"
+
+#include "analysis/disassembly.h"
+#include "analysis/names.h"
+#include "base/console.h"
+#include "base/text.h"
+#include "formats/reading.h"
+
+static bool load(struct input *input, const char *const *paths, size_t count,
+                 struct input_options *options, struct error *error)
+{
+    CLEANUP(file_list_deinit) file_list files = {0};
+
+    *input = (struct input){0};
+    profile_init(&input->profile);
+    input->profile.may_sum = options->needs_only_stacks && !filter_picks_samples(&options->filter);
+    if (count > 1)
+        input->label = format_text("%s and %zu more", paths[0], count - 1);
+    else
+        input->label = count ? copy_text(paths[0]) : newest_profile(error);
+    if (!input->label)
+        return false;
+    if (!count)
+        say("reading %s", input->label);
+    if (!list_files(&files, count ? paths : (const char *[]){input->label}, count ? count : 1,
+                    error) ||
+        !read_files(&input->profile, files.items, files.count, options->search.sysroot, NULL,
+                    error) ||
+        !check_whole(&input->profile, error))
+        return false;
+    name_all_locations(&input->profile, &options->search);
+    if (options->filter.with_loops) {
+        struct disassembler *disassembler = disassembler_create(&input->profile, &options->search);
+        disassembler_find_loops(disassembler, &input->profile);
+        disassembler_destroy(disassembler);
+    }
+    vector_each (formula, &options->formulas) {
+        if (!derived_list_add(&input->derived, &input->profile, *formula, error))
+            return false;
+    }
+    return true;
+}
+
+bool input_open(struct input *input, struct input_options *options, struct error *error)
+{
+    return load(input, options->paths.items, options->paths.count, options, error) &&
+           selection_init(&input->selection, &input->profile, &options->filter, error);
+}
+
+/* Or else the first profile's first, for the error to name. */
+static const char *first_shared_metric(const struct profile *first, const struct profile *second)
+{
+    struct error unneeded;
+    uint32_t found;
+
+    vector_each (metric, &first->metrics) {
+        if (find_metric(second, profile_text(first, metric->name), &found, &unneeded))
+            return profile_text(first, metric->name);
+    }
+    return profile_text(first, first->metrics.items[0].name);
+}
+
+bool input_load_pair(struct input sides[2], struct input_options *options, struct error *error)
+{
+    if (!load(&sides[0], &options->paths.items[0], 1, options, error) ||
+        !load(&sides[1], &options->paths.items[1], 1, options, error))
+        return false;
+    if (!options->filter.metric)
+        options->filter.metric = first_shared_metric(&sides[0].profile, &sides[1].profile);
+    for (struct input *side = sides; side < sides + 2; side++) {
+        if (!selection_init(&side->selection, &side->profile, &options->filter, error))
+            return fail(error, "%s: %s", side->label, error->message);
+    }
+    return true;
+}
+
+void input_deinit(struct input *input)
+{
+    selection_deinit(&input->selection);
+    profile_deinit(&input->profile);
+    derived_list_deinit(&input->derived);
+    free(input->label);
+}

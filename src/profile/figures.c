@@ -1,0 +1,79 @@
+#include "profile/figures.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/wait.h>
+
+static __attribute__((format(printf, 1, 2))) struct figure figure_of(const char *format, ...)
+{
+    struct figure figure;
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(figure.text, sizeof figure.text, format, arguments);
+    va_end(arguments);
+    return figure;
+}
+
+struct figure count_figure(uint64_t count)
+{
+    if (count < 1000)
+        return figure_of("%" PRIu64, count);
+    return figure_of("%s,%03" PRIu64, count_figure(count / 1000).text, count % 1000);
+}
+
+struct figure counted(uint64_t count, const char *one, const char *many)
+{
+    return figure_of("%s %s", count_figure(count).text, count == 1 ? one : many);
+}
+
+struct figure time_figure(uint64_t microseconds, uint64_t scale)
+{
+    double value = (double)microseconds;
+
+    if (scale < 1000000)
+        return figure_of("%.*f ms", scale < 100000 ? 1 : 0, value / 1e3);
+    return figure_of("%.*f s", scale < 100000000 ? 2 : 1, value / 1e6);
+}
+
+struct figure cost_figure(const struct profile *profile, uint32_t metric, uint64_t cost,
+                          uint64_t scale)
+{
+    return metric_is_time(profile, metric) ? time_figure(cost, scale) : count_figure(cost);
+}
+
+struct figure share_figure(uint64_t part, uint64_t whole)
+{
+    double percent = whole ? 100.0 * (double)part / (double)whole : 0;
+
+    return figure_of("%.1f%%", part < whole && percent > 99.9 ? 99.9 : percent);
+}
+
+struct figure size_figure(uint64_t bytes)
+{
+    if (bytes < 1000)
+        return figure_of("%" PRIu64 " bytes", bytes);
+    return bytes < 1000000 ? figure_of("%.0f KB", (double)bytes / 1e3)
+                           : figure_of("%.1f MB", (double)bytes / 1e6);
+}
+
+struct figure outcome_figure(int wait_status)
+{
+    if (!WIFSIGNALED(wait_status))
+        return figure_of("exited %d", WEXITSTATUS(wait_status));
+    const char *name = sigabbrev_np(WTERMSIG(wait_status));
+    return name ? figure_of("was killed by SIG%s", name)
+                : figure_of("was killed by signal %d", WTERMSIG(wait_status));
+}
+
+struct figure ratio_figure(double ratio)
+{
+    struct figure figure = {"-"};
+
+    if (isfinite(ratio))
+        snprintf(figure.text, sizeof figure.text,
+                 fabs(ratio) >= 1000 && fabs(ratio) < 1e15 ? "%.0f" : "%.3g", ratio);
+    return figure;
+}

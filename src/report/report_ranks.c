@@ -1,0 +1,267 @@
+/* `report --view ranks`: who computes and who waits, then the uneven functions, then where the
+ * waiting is. */
+#include "analysis/balance.h"
+#include "analysis/names.h"
+#include "analysis/scope_label.h"
+#include "base/json.h"
+#include "base/order.h"
+#include "base/text.h"
+#include "profile/figures.h"
+#include "report/report.h"
+#include "report/table.h"
+
+#include <sys/param.h>
+
+#define SMALLEST_SHOWN_DIVISOR 200
+
+typedef VECTOR(struct ranked) ranking;
+
+struct ranks_report {
+    const struct report *report;
+    const struct profile *profile;
+    struct balance balance;
+    size_t most_rows;
+    uint64_t scale; /* the most that one member cost */
+    ranking functions;
+    ranking sites;
+};
+
+static uint64_t mean_of(const struct ranks_report *ranks, const struct spread *spread)
+{
+    return ranks->balance.members.count ? spread->sum / ranks->balance.members.count : 0;
+}
+
+static uint32_t member_number(const struct ranks_report *ranks, uint32_t index)
+{
+    uint32_t id = (uint32_t)ranks->balance.members.items[index].id;
+
+    return ranks->balance.is_by_rank ? id : ranks->profile->threads.items[id].tid;
+}
+
+static void add_cost(struct text_table *table, const struct ranks_report *ranks, uint64_t cost)
+{
+    table_text(table, cost_figure(ranks->profile, ranks->report->tree->selection->metric, cost,
+                                  ranks->scale)
+                          .text);
+}
+
+/* Of many members, shows those that compute most and least. */
+static void print_members(const struct ranks_report *ranks)
+{
+    static const char *const headings[OCCUPATION_COUNT] = {"computing", "in MPI",
+                                                           "waiting in OpenMP", "off the CPU"};
+    const struct balance *balance = &ranks->balance;
+    CLEANUP(table_deinit) struct text_table table = {0};
+    AUTO_VECTOR ranking order = {0};
+    uint64_t sums[OCCUPATION_COUNT] = {0};
+    uint64_t most = 0;
+    bool is_cut = balance->members.count > ranks->most_rows;
+
+    vector_each (member, &balance->members) {
+        vector_push(&order,
+                    {is_cut ? UINT64_MAX - member->costs[OCCUPATION_COMPUTING] : 0, order.count});
+        most = MAX(most, member->costs[OCCUPATION_COMPUTING]);
+        for (int kind = 0; kind < OCCUPATION_COUNT; kind++)
+            sums[kind] += member->costs[kind];
+    }
+    vector_sort_by_key(&order);
+    table_column(&table, balance->is_by_rank ? "rank" : "thread", ALIGN_RIGHT);
+    for (int kind = 0; kind < OCCUPATION_COUNT; kind++) {
+        if (sums[kind])
+            table_column(&table, headings[kind], ALIGN_RIGHT);
+    }
+    for (size_t i = 0; i < order.count; i++) {
+        if (is_cut && i == (ranks->most_rows + 1) / 2) {
+            table_text(&table, "⋮");
+            table_end_row(&table, EMPHASIS_DIM);
+            i = order.count - ranks->most_rows / 2 - 1;
+            continue;
+        }
+        table_cell(&table, "%u", member_number(ranks, order.items[i].index));
+        for (int kind = 0; kind < OCCUPATION_COUNT; kind++) {
+            if (sums[kind])
+                add_cost(&table, ranks, balance->members.items[order.items[i].index].costs[kind]);
+        }
+        table_end_row(&table, EMPHASIS_NONE);
+    }
+    table_print(&table, stdout, 0);
+    if (most)
+        printf("Computing: max/mean is %.2f.\n",
+               (double)most * (double)order.count / (double)sums[OCCUPATION_COMPUTING]);
+}
+
+static void add_spread_columns(struct text_table *table, const struct ranks_report *ranks)
+{
+    const char *const headings[] = {
+        "min", "mean", "max", ranks->balance.is_by_rank ? "on rank" : "on thread", "max/mean"};
+
+    for (size_t i = 0; i < COUNT_OF(headings); i++)
+        table_column(table, headings[i], ALIGN_RIGHT);
+}
+
+static void add_spread(struct text_table *table, const struct ranks_report *ranks,
+                       const struct spread *spread)
+{
+    add_cost(table, ranks, spread->least);
+    add_cost(table, ranks, mean_of(ranks, spread));
+    add_cost(table, ranks, spread->most);
+    table_cell(table, "%u", member_number(ranks, spread->slowest));
+    table_cell(table, "%.2f",
+               (double)spread->most * (double)ranks->balance.members.count / (double)spread->sum);
+}
+
+static void print_functions(const struct ranks_report *ranks)
+{
+    const struct tree *tree = ranks->report->tree;
+    CLEANUP(table_deinit) struct text_table table = {0};
+    size_t shown = 0;
+
+    add_spread_columns(&table, ranks);
+    table_column(&table, "function, with its callees", ALIGN_ELASTIC);
+    vector_each (ranked, &ranks->functions) {
+        const struct function_spread *function = &ranks->balance.functions.items[ranked->index];
+        if (!function->is_application ||
+            function->total.most < ranks->scale / SMALLEST_SHOWN_DIVISOR ||
+            shown++ >= ranks->most_rows)
+            continue;
+        AUTO_FREE char *name =
+            scope_name(tree, &tree->scopes.items[ranked->index], ranks->report->full_names);
+        add_spread(&table, ranks, &function->total);
+        table_text(&table, name);
+        table_end_row(&table, EMPHASIS_NONE);
+    }
+    putchar('\n');
+    table_print(&table, stdout, 0);
+}
+
+static const char *call_name(const struct profile *profile, const struct waiting_site *site)
+{
+    const char *name = profile_text(profile, profile->functions.items[site->call].name);
+
+    return name + (*name == 'P' || *name == 'p');
+}
+
+static void print_sites(const struct ranks_report *ranks)
+{
+    const struct profile *profile = ranks->profile;
+    CLEANUP(table_deinit) struct text_table table = {0};
+
+    add_spread_columns(&table, ranks);
+    table_column(&table, "MPI call", ALIGN_LEFT);
+    table_column(&table, "called by", ALIGN_ELASTIC);
+    for (size_t i = 0; i < MIN(ranks->sites.count, ranks->most_rows); i++) {
+        const struct waiting_site *site = &ranks->balance.sites.items[ranks->sites.items[i].index];
+        const struct frame *frame = &profile->frames.items[site->caller];
+        AUTO_FREE char *caller =
+            function_label(profile, frame->function, ranks->report->full_names);
+        if (i && site->cost.most < ranks->scale / SMALLEST_SHOWN_DIVISOR)
+            continue;
+        add_spread(&table, ranks, &site->cost);
+        table_text(&table, call_name(profile, site));
+        if (frame->line)
+            table_cell(&table, "%s at %s:%u", caller, base_name(profile_text(profile, frame->file)),
+                       frame->line);
+        else
+            table_text(&table, caller);
+        table_end_row(&table, EMPHASIS_NONE);
+    }
+    putchar('\n');
+    table_print(&table, stdout, 0);
+}
+
+static json_t *with_spread(const struct ranks_report *ranks, const struct spread *spread,
+                           json_t *row)
+{
+    json_object_update_new(
+        row, json_pack("{s:o, s:o, s:o, s:o, s:o}", "total", json_count(spread->sum), "min",
+                       json_count(spread->least), "mean", json_count(mean_of(ranks, spread)), "max",
+                       json_count(spread->most), ranks->balance.is_by_rank ? "max_rank" : "max_tid",
+                       json_count(member_number(ranks, spread->slowest))));
+    return row;
+}
+
+static void print_as_json(const struct ranks_report *ranks)
+{
+    static const char *const keys[OCCUPATION_COUNT] = {"computing", "mpi", "openmp", "off_cpu"};
+    const struct tree *tree = ranks->report->tree;
+    const struct profile *profile = ranks->profile;
+    json_t *members = json_array();
+    json_t *rows = json_array();
+    json_t *sites = json_array();
+
+    for (uint32_t i = 0; i < ranks->balance.members.count; i++) {
+        json_t *member = json_pack("{s:o}", ranks->balance.is_by_rank ? "rank" : "tid",
+                                   json_count(member_number(ranks, i)));
+        for (int kind = 0; kind < OCCUPATION_COUNT; kind++)
+            json_object_set_new(member, keys[kind],
+                                json_count(ranks->balance.members.items[i].costs[kind]));
+        json_array_append_new(members, member);
+    }
+    for (size_t i = 0; i < MIN(ranks->functions.count, ranks->most_rows); i++) {
+        const struct function_spread *function =
+            &ranks->balance.functions.items[ranks->functions.items[i].index];
+        json_t *row = scope_json(tree, &tree->scopes.items[ranks->functions.items[i].index]);
+        json_object_set_new(row, "self", json_count(function->self));
+        json_array_append_new(rows, with_spread(ranks, &function->total, row));
+    }
+    vector_each (ranked, &ranks->sites) {
+        const struct waiting_site *site = &ranks->balance.sites.items[ranked->index];
+        const struct frame *frame = &profile->frames.items[site->caller];
+        json_t *row = json_pack(
+            "{s:o, s:o, s:o, s:o}", "call", json_text(call_name(profile, site)), "caller",
+            json_text(profile_text(profile, profile->functions.items[frame->function].name)),
+            "file", json_text(base_name(profile_text(profile, frame->file))), "line",
+            json_count(frame->line));
+        json_array_append_new(sites, with_spread(ranks, &site->cost, row));
+    }
+    print_json(stdout,
+               json_pack("{s:o, s:s, s:o, s:o, s:o, s:o}", "metric",
+                         json_text(profile_text(
+                             profile, profile->metrics.items[tree->selection->metric].name)),
+                         "view", "ranks", "total", json_count(tree_whole(tree)),
+                         ranks->balance.is_by_rank ? "ranks" : "threads", members, "rows", rows,
+                         "sites", sites));
+}
+
+/* Functions go by the time that evening them out would save, and sites by their cost. */
+static void rank_rows(struct ranks_report *ranks)
+{
+    const struct balance *balance = &ranks->balance;
+
+    for (uint32_t i = 0; i < balance->functions.count; i++) {
+        const struct spread *total = &balance->functions.items[i].total;
+        ranks->scale = MAX(ranks->scale, total->most);
+        if (total->sum)
+            vector_push(&ranks->functions, {UINT64_MAX - (total->most - mean_of(ranks, total)), i});
+    }
+    for (uint32_t i = 0; i < balance->sites.count; i++) {
+        if (balance->sites.items[i].cost.sum)
+            vector_push(&ranks->sites, {UINT64_MAX - balance->sites.items[i].cost.sum, i});
+    }
+    vector_sort_by_key(&ranks->functions);
+    vector_sort_by_key(&ranks->sites);
+}
+
+void print_ranks_report(const struct report *report, size_t most_rows, bool as_json)
+{
+    struct ranks_report ranks = {.report = report,
+                                 .profile = report->tree->selection->profile,
+                                 .most_rows = most_rows ? most_rows : INT32_MAX};
+    struct census census = take_census(ranks.profile);
+
+    balance_init(&ranks.balance, report->tree);
+    rank_rows(&ranks);
+    if (as_json)
+        print_as_json(&ranks);
+    else
+        print_report_heading(report, &census);
+    if (!as_json && ranks.functions.count) {
+        print_members(&ranks);
+        print_functions(&ranks);
+    }
+    if (!as_json && ranks.sites.count)
+        print_sites(&ranks);
+    vector_deinit(&ranks.functions);
+    vector_deinit(&ranks.sites);
+    balance_deinit(&ranks.balance);
+}

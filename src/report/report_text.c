@@ -1,0 +1,204 @@
+#include "analysis/names.h"
+#include "analysis/scope_label.h"
+#include "base/console.h"
+#include "base/text.h"
+#include "profile/figures.h"
+#include "report/overview.h"
+#include "report/report.h"
+#include "report/table.h"
+
+#define HOT_DIVISOR 10
+
+void print_report_heading(const struct report *report, const struct census *census)
+{
+    const struct tree *tree = report->tree;
+    const struct profile *profile = tree->selection->profile;
+    uint32_t metric = tree->selection->metric;
+    uint64_t whole = tree_whole(tree);
+
+    print_run_line(stdout, profile, census);
+    print_samples_line(stdout, census);
+    print_line(stdout, "%s: %s", profile_text(profile, profile->metrics.items[metric].name),
+               cost_figure(profile, metric, whole, whole).text);
+    if (tree->selection->is_partial)
+        printf("The filters kept %s (%s); shares are of the whole profile.\n",
+               cost_figure(profile, metric, tree_total(tree, 0), whole).text,
+               share_figure(tree_total(tree, 0), whole).text);
+    putchar('\n');
+}
+
+static const char *name_heading(unsigned grouping)
+{
+    if (grouping & BY_LOOP)
+        return "loop or function";
+    if (grouping & (BY_FUNCTION | BY_LINE))
+        return "function";
+    if (grouping & GROUPS_CODE)
+        return grouping & BY_FILE ? "file" : "module";
+    if (grouping & (BY_THREAD | BY_PROCESS))
+        return grouping & BY_THREAD ? "thread" : "process";
+    return grouping & BY_COMMAND ? "command" : "rank";
+}
+
+static bool has_task_column(const struct report *report)
+{
+    unsigned grouping = report->tree->grouping;
+
+    return (grouping & GROUPS_TASKS) && (grouping & GROUPS_CODE) && report->view != VIEW_TOP_DOWN &&
+           report->view != VIEW_HOT_PATH;
+}
+
+static void add_columns(struct text_table *table, const struct report *report)
+{
+    const struct tree *tree = report->tree;
+    const struct profile *profile = tree->selection->profile;
+    bool has_code = tree->grouping & GROUPS_CODE;
+
+    table_column(table,
+                 report->view == VIEW_FLAT && has_code ? "self"
+                 : report->view == VIEW_BOTTOM_UP      ? "cost"
+                                                       : "total",
+                 ALIGN_RIGHT);
+    table_column(table, "share", ALIGN_RIGHT);
+    if (has_code && report->view != VIEW_BOTTOM_UP)
+        table_column(table, report->view == VIEW_FLAT ? "total" : "self", ALIGN_RIGHT);
+    for (uint32_t metric = 0; metric < tree->metric_count; metric++) {
+        if (metric != tree->selection->metric)
+            table_column(table, profile_text(profile, profile->metrics.items[metric].name),
+                         ALIGN_RIGHT);
+    }
+    vector_each (derived, &report->input->derived)
+        table_column(table, derived->name, ALIGN_RIGHT);
+    if (tree->grouping & (BY_THREAD | BY_PROCESS))
+        table_column(table, tree->grouping & BY_THREAD ? "tid" : "pid", ALIGN_RIGHT);
+    if (has_task_column(report))
+        table_column(table, name_heading(tree->grouping & GROUPS_TASKS), ALIGN_ELASTIC);
+    table_column(table, name_heading(tree->grouping), ALIGN_ELASTIC);
+    if (tree->grouping & (BY_FUNCTION | BY_LINE))
+        table_column(table, "where", ALIGN_ELASTIC);
+}
+
+static void add_costs(struct text_table *table, const struct report *report, uint32_t node)
+{
+    const struct tree *tree = report->tree;
+    const struct profile *profile = tree->selection->profile;
+    const uint64_t *leading = (report->view == VIEW_FLAT ? tree->self.items : tree->total.items) +
+                              node * tree->metric_count;
+    uint32_t chosen = tree->selection->metric;
+    uint64_t other = report->view == VIEW_FLAT ? tree_total(tree, node) : tree_self(tree, node);
+
+    table_text(table, cost_figure(profile, chosen, leading[chosen], tree_whole(tree)).text);
+    table_text(table, share_figure(leading[chosen], tree_whole(tree)).text);
+    if ((tree->grouping & GROUPS_CODE) && report->view != VIEW_BOTTOM_UP)
+        table_text(table, other ? share_figure(other, tree_whole(tree)).text : "");
+    for (uint32_t metric = 0; metric < tree->metric_count; metric++) {
+        if (metric != chosen)
+            table_text(
+                table,
+                leading[metric]
+                    ? cost_figure(profile, metric, leading[metric], tree->whole.items[metric]).text
+                    : "");
+    }
+    vector_each (derived, &report->input->derived)
+        table_text(table, ratio_figure(derived_value(derived, leading)).text);
+}
+
+static void add_task(struct text_table *table, const struct report *report,
+                     const struct scope *scope, bool is_first)
+{
+    const struct tree *tree = report->tree;
+    const struct profile *profile = tree->selection->profile;
+    const struct thread *thread = &profile->threads.items[scope->task ? scope->task - 1 : 0];
+    AUTO_FREE char *name = task_name(tree, scope);
+    uint32_t id =
+        tree->grouping & BY_THREAD ? thread->tid : profile->processes.items[thread->process].pid;
+
+    if ((tree->grouping & (BY_THREAD | BY_PROCESS)) && id && is_first)
+        table_cell(table, "%u", id);
+    else if (tree->grouping & (BY_THREAD | BY_PROCESS))
+        table_text(table, "");
+    if (has_task_column(report))
+        table_text(table, is_first ? name : "");
+}
+
+/* Only a branch indents, so that a hundred frames of one chain still fit on the screen. `indents`
+ * holds the length of the guide lines for each depth. */
+static void draw_guide(const struct report_row *row, char_vector *guide, id_vector *indents,
+                       char_vector *label)
+{
+    guide->count = row->depth ? indents->items[row->depth - 1] : 0;
+    text_append_bytes(label, guide->items, guide->count);
+    if (row->depth && row->is_only) {
+        text_append(label, "↳ ");
+    } else if (row->depth) {
+        text_append(label, row->is_last ? "└─ " : "├─ ");
+        text_append(guide, row->is_last ? "   " : "│  ");
+    }
+    *vector_slot(indents, row->depth) = guide->count;
+}
+
+static void add_where(struct text_table *table, const struct tree *tree, const struct scope *scope)
+{
+    struct position position = scope_position(tree, scope);
+
+    if (position.line)
+        table_cell(table, "%s:%u", base_name(position.path), position.line);
+    else
+        table_text(table, module_label(tree->selection->profile, scope_module(tree, scope)));
+}
+
+static void add_rest(struct text_table *table, const struct report *report)
+{
+    const struct tree *tree = report->tree;
+    size_t name_column =
+        table->columns.count - 1 - ((tree->grouping & (BY_FUNCTION | BY_LINE)) != 0);
+
+    table_text(table, cost_figure(tree->selection->profile, tree->selection->metric,
+                                  report->cost_left_out, tree_whole(tree))
+                          .text);
+    table_text(table, share_figure(report->cost_left_out, tree_whole(tree)).text);
+    for (size_t column = 2; column < name_column; column++)
+        table_text(table, "");
+    table_cell(table, "%s (-n 0 shows all)",
+               counted(report->rows_left_out, "other", "others").text);
+    table_end_row(table, EMPHASIS_DIM);
+}
+
+void print_report_text(const struct report *report)
+{
+    const struct tree *tree = report->tree;
+    struct census census = take_census(tree->selection->profile);
+    CLEANUP(table_deinit) struct text_table table = {0};
+    AUTO_VECTOR char_vector guide = {0};
+    AUTO_VECTOR char_vector label = {0};
+    AUTO_VECTOR id_vector indents = {0};
+
+    print_report_heading(report, &census);
+    if (!census_samples(&census))
+        print_no_samples(stdout, tree->selection->profile, &census);
+    if (!report->rows.count)
+        return;
+    add_columns(&table, report);
+    vector_each (row, &report->rows) {
+        const struct tree_node *node = &tree->nodes.items[row->node];
+        const struct scope *scope = tree_scope(tree, row->node);
+        AUTO_FREE char *name = scope_name(tree, scope, report->full_names);
+        label.count = 0;
+        draw_guide(row, &guide, &indents, &label);
+        text_format(&label, "%s%s%s", name, node->is_inlined ? " (inlined)" : "",
+                    node->is_recursive ? " (recursive)" : "");
+        add_costs(&table, report, row->node);
+        add_task(&table, report, scope, row->depth == 0);
+        table_text(&table, label.items);
+        if (tree->grouping & (BY_FUNCTION | BY_LINE))
+            add_where(&table, tree, scope);
+        table_end_row(&table, tree_self(tree, row->node) > tree_whole(tree) / HOT_DIVISOR
+                                  ? EMPHASIS_HOT
+                                  : EMPHASIS_NONE);
+    }
+    if (report->view == VIEW_FLAT && report->rows_left_out)
+        add_rest(&table, report);
+    if (report->full_names)
+        table_keep_whole(&table);
+    table_print(&table, stdout, 0);
+}

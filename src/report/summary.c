@@ -1,0 +1,246 @@
+#include "report/summary.h"
+
+#include "analysis/names.h"
+#include "analysis/scope_label.h"
+#include "base/console.h"
+#include "base/text.h"
+#include "profile/figures.h"
+#include "report/overview.h"
+#include "report/table.h"
+
+#define MOST_ROWS 8
+#define WIDTH 100
+#define SMALLEST_ROW_DIVISOR 100
+#define HOT_PATH_END_DIVISOR 10
+/* A step along the hot path is worth showing if the next has this much less. */
+#define HOT_PATH_DROP_DIVISOR 25
+#define MOST_HOT_PATH_STEPS 4
+
+static const struct module *module_at(const struct tree *tree, uint32_t node)
+{
+    return &tree->selection->profile->modules.items[scope_module(tree, tree_scope(tree, node))];
+}
+
+/* Code whose cost the user can change only by calling it less: markers, the kernel, and libraries
+ * of the system. */
+static bool is_platform(const struct tree *tree, uint32_t node)
+{
+    const struct module *module = module_at(tree, node);
+    const char *path = profile_text(tree->selection->profile, module->path);
+
+    if (module->kind != MODULE_FILE || !*path)
+        return module->kind != MODULE_JIT;
+    return (starts_with(path, "/usr/lib") || starts_with(path, "/lib")) &&
+           strstr(base_name(path), ".so");
+}
+
+static bool is_libc_or_below(const struct tree *tree, uint32_t node)
+{
+    const struct module *module = module_at(tree, node);
+
+    return is_platform(tree, node) &&
+           (module->kind != MODULE_FILE || !module->path ||
+            starts_with(base_name(profile_text(tree->selection->profile, module->path)), "libc."));
+}
+
+/* Also the parts of a standard library that are compiled into the program. */
+static bool is_standard_library(const struct tree *tree, uint32_t node)
+{
+    const char *path = scope_position(tree, tree_scope(tree, node)).path;
+
+    return is_libc_or_below(tree, node) || starts_with(path, "/usr/include/") ||
+           starts_with(path, "/rustc/") ||
+           starts_with(
+               module_label(tree->selection->profile, scope_module(tree, tree_scope(tree, node))),
+               "libstdc++");
+}
+
+/* The way into a library by which most of a scope's own cost came: the caller outside it. Sets
+ * `*entry` to the function that it called. */
+static uint32_t main_caller(const struct tree *tree, uint32_t scope, uint32_t *entry)
+{
+    AUTO_FREE uint64_t *costs = allocate(tree->scopes.count, sizeof *costs);
+    uint32_t best = 0;
+    uint64_t sum = 0;
+
+    for (uint32_t node = 1; node < tree->nodes.count; node++) {
+        if (tree->nodes.items[node].scope != scope || !tree_self(tree, node))
+            continue;
+        sum += tree_self(tree, node);
+        uint32_t inside = node;
+        uint32_t caller = tree->nodes.items[node].parent;
+        while (caller &&
+               (is_standard_library(tree, caller) ||
+                (is_platform(tree, node) && module_at(tree, caller) == module_at(tree, node)))) {
+            inside = caller;
+            caller = tree->nodes.items[caller].parent;
+        }
+        uint64_t cost = costs[tree->nodes.items[caller].scope] += tree_self(tree, node);
+        if (caller && (!best || cost >= costs[tree->nodes.items[best].scope])) {
+            best = caller;
+            *entry = inside;
+        }
+    }
+    return best && costs[tree->nodes.items[best].scope] > sum / 2 ? best : 0;
+}
+
+static void add_where(struct text_table *table, const struct tree *tree, const struct tree *flat,
+                      uint32_t row)
+{
+    const struct scope *scope = tree_scope(flat, row);
+    const char *module = module_label(tree->selection->profile, scope_module(flat, scope));
+    struct position position = scope_position(flat, scope);
+    uint32_t entry = 0;
+    uint32_t caller = is_platform(flat, row) || is_standard_library(flat, row)
+                          ? main_caller(tree, flat->nodes.items[row].scope, &entry)
+                          : 0;
+
+    if (caller &&
+        !function_is_unnamed(tree->selection->profile, tree_scope(tree, caller)->function)) {
+        AUTO_FREE char *caller_name = scope_name(tree, tree_scope(tree, caller), false);
+        AUTO_FREE char *entry_name = scope_name(tree, tree_scope(tree, entry), false);
+        bool is_direct = tree->nodes.items[entry].scope == flat->nodes.items[row].scope;
+        const char *place = is_platform(flat, row) ? module : base_name(position.path);
+        if (is_direct || *module)
+            table_cell(table, "%s%sfrom %s", place, *place ? ", " : "", caller_name);
+        else
+            table_cell(table, "in %s, from %s", entry_name, caller_name);
+    } else if (position.line) {
+        table_cell(table, "%s:%u", base_name(position.path), position.line);
+    } else {
+        table_text(table, scope->function ? module : "");
+    }
+}
+
+static void print_top(FILE *stream, const struct tree *tree, const struct tree *flat)
+{
+    const struct profile *profile = tree->selection->profile;
+    CLEANUP(table_deinit) struct text_table table = {0};
+    uint64_t whole = tree_whole(flat);
+    uint64_t other_cost = 0;
+    size_t others = 0;
+    size_t shown = 0;
+
+    table_column(&table,
+                 profile->metrics.count > 1 || !metric_is_time(profile, 0)
+                     ? profile_text(profile, profile->metrics.items[0].name)
+                     : "self",
+                 ALIGN_RIGHT);
+    table_column(&table, "share", ALIGN_RIGHT);
+    table_column(&table, "total", ALIGN_RIGHT);
+    table_column(&table, tree->grouping & BY_FUNCTION ? "function" : "module", ALIGN_ELASTIC);
+    table_column(&table, tree->grouping & BY_FUNCTION ? "where" : "", ALIGN_ELASTIC);
+    for (uint32_t row = flat->nodes.items[0].first_child; row && tree_self(flat, row);
+         row = flat->nodes.items[row].next_sibling) {
+        if (shown == MOST_ROWS ||
+            (shown >= MOST_ROWS / 2 && tree_self(flat, row) < whole / SMALLEST_ROW_DIVISOR)) {
+            other_cost += tree_self(flat, row);
+            others++;
+            continue;
+        }
+        AUTO_FREE char *name = scope_name(flat, tree_scope(flat, row), false);
+        table_text(&table, cost_figure(profile, 0, tree_self(flat, row), whole).text);
+        table_text(&table, share_figure(tree_self(flat, row), whole).text);
+        table_text(&table, share_figure(tree_total(flat, row), whole).text);
+        table_text(&table, name);
+        if (tree->grouping & BY_FUNCTION)
+            add_where(&table, tree, flat, row);
+        table_end_row(&table, EMPHASIS_NONE);
+        shown++;
+    }
+    if (others) {
+        table_text(&table, cost_figure(profile, 0, other_cost, whole).text);
+        table_text(&table, share_figure(other_cost, whole).text);
+        table_text(&table, "");
+        table_text(&table, counted(others, "other", "others").text);
+        table_end_row(&table, EMPHASIS_DIM);
+    }
+    table_print(&table, stream, WIDTH);
+}
+
+static void print_hot_path(FILE *stream, const struct tree *tree)
+{
+    AUTO_VECTOR id_vector steps = {0};
+    AUTO_VECTOR char_vector line = {0};
+    uint64_t whole = tree_whole(tree);
+
+    for (uint32_t node = tree_hot_child(tree, 0), next; node; node = next) {
+        next = tree_hot_child(tree, node);
+        if (next && tree_total(tree, next) < whole / HOT_PATH_END_DIVISOR)
+            next = 0;
+        bool enters_platform = next && is_standard_library(tree, next) &&
+                               !is_standard_library(tree, node) && tree->nodes.items[node].parent;
+        bool is_before_last =
+            next && !tree_hot_child(tree, next) && !is_standard_library(tree, node);
+        bool is_fork =
+            next && tree_total(tree, node) - tree_total(tree, next) > whole / HOT_PATH_DROP_DIVISOR;
+        if (!next || enters_platform || is_before_last ||
+            (is_fork && !is_standard_library(tree, node)))
+            vector_push(&steps, node);
+    }
+    for (size_t shown = 0; shown < steps.count && shown < MOST_HOT_PATH_STEPS; shown++) {
+        uint32_t node = steps.items[steps.count - 1 - shown];
+        AUTO_FREE char *name = scope_name(tree, tree_scope(tree, node), false);
+        AUTO_FREE char *step =
+            format_text("%.*s %.0f%%%s", (int)text_fitting(name, WIDTH * 2 / 3), name,
+                        100.0 * (double)tree_total(tree, node) / (double)whole, shown ? " > " : "");
+        if (shown && line.count + strlen(step) + strlen("Hot path: ") > WIDTH)
+            break;
+        vector_splice(&line, 0, 0, step, strlen(step));
+    }
+    if (line.count)
+        print_line(stream, "Hot path: %.*s", (int)line.count, line.items);
+}
+
+static void print_next_step(FILE *stream, const struct tree *flat, const char *path, uint64_t size)
+{
+    const struct profile *profile = flat->selection->profile;
+    AUTO_VECTOR char_vector line = {0};
+    uint32_t top = flat->nodes.items[0].first_child;
+    uint32_t function = top ? tree_scope(flat, top)->function : 0;
+    uint32_t module = profile->functions.items[function].module;
+
+    text_append(&line, "Saved ");
+    text_append_quoted(&line, path);
+    text_format(&line, " (%s). Next: ", size_figure(size).text);
+    if (module && profile->modules.items[module].kind == MODULE_FILE) {
+        AUTO_FREE char *name = function_label(profile, function, false);
+        text_append(&line, "sonde annotate ");
+        text_append_quoted(&line, name);
+        text_append(&line, ", or ");
+    }
+    print_line(stream, "%ssonde view", line.items);
+}
+
+void print_summary(FILE *stream, struct profile *profile, const struct census *census,
+                   bool has_names, const char *path, uint64_t size)
+{
+    CLEANUP(selection_deinit) struct selection selection = {0};
+    CLEANUP(tree_deinit) struct tree tree = {0};
+    CLEANUP(tree_deinit) struct tree flat = {0};
+    struct error error;
+
+    fputc('\n', stream);
+    print_run_line(stream, profile, census);
+    print_times_line(stream, census);
+    name_locations_by_module(profile);
+    if (!selection_init(&selection, profile, &(struct filter){0}, &error))
+        return;
+    tree_init(&tree, &selection, (has_names ? BY_FUNCTION : BY_MODULE) | FOLDS_RECURSION);
+    tree_init_flat(&flat, &tree);
+    if (census_samples(census) && tree_whole(&tree)) {
+        print_samples_line(stream, census);
+        fputc('\n', stream);
+        print_top(stream, &tree, &flat);
+        fputc('\n', stream);
+        if (has_names)
+            print_hot_path(stream, &tree);
+    } else {
+        print_no_samples(stream, profile, census);
+    }
+    print_advice(stream, &flat, census);
+    if (path) {
+        fputc('\n', stream);
+        print_next_step(stream, &flat, path, size);
+    }
+}

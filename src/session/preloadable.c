@@ -1,0 +1,107 @@
+#include "session/preloadable.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "binary/symbol_table.h"
+#include "target/launch.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/statvfs.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#define MAX_INTERPRETERS 4
+
+/* The program that would run for a command: itself, or a script's interpreter. */
+static struct image *open_program(const char *command)
+{
+    AUTO_FREE char *path = find_program(command);
+
+    for (int depth = 0; path && depth < MAX_INTERPRETERS; depth++) {
+        struct stat status;
+        AUTO_CLOSE int file = open_regular(path, &status);
+        char line[256] = "";
+        if (file < 0 || pread(file, line, sizeof line - 1, 0) < 0)
+            break;
+        if (!starts_with(line, "#!"))
+            return image_from_descriptor(file, path, &status);
+        const char *interpreter = line + 2 + strspn(line + 2, " \t");
+        free(path);
+        path = format_text("%.*s", (int)strcspn(interpreter, " \t\n"), interpreter);
+    }
+    return NULL;
+}
+
+static bool gains_privileges(const struct image *program)
+{
+    const struct stat *status = &program->status;
+    struct statvfs mount = {0};
+
+    if (statvfs(program->path, &mount) == 0 && (mount.f_flag & ST_NOSUID))
+        return false;
+    return ((status->st_mode & S_ISUID) && status->st_uid != getuid()) ||
+           ((status->st_mode & S_ISGID) && status->st_gid != getgid()) ||
+           (getuid() && getxattr(program->path, "security.capability", NULL, 0) > 0);
+}
+
+bool can_be_preloaded(const char *command, struct error *reason)
+{
+    AUTO_IMAGE struct image *program = open_program(command);
+
+    if (!program)
+        return true;
+    if (!program->is_native)
+        return fail(reason, "%s is built for another ABI", program->path);
+    if (gains_privileges(program))
+        return fail(reason, "%s is setuid, setgid or has file capabilities", program->path);
+
+    const Elf64_Phdr *interpreter = image_segment(program, PT_INTERP);
+    if (!interpreter)
+        return starts_with(base_name(program->path), "ld-linux") ||
+               !strcmp(base_name(program->path), "ld.so") ||
+               fail(reason, "%s is statically linked", program->path);
+    struct cursor cursor = cursor_from(program->file, interpreter->p_offset);
+    return !strstr(cursor_text(&cursor), "ld-musl") ||
+           fail(reason, "%s is built for musl, not glibc", program->path);
+}
+
+bool uses_hpctoolkit_calls(const char *command)
+{
+    AUTO_IMAGE struct image *program = open_program(command);
+
+    return program && program->is_native && image_imports(program, "hpctoolkit_sampling_");
+}
+
+/* LD_PRELOAD ends a path at a space or a colon, and has no way to quote one. The link stays, since
+ * the command's children may outlive us. */
+static char *link_to_folder(const char *folder, struct error *error)
+{
+    char *link = format_text("/tmp/sonde-%u-%016" PRIx64, geteuid(),
+                             (uint64_t)XXH3_64bits(folder, strlen(folder)));
+    struct stat status;
+
+    if ((symlink(folder, link) == 0 || errno == EEXIST) && lstat(link, &status) == 0 &&
+        S_ISLNK(status.st_mode) && status.st_uid == geteuid())
+        return link;
+    error_set(error, "LD_PRELOAD cannot name %s, and the link %s to it cannot be made", folder,
+              link);
+    free(link);
+    return NULL;
+}
+
+char *find_library(const char *name, struct error *error)
+{
+    AUTO_FREE char *folder = path_from_program("../lib");
+    AUTO_FREE char *plain =
+        strpbrk(folder, " :") ? link_to_folder(folder, error) : copy_text(folder);
+    char *path = plain ? format_text("%s/%s", plain, name) : NULL;
+
+    if (path && access(path, R_OK) != 0) {
+        error_set(error, "%s/%s is missing; reinstall Sonde", folder, name);
+        free(path);
+        return NULL;
+    }
+    return path;
+}

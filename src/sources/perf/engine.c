@@ -1,0 +1,483 @@
+#include "sources/perf/engine.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/order.h"
+#include "sources/perf/decoder.h"
+#include "target/counts.h"
+#include "target/machine.h"
+#include "target/perf_ring.h"
+#include "target/procfs.h"
+
+#include <errno.h>
+#include <sys/ioctl.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#define LARGEST_RING (4 * MIB)
+#define SMALLEST_RING (128 * KIB)
+#define RING_BUDGET (128 * MIB) /* for all CPUs, as far as that leaves each a MiB */
+#define SMALLEST_STACK_COPY (4 * KIB)
+#define LARGEST_RECORD (64 * KIB)
+/* A ring should last this long unread, since the recorder may have to wait for a CPU. */
+#define RING_ENDURANCE (15 * MILLISECOND)
+#define ASSUMED_COUNTER_RATE 4000
+#define TASK_RING_WAKE_BYTES 256 /* an exec writes more than this */
+#define LONGEST_SLEEP (100 * MILLISECOND)
+#define MAPS_READ_INTERVAL (250 * MILLISECOND)
+#define TASK_EVENTS UINT32_MAX
+
+enum ring_role {
+    RING_TASKS,
+    RING_SAMPLES,
+    RING_ROLE_COUNT,
+};
+
+struct cpu_ring {
+    struct perf_ring ring;
+    int owner; /* the descriptor that is mapped */
+    uint64_t next_time;
+    uint64_t lost_by_records;
+    uint64_t lost_delivered;
+};
+
+struct opened_event {
+    int descriptor;
+    uint32_t event; /* or TASK_EVENTS */
+    uint32_t subject;
+    uint32_t ring;
+};
+
+struct perf_engine {
+    struct engine engine;
+    const struct target *target;
+    const event_list *events;
+    struct perf_decoder decoder;
+    VECTOR(struct cpu_ring) rings; /* RING_ROLE_COUNT for each of the target's CPUs */
+    VECTOR(struct opened_event) opened;
+    VECTOR(struct subject) subjects;
+    bool rings_do_not_fit;
+    bool has_announced_subjects;
+    uint64_t clock_offset; /* to add to a record's time, modulo 2^64 */
+    uint64_t maps_interval;
+    struct map maps_were_read; /* by pid, in that interval */
+    struct map subject_by_id;  /* event ID to subject index plus one */
+    struct map subject_of_tid; /* the one whose events a thread's records are taken from */
+    VECTOR(struct cpu_ring *) heap;
+};
+
+static void close_all(struct perf_engine *perf)
+{
+    vector_each (ring, &perf->rings) {
+        perf_ring_deinit(&ring->ring);
+        *ring = (struct cpu_ring){0};
+    }
+    vector_each (opened, &perf->opened)
+        close(opened->descriptor);
+    perf->opened.count = 0;
+    perf->subjects.count = 0;
+    perf->engine.descriptors.count = 0;
+    perf_decoder_deinit(&perf->decoder);
+    map_deinit(&perf->subject_by_id);
+}
+
+static void destroy(struct engine *engine)
+{
+    struct perf_engine *perf = (struct perf_engine *)engine;
+
+    close_all(perf);
+    vector_deinit(&perf->rings);
+    vector_deinit(&perf->opened);
+    vector_deinit(&perf->subjects);
+    vector_deinit(&perf->heap);
+    engine_deinit(engine);
+    map_deinit(&perf->maps_were_read);
+    map_deinit(&perf->subject_of_tid);
+    free(perf);
+}
+
+static size_t ring_size(const struct perf_engine *perf, enum ring_role role)
+{
+    size_t size = perf->engine.ring_size;
+
+    return role == RING_SAMPLES ? size : MAX(size / 16, (size_t)getpagesize() * 4);
+}
+
+static void set_common_fields(struct perf_event_attr *attribute)
+{
+    attribute->sample_type |=
+        PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU;
+    attribute->read_format = COUNT_FORMAT | PERF_FORMAT_LOST;
+    attribute->sample_id_all = true;
+    attribute->use_clockid = true;
+    attribute->clockid = CLOCK_MONOTONIC;
+    attribute->watermark = true;
+}
+
+static struct perf_event_attr task_attribute(void)
+{
+    struct perf_event_attr attribute = {
+        .size = sizeof attribute,
+        .type = PERF_TYPE_SOFTWARE,
+        .config = PERF_COUNT_SW_DUMMY,
+        .exclude_kernel = true,
+        .exclude_hv = true,
+        .mmap = true,
+        .mmap2 = true,
+        .build_id = true,
+        .comm = true,
+        .comm_exec = true,
+        .task = true,
+        .wakeup_watermark = TASK_RING_WAKE_BYTES,
+    };
+
+    set_common_fields(&attribute);
+    return attribute;
+}
+
+static void add_sampling_fields(const struct perf_engine *perf, const struct event *event,
+                                struct perf_event_attr *attribute)
+{
+    const struct engine *engine = &perf->engine;
+
+    set_common_fields(attribute);
+    attribute->sample_type |= PERF_SAMPLE_IP | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+    /* With a fixed period, asking for each sample's would have software events sample every time.
+     */
+    attribute->sample_type |= event->rate ? PERF_SAMPLE_PERIOD : 0;
+    attribute->sample_type |= attribute->exclude_kernel ? 0 : PERF_SAMPLE_CALLCHAIN;
+    attribute->exclude_callchain_user = true;
+    attribute->exclude_idle = event->kind == EVENT_CPU_TIME;
+    attribute->sample_regs_user = perf_register_mask;
+    attribute->sample_stack_user = engine->stack_copy_size;
+    attribute->freq = event->rate != 0;
+    attribute->sample_period = event->rate ? event->rate : event->period;
+    if (event->kind == EVENT_CPU_TIME)
+        attribute->sample_period *= MICROSECOND;
+    attribute->wakeup_watermark =
+        engine->ring_size /
+        (engine->stack_copy_size == FULL_STACK_COPY && engine->ring_size >= 2 * MIB ? 2 : 4);
+}
+
+static bool connect_to_ring(struct perf_engine *perf, const struct opened_event *opened,
+                            struct error *error)
+{
+    struct cpu_ring *ring = &perf->rings.items[opened->ring];
+
+    if (ring->ring.control) {
+        return ioctl(opened->descriptor, PERF_EVENT_IOC_SET_OUTPUT, ring->owner) == 0 ||
+               fail(error, "cannot share a perf ring: %s", strerror(errno));
+    }
+    if (!perf_ring_init(&ring->ring, opened->descriptor,
+                        ring_size(perf, opened->ring % RING_ROLE_COUNT))) {
+        perf->rings_do_not_fit = errno == EPERM || errno == ENOMEM;
+        return fail(error, "no locked memory is left for perf's rings; raise ulimit -l or "
+                           "kernel.perf_event_mlock_kb");
+    }
+    ring->owner = opened->descriptor;
+    return true;
+}
+
+static bool adopt(struct perf_engine *perf, struct opened_event opened,
+                  const struct perf_event_attr *attribute, struct error *error)
+{
+    struct perf_decoder *decoder = &perf->decoder;
+    uint64_t id = 0;
+    size_t layout = 0;
+
+    vector_push(&perf->opened, opened);
+    while (layout < decoder->layouts.count && decoder->layouts.items[layout].event != opened.event)
+        layout++;
+    if (layout == decoder->layouts.count)
+        vector_push(&decoder->layouts, {*attribute, opened.event});
+    ioctl(opened.descriptor, PERF_EVENT_IOC_ID, &id);
+    map_put(&decoder->layout_by_id, id, layout + 1);
+    map_put(&perf->subject_by_id, id, opened.subject + 1);
+    /* Any event on a ring can wake its reader, and one whose thread has ended no longer does. */
+    if (opened.event == TASK_EVENTS || opened.event == 0 ||
+        !perf->rings.items[opened.ring].ring.control)
+        vector_push(&perf->engine.descriptors, opened.descriptor);
+    return connect_to_ring(perf, &opened, error);
+}
+
+static bool open_on_cpu(struct perf_engine *perf, size_t cpu_index, struct error *error)
+{
+    const struct target *target = perf->target;
+    uint32_t subject_index = perf->subjects.count - 1;
+    struct subject subject = perf->subjects.items[subject_index];
+    uint32_t cpu = target->cpus.items[cpu_index];
+    struct perf_event_attr attribute = task_attribute();
+    struct opened_event opened = {.event = TASK_EVENTS,
+                                  .subject = subject_index,
+                                  .ring = cpu_index * RING_ROLE_COUNT + RING_TASKS};
+    struct group_leader leader = {0};
+    bool reports_switches = true;
+
+    opened.descriptor = target_open_event(target, subject, (int)cpu, -1, &attribute, false);
+    if (opened.descriptor < 0)
+        return errno == ESRCH || explain_open_failure(target, NULL, errno, error);
+    if (!adopt(perf, opened, &attribute, error))
+        return false;
+
+    opened.ring = cpu_index * RING_ROLE_COUNT + RING_SAMPLES;
+    vector_each (event, perf->events) {
+        const struct event_code *code = code_for_cpu(event, cpu);
+        if (!code)
+            continue;
+        if (!target_attribute(target, event, code, &attribute, error))
+            return false;
+        add_sampling_fields(perf, event, &attribute);
+        attribute.context_switch = reports_switches;
+        reports_switches = false;
+        opened.event = (uint32_t)(event - perf->events->items);
+        opened.descriptor =
+            target_open_member(target, subject, (int)cpu, event, &attribute, &leader);
+        if (opened.descriptor < 0)
+            return errno == ESRCH || explain_open_failure(target, event, errno, error);
+        if (!adopt(perf, opened, &attribute, error))
+            return false;
+    }
+    return true;
+}
+
+static bool open_subject(void *context, struct subject subject, struct error *error)
+{
+    struct perf_engine *perf = context;
+    size_t first = perf->opened.count;
+
+    vector_push(&perf->subjects, subject);
+    for (size_t i = 0; i < perf->target->cpus.count; i++) {
+        if (!open_on_cpu(perf, i, error))
+            return false;
+    }
+    for (size_t i = first; i < perf->opened.count && perf->target->kind != TARGET_COMMAND; i++)
+        ioctl(perf->opened.items[i].descriptor, PERF_EVENT_IOC_ENABLE, 0);
+    return true;
+}
+
+/* Every sample takes its whole stack size from the ring, however little of it the stack fills. */
+static uint32_t stack_copy_size(const event_list *events, size_t ring)
+{
+    uint64_t rate = 0;
+
+    vector_each (event, events) {
+        if (event->kind == EVENT_CPU_TIME)
+            rate += SECOND / MICROSECOND / event->period;
+        else
+            rate += event->rate ? event->rate : ASSUMED_COUNTER_RATE;
+    }
+    size_t samples = MAX(rate * RING_ENDURANCE / SECOND, 4);
+    size_t size = MAX(ring / samples, SMALLEST_STACK_COPY) & ~(KIB - 1);
+    return MIN(size, FULL_STACK_COPY);
+}
+
+static void sift_down(struct perf_engine *perf, size_t at)
+{
+    struct cpu_ring **heap = perf->heap.items;
+
+    for (size_t child; (child = at * 2 + 1) < perf->heap.count; at = child) {
+        if (child + 1 < perf->heap.count && heap[child + 1]->next_time < heap[child]->next_time)
+            child++;
+        if (heap[at]->next_time <= heap[child]->next_time)
+            break;
+        struct cpu_ring *parent = heap[at];
+        heap[at] = heap[child];
+        heap[child] = parent;
+    }
+}
+
+/* Losses are learned twice: from the event's count at once, and from a record once there is room.
+ */
+static void report_loss(struct perf_engine *perf, struct cpu_ring *ring, uint64_t lost_so_far,
+                        uint64_t time, const struct sink *sink)
+{
+    struct record record = {.kind = RECORD_LOSS, .time = time};
+
+    record.loss.count = excess(lost_so_far, ring->lost_delivered);
+    record.loss.has_mappings = (ring - perf->rings.items) % RING_ROLE_COUNT == RING_TASKS;
+    ring->lost_delivered += record.loss.count;
+    if (record.loss.has_mappings)
+        map_deinit(&perf->maps_were_read);
+    if (record.loss.count)
+        deliver(sink, &record);
+}
+
+static uint64_t lost_by_counts(const struct perf_engine *perf, const struct cpu_ring *ring)
+{
+    uint64_t lost = 0;
+
+    vector_each (opened, &perf->opened) {
+        if (&perf->rings.items[opened->ring] == ring)
+            lost += read_count(opened->descriptor).lost;
+    }
+    return lost;
+}
+
+/* A thread born while its process was being attached may have both inherited events and its own. */
+static bool is_duplicate(struct perf_engine *perf, struct bytes bytes, const struct record *record)
+{
+    if (perf->target->kind != TARGET_PROCESSES || record->kind == RECORD_BIRTH)
+        return false;
+    size_t id_index = record->kind == RECORD_SAMPLE ? 1 : bytes.size / sizeof(uint64_t) - 1;
+    uint32_t subject =
+        map_get(&perf->subject_by_id, key_at(bytes.data, id_index, sizeof(uint64_t)));
+
+    if (record->kind == RECORD_EXIT)
+        map_remove(&perf->subject_of_tid, record->tid);
+    if (!subject || (record->kind != RECORD_SAMPLE && record->kind != RECORD_SWITCH_IN &&
+                     record->kind != RECORD_SWITCH_OUT))
+        return false;
+    return map_get_or_put(&perf->subject_of_tid, record->tid, subject) != subject;
+}
+
+static void deliver_next(struct perf_engine *perf, struct cpu_ring *ring, const struct sink *sink)
+{
+    struct sample_record sample;
+    struct record record;
+
+    if (!perf_decode(&perf->decoder, ring->ring.next, &record, &sample))
+        return;
+    record.time = ring->next_time;
+    if (record.kind == RECORD_BIRTH && record.pid != record.parent.pid &&
+        perf->target->without_children)
+        return;
+    if (record.kind == RECORD_LOSS)
+        report_loss(perf, ring, ring->lost_by_records += record.loss.count, record.time, sink);
+    else if (!is_duplicate(perf, ring->ring.next, &record))
+        deliver(sink, &record);
+}
+
+static bool has_record_due(const struct perf_engine *perf, struct cpu_ring *ring, uint64_t until)
+{
+    if (ring->ring.next.size)
+        ring->next_time = perf_record_time(&perf->decoder, ring->ring.next) + perf->clock_offset;
+    return ring->ring.next.size && ring->next_time <= until;
+}
+
+static void announce_subjects(struct perf_engine *perf, const struct sink *sink)
+{
+    perf->has_announced_subjects = true;
+    vector_each (subject, &perf->subjects) {
+        if (perf->target->kind == TARGET_PROCESSES)
+            deliver(sink, &(struct record){.kind = RECORD_PRESENCE,
+                                           .pid = subject->pid,
+                                           .tid = subject->handle});
+    }
+}
+
+/* Whatever caused a record stamped before `until` was itself written before `until`, so it is in
+ * its ring by now: merging by time applies causes before their effects. */
+static void drain(struct engine *engine, uint64_t until, const struct sink *sink)
+{
+    struct perf_engine *perf = (struct perf_engine *)engine;
+    AUTO_VECTOR VECTOR(struct cpu_ring *) nearly_full = {0};
+
+    if (!perf->has_announced_subjects)
+        announce_subjects(perf, sink);
+    vector_each (ring, &perf->rings) {
+        if (perf_ring_look(&ring->ring) + MIN(LARGEST_RECORD, ring->ring.size / 2) >
+            ring->ring.size)
+            vector_push(&nearly_full, ring);
+        if (has_record_due(perf, ring, until))
+            vector_push(&perf->heap, ring);
+    }
+    for (size_t at = perf->heap.count / 2; at-- > 0;)
+        sift_down(perf, at);
+    while (perf->heap.count) {
+        struct cpu_ring *ring = perf->heap.items[0];
+        deliver_next(perf, ring, sink);
+        perf_ring_advance(&ring->ring);
+        if (!has_record_due(perf, ring, until))
+            perf->heap.items[0] = perf->heap.items[--perf->heap.count];
+        sift_down(perf, 0);
+    }
+    vector_each (ring, &nearly_full)
+        report_loss(perf, *ring, lost_by_counts(perf, *ring), until, sink);
+}
+
+static void find_mappings(struct engine *engine, uint32_t pid, uint32_t tid,
+                          const struct sink *sink)
+{
+    struct perf_engine *perf = (struct perf_engine *)engine;
+    struct record model = {.pid = pid, .tid = tid, .time = now(), .mapping.only_if_unmapped = true};
+    uint64_t interval = model.time / MAPS_READ_INTERVAL;
+    AUTO_VECTOR char_vector text = {0};
+
+    if (interval != perf->maps_interval)
+        map_deinit(&perf->maps_were_read);
+    perf->maps_interval = interval;
+    if (map_get(&perf->maps_were_read, pid))
+        return;
+    map_put(&perf->maps_were_read, pid, true);
+    if (procfs_read((pid_t)tid, "maps", &text))
+        deliver_maps(text.items, &model, sink);
+}
+
+static void deliver_total(const struct perf_engine *perf, uint32_t event, const struct sink *sink)
+{
+    struct count_sum sum = {.is_per_cpu_on_tasks = target_follows_tasks(perf->target)};
+    struct record record = {.kind = RECORD_EVENT_TOTAL, .time = now()};
+
+    vector_each (opened, &perf->opened) {
+        if (opened->event == event)
+            count_sum_add(&sum, opened->subject, read_count(opened->descriptor));
+    }
+    record.total.event = event;
+    record.total.count = sum.value;
+    /* Time on other CPUs cannot be told from time without a counter. */
+    record.total.share_counted =
+        sum.is_per_cpu_on_tasks &&
+                !is_counted_wherever_run(perf->target, &perf->events->items[event])
+            ? 1
+            : count_sum_share(&sum);
+    deliver(sink, &record);
+}
+
+static void finish(struct engine *engine, const struct sink *sink)
+{
+    struct perf_engine *perf = (struct perf_engine *)engine;
+
+    vector_each (opened, &perf->opened)
+        ioctl(opened->descriptor, PERF_EVENT_IOC_DISABLE, 0);
+    drain(engine, now(), sink);
+    for (uint32_t event = 0; event < perf->events->count; event++) {
+        if (perf->events->items[event].kind == EVENT_COUNTER)
+            deliver_total(perf, event, sink);
+    }
+}
+
+struct engine *perf_engine_create(const struct target *target, const event_list *events,
+                                  bool *rings_do_not_fit, struct error *error)
+{
+    struct perf_engine *perf = allocate(1, sizeof *perf);
+    size_t size = LARGEST_RING;
+
+    perf->target = target;
+    perf->events = events;
+    perf->clock_offset = (uint64_t)monotonic_clock_offset();
+    perf->engine = (struct engine){
+        .name = "perf",
+        .sees_kernel = target->may_see_kernel && !events->items[0].user_only,
+        .reports_switches = true,
+        .longest_sleep = LONGEST_SLEEP,
+        .drain = drain,
+        .find_mappings = find_mappings,
+        .finish = finish,
+        .destroy = destroy,
+    };
+    vector_resize(&perf->rings, target->cpus.count * RING_ROLE_COUNT);
+    while (size > MIB && size * target->cpus.count > RING_BUDGET)
+        size /= 2;
+    do {
+        close_all(perf);
+        perf->rings_do_not_fit = false;
+        perf->engine.ring_size = size;
+        perf->engine.stack_copy_size = stack_copy_size(events, size);
+        if (target_each_subject(target, open_subject, perf, error))
+            return &perf->engine;
+        size /= 2;
+    } while (perf->rings_do_not_fit && size >= SMALLEST_RING);
+    *rings_do_not_fit = perf->rings_do_not_fit;
+    destroy(&perf->engine);
+    return NULL;
+}
