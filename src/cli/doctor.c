@@ -85,7 +85,7 @@ static void check_perf(const struct machine *machine, struct finding *finding)
         error_set(&finding->detail, "%u KiB rings, %u bytes of each stack",
                   engine->ring_size / 1024, engine->stack_copy_size);
         is_cramped = engine->stack_copy_size < FULL_STACK_COPY;
-        engine->destroy(engine);
+        engine_destroy(engine);
     }
     if (is_cramped)
         error_set(&finding->remedy,

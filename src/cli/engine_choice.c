@@ -89,8 +89,7 @@ static struct engine *create_perf(struct sampling_options *request, bool *rings_
     if (!request->is_rank || target->cpus_were_chosen ||
         !(perf ? is_cramped(request, perf) : *rings_do_not_fit))
         return perf;
-    if (perf)
-        perf->destroy(perf);
+    engine_destroy(perf);
     target->cpus.count = 0;
     bound_cpus(&target->cpus);
     return perf_engine_create(target, &request->measure.events, rings_do_not_fit, error);
@@ -117,8 +116,7 @@ struct engine *choose_engine(struct sampling_options *request, struct error *err
     request->measure.target.may_see_kernel = access == PERF_WITH_KERNEL;
     struct engine *perf = create_perf(request, &rings_do_not_fit, error);
     if (request->engine == ENGINE_AUTO && (perf ? is_cramped(request, perf) : rings_do_not_fit)) {
-        if (perf)
-            perf->destroy(perf);
+        engine_destroy(perf);
         error_set(&cause, "too little locked memory is left for perf's rings");
         error_set(&remedy, "raise ulimit -l");
         return fall_back(request, &cause, &remedy, error);

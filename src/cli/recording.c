@@ -21,8 +21,7 @@ struct recording {
 static void recording_deinit(struct recording *recording)
 {
     session_destroy(recording->session);
-    if (recording->engine)
-        recording->engine->destroy(recording->engine);
+    engine_destroy(recording->engine);
     destination_deinit(&recording->destination);
     free(recording->description);
 }

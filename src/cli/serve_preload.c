@@ -37,8 +37,7 @@ static void server_deinit(struct server *server)
 {
     session_destroy(server->session);
     destination_deinit(&server->destination);
-    if (server->engine)
-        server->engine->destroy(server->engine);
+    engine_destroy(server->engine);
     event_list_deinit(&server->settings.events);
     target_deinit(&server->target);
     free(server->wall_name);

@@ -72,32 +72,26 @@ static const struct argp parser = {
     .children = (const struct argp_child[]){{.argp = &sampling_parser}, {0}},
 };
 
+static void draw_profile(struct profile *profile, void *context)
+{
+    struct top *top = context;
+    uint64_t since = top->screen.is_cumulative ? top->start : top->latest_start;
+
+    top_screen_draw(&top->screen, profile, (top->latest_end - since) / MICROSECOND);
+}
+
 static void draw(struct top *top)
 {
-    struct profile *profile = recorder_profile(session_recorder(top->session));
-    const struct sample_sums *shown = top->screen.is_cumulative ? &top->total : &top->latest;
-    uint64_t since = top->screen.is_cumulative ? top->start : top->latest_start;
-    sample_list recording = profile->samples;
-
-    profile->samples = (sample_list){0};
-    sample_sums_restore(shown, profile);
-    top_screen_draw(&top->screen, profile, (top->latest_end - since) / MICROSECOND);
-    vector_deinit(&profile->samples);
-    profile->samples = recording;
+    recorder_read_sums(session_recorder(top->session),
+                       top->screen.is_cumulative ? &top->total : &top->latest, draw_profile, top);
 }
 
 static void end_interval(struct top *top)
 {
-    struct profile *profile = recorder_profile(session_recorder(top->session));
-
-    recorder_catch_up(session_recorder(top->session));
-    sample_sums_add(&top->coming, &profile->samples);
-    profile->samples.count = 0;
+    recorder_take_interval(session_recorder(top->session), &top->coming);
     if (top->screen.is_paused)
         return;
-    sample_sums_restore(&top->coming, profile);
-    sample_sums_add(&top->total, &profile->samples);
-    profile->samples.count = 0;
+    sample_sums_merge(&top->total, &top->coming);
     sample_sums_deinit(&top->latest);
     top->latest = top->coming;
     top->coming = (struct sample_sums){0};
@@ -178,8 +172,7 @@ int command_top(int count, char **arguments)
     if (failure)
         say("%s", error.message);
     session_destroy(top.session);
-    if (top.engine)
-        top.engine->destroy(top.engine);
+    engine_destroy(top.engine);
     supervisor_deinit(&top.supervisor);
     sample_sums_deinit(&top.total);
     sample_sums_deinit(&top.latest);

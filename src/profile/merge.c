@@ -84,7 +84,7 @@ static uint32_t add_shared_row(struct merge *merge, enum table table, uint32_t o
     case TABLE_NODES:
         return profile_node(whole, node->parent, node->location);
     case TABLE_SOURCES:
-        return row_intern(&whole->source_index, &whole->sources, *(const struct source *)row);
+        return row_intern(&whole->source_index, &whole->sources, *(const struct source_file *)row);
     case TABLE_LOOPS:
         return profile_loop(whole, *(const struct loop *)row);
     default:

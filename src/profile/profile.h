@@ -157,7 +157,7 @@ struct loop {
 };
 
 /* What a source file held when the profile was recorded. */
-struct source {
+struct source_file {
     uint32_t path;
     uint32_t size;
     uint64_t hash_low;
@@ -227,7 +227,7 @@ struct profile {
     id_vector location_frames; /* each location's innermost frame; may be shorter than locations */
     VECTOR(struct loop) loops;
     id_vector location_loops; /* each location's innermost loop, where it was sought */
-    VECTOR(struct source) sources;
+    VECTOR(struct source_file) sources;
     VECTOR(struct node) nodes;
     sample_list samples;
     /* Set before reading, this lets samples be added up by stack, losing their times and threads.

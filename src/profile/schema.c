@@ -114,10 +114,10 @@ static const struct column location_loop_columns[] = {
 };
 
 static const struct column source_columns[] = {
-    TEXT(source, path),
-    NUMBER(source, size),
-    NUMBER(source, hash_low),
-    NUMBER(source, hash_high),
+    TEXT(source_file, path),
+    NUMBER(source_file, size),
+    NUMBER(source_file, hash_low),
+    NUMBER(source_file, hash_high),
 };
 
 static const struct column node_columns[] = {

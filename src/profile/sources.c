@@ -16,16 +16,16 @@ bool read_source_file(const char *path, char_vector *text, struct stat *status)
            read_rest(file, LARGEST_SOURCE_FILE, text);
 }
 
-static struct source fingerprint(uint32_t path, const char_vector *text)
+static struct source_file fingerprint(uint32_t path, const char_vector *text)
 {
     XXH128_hash_t hash = XXH3_128bits(text->items, text->count);
 
-    return (struct source){path, (uint32_t)text->count, hash.low64, hash.high64};
+    return (struct source_file){path, (uint32_t)text->count, hash.low64, hash.high64};
 }
 
-bool source_matches(const struct source *source, const char_vector *text)
+bool source_matches(const struct source_file *source, const char_vector *text)
 {
-    struct source actual = fingerprint(source->path, text);
+    struct source_file actual = fingerprint(source->path, text);
 
     return memcmp(&actual, source, sizeof actual) == 0;
 }

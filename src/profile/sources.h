@@ -12,6 +12,6 @@ void profile_fingerprint_sources(struct profile *profile, const uid_t *module_ow
 
 /* Reads a regular file of a size that source may have. */
 bool read_source_file(const char *path, char_vector *text, struct stat *status);
-bool source_matches(const struct source *source, const char_vector *text);
+bool source_matches(const struct source_file *source, const char_vector *text);
 /* Whether a file may be the one that a module was built from, going by their times. */
 bool source_predates(const struct stat *status, const struct module *module);

@@ -9,6 +9,18 @@ void sample_sums_add(struct sample_sums *sums, const sample_list *samples)
     }
 }
 
+void sample_sums_merge(struct sample_sums *sums, const struct sample_sums *more)
+{
+    for (size_t metric = 0; metric < more->by_metric.count; metric++) {
+        const cost_vector *added = &more->by_metric.items[metric];
+        cost_vector *costs = vector_slot(&sums->by_metric, metric);
+        for (size_t stack = added->count; stack-- > 0;)
+            *vector_slot(costs, stack) += added->items[stack];
+    }
+    for (size_t quality = 0; quality < QUALITY_COUNT; quality++)
+        sums->by_quality[quality] += more->by_quality[quality];
+}
+
 void sample_sums_restore(const struct sample_sums *sums, struct profile *profile)
 {
     profile->samples.count = 0;

@@ -10,6 +10,7 @@ struct sample_sums {
 };
 
 void sample_sums_add(struct sample_sums *sums, const sample_list *samples);
+void sample_sums_merge(struct sample_sums *sums, const struct sample_sums *more);
 /* Makes a profile's samples the sums: one for each stack and metric. */
 void sample_sums_restore(const struct sample_sums *sums, struct profile *profile);
 void sample_sums_deinit(struct sample_sums *sums);

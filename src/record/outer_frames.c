@@ -4,7 +4,7 @@
 
 #define LIVE_READ_INTERVAL (20 * MILLISECOND)
 
-static bool is_in_libc(const struct stacks *stacks, struct outer_frame frame)
+static bool is_in_libc(const struct stacks *stacks, struct code_location frame)
 {
     return stacks->modules->all.items[frame.module]->is_libc;
 }
@@ -25,11 +25,11 @@ static size_t entered_once(const struct stacks *stacks, const struct live_thread
     return most;
 }
 
-static bool is_same_function(struct stacks *stacks, struct outer_frame a, struct outer_frame b)
+static bool is_same_function(struct stacks *stacks, struct code_location a, struct code_location b)
 {
-    uint32_t function = stacks_function_location(stacks, a);
+    uint32_t function = location_of_function(stacks->known, a);
 
-    return function && function == stacks_function_location(stacks, b);
+    return function && function == location_of_function(stacks->known, b);
 }
 
 /* How many outer frames all the witnesses share. In the last of them, only the function need agree.
@@ -53,7 +53,7 @@ static size_t agreed_depth(struct stacks *stacks, const struct live_thread *thre
 }
 
 /* The cut may have fallen among the outer frames themselves. */
-static bool is_among_visible(struct stacks *stacks, struct outer_frame frame,
+static bool is_among_visible(struct stacks *stacks, struct code_location frame,
                              const uint32_t *visible, size_t count)
 {
     const struct location *locations = stacks->output->profile.locations.items;
@@ -61,7 +61,7 @@ static bool is_among_visible(struct stacks *stacks, struct outer_frame frame,
 
     for (size_t i = 0; i < MIN(count, MAX_OUTER_FRAMES); i++) {
         if (locations[visible[i]].module == module &&
-            is_same_function(stacks, frame, (struct outer_frame){frame.module, visible[i]}))
+            is_same_function(stacks, frame, (struct code_location){frame.module, visible[i]}))
             return true;
         locations = stacks->output->profile.locations.items;
     }
@@ -71,13 +71,13 @@ static bool is_among_visible(struct stacks *stacks, struct outer_frame frame,
 static void add_outer_frames(struct stacks *stacks, const struct live_thread *thread,
                              const uint32_t *visible, size_t count)
 {
-    const struct outer_frame *frames = thread->stacks.witnesses[0].frames;
+    const struct code_location *frames = thread->stacks.witnesses[0].frames;
     size_t agreed = agreed_depth(stacks, thread);
     size_t depth = 0;
 
     while (depth < agreed && !is_among_visible(stacks, frames[depth], visible, count))
         depth++;
-    uint32_t innermost = depth ? stacks_function_location(stacks, frames[depth - 1]) : 0;
+    uint32_t innermost = depth ? location_of_function(stacks->known, frames[depth - 1]) : 0;
     if (!innermost)
         return;
     for (size_t i = 0; i + 1 < depth; i++)
@@ -132,7 +132,8 @@ void outer_frames_witness(struct stacks *stacks, struct live_thread *thread, uin
         const struct unwound_frame *frame = &stacks->unwinder.frames.items[i];
         uint32_t location = stacks_location(stacks, thread, frame, time);
         if (location)
-            witness->frames[witness->depth++] = (struct outer_frame){frame->range->owner, location};
+            witness->frames[witness->depth++] =
+                (struct code_location){frame->range->owner, location};
     }
     state->last_witness_time = MAX(state->last_witness_time, time);
     if (state->cut_samples.count)

@@ -1,6 +1,5 @@
 #include "record/recorder.h"
 
-#include "profile/sources.h"
 #include "profile/sums.h"
 #include "record/accounting.h"
 #include "record/outer_frames.h"
@@ -27,6 +26,7 @@ struct recorder {
     struct modules modules;
     struct tasks tasks;
     struct accounting accounting;
+    struct locations locations;
     struct stacks stacks;
     VECTOR(struct event_state) events;
     struct sample_sums sums;
@@ -67,7 +67,7 @@ struct recorder *recorder_create(const struct recorder_options *options)
 
     profile_init(&output->profile);
     vector_push(&output->profile.runs,
-                {.cpu = HOST_CPU, .flags = options->sees_kernel ? RUN_SEES_KERNEL : 0});
+                {.cpu = HOST_CPU, .flags = options->sees.kernel ? RUN_SEES_KERNEL : 0});
     output->writer = profile_writer_create(options->descriptor, &output->profile);
     output->origin = options->origin;
     recorder->keeps_samples = options->descriptor < 0;
@@ -84,17 +84,20 @@ struct recorder *recorder_create(const struct recorder_options *options)
                                      .starts_paused = options->starts_paused};
     recorder->accounting = (struct accounting){.output = output,
                                                .tasks = &recorder->tasks,
-                                               .sees_kernel = options->sees_kernel,
-                                               .sees_switches = options->sees_switches,
-                                               .tick = options->tick};
-    recorder->stacks =
-        (struct stacks){.output = output,
-                        .modules = &recorder->modules,
-                        .tasks = &recorder->tasks,
-                        .namer = options->with_names ? namer_create(&recorder->modules) : NULL,
-                        .sees_switches = options->sees_switches,
-                        .find_mappings = options->find_mappings,
-                        .context = options->context};
+                                               .sees_kernel = options->sees.kernel,
+                                               .sees_switches = options->sees.context_switches,
+                                               .tick = options->sees.tick_ns};
+    recorder->locations =
+        (struct locations){.output = output,
+                           .modules = &recorder->modules,
+                           .namer = options->with_names ? namer_create(&recorder->modules) : NULL};
+    recorder->stacks = (struct stacks){.output = output,
+                                       .modules = &recorder->modules,
+                                       .tasks = &recorder->tasks,
+                                       .known = &recorder->locations,
+                                       .sees_switches = options->sees.context_switches,
+                                       .find_mappings = options->find_mappings,
+                                       .context = options->context};
     add_metrics(recorder, options);
     recorder->next_naming = options->origin + NAMING_INTERVAL / 4;
     recorder->next_settlement = options->origin + SETTLEMENT_INTERVAL;
@@ -106,7 +109,7 @@ void recorder_destroy(struct recorder *recorder)
 {
     if (!recorder)
         return;
-    namer_destroy(recorder->stacks.namer);
+    locations_deinit(&recorder->locations);
     stacks_deinit(&recorder->stacks);
     tasks_deinit(&recorder->tasks);
     modules_deinit(&recorder->modules);
@@ -227,7 +230,7 @@ static void take_loss(struct recorder *recorder, const struct record *record)
     if (!record->loss.has_mappings)
         accounting_lose(&recorder->accounting, record->loss.count);
     vector_each (process, &recorder->tasks.processes)
-        (*process)->mappings_are_doubtful |= record->loss.has_mappings;
+        (*process)->space.is_doubtful |= record->loss.has_mappings;
 }
 
 static void take_total(struct recorder *recorder, const struct record *record)
@@ -260,11 +263,10 @@ static void take_about_thread(struct recorder *recorder, struct live_thread *thr
                           record->was_preempted ? ACTIVITY_RUNNABLE : ACTIVITY_BLOCKED, record);
         break;
     case RECORD_MAPPING:
-        tasks_map(&recorder->tasks, thread->process, record);
+        address_space_map(&recorder->modules, &thread->process->space, record);
         break;
     case RECORD_MAPPINGS_CLEARED:
-        thread->process->code.count = 0;
-        thread->process->mappings_are_doubtful = false;
+        address_space_forget_mappings(&thread->process->space);
         break;
     case RECORD_EXEC:
         take_exec(recorder, thread, record);
@@ -352,26 +354,16 @@ static void settle(struct recorder *recorder, uint64_t time)
     tasks_remove_ended(&recorder->tasks);
 }
 
-/* Holding a deleted file open would keep its room on the disk taken. */
 static void release_deleted_modules(struct recorder *recorder)
 {
     struct modules *modules = &recorder->modules;
     AUTO_FREE bool *is_mapped = allocate(modules->all.count, sizeof *is_mapped);
 
     vector_each (process, &recorder->tasks.processes) {
-        vector_each (range, &(*process)->code)
+        vector_each (range, &(*process)->space.code)
             is_mapped[range->owner] = true;
     }
-    for (uint32_t i = 0; i < modules->all.count; i++) {
-        struct loaded_module *module = modules->all.items[i];
-        if (is_mapped[i] || !module_is_held_but_replaced(module))
-            continue;
-        struct image *image = module_release(modules, module);
-        if (recorder->stacks.namer)
-            namer_retire(recorder->stacks.namer, i, image);
-        else
-            image_destroy(image);
-    }
+    locations_release_deleted(&recorder->locations, is_mapped);
 }
 
 bool recorder_flush(struct recorder *recorder, struct error *error)
@@ -393,11 +385,11 @@ uint64_t recorder_tick(struct recorder *recorder, uint64_t time)
 {
     bool should_flush = time >= recorder->next_flush;
 
-    recorder->stacks.round++;
+    recorder->locations.round++;
     tasks_read_command_lines(&recorder->tasks, time);
     modules_expire(&recorder->modules, should_flush);
-    if (recorder->stacks.namer && (time >= recorder->next_naming || should_flush)) {
-        namer_exchange(recorder->stacks.namer);
+    if (recorder->locations.namer && (time >= recorder->next_naming || should_flush)) {
+        namer_exchange(recorder->locations.namer);
         recorder->next_naming = time + NAMING_INTERVAL;
     }
     if (time >= recorder->next_settlement || should_flush) {
@@ -415,10 +407,27 @@ uint64_t recorder_tick(struct recorder *recorder, uint64_t time)
     return recorder->tasks.command_lines_due ? time + COMMAND_LINE_RETRY : recorder->next_flush;
 }
 
-void recorder_catch_up(struct recorder *recorder)
+void recorder_take_interval(struct recorder *recorder, struct sample_sums *sums)
 {
-    if (recorder->stacks.namer)
-        namer_catch_up(recorder->stacks.namer);
+    sample_list *samples = &recorder->output.profile.samples;
+
+    if (recorder->locations.namer)
+        namer_catch_up(recorder->locations.namer);
+    sample_sums_add(sums, samples);
+    samples->count = 0;
+}
+
+void recorder_read_sums(struct recorder *recorder, const struct sample_sums *sums,
+                        void (*read)(struct profile *profile, void *context), void *context)
+{
+    struct profile *profile = &recorder->output.profile;
+    sample_list newest = profile->samples;
+
+    profile->samples = (sample_list){0};
+    sample_sums_restore(sums, profile);
+    read(profile, context);
+    vector_deinit(&profile->samples);
+    profile->samples = newest;
 }
 
 uint64_t recorder_live_cpu_time(const struct recorder *recorder)
@@ -432,30 +441,19 @@ uint64_t recorder_live_cpu_time(const struct recorder *recorder)
     return total;
 }
 
-/* A location's cost includes its callees', so that the loops around hot calls are found too. */
 static void finish_names(struct recorder *recorder, int interruption)
 {
     struct profile *profile = &recorder->output.profile;
-    AUTO_FREE uint64_t *node_costs = allocate(profile->nodes.count, sizeof *node_costs);
-    AUTO_FREE uint64_t *location_costs = allocate(profile->locations.count, sizeof *location_costs);
+    AUTO_VECTOR cost_vector node_costs = {0};
 
-    namer_finish(recorder->stacks.namer, interruption);
+    vector_resize(&node_costs, profile->nodes.count);
     vector_each (costs, &recorder->sums.by_metric) {
         for (size_t stack = 0; stack < costs->count; stack++)
-            node_costs[stack] += costs->items[stack];
+            node_costs.items[stack] += costs->items[stack];
     }
     vector_each (sample, &profile->samples)
-        node_costs[sample->stack] += sample->weight;
-    for (uint32_t id = profile->nodes.count - 1; id; id--) {
-        node_costs[profile->nodes.items[id].parent] += node_costs[id];
-        location_costs[profile->nodes.items[id].location] += node_costs[id];
-    }
-    namer_find_loops(recorder->stacks.namer, location_costs);
-
-    AUTO_FREE uid_t *owners = allocate(profile->modules.count, sizeof *owners);
-    vector_each (module, &recorder->modules.all)
-        owners[(*module)->row] = (*module)->status.st_uid;
-    profile_fingerprint_sources(profile, owners);
+        node_costs.items[sample->stack] += sample->weight;
+    locations_finish(&recorder->locations, &node_costs, interruption);
 }
 
 /* getrusage lacks the children that nobody waited for, as when their parent ignores SIGCHLD. The
@@ -486,7 +484,7 @@ bool recorder_finish(struct recorder *recorder, uint64_t time, uint64_t cpu_time
     settle(recorder, time);
     accounting_reconcile(accounting, cpu_time, time);
     tasks_deinit(&recorder->tasks);
-    if (recorder->stacks.namer)
+    if (recorder->locations.namer)
         finish_names(recorder, interruption);
 
     run->elapsed = output_time(&recorder->output, time);

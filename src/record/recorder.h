@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "profile/profile.h"
+#include "profile/sums.h"
 #include "sources/stream.h"
 
 struct recorded_event {
@@ -24,9 +24,7 @@ struct recorder_options {
     uint64_t origin; /* the stream's time at the start */
 
     bool is_live; /* the stream's processes are running on this machine now */
-    bool sees_kernel;
-    bool sees_switches;
-    uint64_t tick; /* nanoseconds, if CPU samples come only at the kernel's ticks */
+    struct visibility sees;
     void (*find_mappings)(void *context, uint32_t pid, uint32_t tid);
     void *context;
 };
@@ -44,8 +42,12 @@ struct sink recorder_sink(struct recorder *recorder);
  * due. Returns the time by which to call it again. */
 uint64_t recorder_tick(struct recorder *recorder, uint64_t time);
 
-/* Waits a moment for the names of the newest locations, for a live view. */
-void recorder_catch_up(struct recorder *recorder);
+/* For a live view: moves the samples since the last call into `sums`, after waiting a moment for
+ * their names. */
+void recorder_take_interval(struct recorder *recorder, struct sample_sums *sums);
+/* Shows `read` the profile with these sums for its samples. */
+void recorder_read_sums(struct recorder *recorder, const struct sample_sums *sums,
+                        void (*read)(struct profile *profile, void *context), void *context);
 
 /* Writes what there is so far. */
 bool recorder_flush(struct recorder *recorder, struct error *error);

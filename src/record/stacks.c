@@ -1,12 +1,8 @@
 #include "record/stacks.h"
 
 #include "base/order.h"
-#include "record/jit_code.h"
-#include "symbols/kernel.h"
 #include "target/procfs.h"
 #include "unwind/cpu.h"
-
-#include <xxhash.h>
 
 #define LIVE_READ_SIZE (64 * KIB)
 #define MAX_LIVE_READS 256
@@ -14,48 +10,8 @@
 void stacks_deinit(struct stacks *stacks)
 {
     unwinder_deinit(&stacks->unwinder);
-    vector_deinit(&stacks->location_by_site);
     vector_deinit(&stacks->locations);
     vector_deinit(&stacks->live_stack);
-    map_deinit(&stacks->location_by_address);
-}
-
-static uint32_t add_location(struct stacks *stacks, uint32_t module, enum location_kind kind,
-                             uint64_t address)
-{
-    uint32_t row = module_row(stacks->modules, stacks->modules->all.items[module]);
-    uint32_t location = vector_push(&stacks->output->profile.locations, {row, kind, address});
-
-    if (stacks->namer)
-        namer_request(stacks->namer, module, location);
-    return location;
-}
-
-static uint32_t location_without_site(struct stacks *stacks, uint32_t module,
-                                      enum location_kind kind, uint64_t address)
-{
-    const struct profile *profile = &stacks->output->profile;
-    uint32_t row = module_row(stacks->modules, stacks->modules->all.items[module]);
-
-    for (uint64_t key = address ^ pair_key(module << 12 | kind << 10, 0);; key++) {
-        uint32_t found = map_get(&stacks->location_by_address, key);
-        if (!found)
-            return map_get_or_put(&stacks->location_by_address, key,
-                                  add_location(stacks, module, kind, address));
-        const struct location *known = &profile->locations.items[found];
-        if (known->module == row && known->kind == kind && known->address == address)
-            return found;
-    }
-}
-
-uint32_t stacks_function_location(struct stacks *stacks, struct outer_frame frame)
-{
-    struct loaded_module *module = stacks->modules->all.items[frame.module];
-    const struct location *location = &stacks->output->profile.locations.items[frame.location];
-    struct frame_address address = {location->address, location->kind == LOCATION_RETURN};
-    uint64_t start = module->image ? unwind_module_function(module->unwind, address) : 0;
-
-    return start ? location_without_site(stacks, frame.module, LOCATION_FUNCTION, start) : 0;
 }
 
 uint32_t stacks_marker_location(struct stacks *stacks, enum marker marker)
@@ -63,55 +19,10 @@ uint32_t stacks_marker_location(struct stacks *stacks, enum marker marker)
     return profile_marker_location(&stacks->output->profile, marker);
 }
 
-static void note_mapping(struct stacks *stacks, struct live_process *process,
-                         struct code_range *range)
-{
-    struct loaded_module *module = module_of(stacks->modules, range);
-    struct mapping mapping = {process->row, module_row(stacks->modules, module), range->start,
-                              range->end - range->start, range->start - range->bias};
-    uint64_t hash = XXH3_64bits(&mapping, sizeof mapping);
-
-    range->mark = process->row;
-    if (module->kind != MODULE_JIT && !map_get(&process->noted_mappings, hash))
-        map_put(&process->noted_mappings, hash,
-                output_new_task_row(stacks->output, TABLE_MAPPINGS, &mapping));
-}
-
-static __attribute__((noinline)) uint32_t learn_location(struct stacks *stacks,
-                                                         struct live_thread *thread,
-                                                         const struct unwound_frame *frame,
-                                                         uint64_t time)
-{
-    struct loaded_module *module = module_of(stacks->modules, frame->range);
-
-    if (frame->range->mark != thread->process->row)
-        note_mapping(stacks, thread->process, frame->range);
-    if (module->jit) {
-        jit_code_refresh(module->jit, thread->tid, stacks->round);
-        return jit_code_location(stacks->modules, module, frame, time);
-    }
-    if (module->is_sondes && frame->is_return)
-        return 0;
-    uint32_t *location = vector_slot(&stacks->location_by_site, frame->site);
-    if (!*location) {
-        bool follows_call = frame->is_return && !frame->is_planted;
-        *location = add_location(stacks, frame->range->owner,
-                                 follows_call ? LOCATION_RETURN : LOCATION_INSTRUCTION,
-                                 frame->link_address);
-    }
-    return *location;
-}
-
 uint32_t stacks_location(struct stacks *stacks, struct live_thread *thread,
                          const struct unwound_frame *frame, uint64_t time)
 {
-    uint32_t known = frame->site < stacks->location_by_site.count
-                         ? stacks->location_by_site.items[frame->site]
-                         : 0;
-
-    return known && frame->range->mark == thread->process->row
-               ? known
-               : learn_location(stacks, thread, frame, time);
+    return location_of_frame(stacks->known, &thread->process->space, thread->tid, frame, time);
 }
 
 static void look_for_mappings(struct stacks *stacks, struct live_thread *thread)
@@ -130,16 +41,17 @@ static void walk_to_end(struct stacks *stacks, struct live_thread *thread, stack
     struct live_process *process = thread->process;
     bool has_looked = false;
 
-    if (process->mappings_are_doubtful && stacks->find_mappings) {
-        process->mappings_are_doubtful = false;
+    if (process->space.is_doubtful && stacks->find_mappings) {
+        process->space.is_doubtful = false;
         if (process_cpu_time((pid_t)process->pid))
-            process->code.count = 0;
+            address_space_forget_mappings(&process->space);
         look_for_mappings(stacks, thread);
     }
     for (;;) {
-        walk(unwinder, &process->code, input);
+        walk(unwinder, &process->space.code, input);
         if (unwinder->unloaded) {
-            tasks_load_range(stacks->tasks, process, unwinder->unloaded);
+            address_space_load_range(stacks->modules, &process->space, thread->tid,
+                                     unwinder->unloaded);
         } else if (unwinder->stop == STOP_UNKNOWN_CODE && !has_looked) {
             look_for_mappings(stacks, thread);
             has_looked = true;
@@ -190,39 +102,6 @@ static enum quality quality_of(const struct unwinder *unwinder)
         return QUALITY_UNKNOWN_REGISTER;
     default:
         return QUALITY_NO_RULE;
-    }
-}
-
-static uint32_t kernel_module(struct stacks *stacks)
-{
-    if (!stacks->kernel_module) {
-        AUTO_FREE char *identity = stacks->modules->is_live ? kernel_identity() : NULL;
-        uint32_t index = modules_add(stacks->modules, MODULE_KERNEL, "[kernel]");
-        uint32_t row = module_row(stacks->modules, stacks->modules->all.items[index]);
-        struct profile *profile = &stacks->output->profile;
-        profile->modules.items[row].build_id = profile_string(profile, identity);
-        stacks->kernel_module = index + 1;
-    }
-    return stacks->kernel_module - 1;
-}
-
-static void add_kernel_frames(struct stacks *stacks, const struct sample_record *sample)
-{
-    const struct call_chain *chain = &sample->kernel_chain;
-
-    if (chain->count && stacks->modules->is_live && !stacks->kernel_module) {
-        stacks->kernel_base = kernel_base();
-        kernel_module(stacks);
-    }
-    if (!chain->count || !stacks->kernel_base) {
-        vector_push(&stacks->locations, stacks_marker_location(stacks, MARKER_KERNEL));
-        return;
-    }
-    for (size_t i = chain->count; i-- > 0;) {
-        uint64_t address = key_at(chain->addresses, i, sizeof address) - stacks->kernel_base;
-        vector_push(&stacks->locations,
-                    location_without_site(stacks, kernel_module(stacks),
-                                          i ? LOCATION_RETURN : LOCATION_INSTRUCTION, address));
     }
 }
 
@@ -302,7 +181,7 @@ enum quality stacks_unwind(struct stacks *stacks, struct live_thread *thread,
     if (has_user_part)
         quality = unwind_user_part(stacks, thread, record);
     if (sample->in_kernel)
-        add_kernel_frames(stacks, sample);
+        locations_append_kernel(stacks->known, &sample->kernel_chain, &stacks->locations);
     return quality;
 }
 

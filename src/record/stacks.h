@@ -2,25 +2,20 @@
  * profile. */
 #pragma once
 
-#include "record/namer.h"
+#include "record/locations.h"
 #include "record/tasks.h"
 
 struct stacks {
     struct output *output;
     struct modules *modules;
     struct tasks *tasks;
-    struct namer *namer; /* NULL to leave locations unnamed */
+    struct locations *known;
     bool sees_switches;
     /* Optional: looks for mappings that the stream has left out. */
     void (*find_mappings)(void *context, uint32_t pid, uint32_t tid);
     void *context;
-    uint64_t round; /* counts the drains of the source */
 
     struct unwinder unwinder;
-    id_vector location_by_site;
-    struct map location_by_address; /* where there is no site: the kernel's, and whole functions */
-    uint32_t kernel_module;         /* its index plus one, or zero */
-    uint64_t kernel_base;
     id_vector locations;   /* of the stack in hand, outermost first */
     bool has_outer_frames; /* it is truncated in the middle, at [frames omitted] */
     byte_vector live_stack;
@@ -39,9 +34,6 @@ bool stacks_unwind_live(struct stacks *stacks, struct live_thread *thread,
 
 uint32_t stacks_location(struct stacks *stacks, struct live_thread *thread,
                          const struct unwound_frame *frame, uint64_t time);
-/* The location that stands for the whole function around another; none if its bounds are unknown.
- */
-uint32_t stacks_function_location(struct stacks *stacks, struct outer_frame frame);
 uint32_t stacks_marker_location(struct stacks *stacks, enum marker marker);
 
 /* The node for `stacks->locations`, under [truncated] if the quality calls for that. */

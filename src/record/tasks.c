@@ -2,7 +2,6 @@
 
 #include "base/order.h"
 #include "base/text.h"
-#include "record/jit_code.h"
 #include "target/procfs.h"
 
 #include <sys/param.h>
@@ -40,30 +39,6 @@ static void await_command_line(struct tasks *tasks, struct live_process *process
     process->command_line_due = until;
 }
 
-static uint32_t jit_module_of(struct tasks *tasks, struct live_process *process)
-{
-    if (!process->jit_module)
-        process->jit_module = jit_code_create(tasks->modules, process->pid, process->start) + 1;
-    return process->jit_module - 1;
-}
-
-static void make_jit_range(struct tasks *tasks, struct live_process *process,
-                           struct code_range *range)
-{
-    range->owner = jit_module_of(tasks, process);
-    range->module = module_of(tasks->modules, range)->unwind;
-    range->bias = 0;
-}
-
-static void forget_code(struct tasks *tasks, struct live_process *process)
-{
-    if (process->jit_module)
-        jit_code_end(tasks->modules, tasks->modules->all.items[process->jit_module - 1]);
-    process->jit_module = 0;
-    vector_deinit(&process->code);
-    map_deinit(&process->noted_mappings);
-}
-
 static struct live_process *add_process(struct tasks *tasks, uint32_t pid, uint64_t start,
                                         const struct live_process *parent)
 {
@@ -74,18 +49,15 @@ static struct live_process *add_process(struct tasks *tasks, uint32_t pid, uint6
     process->facts.name = parent ? parent->facts.name : 0;
     process->facts.command = parent ? parent->facts.command : 0;
     process->row = output_new_task_row(tasks->output, TABLE_PROCESSES, &process->facts);
+    process->space =
+        (struct address_space){.pid = pid, .process_row = process->row, .start_ns = start};
     tasks->processes_seen++;
     map_put(&tasks->process_by_pid, pid, vector_push(&tasks->processes, process) + 1);
     if (!parent)
         return process;
-    process->mappings_are_doubtful = parent->mappings_are_doubtful;
     if (parent->command_line_due)
         await_command_line(tasks, process, parent->command_line_due);
-    vector_append(&process->code, parent->code.items, parent->code.count);
-    vector_each (range, &process->code) {
-        if (range->owner + 1 == parent->jit_module)
-            make_jit_range(tasks, process, range);
-    }
+    address_space_inherit(tasks->modules, &process->space, &parent->space);
     return process;
 }
 
@@ -122,7 +94,7 @@ static struct live_process *process_of(struct tasks *tasks, const struct record 
     if (process && (process->running_count || !is_new))
         return process;
     process = add_process(tasks, record->pid, is_new ? record->time : 0, NULL);
-    process->mappings_are_doubtful = !is_new;
+    process->space.is_doubtful = !is_new;
     process->facts.name = is_new ? 0 : live_name(tasks, record->pid);
     save_process(tasks, process);
     await_command_line(tasks, process,
@@ -162,6 +134,7 @@ static void continue_in_new_rows(struct tasks *tasks, struct live_thread *thread
     save_thread(tasks, thread);
     process->facts = (struct process){.pid = process->pid, .continues = process->row};
     process->row = output_new_task_row(tasks->output, TABLE_PROCESSES, &process->facts);
+    process->space.process_row = process->row;
     thread->facts = (struct thread){process->row, thread->tid, .continues = thread->row,
                                     .start = thread->facts.end};
     thread->row = output_new_task_row(tasks->output, TABLE_THREADS, &thread->facts);
@@ -180,8 +153,7 @@ void tasks_exec(struct tasks *tasks, struct live_thread *thread, const struct re
     }
     if (process->row_is_used)
         continue_in_new_rows(tasks, thread, record->time);
-    forget_code(tasks, process);
-    process->mappings_are_doubtful = false;
+    address_space_clear(tasks->modules, &process->space);
     thread->facts.name = process->facts.name = profile_string(profile, record->task.name);
     process->facts.command = profile_string(profile, command_line);
     save_thread(tasks, thread);
@@ -225,7 +197,7 @@ static void free_thread(struct live_thread *thread)
 static void free_process(struct tasks *tasks, struct live_process *process)
 {
     await_command_line(tasks, process, 0);
-    forget_code(tasks, process);
+    address_space_clear(tasks->modules, &process->space);
     free(process);
 }
 
@@ -274,77 +246,6 @@ void tasks_deinit(struct tasks *tasks)
     vector_deinit(&tasks->processes);
     map_deinit(&tasks->thread_by_tid);
     map_deinit(&tasks->process_by_pid);
-}
-
-/* Puts a range in place of whatever it overlaps, keeping the parts that stick out. */
-static void insert_range(code_map *code, struct code_range range)
-{
-    size_t first = vector_count_up_to(code, range.start);
-    size_t end = vector_count_up_to(code, range.end - 1);
-    struct code_range pieces[3];
-    size_t count = 0;
-
-    if (first && code->items[first - 1].end > range.start)
-        first--;
-    if (first < end && code->items[first].start < range.start) {
-        pieces[count] = code->items[first];
-        pieces[count++].end = range.start;
-    }
-    pieces[count++] = range;
-    if (first < end && code->items[end - 1].end > range.end) {
-        pieces[count] = code->items[end - 1];
-        pieces[count].file_offset += range.end - pieces[count].start;
-        pieces[count++].start = range.end;
-    }
-    vector_splice(code, first, end - first, pieces, count);
-}
-
-static bool is_anonymous(const char *path)
-{
-    if (*path != '/')
-        return strcmp(path, "[vdso]") != 0 && strcmp(path, "[vsyscall]") != 0;
-    return starts_with(path, "//anon") || starts_with(path, "/anon_hugepage") ||
-           starts_with(path, "/dev/zero") || starts_with(path, "/SYSV");
-}
-
-static bool is_covered(const code_map *code, const struct code_range *range)
-{
-    const struct code_range *known = vector_floor(code, range->end - 1);
-
-    return known && known->end > range->start;
-}
-
-void tasks_map(struct tasks *tasks, struct live_process *process, const struct record *record)
-{
-    const struct mapping_record *mapping = &record->mapping;
-    struct code_range range = {.start = mapping->start,
-                               .end = mapping->start + mapping->size,
-                               .file_offset = mapping->file_offset};
-
-    if (range.end <= range.start)
-        return;
-    if (is_jit_dump(mapping->path)) {
-        uint32_t index = jit_module_of(tasks, process);
-        jit_code_add_dump(tasks->modules->all.items[index]->jit, mapping->path);
-        return;
-    }
-    if (mapping->only_if_unmapped && is_covered(&process->code, &range)) {
-        /* JIT code grows at its ends. */
-        const struct code_range *known = vector_floor(&process->code, range.end - 1);
-        if (!is_anonymous(mapping->path) || known->owner + 1 != process->jit_module)
-            return;
-    }
-    if (is_anonymous(mapping->path))
-        make_jit_range(tasks, process, &range);
-    else
-        range.owner = modules_for_mapping(tasks->modules, record);
-    insert_range(&process->code, range);
-}
-
-void tasks_load_range(struct tasks *tasks, struct live_process *process, struct code_range *range)
-{
-    if (!modules_load_range(tasks->modules, range))
-        make_jit_range(tasks, process, range);
 }
 
 /* By now the process may have gone on to another program. */

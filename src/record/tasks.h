@@ -2,22 +2,19 @@
  * spaces. */
 #pragma once
 
-#include "record/modules.h"
+#include "record/address_space.h"
 #include "record/thread_state.h"
 
 struct live_process {
     uint32_t pid;
     uint32_t row;
     struct process facts;
-    struct map noted_mappings; /* by the hash of their rows */
-    uint64_t start;            /* zero if it was there before the recording */
-    code_map code;
-    uint32_t jit_module; /* its index plus one, or zero */
+    uint64_t start; /* zero if it was there before the recording */
+    struct address_space space;
     size_t thread_count; /* including those that have ended but are not yet removed */
     size_t running_count;
     bool row_is_used;
     bool is_paused;
-    bool mappings_are_doubtful;
     uint64_t command_line_due; /* until when to keep trying to read it; zero once it is known */
     struct process_account account;
 };
@@ -62,10 +59,6 @@ void tasks_rename(struct tasks *tasks, struct live_thread *thread, const char *n
 void tasks_end_thread(struct tasks *tasks, struct live_thread *thread, uint64_t time);
 /* Frees the threads that have ended, and the processes that have none left. */
 void tasks_remove_ended(struct tasks *tasks);
-
-void tasks_map(struct tasks *tasks, struct live_process *process, const struct record *record);
-/* Makes a range usable by the unwinder. */
-void tasks_load_range(struct tasks *tasks, struct live_process *process, struct code_range *range);
 
 /* A new program's arguments appear a moment after its exec is reported. */
 void tasks_read_command_lines(struct tasks *tasks, uint64_t time);

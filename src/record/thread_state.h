@@ -3,7 +3,7 @@
 
 #include "base/map.h"
 #include "base/vector.h"
-#include "profile/profile.h"
+#include "record/locations.h"
 
 /* accounting.c. All in nanoseconds. */
 
@@ -39,15 +39,10 @@ struct process_account {
 #define MAX_OUTER_FRAMES 4
 #define WITNESS_COUNT 4
 
-struct outer_frame {
-    uint32_t module;
-    uint32_t location;
-};
-
 /* The outermost frames of a whole stack of the thread. */
 struct witness {
     uint64_t time;
-    struct outer_frame frames[MAX_OUTER_FRAMES];
+    struct code_location frames[MAX_OUTER_FRAMES];
     size_t depth;
 };
 

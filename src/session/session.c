@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "sources/merger.h"
 #include "sources/waits/thread_watch.h"
 #include "target/machine.h"
 
@@ -19,7 +20,7 @@ struct session {
     struct recorder *recorder;
     struct thread_watch *watch;
     struct sink to_recorder;
-    struct sink to_both;
+    struct merger merger;
     const char *command_line;
     int waiter;
     int timer; /* for the looks at waits, which need a finer clock than epoll's; otherwise -1 */
@@ -46,7 +47,7 @@ static void find_mappings(void *context, uint32_t pid, uint32_t tid)
 {
     struct session *session = context;
 
-    session->engine->find_mappings(session->engine, pid, tid, &session->to_recorder);
+    merger_find_mappings(&session->merger, pid, tid);
 }
 
 static void describe_run(struct session *session)
@@ -92,9 +93,7 @@ struct session *session_create(const struct session_options *options)
     recorder.event_count = events.count;
     recorder.origin = now();
     recorder.is_live = true;
-    recorder.sees_kernel = engine->sees_kernel;
-    recorder.sees_switches = engine->reports_switches;
-    recorder.tick = engine->reports_switches ? 0 : kernel_tick();
+    recorder.sees = engine->source.sees;
     recorder.find_mappings = find_mappings;
     recorder.context = session;
 
@@ -103,17 +102,18 @@ struct session *session_create(const struct session_options *options)
     *session = (struct session){
         .engine = engine,
         .recorder = recorder_create(&recorder),
-        .watch = thread_watch_create(wall_period, engine->reports_switches),
-        .to_both = {deliver_to_both, session},
+        .watch = thread_watch_create(wall_period, engine->source.sees.context_switches),
+        .merger.sink = {deliver_to_both, session},
         .command_line = options->command_line,
         .waiter = epoll_create1(EPOLL_CLOEXEC),
         .timer = wall_period ? timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC) : -1,
-        .next_wake = recorder.origin + (wall_period ? wall_period : engine->longest_sleep),
+        .next_wake = wall_period ? recorder.origin + wall_period : engine->source.next_round_ns,
     };
     session->to_recorder = recorder_sink(session->recorder);
+    merger_add(&session->merger, &engine->source);
     describe_run(session);
     /* Edges only: a ring whose program is exiting stays "hung up". */
-    vector_each (descriptor, &engine->descriptors)
+    vector_each (descriptor, &engine->source.descriptors)
         wait_on(session, (int)*descriptor, EPOLLIN | EPOLLET, OWN_DESCRIPTOR);
     if (session->timer >= 0)
         wait_on(session, session->timer, EPOLLIN | EPOLLET, OWN_DESCRIPTOR);
@@ -127,6 +127,7 @@ void session_destroy(struct session *session)
     if (!session)
         return;
     recorder_destroy(session->recorder);
+    merger_deinit(&session->merger);
     thread_watch_destroy(session->watch);
     close_descriptor(&session->waiter);
     close_descriptor(&session->timer);
@@ -164,10 +165,10 @@ int session_run(struct session *session, uint64_t deadline)
         if (readable >= 0)
             return readable;
         time = now();
-        engine->drain(engine, time, &session->to_both);
+        merger_run_round(&session->merger, time);
         uint64_t next_look = thread_watch_look(session->watch, false, &session->to_recorder);
         uint64_t next_tick = recorder_tick(session->recorder, time);
-        session->next_wake = MIN(time + engine->longest_sleep, next_tick);
+        session->next_wake = MIN(merger_next_round_ns(&session->merger), next_tick);
         if (session->timer >= 0)
             session->next_wake = MIN(session->next_wake, next_look);
     }
@@ -181,7 +182,7 @@ bool session_finish(struct session *session, const struct rusage *usage, int int
     uint64_t end = now();
     uint64_t cpu_time = 0;
 
-    session->engine->finish(session->engine, &session->to_both);
+    merger_finish(&session->merger);
     thread_watch_look(session->watch, true, &session->to_recorder);
     run->unsampled_programs = session->engine->unsampled_programs;
     if (usage) {

@@ -7,7 +7,13 @@ void engine_deinit(struct engine *engine)
     vector_each (setting, &engine->settings)
         free((char *)*setting);
     vector_deinit(&engine->settings);
-    vector_deinit(&engine->descriptors);
+    source_deinit(&engine->source);
+}
+
+void engine_destroy(struct engine *engine)
+{
+    if (engine)
+        engine->source.destroy(&engine->source);
 }
 
 void deliver_maps(char *text, const struct record *model, const struct sink *sink)

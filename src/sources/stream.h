@@ -7,6 +7,15 @@
 
 #include <stddef.h>
 
+/* What a source can see, or a stream that several sources were merged into. */
+struct visibility {
+    bool kernel; /* it takes samples while a thread is in the kernel too */
+    bool
+        context_switches; /* it reports each one; otherwise threads' CPU clocks tell how they ran */
+    bool waits;           /* it reads the stacks of sleeping threads */
+    uint64_t tick_ns;     /* of the kernel, if CPU samples come only at its ticks; otherwise zero */
+};
+
 enum record_kind {
     RECORD_SAMPLE,
     RECORD_MAPPING,
@@ -87,6 +96,7 @@ struct record {
         struct {
             const char *name;
             const char *command_line; /* for an exec, if the source knows it */
+            uint32_t caller_tid;      /* likewise: the thread that called exec */
         } task;
         bool was_preempted;
         struct {

@@ -19,9 +19,9 @@ static struct script begin_with(bool sees_switches, bool with_wall_time)
                                        .event_count = 1,
                                        .with_arguments = true,
                                        .with_wall_time = with_wall_time,
-                                       .sees_switches = sees_switches,
+                                       .sees.context_switches = sees_switches,
                                        .origin = SECOND,
-                                       .tick = sees_switches ? 0 : 4 * MILLISECOND};
+                                       .sees.tick_ns = sees_switches ? 0 : 4 * MILLISECOND};
     struct recorder *recorder = recorder_create(&options);
 
     return (struct script){recorder, recorder_profile(recorder), SECOND};

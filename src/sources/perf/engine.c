@@ -39,6 +39,7 @@ struct cpu_ring {
     uint64_t next_time;
     uint64_t lost_by_records;
     uint64_t lost_delivered;
+    bool was_nearly_full; /* at the start of this round */
 };
 
 struct opened_event {
@@ -63,7 +64,8 @@ struct perf_engine {
     struct map maps_were_read; /* by pid, in that interval */
     struct map subject_by_id;  /* event ID to subject index plus one */
     struct map subject_of_tid; /* the one whose events a thread's records are taken from */
-    VECTOR(struct cpu_ring *) heap;
+    uint64_t round_ns;
+    VECTOR(struct cpu_ring *) heap; /* the rings with records of this round, oldest first */
 };
 
 static void close_all(struct perf_engine *perf)
@@ -76,21 +78,21 @@ static void close_all(struct perf_engine *perf)
         close(opened->descriptor);
     perf->opened.count = 0;
     perf->subjects.count = 0;
-    perf->engine.descriptors.count = 0;
+    perf->engine.source.descriptors.count = 0;
     perf_decoder_deinit(&perf->decoder);
     map_deinit(&perf->subject_by_id);
 }
 
-static void destroy(struct engine *engine)
+static void destroy(struct source *source)
 {
-    struct perf_engine *perf = (struct perf_engine *)engine;
+    struct perf_engine *perf = (struct perf_engine *)source;
 
     close_all(perf);
     vector_deinit(&perf->rings);
     vector_deinit(&perf->opened);
     vector_deinit(&perf->subjects);
     vector_deinit(&perf->heap);
-    engine_deinit(engine);
+    engine_deinit(&perf->engine);
     map_deinit(&perf->maps_were_read);
     map_deinit(&perf->subject_of_tid);
     free(perf);
@@ -196,7 +198,7 @@ static bool adopt(struct perf_engine *perf, struct opened_event opened,
     /* Any event on a ring can wake its reader, and one whose thread has ended no longer does. */
     if (opened.event == TASK_EVENTS || opened.event == 0 ||
         !perf->rings.items[opened.ring].ring.control)
-        vector_push(&perf->engine.descriptors, opened.descriptor);
+        vector_push(&perf->engine.source.descriptors, opened.descriptor);
     return connect_to_ring(perf, &opened, error);
 }
 
@@ -365,40 +367,50 @@ static void announce_subjects(struct perf_engine *perf, const struct sink *sink)
     }
 }
 
-/* Whatever caused a record stamped before `until` was itself written before `until`, so it is in
- * its ring by now: merging by time applies causes before their effects. */
-static void drain(struct engine *engine, uint64_t until, const struct sink *sink)
+static uint64_t next_record_time(const struct perf_engine *perf)
 {
-    struct perf_engine *perf = (struct perf_engine *)engine;
-    AUTO_VECTOR VECTOR(struct cpu_ring *) nearly_full = {0};
+    return perf->heap.count ? perf->heap.items[0]->next_time : NO_RECORD;
+}
 
-    if (!perf->has_announced_subjects)
-        announce_subjects(perf, sink);
+/* Whatever caused a record stamped before `until_ns` was itself written before `until_ns`, so it is
+ * in its ring by now: merging by time applies causes before their effects. */
+static uint64_t gather(struct source *source, uint64_t until_ns)
+{
+    struct perf_engine *perf = (struct perf_engine *)source;
+
+    perf->round_ns = until_ns;
     vector_each (ring, &perf->rings) {
-        if (perf_ring_look(&ring->ring) + MIN(LARGEST_RECORD, ring->ring.size / 2) >
-            ring->ring.size)
-            vector_push(&nearly_full, ring);
-        if (has_record_due(perf, ring, until))
+        size_t unread = perf_ring_look(&ring->ring);
+        ring->was_nearly_full = unread + MIN(LARGEST_RECORD, ring->ring.size / 2) > ring->ring.size;
+        if (has_record_due(perf, ring, until_ns))
             vector_push(&perf->heap, ring);
     }
     for (size_t at = perf->heap.count / 2; at-- > 0;)
         sift_down(perf, at);
-    while (perf->heap.count) {
+    return perf->has_announced_subjects ? next_record_time(perf) : 0;
+}
+
+static uint64_t drain(struct source *source, uint64_t until_ns, const struct sink *sink)
+{
+    struct perf_engine *perf = (struct perf_engine *)source;
+
+    if (!perf->has_announced_subjects)
+        announce_subjects(perf, sink);
+    while (next_record_time(perf) <= until_ns) {
         struct cpu_ring *ring = perf->heap.items[0];
         deliver_next(perf, ring, sink);
         perf_ring_advance(&ring->ring);
-        if (!has_record_due(perf, ring, until))
+        if (!has_record_due(perf, ring, perf->round_ns))
             perf->heap.items[0] = perf->heap.items[--perf->heap.count];
         sift_down(perf, 0);
     }
-    vector_each (ring, &nearly_full)
-        report_loss(perf, *ring, lost_by_counts(perf, *ring), until, sink);
+    return next_record_time(perf);
 }
 
-static void find_mappings(struct engine *engine, uint32_t pid, uint32_t tid,
+static void find_mappings(struct source *source, uint32_t pid, uint32_t tid,
                           const struct sink *sink)
 {
-    struct perf_engine *perf = (struct perf_engine *)engine;
+    struct perf_engine *perf = (struct perf_engine *)source;
     struct record model = {.pid = pid, .tid = tid, .time = now(), .mapping.only_if_unmapped = true};
     uint64_t interval = model.time / MAPS_READ_INTERVAL;
     AUTO_VECTOR char_vector text = {0};
@@ -416,7 +428,7 @@ static void find_mappings(struct engine *engine, uint32_t pid, uint32_t tid,
 static void deliver_total(const struct perf_engine *perf, uint32_t event, const struct sink *sink)
 {
     struct count_sum sum = {.is_per_cpu_on_tasks = target_follows_tasks(perf->target)};
-    struct record record = {.kind = RECORD_EVENT_TOTAL, .time = now()};
+    struct record record = {.kind = RECORD_EVENT_TOTAL, .time = perf->round_ns};
 
     vector_each (opened, &perf->opened) {
         if (opened->event == event)
@@ -433,17 +445,27 @@ static void deliver_total(const struct perf_engine *perf, uint32_t event, const 
     deliver(sink, &record);
 }
 
-static void finish(struct engine *engine, const struct sink *sink)
+static void end_round(struct source *source, uint64_t round_ns, const struct sink *sink)
 {
-    struct perf_engine *perf = (struct perf_engine *)engine;
+    struct perf_engine *perf = (struct perf_engine *)source;
 
-    vector_each (opened, &perf->opened)
-        ioctl(opened->descriptor, PERF_EVENT_IOC_DISABLE, 0);
-    drain(engine, now(), sink);
-    for (uint32_t event = 0; event < perf->events->count; event++) {
+    vector_each (ring, &perf->rings) {
+        if (ring->was_nearly_full)
+            report_loss(perf, ring, lost_by_counts(perf, ring), round_ns, sink);
+    }
+    for (uint32_t event = 0; source->is_stopped && event < perf->events->count; event++) {
         if (perf->events->items[event].kind == EVENT_COUNTER)
             deliver_total(perf, event, sink);
     }
+    source->next_round_ns = round_ns + LONGEST_SLEEP;
+}
+
+static void stop(struct source *source)
+{
+    struct perf_engine *perf = (struct perf_engine *)source;
+
+    vector_each (opened, &perf->opened)
+        ioctl(opened->descriptor, PERF_EVENT_IOC_DISABLE, 0);
 }
 
 struct engine *perf_engine_create(const struct target *target, const event_list *events,
@@ -455,15 +477,17 @@ struct engine *perf_engine_create(const struct target *target, const event_list 
     perf->target = target;
     perf->events = events;
     perf->clock_offset = (uint64_t)monotonic_clock_offset();
-    perf->engine = (struct engine){
-        .name = "perf",
-        .sees_kernel = target->may_see_kernel && !events->items[0].user_only,
-        .reports_switches = true,
-        .longest_sleep = LONGEST_SLEEP,
+    perf->engine.name = "perf";
+    perf->engine.source = (struct source){
+        .sees = {.kernel = target->may_see_kernel && !events->items[0].user_only,
+                 .context_switches = true},
+        .next_round_ns = now() + LONGEST_SLEEP,
+        .gather = gather,
         .drain = drain,
-        .find_mappings = find_mappings,
-        .finish = finish,
+        .end_round = end_round,
         .destroy = destroy,
+        .find_mappings = find_mappings,
+        .stop = stop,
     };
     vector_resize(&perf->rings, target->cpus.count * RING_ROLE_COUNT);
     while (size > MIB && size * target->cpus.count > RING_BUDGET)
@@ -478,6 +502,6 @@ struct engine *perf_engine_create(const struct target *target, const event_list 
         size /= 2;
     } while (perf->rings_do_not_fit && size >= SMALLEST_RING);
     *rings_do_not_fit = perf->rings_do_not_fit;
-    destroy(&perf->engine);
+    engine_destroy(&perf->engine);
     return NULL;
 }

@@ -32,7 +32,8 @@ struct preload_engine {
     int descriptor;
     struct channel *channel;
     char *channel_path;
-    VECTOR(struct ready_message) ready;
+    VECTOR(struct ready_message) ready; /* of this round, oldest first */
+    size_t next_ready;
     struct map maps_were_read; /* in this drain */
     uint32_t lost_samples;
     uint32_t lost_messages;
@@ -89,7 +90,7 @@ static void collect(struct preload_engine *preload, uint64_t until)
         uint64_t time = ((const struct message *)channel->blocks[block])->time;
         /* A time namespace can put a program's clock ahead of ours. */
         if (time <= until || time > now())
-            vector_push(&preload->ready, {time, block});
+            vector_push(&preload->ready, {MIN(time, until), block});
     }
     vector_sort_by_key(&preload->ready);
 }
@@ -110,26 +111,50 @@ static void deliver_unless_foreign(struct preload_engine *preload,
                                        .time = message->time});
 }
 
-static void drain(struct engine *engine, uint64_t until, const struct sink *sink)
+static uint64_t next_record_time(const struct preload_engine *preload)
 {
-    struct preload_engine *preload = (struct preload_engine *)engine;
+    return preload->next_ready < preload->ready.count
+               ? preload->ready.items[preload->next_ready].time
+               : NO_RECORD;
+}
+
+static uint64_t gather(struct source *source, uint64_t until_ns)
+{
+    struct preload_engine *preload = (struct preload_engine *)source;
+
+    preload->engine.target_has_ended = preload->channel->root_has_ended;
+    collect(preload, until_ns);
+    preload->next_ready = 0;
+    map_deinit(&preload->maps_were_read);
+    return next_record_time(preload);
+}
+
+static uint64_t drain(struct source *source, uint64_t until_ns, const struct sink *sink)
+{
+    struct preload_engine *preload = (struct preload_engine *)source;
     struct channel *channel = preload->channel;
 
-    engine->target_has_ended = channel->root_has_ended;
-    collect(preload, until);
-    map_deinit(&preload->maps_were_read);
-    vector_each (ready, &preload->ready) {
+    while (next_record_time(preload) <= until_ns) {
+        const struct ready_message *ready = &preload->ready.items[preload->next_ready++];
         struct checked_message checked;
         bool is_sound = check_message(channel, ready->block, &checked);
-        checked.header.time = MIN(checked.header.time, until);
+        checked.header.time = ready->time;
         /* No thread is older than the clock. */
-        checked.header.cpu_time = MIN(checked.header.cpu_time, until);
-        checked.header.runnable_time = MIN(checked.header.runnable_time, until);
+        checked.header.cpu_time = MIN(checked.header.cpu_time, until_ns);
+        checked.header.runnable_time = MIN(checked.header.runnable_time, until_ns);
         if (is_sound)
             deliver_unless_foreign(preload, &checked, sink);
         for (uint32_t i = 0; i < checked.header.blocks; i++)
             atomic_store_explicit(&channel->owners[ready->block + i], 0, memory_order_release);
     }
+    return next_record_time(preload);
+}
+
+static void end_round(struct source *source, uint64_t until, const struct sink *sink)
+{
+    struct preload_engine *preload = (struct preload_engine *)source;
+    struct channel *channel = preload->channel;
+
     /* Using the same few blocks again keeps them in the cache, and mapped in every sender. */
     uint32_t next = MIN(channel->next_block, CHANNEL_BLOCKS);
     uint32_t free_blocks = 0;
@@ -140,14 +165,17 @@ static void drain(struct engine *engine, uint64_t until, const struct sink *sink
 
     deliver_loss(&preload->lost_samples, channel->lost_samples, false, until, sink);
     deliver_loss(&preload->lost_messages, channel->lost_messages, true, until, sink);
-    engine->longest_sleep = preload->ready.count ? BUSY_SLEEP : IDLE_SLEEP;
+    source->next_round_ns = until + (preload->ready.count ? BUSY_SLEEP : IDLE_SLEEP);
     if (next > CHANNEL_SAMPLE_BLOCKS / 8)
-        engine->longest_sleep = MILLISECOND;
+        source->next_round_ns = until + MILLISECOND;
     if (until >= preload->next_reclaim) {
         reclaim(channel);
         preload_senders_expire(&preload->senders);
         preload->next_reclaim = until + RECLAIM_INTERVAL;
     }
+    if (source->is_stopped)
+        preload->engine.unsampled_programs =
+            channel->failed_threads + preload_decoder_unseen_programs(&preload->decoder);
 }
 
 static bool find_next_maps(const struct channel *channel, uint32_t pid,
@@ -172,10 +200,10 @@ static bool find_next_maps(const struct channel *channel, uint32_t pid,
 
 /* The library sends its maps before it unloads anything. So the next maps in the channel still have
  * the code in question; and if there are none even after the live ones were read, those have it. */
-static void find_mappings(struct engine *engine, uint32_t pid, uint32_t tid,
+static void find_mappings(struct source *source, uint32_t pid, uint32_t tid,
                           const struct sink *sink)
 {
-    struct preload_engine *preload = (struct preload_engine *)engine;
+    struct preload_engine *preload = (struct preload_engine *)source;
     struct record model = {.pid = pid, .tid = tid, .time = now(), .mapping.only_if_unmapped = true};
     AUTO_VECTOR char_vector live = {0};
     struct checked_message next;
@@ -195,18 +223,9 @@ static void find_mappings(struct engine *engine, uint32_t pid, uint32_t tid,
     }
 }
 
-static void finish(struct engine *engine, const struct sink *sink)
+static void destroy(struct source *source)
 {
-    struct preload_engine *preload = (struct preload_engine *)engine;
-
-    drain(engine, now(), sink);
-    engine->unsampled_programs =
-        preload->channel->failed_threads + preload_decoder_unseen_programs(&preload->decoder);
-}
-
-static void destroy(struct engine *engine)
-{
-    struct preload_engine *preload = (struct preload_engine *)engine;
+    struct preload_engine *preload = (struct preload_engine *)source;
 
     if (preload->channel) {
         preload->channel->is_closed = true;
@@ -214,7 +233,7 @@ static void destroy(struct engine *engine)
         munmap(preload->channel, sizeof *preload->channel);
     }
     close_descriptor(&preload->descriptor);
-    engine_deinit(engine);
+    engine_deinit(&preload->engine);
     vector_deinit(&preload->ready);
     preload_decoder_deinit(&preload->decoder);
     preload_senders_deinit(&preload->senders);
@@ -315,14 +334,18 @@ struct engine *preload_engine_create(const struct preload_options *options, stru
     struct engine *engine = &preload->engine;
     const char *sanitizer_options = getenv("ASAN_OPTIONS");
 
-    *engine = (struct engine){.name = "preload",
-                              .longest_sleep = BUSY_SLEEP,
-                              .drain = drain,
-                              .find_mappings = find_mappings,
-                              .finish = finish,
-                              .destroy = destroy};
+    engine->name = "preload";
+    engine->source = (struct source){
+        .sees = {.tick_ns = kernel_tick()},
+        .next_round_ns = now() + BUSY_SLEEP,
+        .gather = gather,
+        .drain = drain,
+        .end_round = end_round,
+        .destroy = destroy,
+        .find_mappings = find_mappings,
+    };
     if (!open_channel(preload, options, error)) {
-        destroy(engine);
+        engine_destroy(engine);
         return NULL;
     }
     preload->channel_path = format_text("/proc/%d/fd/%d", getpid(), preload->descriptor);

@@ -1,0 +1,164 @@
+#include "record/locations.h"
+
+#include "base/order.h"
+#include "profile/sources.h"
+#include "record/jit_code.h"
+#include "symbols/kernel.h"
+
+#include <xxhash.h>
+
+void locations_deinit(struct locations *locations)
+{
+    namer_destroy(locations->namer);
+    vector_deinit(&locations->by_site);
+    map_deinit(&locations->by_address);
+}
+
+static uint32_t add_location(struct locations *locations, uint32_t module, enum location_kind kind,
+                             uint64_t address)
+{
+    uint32_t row = module_row(locations->modules, locations->modules->all.items[module]);
+    uint32_t location = vector_push(&locations->output->profile.locations, {row, kind, address});
+
+    if (locations->namer)
+        namer_request(locations->namer, module, location);
+    return location;
+}
+
+static uint32_t location_without_site(struct locations *locations, uint32_t module,
+                                      enum location_kind kind, uint64_t address)
+{
+    const struct profile *profile = &locations->output->profile;
+    uint32_t row = module_row(locations->modules, locations->modules->all.items[module]);
+
+    for (uint64_t key = address ^ pair_key(module << 12 | kind << 10, 0);; key++) {
+        uint32_t found = map_get(&locations->by_address, key);
+        if (!found)
+            return map_get_or_put(&locations->by_address, key,
+                                  add_location(locations, module, kind, address));
+        const struct location *known = &profile->locations.items[found];
+        if (known->module == row && known->kind == kind && known->address == address)
+            return found;
+    }
+}
+
+uint32_t location_of_function(struct locations *locations, struct code_location inside)
+{
+    struct loaded_module *module = locations->modules->all.items[inside.module];
+    const struct location *location = &locations->output->profile.locations.items[inside.location];
+    struct frame_address address = {location->address, location->kind == LOCATION_RETURN};
+    uint64_t start = module->image ? unwind_module_function(module->unwind, address) : 0;
+
+    return start ? location_without_site(locations, inside.module, LOCATION_FUNCTION, start) : 0;
+}
+
+static void note_mapping(struct locations *locations, struct address_space *space,
+                         struct code_range *range)
+{
+    struct loaded_module *module = module_of(locations->modules, range);
+    struct mapping mapping = {space->process_row, module_row(locations->modules, module),
+                              range->start, range->end - range->start, range->start - range->bias};
+    uint64_t hash = XXH3_64bits(&mapping, sizeof mapping);
+
+    range->mark = space->process_row;
+    if (module->kind != MODULE_JIT && !map_get(&space->noted_mappings, hash))
+        map_put(&space->noted_mappings, hash,
+                output_new_task_row(locations->output, TABLE_MAPPINGS, &mapping));
+}
+
+uint32_t locations_learn(struct locations *locations, struct address_space *space, uint32_t tid,
+                         const struct unwound_frame *frame, uint64_t time_ns)
+{
+    struct loaded_module *module = module_of(locations->modules, frame->range);
+
+    if (frame->range->mark != space->process_row)
+        note_mapping(locations, space, frame->range);
+    if (module->jit) {
+        jit_code_refresh(module->jit, tid, locations->round);
+        return jit_code_location(locations->modules, module, frame, time_ns);
+    }
+    if (module->is_sondes && frame->is_return)
+        return 0;
+    uint32_t *location = vector_slot(&locations->by_site, frame->site);
+    if (!*location) {
+        bool follows_call = frame->is_return && !frame->is_planted;
+        *location = add_location(locations, frame->range->owner,
+                                 follows_call ? LOCATION_RETURN : LOCATION_INSTRUCTION,
+                                 frame->link_address);
+    }
+    return *location;
+}
+
+static uint32_t kernel_module(struct locations *locations)
+{
+    if (!locations->kernel_module) {
+        AUTO_FREE char *identity = locations->modules->is_live ? kernel_identity() : NULL;
+        uint32_t index = modules_add(locations->modules, MODULE_KERNEL, "[kernel]");
+        uint32_t row = module_row(locations->modules, locations->modules->all.items[index]);
+        struct profile *profile = &locations->output->profile;
+        profile->modules.items[row].build_id = profile_string(profile, identity);
+        locations->kernel_module = index + 1;
+    }
+    return locations->kernel_module - 1;
+}
+
+void locations_append_kernel(struct locations *locations, const struct call_chain *chain,
+                             id_vector *stack)
+{
+    if (chain->count && locations->modules->is_live && !locations->kernel_module) {
+        locations->kernel_base = kernel_base();
+        kernel_module(locations);
+    }
+    if (!chain->count || !locations->kernel_base) {
+        vector_push(stack, profile_marker_location(&locations->output->profile, MARKER_KERNEL));
+        return;
+    }
+    for (size_t i = chain->count; i-- > 0;) {
+        uint64_t address = key_at(chain->addresses, i, sizeof address) - locations->kernel_base;
+        vector_push(stack,
+                    location_without_site(locations, kernel_module(locations),
+                                          i ? LOCATION_RETURN : LOCATION_INSTRUCTION, address));
+    }
+}
+
+void locations_release_deleted(struct locations *locations, const bool *is_mapped)
+{
+    struct modules *modules = locations->modules;
+
+    for (uint32_t i = 0; i < modules->all.count; i++) {
+        struct loaded_module *module = modules->all.items[i];
+        if (is_mapped[i] || !module_is_held_but_replaced(module))
+            continue;
+        struct image *image = module_release(modules, module);
+        if (locations->namer)
+            namer_retire(locations->namer, i, image);
+        else
+            image_destroy(image);
+    }
+}
+
+/* A location's cost includes its callees', so that the loops around hot calls are found too. */
+static void find_loops(struct locations *locations, const cost_vector *node_costs)
+{
+    const struct profile *profile = &locations->output->profile;
+    AUTO_FREE uint64_t *totals = copy_bytes(node_costs->items, node_costs->count * sizeof *totals);
+    AUTO_FREE uint64_t *location_costs = allocate(profile->locations.count, sizeof *location_costs);
+
+    for (uint32_t id = node_costs->count - 1; id; id--) {
+        totals[profile->nodes.items[id].parent] += totals[id];
+        location_costs[profile->nodes.items[id].location] += totals[id];
+    }
+    namer_find_loops(locations->namer, location_costs);
+}
+
+void locations_finish(struct locations *locations, const cost_vector *node_costs, int interruption)
+{
+    struct profile *profile = &locations->output->profile;
+    AUTO_FREE uid_t *owners = allocate(profile->modules.count, sizeof *owners);
+
+    namer_finish(locations->namer, interruption);
+    find_loops(locations, node_costs);
+    vector_each (module, &locations->modules->all)
+        owners[(*module)->row] = (*module)->status.st_uid;
+    profile_fingerprint_sources(profile, owners);
+}
