@@ -35,11 +35,6 @@ struct finding {
     uint8_t flags;
 };
 
-static uint64_t code_address(struct frame_address address)
-{
-    return address.link_address - address.is_return;
-}
-
 static const struct symbol *symbol_at(struct unwind_module *module, uint64_t address)
 {
     if (!module->symbols_are_read)
@@ -191,14 +186,14 @@ static void find_by_inference(struct unwind_module *module, struct frame_address
     uint64_t at = address.link_address;
     struct address_range function;
 
-    if (entry && entry >= gap_start && code_address(address) - entry < ENTRY_CODE_SIZE &&
+    if (entry && entry >= gap_start && address_for_lookup(address) - entry < ENTRY_CODE_SIZE &&
         image_segment(module->image, PT_DYNAMIC) && !image_segment(module->image, PT_INTERP)) {
         finding->stop = STOP_THREAD_ENTRY;
         return;
     }
     finding->flags |= SITE_INFERRED;
     bool knows_prologue =
-        find_function(module, code_address(address), &function) &&
+        find_function(module, address_for_lookup(address), &function) &&
         infer_from_prologue(&module->code, function, at, address.is_return, false, finding->row);
     /* A frame pointer holds even where callees pop their arguments, as in V8's built-in code.
      * Without one, the way out is the surer guide, since a symbol need not be where the code is
@@ -230,11 +225,11 @@ static void find_in_image(struct unwind_module *module, struct frame_address add
     struct frame_entry entry;
     struct go_place place;
 
-    if (go_table_find(&module->go, code_address(address), &place))
+    if (go_table_find(&module->go, address_for_lookup(address), &place))
         find_in_go(&place, finding);
-    else if (!frame_table_find(&module->frames, code_address(address), &entry))
+    else if (!frame_table_find(&module->frames, address_for_lookup(address), &entry))
         find_by_inference(module, address, entry.range.start, finding);
-    else if (!cfi_row_at(&entry, code_address(address), finding->row))
+    else if (!cfi_row_at(&entry, address_for_lookup(address), finding->row))
         finding->stop = STOP_NO_RULE;
     else if (finding->row->rules[REGISTER_RETURN].kind == RULE_UNDEFINED)
         finding->stop = STOP_THREAD_ENTRY;
@@ -256,7 +251,7 @@ static struct finding find(struct unwind_module *module, struct frame_address ad
         finding.flags |= SITE_INFERRED;
     } else {
         /* The code is on its way from memory while the tables are searched. */
-        __builtin_prefetch(image_bytes_at(module->image, code_address(address)).data);
+        __builtin_prefetch(image_bytes_at(module->image, address_for_lookup(address)).data);
         find_in_image(module, address, &finding);
     }
     if (address.is_return)
@@ -345,7 +340,7 @@ int64_t unwind_module_frame_size(struct unwind_module *module, struct frame_addr
 
     if (!size) {
         bool found = open_image(module) &&
-                     find_function(module, code_address(address), &function) &&
+                     find_function(module, address_for_lookup(address), &function) &&
                      infer_from_prologue(&module->code, function, address.link_address,
                                          address.is_return, true, &row) &&
                      row.cfa_offset > 0;
@@ -359,7 +354,7 @@ uint64_t unwind_module_function(struct unwind_module *module, struct frame_addre
 {
     struct address_range function;
 
-    return open_image(module) && find_function(module, code_address(address), &function)
+    return open_image(module) && find_function(module, address_for_lookup(address), &function)
                ? function.start
                : 0;
 }

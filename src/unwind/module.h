@@ -2,18 +2,12 @@
  * thread. */
 #pragma once
 
+#include "base/frame_address.h"
 #include "binary/image.h"
 #include "unwind/infer.h"
 #include "unwind/row.h"
 
 struct unwind_module;
-
-/* A link address in a frame, and whether it is a return address rather than the instruction that
- * was running. The code that a return address belongs to is the call before it. */
-struct frame_address {
-    uint64_t link_address;
-    bool is_return;
-};
 
 enum step_kind {
     STEP_STOP,

@@ -139,8 +139,12 @@ static inline enum stop enter_frame(struct walk *walk, code_map *map, struct sit
         return STOP_BAD_FRAME;
     if ((site->flags & SITE_CODE_UNREAD) && walk->step_was_inferred)
         return STOP_UNKNOWN_CODE;
-    vector_push(&unwinder->frames, {range, address.link_address, walk->sp, site->id,
-                                    address.is_return, site->flags & SITE_PLANTED});
+    vector_push(&unwinder->frames, {.range = range,
+                                    .link_address = address.link_address,
+                                    .sp = walk->sp,
+                                    .site = site->id,
+                                    .is_return = address.is_return,
+                                    .is_planted = site->flags & SITE_PLANTED});
     return site->stop;
 }
 
@@ -183,8 +187,11 @@ static __attribute__((noinline)) void take_plain_steps(struct walk *walk)
             (site->fp_offset && cfa + (uint64_t)site->fp_offset >= slot_limit))
             break;
         fp_slot = site->fp_offset ? stack.bytes.data + (cfa + (uint64_t)site->fp_offset) : fp_slot;
-        *frame =
-            (struct unwound_frame){range, pc - bias, sp + stack.address, site->id, true, false};
+        *frame = (struct unwound_frame){.range = range,
+                                        .link_address = pc - bias,
+                                        .sp = sp + stack.address,
+                                        .site = site->id,
+                                        .is_return = true};
         pc = cpu_code_address(key_at(stack.bytes.data + return_slot, 0, 0));
         sp = cfa;
     }

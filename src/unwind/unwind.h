@@ -30,7 +30,8 @@ struct unwound_frame {
     uint64_t sp;
     uint32_t site; /* the same for the same module, address and `is_return` */
     bool is_return;
-    bool is_planted; /* a return address with no call before it, such as a signal handler's */
+    bool is_planted;       /* a return address with no call before it, such as a signal handler's */
+    bool may_skip_callers; /* the next frame is an ancestor of this one, but maybe not its caller */
 };
 
 struct unwinder {
