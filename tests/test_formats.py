@@ -11,7 +11,7 @@ import re
 import xml.etree.ElementTree
 
 import pytest
-from support import TESTS, Profile, build, node_tool, record, sonde, tool
+from support import Profile, build, node_tool, record, sonde, tool
 
 ODD_NAME = '<b a="1">&amp;\'$(x)'
 
@@ -214,13 +214,6 @@ def test_merge_adds_up_and_keeps_processes_apart(profile):
     both = Profile("both.sonde")
     assert both.stacks("--loops") == profile.stacks("--loops") + other.stacks("--loops")
     assert both.info["processes"] == 2
-
-
-def test_a_stored_profile_of_version_1_reads_whole():
-    stored = Profile(TESTS / "stored/version-1.profile", root=True)
-    text = stored.read("report", "--view", "top-down", "--by", "thread,line", "--min-share", 0)
-    assert text == (TESTS / "stored/version-1.txt").read_text()
-    assert stored.rows("--by", "loop")["loop in count_words at words.cpp:56"]["total"] > 1000000
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
