@@ -1,6 +1,7 @@
 #include "base/file.h"
 
 #include "base/clock.h"
+#include "base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -161,6 +162,40 @@ int create_new_file(const char *stem, const char *separator, const char *suffix,
         free(*path);
         *path = format_text("%s%s%u%s", stem, separator, copy, suffix);
     }
+}
+
+int create_hidden_file(const char *beside, char **path)
+{
+    const char *name = base_name(beside);
+
+    *path = format_text("%.*s.%.200s.XXXXXX", (int)(name - beside), beside, name);
+    return mkostemp(*path, O_CLOEXEC);
+}
+
+char *folder_of(const char *path)
+{
+    AUTO_FREE char *copy = copy_text(path);
+
+    return copy_text(dirname(copy));
+}
+
+static bool is_same_file(const struct stat *first, const struct stat *second)
+{
+    return first->st_dev == second->st_dev && first->st_ino == second->st_ino;
+}
+
+bool path_is_file(const char *path, const struct stat *file)
+{
+    struct stat status;
+
+    return stat(path, &status) == 0 && is_same_file(&status, file);
+}
+
+bool descriptor_is_file(int descriptor, const struct stat *file)
+{
+    struct stat status;
+
+    return fstat(descriptor, &status) == 0 && is_same_file(&status, file);
 }
 
 bool make_folders(const char *path, mode_t mode, struct error *error)

@@ -1,4 +1,5 @@
-/* Whole-file reads and writes. Failures leave their cause in errno. */
+/* Files and folders: opening them safely, reading and writing them whole, and closing them at the
+ * end of a scope. Failures leave their cause in errno. */
 #pragma once
 
 #include "base/cursor.h"
@@ -50,7 +51,15 @@ bool write_all(int descriptor, const void *data, size_t size);
 /* Creates STEM + SUFFIX, or if that exists STEM + SEPARATOR + a number + SUFFIX, for the user
  * alone. The caller frees `*path`, which is set even on failure. */
 int create_new_file(const char *stem, const char *separator, const char *suffix, char **path);
+/* The same with a hidden name of its own, in the folder of another path. */
+int create_hidden_file(const char *beside, char **path);
+/* The folder that holds a path. The caller frees it. */
+char *folder_of(const char *path);
+/* Whether a path or a descriptor leads to the file that has this status. */
+bool path_is_file(const char *path, const struct stat *file);
+bool descriptor_is_file(int descriptor, const struct stat *file);
 /* Makes a folder and its missing parents. */
 bool make_folders(const char *path, mode_t mode, struct error *error);
 
+/* Nanoseconds since 1970. */
 uint64_t modified_time(const struct stat *status);

@@ -138,7 +138,7 @@ static void remove_earlier_runs(const char *folder)
         CLEANUP(destination_deinit) struct destination destination = {.descriptor = -1};
         if (access(path, F_OK) == 0 &&
             destination_init(&destination, path, REPLACES_PROFILES, &error) &&
-            !destination.is_device)
+            !destination.is_in_place)
             unlink(path);
     }
 }

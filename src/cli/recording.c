@@ -111,7 +111,7 @@ static void summarize(struct recording *recording)
     profile_scale_multiplexed(profile);
     fstat(recording->destination.descriptor, &status);
     print_summary(stderr, profile, &census, recording->options->sampling.recorder.with_names,
-                  recording->destination.is_device ? NULL : recording->destination.path,
+                  recording->destination.is_in_place ? NULL : recording->destination.path,
                   (uint64_t)status.st_size);
 }
 
