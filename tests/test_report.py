@@ -134,6 +134,23 @@ def test_a_span_of_time(engine):
     )
 
 
+def test_a_wait_is_spread_over_its_span(engine):
+    profile = record("sleep", 0.9, engine=engine, options=["--wall"])
+    for begin in (0.1, 0.23, 0.36, 0.49):
+        kept = profile.report("--time", f"{begin}:{begin + 0.2:.2f}")["kept"]
+        assert kept == pytest.approx(200000, rel=0.1)
+
+
+def test_system_time_is_spread_over_the_span_that_it_was_counted_in(perf):
+    """The program is half in the kernel all along, and is accounted for four times a second."""
+    profile = record(build("shares.c"), "half_in_the_kernel", options=["-e", "CPUTIME:u"])
+    slices = [
+        profile.cost("[kernel]", "--time", f"{begin}ms:{begin + 50}ms")
+        for begin in range(100, 600, 50)
+    ]
+    assert all(0 < cost < 40000 for cost in slices), slices
+
+
 def test_summing_while_reading_changes_no_figure(engine):
     profile = record(build("shares.c"), "threads", engine=engine, options=["--wall"])
     sonde("merge", "-o", "twice.sonde", profile.path, profile.path)

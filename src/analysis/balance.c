@@ -76,17 +76,18 @@ typedef VECTOR(struct member_cost) member_costs;
 
 static member_costs sort_costs(const struct selection *selection, bool is_by_rank)
 {
+    const struct profile *profile = selection->profile;
+    AUTO_FREE uint32_t *first_rows = find_first_rows(profile, true);
     member_costs costs = {0};
 
-    vector_each (sample, &selection->profile->samples) {
+    vector_each (sample, &profile->samples) {
         uint32_t step = selection_step(selection, sample);
-        if (sample->metric == selection->metric && step != DROPPED_STACK && sample->thread)
-            vector_push(
-                &costs,
-                {pair_key(is_by_rank ? run_of_thread(selection->profile, sample->thread)->rank
-                                     : sample->thread,
-                          step),
-                 sample->weight});
+        if (sample->metric != selection->metric || step == DROPPED_STACK || !sample->thread)
+            continue;
+        uint32_t member =
+            is_by_rank ? run_of_thread(profile, sample->thread)->rank : first_rows[sample->thread];
+        vector_push(&costs,
+                    {.key = pair_key(member, step), .cost = selection_weight(selection, sample)});
     }
     vector_sort_by_key(&costs);
     return costs;

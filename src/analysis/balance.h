@@ -13,7 +13,7 @@ enum occupation {
 };
 
 struct member {
-    uint64_t id; /* a rank, or a thread's row */
+    uint64_t id; /* a rank, or a thread's first row */
     uint64_t costs[OCCUPATION_COUNT];
 };
 

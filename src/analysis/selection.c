@@ -2,6 +2,7 @@
 
 #include "analysis/names.h"
 #include "base/number_list.h"
+#include "base/order.h"
 #include "base/text.h"
 #include "profile/limits.h"
 
@@ -14,6 +15,8 @@
 #define STEPS_A_NODE 32
 #define MAX_STEPS ((size_t)1 << 27)
 #define ROLE_BIT(role) (1U << (role))
+/* The recorder enters the time that no sample stands for at least this often. */
+#define SETTLEMENT_PERIOD_US 250000
 
 void filter_deinit(struct filter *filter)
 {
@@ -324,6 +327,78 @@ static void align_clocks(struct selection *selection)
     }
 }
 
+/* Orders by thread and then by millisecond. */
+static uint64_t settlement_key(const struct sample *sample)
+{
+    return pair_key(sample->thread, (uint32_t)MIN(sample->time / 1000, UINT32_MAX));
+}
+
+static void find_settlements(struct selection *selection)
+{
+    const struct profile *profile = selection->profile;
+
+    selection->stack_is_accounted = allocate(profile->nodes.count, sizeof(bool));
+    for (uint32_t id = 1; id < profile->nodes.count; id++)
+        selection->stack_is_accounted[id] = stack_is_marker(profile, id, MARKER_KERNEL) ||
+                                            stack_is_marker(profile, id, MARKER_LOST) ||
+                                            stack_is_marker(profile, id, MARKER_UNSAMPLED);
+    vector_each (sample, &profile->samples) {
+        if (sample_is_accounted(selection, sample))
+            vector_push(&selection->settlements, settlement_key(sample));
+    }
+    vector_sort_by_key(&selection->settlements);
+}
+
+static uint64_t time_since_settlement(const struct selection *selection,
+                                      const struct sample *sample)
+{
+    uint64_t key = settlement_key(sample);
+    const uint64_t *last = key ? vector_floor(&selection->settlements, key - 1) : NULL;
+
+    /* Time that no thread is known to have used is entered once, at the end of the run. */
+    if (!sample->thread)
+        return sample->time;
+    if (!last || *last >> 32 != sample->thread)
+        return SETTLEMENT_PERIOD_US;
+    return MIN((key - *last) * 1000, SETTLEMENT_PERIOD_US);
+}
+
+struct span sample_span(const struct selection *selection, const struct sample *sample)
+{
+    const struct profile *profile = selection->profile;
+    uint64_t age_us =
+        sample->time - MIN(profile->threads.items[sample->thread].start, sample->time);
+    uint64_t end_us = selection_time(selection, sample);
+    uint64_t length_us = selection->metric_takes_time[sample->metric] ? sample->weight : 0;
+
+    if (length_us && sample_is_accounted(selection, sample))
+        length_us = MAX(length_us, MIN(time_since_settlement(selection, sample), age_us));
+    /* A wait may have begun under the thread's earlier name, but not before the thread did. */
+    length_us = MIN(length_us, thread_was_renamed(profile, sample->thread) ? sample->time : age_us);
+    return (struct span){.begin_us = end_us - MIN(length_us, end_us), .end_us = end_us};
+}
+
+static uint64_t weight_before(uint64_t weight, struct span span, uint64_t time_us)
+{
+    if (time_us <= span.begin_us)
+        return 0;
+    if (time_us >= span.end_us)
+        return weight;
+    return (uint64_t)((__uint128_t)weight * (time_us - span.begin_us) /
+                      (span.end_us - span.begin_us));
+}
+
+uint64_t sample_weight_in(const struct selection *selection, const struct sample *sample,
+                          struct span part)
+{
+    struct span span = sample_span(selection, sample);
+    uint64_t begin_us = MAX(part.begin_us, selection->kept_span.begin_us);
+    uint64_t end_us = MAX(MIN(part.end_us, selection->kept_span.end_us), begin_us);
+
+    return weight_before(sample->weight, span, end_us) -
+           weight_before(sample->weight, span, begin_us);
+}
+
 bool selection_init(struct selection *selection, struct profile *profile,
                     const struct filter *filter, struct error *error)
 {
@@ -333,13 +408,17 @@ bool selection_init(struct selection *selection, struct profile *profile,
         .profile = profile,
         .is_partial = filter_picks_samples(filter) || filter->patterns[PATTERN_FOCUS].count ||
                       filter->patterns[PATTERN_IGNORE].count,
-        .from = filter->from,
-        .to = filter->to ? filter->to : UINT64_MAX,
+        .has_time_filter = filter->from || filter->to,
+        .kept_span = {.begin_us = filter->from, .end_us = filter->to ? filter->to : UINT64_MAX},
+        .metric_takes_time = allocate(profile->metrics.count, sizeof(bool)),
         .thread_is_kept = allocate(thread_count, sizeof(bool)),
         .thread_time_offset = allocate(thread_count, sizeof(uint64_t)),
     };
     memset(selection->thread_is_kept, true, thread_count);
+    for (uint32_t metric = 0; metric < profile->metrics.count; metric++)
+        selection->metric_takes_time[metric] = metric_is_time(profile, metric);
     align_clocks(selection);
+    find_settlements(selection);
     return find_metric(profile, filter->metric, &selection->metric, error) &&
            keep_tasks(selection, filter->threads, LEVEL_THREAD, error) &&
            keep_tasks(selection, filter->processes, LEVEL_PROCESS, error) &&
@@ -351,6 +430,9 @@ void selection_deinit(struct selection *selection)
 {
     free(selection->thread_is_kept);
     free(selection->thread_time_offset);
+    free(selection->metric_takes_time);
+    free(selection->stack_is_accounted);
+    vector_deinit(&selection->settlements);
     free(selection->step_of_stack);
     vector_deinit(&selection->steps);
     *selection = (struct selection){0};

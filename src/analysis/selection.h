@@ -42,14 +42,23 @@ struct step {
 
 #define DROPPED_STACK UINT32_MAX
 
+/* A stretch of time on the selection's clock. */
+struct span {
+    uint64_t begin_us;
+    uint64_t end_us;
+};
+
 struct selection {
     struct profile *profile;
     uint32_t metric;
     bool is_partial; /* some filter may drop samples */
-    uint64_t from;
-    uint64_t to;
+    bool has_time_filter;
+    struct span kept_span;
     bool *thread_is_kept;
     uint64_t *thread_time_offset; /* puts the ranks of a job on one clock */
+    bool *metric_takes_time;
+    bool *stack_is_accounted;     /* it is only [kernel], [lost] or [unsampled] */
+    VECTOR(uint64_t) settlements; /* when each thread had rows on such stacks, sorted */
     uint32_t *step_of_stack;
     VECTOR(struct step) steps;
 };
@@ -68,12 +77,47 @@ static inline uint64_t selection_time(const struct selection *selection,
     return sample->time + selection->thread_time_offset[sample->thread];
 }
 
-/* Whether a sample passes the filters on threads and time. */
+/* Whether a stack is one marker and nothing else. */
+static inline bool stack_is_marker(const struct profile *profile, uint32_t stack,
+                                   enum marker marker)
+{
+    const struct node *node = &profile->nodes.items[stack];
+    const struct location *location = &profile->locations.items[node->location];
+
+    return !node->parent && location->kind == LOCATION_MARKER && location->address == marker;
+}
+
+/* Whether a row is time that the kernel counted and no sample stands for. */
+static inline bool sample_is_accounted(const struct selection *selection,
+                                       const struct sample *sample)
+{
+    return sample->quality == QUALITY_NOT_A_SAMPLE && selection->stack_is_accounted[sample->stack];
+}
+
+/* The time that a sample's weight is spread over, evenly. A time of w that is entered at t covers
+ * t - w to t. Time from the kernel's accounting covers all since the thread's last such entry, for
+ * no more is known. Any other metric's sample is an instant. */
+struct span sample_span(const struct selection *selection, const struct sample *sample);
+
+/* The part of a sample's weight that lies in `part` and passes the filter on time. The parts in
+ * neighbouring spans add up exactly. */
+uint64_t sample_weight_in(const struct selection *selection, const struct sample *sample,
+                          struct span part);
+
+/* What a kept sample counts for. Use this in place of its weight. */
+static inline uint64_t selection_weight(const struct selection *selection,
+                                        const struct sample *sample)
+{
+    return selection->has_time_filter ? sample_weight_in(selection, sample, selection->kept_span)
+                                      : sample->weight;
+}
+
+/* Whether any of a sample passes the filters on threads and time. */
 static inline bool selection_keeps(const struct selection *selection, const struct sample *sample)
 {
-    return !selection->is_partial || (selection->thread_is_kept[sample->thread] &&
-                                      selection_time(selection, sample) >= selection->from &&
-                                      selection_time(selection, sample) < selection->to);
+    return !selection->is_partial ||
+           (selection->thread_is_kept[sample->thread] &&
+            (!selection->has_time_filter || selection_weight(selection, sample)));
 }
 
 /* The sample's innermost step, or DROPPED_STACK. Its metric is not looked at. */
@@ -98,6 +142,22 @@ static inline const struct run *run_of_thread(const struct profile *profile, uin
 {
     return &profile->runs
                 .items[profile->processes.items[profile->threads.items[thread].process].run];
+}
+
+/* Whether a thread's row began with a new name, and not with the thread itself or an exec. */
+static inline bool thread_was_renamed(const struct profile *profile, uint32_t index)
+{
+    const struct thread *thread = &profile->threads.items[index];
+
+    return thread->continues &&
+           profile->threads.items[thread->continues].process == thread->process;
+}
+
+/* A thread of the run that a sample is from, given the answer for the sample before it. Time that
+ * no thread is known to have used names no run, but a run's samples stand together with it last. */
+static inline uint32_t thread_for_run(const struct sample *sample, uint32_t previous)
+{
+    return sample->thread ? sample->thread : previous;
 }
 
 /* A process's command line, or failing that its name. */

@@ -119,19 +119,36 @@ static struct scope scope_of(const struct tree *tree, uint32_t step, uint32_t ta
     return scope;
 }
 
+uint32_t *find_first_rows(const struct profile *profile, bool across_execs)
+{
+    uint32_t *first_rows = allocate(profile->threads.count, sizeof *first_rows);
+
+    for (uint32_t id = 1; id < profile->threads.count; id++) {
+        uint32_t previous = profile->threads.items[id].continues;
+        bool is_same = previous && (across_execs || thread_was_renamed(profile, id));
+        first_rows[id] = is_same ? first_rows[previous] : id;
+    }
+    return first_rows;
+}
+
 uint32_t *group_threads(const struct profile *profile, unsigned grouping)
 {
     uint32_t *tasks = allocate(profile->threads.count, sizeof *tasks);
+    AUTO_FREE uint32_t *first_rows = find_first_rows(profile, false);
     CLEANUP(map_deinit) struct map first_of_group = {0};
 
     for (uint32_t id = 0; id < profile->threads.count && (grouping & GROUPS_TASKS); id++) {
-        uint32_t process_id = profile->threads.items[id].process;
-        const struct process *process = &profile->processes.items[process_id];
+        const struct thread *thread = &profile->threads.items[id];
+        const struct process *process = &profile->processes.items[thread->process];
         uint64_t key = pair_key(grouping & BY_COMMAND ? process->name : 0,
-                                grouping & BY_RANK ? process->run : 0);
-        if (grouping & (BY_THREAD | BY_PROCESS))
-            key = grouping & BY_THREAD ? id : process_id;
-        tasks[id] = map_get_or_put(&first_of_group, id ? key : UINT64_MAX, id + 1);
+                                grouping & (BY_RANK | BY_RUN) ? process->run : 0);
+        if (grouping & BY_THREAD)
+            key = pair_key(first_rows[id], thread->name);
+        else if (grouping & BY_PROCESS)
+            key = thread->process;
+        if (!id && !(grouping & BY_RUN))
+            key = UINT64_MAX;
+        tasks[id] = map_get_or_put(&first_of_group, key, id + 1);
     }
     return tasks;
 }
@@ -197,16 +214,15 @@ static void place_by_stack(struct placer *placer)
 
     vector_resize(&sums, profile->nodes.count * tree->metric_count);
     vector_each (sample, &profile->samples) {
-        if (!selection_keeps(selection, sample)) {
-            tree->whole.items[sample->metric] += sample->weight;
+        tree->whole.items[sample->metric] += sample->weight;
+        if (!selection_keeps(selection, sample))
             continue;
-        }
-        sums.items[sample->stack * tree->metric_count + sample->metric] += sample->weight;
+        sums.items[sample->stack * tree->metric_count + sample->metric] +=
+            selection_weight(selection, sample);
         is_sampled[sample->stack] = true;
     }
     for (uint32_t stack = 0; stack < profile->nodes.count; stack++) {
         uint32_t step = selection->step_of_stack[stack];
-        add_costs(tree, &tree->whole, 0, &sums, stack);
         if (is_sampled[stack] && step != DROPPED_STACK)
             add_costs(tree, &tree->self, place(placer, 0, step), &sums, stack);
     }
@@ -217,15 +233,17 @@ static void place_by_sample(struct placer *placer)
     struct tree *tree = placer->builder.tree;
     const struct profile *profile = tree->selection->profile;
     AUTO_FREE uint32_t *tasks = group_threads(profile, tree->grouping);
+    uint32_t thread = 0;
 
     vector_each (sample, &profile->samples) {
         uint32_t step = selection_step(tree->selection, sample);
+        thread = tree->grouping & BY_RUN ? thread_for_run(sample, thread) : sample->thread;
         tree->whole.items[sample->metric] += sample->weight;
         if (step == DROPPED_STACK)
             continue;
-        uint32_t node =
-            place(placer, tasks[sample->thread], tree->grouping & GROUPS_CODE ? step : 0);
-        tree->self.items[node * tree->metric_count + sample->metric] += sample->weight;
+        uint32_t node = place(placer, tasks[thread], tree->grouping & GROUPS_CODE ? step : 0);
+        tree->self.items[node * tree->metric_count + sample->metric] +=
+            selection_weight(tree->selection, sample);
     }
 }
 

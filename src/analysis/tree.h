@@ -4,21 +4,22 @@
 
 #include "analysis/selection.h"
 
+/* Bits that say what tells scopes apart. */
 enum grouping {
     BY_FUNCTION = 1 << 0,
-    BY_LINE = 1 << 1,
-    BY_LOOP = 1 << 2,
-    BY_FILE = 1 << 3,
-    BY_MODULE = 1 << 4,
-    BY_THREAD = 1 << 5,
-    BY_PROCESS = 1 << 6,
-    BY_COMMAND = 1 << 7,
-    BY_RANK = 1 << 8,
-    BY_LOCATION = 1 << 10, /* a machine frame, whatever is inlined at it */
+    BY_LINE = 1 << 1,    /* a source line of a function */
+    BY_LOOP = 1 << 2,    /* a loop, or a function's code outside its loops */
+    BY_FILE = 1 << 3,    /* a source file, or a module's code that has none */
+    BY_MODULE = 1 << 4,  /* an executable or a library */
+    BY_THREAD = 1 << 5,  /* a thread under one of its names */
+    BY_PROCESS = 1 << 6, /* a process, from one exec to the next */
+    BY_COMMAND = 1 << 7, /* all the processes of one name */
+    BY_RANK = 1 << 8,    /* a rank of a parallel job */
+    BY_RUN = 1 << 9, /* a recording, with the time that none of its threads is known to have used */
+    BY_LOCATION = 1 << 10,     /* a machine frame, whatever is inlined at it */
+    FOLDS_RECURSION = 1 << 11, /* a scope that calls itself directly is one node */
     GROUPS_CODE = BY_FUNCTION | BY_LINE | BY_LOOP | BY_FILE | BY_MODULE | BY_LOCATION,
-    GROUPS_TASKS = BY_THREAD | BY_PROCESS | BY_COMMAND | BY_RANK,
-    /* A scope that calls itself directly is one node. */
-    FOLDS_RECURSION = 1 << 9,
+    GROUPS_TASKS = BY_THREAD | BY_PROCESS | BY_COMMAND | BY_RANK | BY_RUN,
 };
 
 /* The fields that the grouping does not use are zero. */
@@ -51,8 +52,8 @@ struct tree {
     VECTOR(struct tree_node) nodes;
     cost_vector self;
     cost_vector total;
-    uint32_t
-        *node_of_step; /* from tree_init without groups of tasks; zero for a step in no sample */
+    /* Only from tree_init without groups of tasks. Zero for a step that is in no sample. */
+    uint32_t *node_of_step;
     cost_vector whole; /* each metric's total before the filters */
 };
 
@@ -104,6 +105,10 @@ uint32_t tree_hot_child(const struct tree *tree, uint32_t node);
 
 /* For each node, whether none of its callers has the same scope. The caller frees the result. */
 bool *tree_find_outermost(const struct tree *tree);
+
+/* A thread gets a new row when it is renamed or execs. This gives each row's first, since the last
+ * exec unless `across_execs`. The caller frees the result. */
+uint32_t *find_first_rows(const struct profile *profile, bool across_execs);
 
 /* For each thread, the first thread of its group, plus one. The caller frees the result. */
 uint32_t *group_threads(const struct profile *profile, unsigned grouping);
