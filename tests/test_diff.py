@@ -6,9 +6,11 @@ import pathlib
 import random
 import re
 import shutil
+import statistics
 
+import mpmath
 import pytest
-from support import build, record, sonde, tool
+from support import Profile, build, record, sonde, tool
 
 
 def series(folder, costs, noise=0.02, runs=8, seed=0):
@@ -47,7 +49,7 @@ def test_costs_are_absolute_so_a_speed_up_slows_nothing_else():
     assert rows["f"]["interval"][0] < -700000 < rows["f"]["interval"][1]
 
 
-def test_a_yardstick_cancels_the_speed_of_the_machine():
+def test_a_reference_function_cancels_the_speed_of_the_machine():
     series("fast", {"same": 100000, "also": 200000, "worse": 300000}, noise=0)
     series("slow", {"same": 200000, "also": 400000, "worse": 900000}, noise=0)
     rows = rows_of("--relative-to", "same", "fast", "slow")
@@ -105,3 +107,123 @@ def test_profiles_are_compared_in_a_metric_that_both_have(perf):
     assert json.loads(result.stdout)["metric"] == "cpu-time"
     refusal = sonde("diff", "cpu.sonde", "faults.sonde", status=1).stderr
     assert "faults.sonde: the profile has no metric 'cpu-time'" in refusal
+
+
+def welch_margin(before, after, risk, least_deviation=0):
+    """Half the width of Welch's interval, with Student's distribution from mpmath."""
+    parts = [
+        (max(statistics.variance(runs), least_deviation**2) / len(runs), len(runs) - 1)
+        for runs in (before, after)
+    ]
+    variance = sum(part for part, _ in parts)
+    freedom = variance**2 / sum(part**2 / own for part, own in parts)
+
+    def beyond(t):
+        return mpmath.betainc(freedom / 2, 0.5, 0, freedom / (freedom + t * t), regularized=True)
+
+    quantile = mpmath.findroot(lambda t: beyond(t) - risk, (1, 1e4), solver="bisect", verify=False)
+    return float(quantile) * variance**0.5
+
+
+def margin_of(change):
+    return (change["interval"][1] - change["interval"][0]) / 2
+
+
+def runs_in(folder):
+    return [Profile(path) for path in sorted(pathlib.Path(folder).iterdir())]
+
+
+@pytest.mark.parametrize("runs", [(2, 2), (3, 9), (8, 8)])
+def test_margins_are_welch_intervals_that_share_the_risk(runs):
+    series("a", {"f": 500000, "g": 300000}, runs=runs[0])
+    series("b", {"f": 550000, "g": 300000}, runs=runs[1], noise=0.05)
+    costs = [[run.rows()["f"]["self"] for run in runs_in(side)] for side in "ab"]
+    expected = welch_margin(*costs, 0.05 / len(["f", "g", "the total"]))
+    assert margin_of(rows_of("a", "b")["f"]) == pytest.approx(expected, rel=0.015)
+
+
+def test_time_of_no_known_thread_belongs_to_its_run(engine):
+    """Each run has more work than the last, so that the spread is known to be wide."""
+    script = f"echo >>count; {build('shares.c')} split $(wc -l <count)0; seq 30 | xargs -n1 true"
+    for side in "ab":
+        record("sh", "-c", script, engine=engine, options=["--repeat", 3], name=side)
+    sonde("merge", "-o", "merged.sonde", "b")
+    totals = [[run.total() for run in runs_in(side)] for side in "ab"]
+    for after in ("b", "merged.sonde"):
+        result = json.loads(sonde("diff", "--json", "a", after).stdout)
+        assert result["total"]["after"] == pytest.approx(statistics.mean(totals[1]), abs=1)
+        expected = welch_margin(*totals, 0.05 / (len(result["rows"]) + 1))
+        assert margin_of(result["total"]) == pytest.approx(expected, rel=0.015)
+    split = rows_of("--total", "--relative-to", "split", "a", "b")["split"]
+    assert split["after"] == pytest.approx(split["before"], abs=1)
+
+
+def test_a_second_metric_has_a_sampling_error_too():
+    for name in ("a.sonde", "b.sonde"):
+        record(build("shares.c"), "split", 200, options=["--wall"], name=name)
+    for metric in ("wall-time", "cpu-time"):
+        heavy = rows_of("--metric", metric, "a.sonde", "b.sonde")["three_quarters"]
+        assert margin_of(heavy) > 20000
+
+
+def run_ending_with(name, ending, milliseconds=100, **settings):
+    script = f"{build('shares.c')} split {milliseconds}; {ending}"
+    return record("sh", "-c", script, name=name, status=None, **settings).path
+
+
+def refusal(before, after, *options):
+    return sonde("diff", "--fail-above", 200, *options, before, after, status=5).stderr
+
+
+def test_the_gate_passes_no_broken_run_on_either_side():
+    good = run_ending_with("good.sonde", "true")
+    sonde("diff", "--fail-above", 200, good, good)
+    pathlib.Path("cut.sonde").write_bytes(pathlib.Path(good).read_bytes()[:-1])
+    broken = {
+        run_ending_with("failed.sonde", "exit 1"): "the run exited 1",
+        run_ending_with("killed.sonde", "kill -9 $$"): "the run was killed by SIGKILL",
+        "cut.sonde": "the run is unfinished",
+        run_ending_with("timed.sonde", "sleep 0.2", options=["--duration", 0.1]): "to its end",
+        run_ending_with("paused.sonde", "true", options=["--paused"]): "the run ",
+        run_ending_with("wall.sonde", "true", options=["--wall"]): "give --metric cpu-time",
+    }
+    for path, cause in broken.items():
+        for said in (refusal(good, path), refusal(path, good)):
+            assert re.search(f"{path} cannot be judged: .*{cause}", said)
+            assert f"{good} cannot" not in said
+    sonde("diff", "--fail-above", 200, "--metric", "cpu-time", good, "wall.sonde")
+    assert "keep nothing" in refusal(good, good, "--focus", "no_such_function")
+    assert "may mislead: the run exited 1" in sonde("diff", good, "failed.sonde").stderr
+
+
+def test_the_gate_passes_no_run_that_was_mostly_not_sampled():
+    good = record(build("shares.c"), "split", 100, engine="preload", name="good.sonde")
+    unseen = record("env", build("shares.c", "-static"), "split", 100, engine="preload")
+    assert "of the run is [lost] or [unsampled]" in refusal(good.path, unseen.path)
+
+
+def test_the_gate_passes_no_series_with_a_broken_run():
+    for side in ("good", "mixed"):
+        record(build("shares.c"), "split", 30, options=["--repeat", 3], name=side)
+    run_ending_with("mixed/run-002.sonde", "exit 2", 30)
+    assert "mixed cannot be judged: run 2 exited 2" in refusal("good", "mixed")
+
+
+def test_the_gate_passes_no_job_that_lacks_a_rank():
+    for job, ranks in (("whole", [0, 1]), ("partial", [1])):
+        for rank in ranks:
+            place = {"PMI_RANK": rank, "PMI_SIZE": 2}
+            record(build("shares.c"), "split", 50, name=job, env=place)
+    sonde("diff", "--fail-above", 200, "whole", "whole")
+    assert "only 1 of the job's 2 ranks" in refusal("whole", "partial")
+
+
+def test_a_program_that_always_fails_is_judged_unless_it_may_have_stopped_early():
+    usual = run_ending_with("usual.sonde", "exit 1", 300)
+    sonde("diff", "--fail-above", 50, usual, run_ending_with("same.sonde", "exit 1", 300))
+    early = run_ending_with("early.sonde", "exit 1", 30)
+    sonde("diff", "--fail-above", 50, usual, early, status=5)
+    sonde("diff", "--fail-above", 50, early, usual, status=3)
+    assert "exited 2" in refusal(usual, run_ending_with("other.sonde", "exit 2"))
+    missing = run_ending_with("missing.sonde", "no-such-command")
+    assert "exited 127" in refusal(missing, missing)

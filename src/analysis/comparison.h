@@ -1,22 +1,17 @@
-/* Two profiles side by side. Scopes are matched by name, so the binaries may have been rebuilt or
- * renamed. Each side's cost is the mean of its runs; the ranks of a job are one run. */
+/* Two profiles side by side: the cost of each scope before and after, and how sure the difference
+ * is. Each side's cost is the mean of its runs; the ranks of a job are one run. */
 #pragma once
 
+#include "analysis/matching.h"
 #include "analysis/statistics.h"
 #include "analysis/tree.h"
 
-enum side {
-    BEFORE,
-    AFTER,
-    SIDE_COUNT
-};
-
 struct comparison_options {
     unsigned grouping;
-    bool by_path;    /* a tree of call paths, not a flat list */
-    bool uses_total; /* inclusive cost, as a tree always does */
-    double least_share;
-    /* Optional: a function whose cost in each run is the yardstick for that run. */
+    bool by_path;       /* a tree of call paths, not a flat list */
+    bool uses_total;    /* inclusive cost, as a tree always does */
+    double least_share; /* rows with less of both sides are left out */
+    /* Optional: the reference function. Runs are scaled so that it costs the same in each. */
     const char *relative_to;
     bool divides_by_ranks;
 };
@@ -32,25 +27,35 @@ struct compared_row {
     uint32_t depth;
     const struct tree *tree; /* that of a side which has it, for its name */
     uint32_t node;
-    bool has_namesake; /* in another file */
+    struct match match;
     struct series costs[SIDE_COUNT];
-    struct change change;
+    struct change change; /* with a margin only in row 0 and the notable rows */
 };
 
 struct comparison {
+    struct comparison_options options;
+    struct matching matching;
     struct tree trees[SIDE_COUNT];
     size_t runs[SIDE_COUNT];
     /* Both sides have several runs; otherwise only the sampling error is known. */
     bool knows_spread;
-    struct change elapsed;
-    struct change cpu;
+    struct change elapsed_us;
+    struct change cpu_us;
     VECTOR(struct compared_row) rows;
+    /* The rows with the least share or more. Siblings go by the size of their change, each followed
+     * by the rows under it. */
+    id_vector notable;
 };
 
-/* Deinitialize the comparison even if this fails. */
+/* The selections must outlive the comparison. Deinitialize it even if this fails. */
 bool comparison_init(struct comparison *comparison, const struct selection *const sides[SIDE_COUNT],
                      const struct comparison_options *options, struct error *error);
 void comparison_deinit(struct comparison *comparison);
+
+static inline const struct change *whole_change(const struct comparison *comparison)
+{
+    return &comparison->rows.items[0].change;
+}
 
 static inline double change_size(const struct change *change)
 {
@@ -63,9 +68,5 @@ static inline bool change_is_significant(const struct change *change)
 }
 
 /* Whether a row has at least a share of either side's whole. */
-bool row_is_notable(const struct comparison *comparison, const struct compared_row *row,
-                    double least_share);
-
-/* The text by which a scope is matched across profiles. The caller frees it. */
-char *matching_key(const struct tree *tree, const struct scope *scope,
-                   const struct selection *other);
+bool row_has_share(const struct comparison *comparison, const struct compared_row *row,
+                   double share);

@@ -4,7 +4,10 @@
 
 #define INTEGRATION_STEPS 4000
 /* Beyond this, Student's distribution is the normal one to three digits. */
-#define MOST_FREEDOM 1000
+#define FREEDOM_OCTAVES 10
+#define MOST_FREEDOM (1 << FREEDOM_OCTAVES)
+/* Quantiles are slow to find, so they are remembered for degrees of freedom 0.5% apart. */
+#define STEPS_AN_OCTAVE 128
 
 void series_add(struct series *series, double value)
 {
@@ -48,17 +51,17 @@ double margin_of_difference(struct estimate a, struct estimate b, double risk)
     static _Thread_local struct {
         double risk;
         double quantile;
-    } known[MOST_FREEDOM + 1];
+    } known[FREEDOM_OCTAVES * STEPS_AN_OCTAVE + 1];
     double variance = a.variance + b.variance;
 
     if (variance <= 0)
         return 0;
     double freedom = variance * variance /
                      (a.variance * a.variance / a.freedom + b.variance * b.variance / b.freedom);
-    int whole = (int)fmin(fmax(freedom, 1), MOST_FREEDOM);
-    if (known[whole].risk != risk) {
-        known[whole].risk = risk;
-        known[whole].quantile = student_quantile(whole, risk);
+    size_t step = (size_t)lround(log2(fmin(fmax(freedom, 1), MOST_FREEDOM)) * STEPS_AN_OCTAVE);
+    if (known[step].risk != risk) {
+        known[step].risk = risk;
+        known[step].quantile = student_quantile(exp2((double)step / STEPS_AN_OCTAVE), risk);
     }
-    return known[whole].quantile * sqrt(variance);
+    return known[step].quantile * sqrt(variance);
 }

@@ -1,23 +1,14 @@
 #include "report/annotate.h"
 #include "cli/input_options.h"
 
-#include "analysis/names.h"
-#include "base/text.h"
-#include "profile/figures.h"
-
-#include <sys/param.h>
-
-#define CONTEXT_LINES 3
-#define TAB_WIDTH 8
-#define MOST_CALLEES 4
-#define HOT_DIVISOR 20
-/* Inlined code gets a listing of its own if it has this much of the function's cost. */
-#define INLINED_DIVISOR 20
-#define MOST_INLINED_LISTINGS 12
-
 enum {
     OPTION_ASM = 0x100,
     OPTION_ALL
+};
+
+struct annotate_options {
+    struct input_options input;
+    struct annotate_request annotate;
 };
 
 static const struct argp_option options[] = {
@@ -29,17 +20,17 @@ static const struct argp_option options[] = {
 
 static error_t parse_option(int key, char *text, struct argp_state *state)
 {
-    struct annotator *annotator = state->input;
+    struct annotate_options *chosen = state->input;
 
     if (key == ARGP_KEY_INIT)
-        state->child_inputs[0] = &annotator->options;
+        state->child_inputs[0] = &chosen->input;
     else if (key == OPTION_ASM)
-        annotator->with_assembly = true;
+        chosen->annotate.with_assembly = true;
     else if (key == OPTION_ALL)
-        annotator->shows_all = true;
-    else if (key == ARGP_KEY_ARG && !annotator->name)
-        annotator->name = text;
-    else if (key == ARGP_KEY_END && !annotator->name)
+        chosen->annotate.shows_all = true;
+    else if (key == ARGP_KEY_ARG && !chosen->annotate.name)
+        chosen->annotate.name = text;
+    else if (key == ARGP_KEY_END && !chosen->annotate.name)
         usage_error(state, "name a function, or a unique part of its name");
     else
         return ARGP_ERR_UNKNOWN;
@@ -58,235 +49,15 @@ static const struct argp parser = {
     .children = (const struct argp_child[]){{.argp = &input_parser}, {0}},
 };
 
-void add_cost_columns(struct text_table *table, const struct annotator *annotator)
-{
-    const struct profile *profile = &annotator->input.profile;
-
-    vector_each (metric, &profile->metrics) {
-        AUTO_FREE char *heading = format_text("%s self", profile_text(profile, metric->name));
-        table_column(table, profile->metrics.count > 1 ? heading : "self", ALIGN_RIGHT);
-        table_column(table, "total", ALIGN_RIGHT);
-    }
-    vector_each (derived, &annotator->input.derived)
-        table_column(table, derived->name, ALIGN_RIGHT);
-}
-
-void add_cost_cells(struct text_table *table, const struct annotator *annotator,
-                    const uint64_t *self, const uint64_t *total)
-{
-    for (size_t metric = 0; metric < annotator->by_line.metric_count; metric++) {
-        uint64_t whole = annotator->by_line.whole.items[metric];
-        table_text(table, self && self[metric] ? share_figure(self[metric], whole).text : "");
-        table_text(table, total && total[metric] ? share_figure(total[metric], whole).text : "");
-    }
-    vector_each (derived, &annotator->input.derived)
-        table_text(table, total ? ratio_figure(derived_value(derived, total)).text : "");
-}
-
-enum emphasis emphasis_for(const struct annotator *annotator, const uint64_t *self)
-{
-    return self && self[annotator->input.selection.metric] >
-                       tree_whole(&annotator->by_line) / HOT_DIVISOR
-               ? EMPHASIS_HOT
-               : EMPHASIS_NONE;
-}
-
-char *expand_tabs(const char *line)
-{
-    char_vector expanded = {0};
-
-    for (;; line++) {
-        text_append_bytes(&expanded, line, strcspn(line, "\t"));
-        if (!*(line += strcspn(line, "\t")))
-            return expanded.items;
-        text_format(&expanded, "%*s", (int)(TAB_WIDTH - expanded.count % TAB_WIDTH), "");
-    }
-}
-
-static void add_source_line(struct text_table *table, const struct annotator *annotator,
-                            const struct source_text *source, uint32_t number,
-                            const struct annotated_line *line)
-{
-    AUTO_FREE char *text =
-        expand_tabs(number && number <= source->lines.count ? source->lines.items[number - 1] : "");
-
-    add_cost_cells(table, annotator, line ? line->self : NULL, line ? line->total : NULL);
-    table_cell(table, "%.0u", number);
-    table_text(table, number ? text : "(no line)");
-    table_end_row(table, emphasis_for(annotator, line ? line->self : NULL));
-    for (size_t i = 0;
-         line && i < line->callees.count && (i < MOST_CALLEES || annotator->shows_all); i++) {
-        const struct annotated_callee *callee = &line->callees.items[i];
-        AUTO_FREE char *name = function_label(&annotator->input.profile, callee->function, false);
-        add_cost_cells(table, annotator, NULL, callee->total);
-        table_text(table, "");
-        table_cell(table, "%*s↳ %s%s", (int)strspn(text, " ") + 2, "", name,
-                   callee->is_inlined ? " (inlined)" : "");
-        table_end_row(table, EMPHASIS_DIM);
-    }
-}
-
-/* Adds the lines between two that have cost, leaving out the middle of a long stretch. */
-static void add_between(struct text_table *table, const struct annotator *annotator,
-                        const struct source_text *source, uint32_t from, uint32_t end)
-{
-    for (uint32_t number = from; number < end && number <= source->lines.count; number++) {
-        if (number == from + CONTEXT_LINES && end - from > 2 * CONTEXT_LINES + 1 &&
-            !annotator->shows_all) {
-            add_cost_cells(table, annotator, NULL, NULL);
-            table_text(table, "⋮");
-            table_end_row(table, EMPHASIS_DIM);
-            number = end - CONTEXT_LINES - 1;
-        } else {
-            add_source_line(table, annotator, source, number, NULL);
-        }
-    }
-}
-
-/* Prints the lines of one file, and tells whether it had their text. */
-static bool print_file(const struct annotator *annotator, const struct function *function,
-                       const struct annotated_line *first, const struct annotated_line *end)
-{
-    CLEANUP(source_text_deinit) struct source_text source;
-    CLEANUP(table_deinit) struct text_table table = {0};
-    uint32_t next = first->file == function->file && function->line
-                        ? function->line
-                        : MAX(first->line, CONTEXT_LINES + 1) - CONTEXT_LINES;
-
-    source_text_init(&source, &annotator->input.profile, first->file, function->module,
-                     &annotator->options.source_maps);
-    if (first->file)
-        print_line(stdout, source.lines.count ? "%s" : "%s %s", source.path,
-                   source_state_words(source.state));
-    add_cost_columns(&table, annotator);
-    table_column(&table, "line", ALIGN_RIGHT);
-    table_column(&table, "", ALIGN_ELASTIC);
-    for (const struct annotated_line *line = first; line < end; line++) {
-        add_between(&table, annotator, &source, next, line->line);
-        add_source_line(&table, annotator, &source, line->line, line);
-        next = line->line ? line->line + 1 : next;
-    }
-    add_between(&table, annotator, &source, next, next + CONTEXT_LINES);
-    table_print(&table, stdout, 0);
-    putchar('\n');
-    return source.lines.count;
-}
-
-struct listing {
-    uint32_t function;
-    uint32_t caller; /* that it is inlined into */
-    id_vector nodes;
-};
-
-typedef VECTOR(struct listing) listing_queue;
-
-static void queue_inlined(listing_queue *queue, uint32_t caller,
-                          const struct annotated_callee *callee)
-{
-    struct listing *listing = queue->items + 1;
-
-    while (listing < queue->items + queue->count &&
-           (listing->function != callee->function || listing->caller != caller))
-        listing++;
-    if (listing == queue->items + queue->count) {
-        vector_push(queue, {.function = callee->function, .caller = caller});
-        listing = vector_last(queue);
-    }
-    vector_append(&listing->nodes, callee->nodes.items, callee->nodes.count);
-}
-
-static bool print_listing(const struct annotator *annotator, listing_queue *queue, size_t index,
-                          uint64_t least)
-{
-    const struct profile *profile = &annotator->input.profile;
-    uint32_t function = queue->items[index].function;
-    CLEANUP(annotation_deinit)
-    annotation lines =
-        annotate_nodes(&annotator->by_line, annotator->is_outermost, &queue->items[index].nodes);
-    bool has_text = false;
-
-    for (size_t first = 0, end = 0; first < lines.count; first = end) {
-        while (end < lines.count && lines.items[end].file == lines.items[first].file)
-            end++;
-        has_text |= print_file(annotator, &profile->functions.items[function], lines.items + first,
-                               lines.items + end);
-    }
-    vector_each (line, &lines) {
-        vector_each (callee, &line->callees) {
-            if (callee->is_inlined && callee->total[annotator->input.selection.metric] > least)
-                queue_inlined(queue, function, callee);
-        }
-    }
-    return has_text;
-}
-
-static void annotate_function(struct annotator *annotator, const struct tree *flat,
-                              uint32_t function)
-{
-    const struct profile *profile = &annotator->input.profile;
-    const struct function *entry = &profile->functions.items[function];
-    uint32_t metric = annotator->input.selection.metric;
-    AUTO_VECTOR listing_queue queue = {0};
-    uint32_t row = 1;
-
-    while (tree_scope(flat, row)->function != function)
-        row++;
-    print_line(stdout, "%s%s%s", profile_text(profile, entry->name), entry->module ? " in " : "",
-               module_label(profile, entry->module));
-    print_line(stdout, "%s: self %s (%s), total %s (%s)",
-               profile_text(profile, profile->metrics.items[metric].name),
-               cost_figure(profile, metric, tree_self(flat, row), tree_whole(flat)).text,
-               share_figure(tree_self(flat, row), tree_whole(flat)).text,
-               cost_figure(profile, metric, tree_total(flat, row), tree_whole(flat)).text,
-               share_figure(tree_total(flat, row), tree_whole(flat)).text);
-    putchar('\n');
-    vector_push(&queue, {.function = function});
-    for (uint32_t node = 1; node < annotator->by_line.nodes.count; node++) {
-        if (tree_scope(&annotator->by_line, node)->function == function)
-            vector_push(&queue.items[0].nodes, node);
-    }
-    uint64_t least = tree_total(flat, row) / INLINED_DIVISOR;
-    bool has_text = print_listing(annotator, &queue, 0, least);
-    for (size_t i = 1; i < queue.count && has_text && i <= MOST_INLINED_LISTINGS; i++) {
-        AUTO_FREE char *name = function_label(profile, queue.items[i].function, false);
-        AUTO_FREE char *caller = function_label(profile, queue.items[i].caller, false);
-        print_line(stdout, "%s, as inlined into %s", name, caller);
-        print_listing(annotator, &queue, i, least);
-    }
-    vector_each (listing, &queue)
-        vector_deinit(&listing->nodes);
-    if (annotator->with_assembly || !has_text)
-        print_assembly(annotator, function);
-}
-
-static bool annotate(struct annotator *annotator, struct error *error)
-{
-    CLEANUP(tree_deinit) struct tree by_function;
-    CLEANUP(tree_deinit) struct tree flat;
-    AUTO_VECTOR id_vector functions = {0};
-
-    tree_init(&by_function, &annotator->input.selection, BY_FUNCTION);
-    tree_init_flat(&flat, &by_function);
-    if (!find_functions(&flat, annotator->name, &functions, error))
-        return false;
-    tree_init(&annotator->by_line, &annotator->input.selection, BY_LINE);
-    annotator->is_outermost = tree_find_outermost(&annotator->by_line);
-    vector_each (function, &functions)
-        annotate_function(annotator, &flat, *function);
-    return true;
-}
-
 int command_annotate(int count, char **arguments)
 {
-    struct annotator annotator = {.options.needs_only_stacks = true};
+    struct annotate_options chosen = {.input.needs_only_stacks = true};
+    CLEANUP(input_deinit) struct input input;
     struct error error;
 
-    argp_parse(&parser, count, arguments, 0, NULL, &annotator);
-    bool is_done =
-        input_open(&annotator.input, &annotator.options, &error) && annotate(&annotator, &error);
-    free(annotator.is_outermost);
-    tree_deinit(&annotator.by_line);
-    input_deinit(&annotator.input);
-    input_options_deinit(&annotator.options);
+    argp_parse(&parser, count, arguments, 0, NULL, &chosen);
+    bool is_done = input_open(&input, &chosen.input, &error) &&
+                   print_annotation(&input, &chosen.input, &chosen.annotate, &error);
+    input_options_deinit(&chosen.input);
     return is_done ? EXIT_SUCCESS : report_failure(&error);
 }

@@ -1,4 +1,6 @@
-/* What the source and assembly listings of `sonde annotate` share. */
+/* What `sonde annotate` shows: a function's source, or its instructions, with the cost of each
+ * line.
+ */
 #pragma once
 
 #include "analysis/annotation.h"
@@ -6,12 +8,21 @@
 #include "formats/input.h"
 #include "report/table.h"
 
-struct annotator {
-    struct input_options options;
-    const char *name;
+struct annotate_request {
+    const char *name; /* of the function, or a part of it */
     bool with_assembly;
     bool shows_all; /* lines and instructions far from any cost too */
-    struct input input;
+};
+
+/* `options` are those that the input was opened with. */
+bool print_annotation(struct input *input, struct input_options *options,
+                      const struct annotate_request *request, struct error *error);
+
+/* The rest is what the source and assembly listings share. */
+struct annotator {
+    const struct annotate_request *request;
+    struct input_options *options;
+    struct input *input;
     struct tree by_line;
     bool *is_outermost;
 };

@@ -35,7 +35,7 @@ static void add_loop_marks(struct text_table *table, const struct listed_instruc
 
 static void add_source(struct assembly *assembly, const struct listed_instruction *listed)
 {
-    struct profile *profile = &assembly->annotator->input.profile;
+    struct profile *profile = &assembly->annotator->input->profile;
     const struct source_frame *frame = &listed->innermost;
     bool is_same_file = assembly->source_path && strcmp(assembly->source_path, frame->file) == 0;
 
@@ -44,7 +44,7 @@ static void add_source(struct assembly *assembly, const struct listed_instructio
     if (!is_same_file) {
         source_text_deinit(&assembly->source);
         source_text_init(&assembly->source, profile, profile_string(profile, frame->file),
-                         assembly->module, &assembly->annotator->options.source_maps);
+                         assembly->module, &assembly->annotator->options->source_maps);
     }
     assembly->source_path = frame->file;
     assembly->last_line = frame->line;
@@ -94,7 +94,7 @@ static void print_instructions(struct assembly *assembly, const instruction_list
 static void print_range(struct annotator *annotator, struct disassembler *disassembler,
                         const struct tree *flat, uint32_t function, struct address_range bounds)
 {
-    const struct profile *profile = &annotator->input.profile;
+    const struct profile *profile = &annotator->input->profile;
     struct assembly assembly = {.annotator = annotator,
                                 .module = profile->functions.items[function].module};
     CLEANUP(instruction_list_deinit) instruction_list list = {0};
@@ -119,8 +119,8 @@ static void print_range(struct annotator *annotator, struct disassembler *disass
             is_shown[i] |= list.items[end - 1].is_of_function;
     }
     for (size_t i = 0; i < list.count; i++)
-        is_shown[i] |=
-            list.items[i].is_of_function && (annotator->shows_all || list.count <= SHORT_FUNCTION);
+        is_shown[i] |= list.items[i].is_of_function &&
+                       (annotator->request->shows_all || list.count <= SHORT_FUNCTION);
     print_instructions(&assembly, &list, costs, is_shown);
     table_deinit(&assembly.table);
     source_text_deinit(&assembly.source);
@@ -138,15 +138,15 @@ static bool has_frame_of(const struct profile *profile, uint32_t location, uint3
 /* A function may be in several places: its cold part, and wherever it was inlined. */
 void print_assembly(struct annotator *annotator, uint32_t function)
 {
-    const struct profile *profile = &annotator->input.profile;
-    struct disassembler *disassembler = disassembler_create(profile, &annotator->options.search);
+    const struct profile *profile = &annotator->input->profile;
+    struct disassembler *disassembler = disassembler_create(profile, &annotator->options->search);
     CLEANUP(map_deinit) struct map printed = {0};
     CLEANUP(tree_deinit) struct tree tree;
     CLEANUP(tree_deinit) struct tree flat;
     struct address_range bounds;
     struct error reason = {"it has no machine code"};
 
-    tree_init(&tree, &annotator->input.selection, BY_LOCATION);
+    tree_init(&tree, &annotator->input->selection, BY_LOCATION);
     tree_init_flat(&flat, &tree);
     for (uint32_t row = flat.nodes.items[0].first_child; row;
          row = flat.nodes.items[row].next_sibling) {

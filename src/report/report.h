@@ -1,4 +1,5 @@
-/* A tree, with the choice of which of its nodes to show, on its way to text or JSON. */
+/* What `sonde report` shows. report.c builds the view's tree and chooses its rows, and the other
+ * report_ files turn those into text or JSON. */
 #pragma once
 
 #include "analysis/census.h"
@@ -7,14 +8,27 @@
 #include "formats/input.h"
 
 enum view {
-    VIEW_FLAT,
-    VIEW_TOP_DOWN,
-    VIEW_BOTTOM_UP,
-    VIEW_HOT_PATH,
-    VIEW_RANKS,
+    VIEW_FLAT,      /* a row for each scope */
+    VIEW_TOP_DOWN,  /* callers above their callees */
+    VIEW_BOTTOM_UP, /* each scope's own cost, above the callers that it came through */
+    VIEW_HOT_PATH,  /* the chain of heaviest callees */
+    VIEW_RANKS,     /* how evenly ranks or threads share the cost */
 };
 
 extern const char *const view_names[];
+
+struct report_request {
+    enum view view;
+    unsigned grouping;
+    bool as_json;
+    bool full_names;
+    double least_percent; /* negative for the view's default */
+    long most_rows;       /* the same; zero for all */
+};
+
+/* Fills in the view's defaults, and sets what it needs of the input, before that is opened. */
+void complete_report_request(struct report_request *report, struct input_options *input);
+void print_report(const struct input *input, const struct report_request *chosen);
 
 struct report_row {
     uint32_t node;

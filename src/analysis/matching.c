@@ -1,0 +1,93 @@
+#include "analysis/matching.h"
+
+#include "analysis/names.h"
+#include "base/text.h"
+#include "profile/merge.h"
+
+static void note_namesakes(struct matching *matching, const struct profile *profile)
+{
+    CLEANUP(map_deinit) struct map file_of_name = {0};
+
+    vector_each (function, &profile->functions) {
+        uint32_t name = intern(&matching->keys, profile_text(profile, function->name));
+        uint32_t file = intern(&matching->keys, base_name(profile_text(profile, function->file)));
+        if (file && map_get_or_put(&file_of_name, name, file) != file)
+            map_put(&matching->namesakes, name, true);
+    }
+}
+
+void matching_init(struct matching *matching, const struct profile *before,
+                   const struct profile *after)
+{
+    *matching = (struct matching){.profiles = {[BEFORE] = before, [AFTER] = after}};
+    interner_init(&matching->keys);
+    note_namesakes(matching, before);
+    note_namesakes(matching, after);
+}
+
+void matching_deinit(struct matching *matching)
+{
+    interner_deinit(&matching->keys);
+    map_deinit(&matching->namesakes);
+}
+
+static bool has_build(const struct profile *profile, const char *build_id)
+{
+    vector_each (module, &profile->modules) {
+        if (*build_id && strcmp(profile_text(profile, module->build_id), build_id) == 0)
+            return true;
+    }
+    return false;
+}
+
+struct match match_function(struct matching *matching, enum side side, uint32_t index)
+{
+    const struct profile *profile = matching->profiles[side];
+    const struct function *function = &profile->functions.items[index];
+    const char *name = profile_text(profile, function->name);
+    const char *module = module_label(profile, function->module);
+    const char *build_id = profile_text(profile, profile->modules.items[function->module].build_id);
+    struct match match = {.key = intern(&matching->keys, name)};
+    AUTO_FREE char *key = NULL;
+
+    if (function_is_unnamed(profile, index)) {
+        /* Such a name is the module's, which may have been renamed, and then an address. */
+        match.is_pooled = !has_build(matching->profiles[!side], build_id);
+        key = match.is_pooled ? format_text("[unnamed in %s]", module)
+                              : format_text("%s%s", build_id, name + strnlen(name, strlen(module)));
+    } else if (map_get(&matching->namesakes, match.key)) {
+        match.has_namesake = true;
+        key = format_text("%s\n%s", name, base_name(profile_text(profile, function->file)));
+    }
+    if (key)
+        match.key = intern(&matching->keys, key);
+    return match;
+}
+
+/* Merging renumbers the functions, so each carries its key through as its variant. */
+static void tag_functions(struct matching *matching, enum side side, struct profile *profile)
+{
+    for (uint32_t id = 1; id < profile->functions.count; id++) {
+        struct match match = match_function(matching, side, id);
+        struct function *function = &profile->functions.items[id];
+        function->variant = match.key;
+        if (match.is_pooled)
+            function->name = profile_string(profile, interned(&matching->keys, match.key));
+    }
+}
+
+void join_profiles(struct profile *before, struct profile *after)
+{
+    CLEANUP(matching_deinit) struct matching matching;
+    CLEANUP(map_deinit) struct map first_with_key = {0};
+
+    matching_init(&matching, before, after);
+    tag_functions(&matching, BEFORE, before);
+    tag_functions(&matching, AFTER, after);
+    profile_merge(before, after);
+    vector_each (frame, &before->frames) {
+        if (frame->function)
+            frame->function = map_get_or_put(
+                &first_with_key, before->functions.items[frame->function].variant, frame->function);
+    }
+}

@@ -1,0 +1,22 @@
+/* The regression gate: whether a comparison shows a slowdown, and whether its runs are fit to show
+ * anything. A run that did not do all of its work looks like a fast one, so the runs come first. */
+#pragma once
+
+#include "analysis/comparison.h"
+
+/* From best to worst. A comparison has the worst verdict of any of its parts. */
+enum verdict {
+    VERDICT_PASSED,     /* nothing is shown to be slower by more than the limit */
+    VERDICT_TOO_NOISY,  /* a major row's margin is wider than the limit, and reaches beyond it */
+    VERDICT_REGRESSION, /* a row is slower by more than both its margin and the limit */
+    VERDICT_BROKEN_RUN, /* check_side failed */
+};
+
+/* `limit` is the slowdown that is allowed, as a fraction. */
+enum verdict judge_row(const struct comparison *comparison, const struct compared_row *row,
+                       double limit);
+
+/* Fails if a side cannot stand for the program: it lacks a run or a rank, or one of them is
+ * unfinished, did not end well, is empty or was mostly not sampled. */
+bool check_side(const struct comparison *comparison, enum side side, double limit,
+                struct error *flaw);

@@ -1,0 +1,262 @@
+#include "report/diff.h"
+
+#include "analysis/scope_label.h"
+#include "base/console.h"
+#include "base/text.h"
+#include "profile/figures.h"
+#include "report/report.h"
+#include "report/table.h"
+
+#include <math.h>
+#include <strings.h>
+#include <sys/param.h>
+
+struct diff {
+    const struct diff_request *request;
+    const struct input *sides;
+    struct comparison comparison;
+};
+
+static const char *metric_name(const struct input *input, uint32_t metric)
+{
+    return profile_text(&input->profile, input->profile.metrics.items[metric].name);
+}
+
+static const char *compared_metric(const struct diff *diff)
+{
+    return metric_name(&diff->sides[BEFORE], diff->sides[BEFORE].selection.metric);
+}
+
+static char *row_name(const struct diff *diff, const struct compared_row *row, bool in_full)
+{
+    if (row->match.is_pooled)
+        return copy_text(interned(&diff->comparison.matching.keys, row->match.key));
+    return scope_name(row->tree, tree_scope(row->tree, row->node), in_full);
+}
+
+/* The name, with whatever else tells the row from others. */
+static char *row_label(const struct diff *diff, const struct compared_row *row, bool in_full)
+{
+    const struct scope *scope = tree_scope(row->tree, row->node);
+    const char *file = base_name(scope_position(row->tree, scope).path);
+    AUTO_FREE char *name = row_name(diff, row, in_full);
+    char_vector label = {0};
+
+    text_append(&label, name);
+    if (scope->line && !row->match.is_pooled)
+        text_format(&label, ":%u", scope->line);
+    if (row->match.has_namesake && *file)
+        text_format(&label, " (%s)", file);
+    return label.items;
+}
+
+static double scaling_loss(const struct diff *diff, const struct change *change)
+{
+    return change_size(change) / fmax(whole_change(&diff->comparison)->sides[AFTER].mean, 1);
+}
+
+static json_t *change_json(const struct change *change, json_t *object)
+{
+    double size = change_size(change);
+
+    json_object_set_new(object, "before", json_integer(llround(change->sides[BEFORE].mean)));
+    json_object_set_new(object, "after", json_integer(llround(change->sides[AFTER].mean)));
+    json_object_set_new(object, "interval",
+                        json_pack("[I, I]", (json_int_t)floor(size - change->margin),
+                                  (json_int_t)ceil(size + change->margin)));
+    json_object_set_new(object, "significant", json_boolean(change_is_significant(change)));
+    return object;
+}
+
+static json_t *cost_change_json(const struct diff *diff, const struct change *change,
+                                json_t *object)
+{
+    change_json(change, object);
+    if (diff->request->shows_scaling)
+        json_object_set_new(object, "scaling_loss", json_real(scaling_loss(diff, change)));
+    return object;
+}
+
+static void print_as_json(const struct diff *diff)
+{
+    const struct comparison *comparison = &diff->comparison;
+    json_t *rows = json_array();
+
+    vector_each (index, &comparison->notable) {
+        const struct compared_row *row = &comparison->rows.items[*index];
+        AUTO_FREE char *name = row_name(diff, row, true);
+        struct scope in_any_run = *tree_scope(row->tree, row->node);
+        in_any_run.task = 0;
+        json_t *entry = scope_json(row->tree, &in_any_run);
+        json_object_set_new(entry, "name", json_text(name));
+        if (comparison->options.by_path)
+            json_object_set_new(entry, "depth", json_count(row->depth - 1));
+        json_array_append_new(rows, cost_change_json(diff, &row->change, entry));
+    }
+    print_json(stdout,
+               json_pack("{s:o, s:[o, o], s:s, s:o, s:o, s:o, s:o}", "metric",
+                         json_text(compared_metric(diff)), "runs",
+                         json_count(comparison->runs[BEFORE]), json_count(comparison->runs[AFTER]),
+                         "intervals_from", comparison->knows_spread ? "runs" : "sampling",
+                         "elapsed", change_json(&comparison->elapsed_us, json_object()), "cpu",
+                         change_json(&comparison->cpu_us, json_object()), "total",
+                         cost_change_json(diff, whole_change(comparison), json_object()), "rows",
+                         rows));
+}
+
+/* `is_run_time` is for the elapsed and CPU times, which are measured and not sampled. */
+static void add_change(struct text_table *table, const struct diff *diff,
+                       const struct change *change, bool is_run_time, const char *name)
+{
+    const struct input *before = &diff->sides[BEFORE];
+    const struct change *whole = is_run_time ? change : whole_change(&diff->comparison);
+    uint64_t scale = (uint64_t)fmax(whole->sides[BEFORE].mean, whole->sides[AFTER].mean);
+    double size = change_size(change);
+    double amounts[] = {change->sides[BEFORE].mean, change->sides[AFTER].mean, fabs(size),
+                        change->margin};
+    const char *prefixes[] = {"", "", size < 0 ? "-" : "+", "± "};
+    bool has_margin = !is_run_time || diff->comparison.knows_spread;
+    bool is_significant = has_margin && change_is_significant(change);
+    bool is_time = is_run_time || metric_is_time(&before->profile, before->selection.metric);
+
+    for (size_t i = 0; i < COUNT_OF(amounts); i++) {
+        uint64_t amount = (uint64_t)llround(amounts[i]);
+        struct figure figure =
+            is_time ? time_figure(amount, scale)
+                    : cost_figure(&before->profile, before->selection.metric, amount, scale);
+        if (has_margin || i + 1 < COUNT_OF(amounts))
+            table_cell(table, "%s%s", prefixes[i], figure.text);
+        else
+            table_text(table, "");
+    }
+    if (diff->request->shows_scaling && !is_run_time)
+        table_cell(table, "%+.1f%%", 100 * scaling_loss(diff, change));
+    else if (!diff->request->shows_scaling && change->sides[BEFORE].mean > 0)
+        table_cell(table, "%+.1f%%", 100 * size / change->sides[BEFORE].mean);
+    else
+        table_text(table, diff->request->shows_scaling ? "" : "new");
+    if (is_significant)
+        table_text(table, size > 0 ? "slower" : "faster");
+    else
+        table_text(table, "");
+    table_text(table, name);
+    table_end_row(table, is_significant && size > 0 ? EMPHASIS_HOT : EMPHASIS_NONE);
+}
+
+static void add_run_time(struct text_table *table, const struct diff *diff,
+                         const struct change *change, const char *name)
+{
+    if (change->sides[BEFORE].mean > 0 && change->sides[AFTER].mean > 0)
+        add_change(table, diff, change, true, name);
+}
+
+static void print_as_text(const struct diff *diff)
+{
+    static const char *const headings[] = {"before", "after", "change", "margin"};
+    const struct comparison *comparison = &diff->comparison;
+    AUTO_FREE char *whole = format_text("all %s, of which:", compared_metric(diff));
+    CLEANUP(table_deinit) struct text_table table = {0};
+
+    print_line(stdout, "%s (%s) against %s (%s)", diff->sides[BEFORE].label,
+               counted(comparison->runs[BEFORE], "run", "runs").text, diff->sides[AFTER].label,
+               counted(comparison->runs[AFTER], "run", "runs").text);
+    putchar('\n');
+    for (size_t i = 0; i < COUNT_OF(headings); i++)
+        table_column(&table, headings[i], ALIGN_RIGHT);
+    table_column(&table, diff->request->shows_scaling ? "scaling loss" : "", ALIGN_RIGHT);
+    table_column(&table, "", ALIGN_LEFT);
+    table_column(&table, "", ALIGN_ELASTIC);
+    add_run_time(&table, diff, &comparison->elapsed_us, "elapsed time");
+    add_run_time(&table, diff, &comparison->cpu_us, "CPU time");
+    add_change(&table, diff, whole_change(comparison), false, whole);
+    vector_each (index, &comparison->notable) {
+        const struct compared_row *row = &comparison->rows.items[*index];
+        AUTO_FREE char *label = row_label(diff, row, diff->request->full_names);
+        AUTO_FREE char *indented = format_text("%*s%s", (int)row->depth + 1, "", label);
+        add_change(&table, diff, &row->change, false, indented);
+    }
+    table_print(&table, stdout, 0);
+    if (comparison->knows_spread)
+        puts("\nThe margins come from the spread between runs, and hold together with 95% "
+             "confidence.");
+    else
+        puts("\nWith one run a side, the margins are the sampling error only, and runs differ by "
+             "more than that.\n"
+             "For margins that include it: sonde record --repeat 8");
+}
+
+static enum verdict explain_row(const struct diff *diff, uint32_t index)
+{
+    const struct compared_row *row = &diff->comparison.rows.items[index];
+    enum verdict verdict = judge_row(&diff->comparison, row, diff->request->limit);
+    AUTO_FREE char *name = index ? row_label(diff, row, false) : copy_text("the total");
+    double before = row->change.sides[BEFORE].mean;
+
+    if (verdict == VERDICT_TOO_NOISY)
+        say("too noisy to tell whether %s is more than %.15g%% slower; record more or longer runs, "
+            "or use --relative-to",
+            name, 100 * diff->request->limit);
+    else if (verdict == VERDICT_REGRESSION && before > 0)
+        say("%s is %.1f%% slower", name, 100 * change_size(&row->change) / before);
+    else if (verdict == VERDICT_REGRESSION)
+        say("%s is new", name);
+    return verdict;
+}
+
+/* A profile's first metric is what it was recorded for, so the gate may not pass it over. */
+static bool check_metric(const struct diff *diff, const struct input *side, struct error *flaw)
+{
+    return !diff->request->is_gate || diff->request->metric_was_chosen ||
+           strcasecmp(metric_name(side, 0), compared_metric(diff)) == 0 ||
+           fail(flaw,
+                "it measures %s, and the other does not; give --metric %s to judge that alone",
+                metric_name(side, 0), compared_metric(diff));
+}
+
+static bool explain_broken_runs(const struct diff *diff)
+{
+    bool is_any_broken = false;
+    struct error flaw;
+
+    for (int side = BEFORE; side < SIDE_COUNT; side++) {
+        if (check_side(&diff->comparison, side, diff->request->limit, &flaw) &&
+            check_metric(diff, &diff->sides[side], &flaw))
+            continue;
+        say("%s %s: %s", diff->sides[side].label,
+            diff->request->is_gate ? "cannot be judged" : "may mislead", flaw.message);
+        is_any_broken = true;
+    }
+    return is_any_broken;
+}
+
+static enum verdict explain_verdict(const struct diff *diff)
+{
+    bool is_broken = explain_broken_runs(diff);
+
+    if (!diff->request->is_gate)
+        return VERDICT_PASSED;
+    if (is_broken)
+        return VERDICT_BROKEN_RUN;
+    enum verdict worst = explain_row(diff, 0);
+    vector_each (index, &diff->comparison.notable) {
+        enum verdict verdict = explain_row(diff, *index);
+        worst = MAX(worst, verdict);
+    }
+    return worst;
+}
+
+bool print_diff(const struct input sides[SIDE_COUNT], const struct diff_request *request,
+                enum verdict *verdict, struct error *error)
+{
+    const struct selection *selections[] = {&sides[BEFORE].selection, &sides[AFTER].selection};
+    struct diff diff = {.request = request, .sides = sides};
+    bool is_compared = comparison_init(&diff.comparison, selections, &request->compare, error);
+
+    if (is_compared) {
+        (request->as_json ? print_as_json : print_as_text)(&diff);
+        fflush(stdout);
+        *verdict = explain_verdict(&diff);
+    }
+    comparison_deinit(&diff.comparison);
+    return is_compared;
+}

@@ -1,0 +1,105 @@
+#include "report/report.h"
+
+#include <math.h>
+
+#define DEFAULT_FLAT_ROWS 40
+#define DEFAULT_RANKS_ROWS 16
+#define DEFAULT_TREE_PERCENT 1.0
+#define DEFAULT_JSON_BOTTOM_UP_PERCENT 0.1
+
+const char *const view_names[] = {"flat", "top-down", "bottom-up", "hot-path", "ranks", NULL};
+
+void complete_report_request(struct report_request *report, struct input_options *input)
+{
+    bool is_tree = report->view == VIEW_TOP_DOWN || report->view == VIEW_BOTTOM_UP;
+
+    if (!report->grouping)
+        report->grouping = BY_FUNCTION;
+    adapt_filter(&input->filter, report->grouping);
+    if (report->view != VIEW_FLAT && !(report->grouping & GROUPS_CODE))
+        report->grouping |= BY_FUNCTION;
+    if (report->view == VIEW_RANKS)
+        report->grouping = BY_FUNCTION;
+    input->needs_only_stacks = report->view != VIEW_RANKS && !(report->grouping & GROUPS_TASKS);
+    if (!report->as_json)
+        report->grouping |= FOLDS_RECURSION;
+    if (report->most_rows < 0 && report->view == VIEW_RANKS && !report->as_json)
+        report->most_rows = DEFAULT_RANKS_ROWS;
+    if (report->most_rows < 0)
+        report->most_rows = report->view == VIEW_FLAT && !report->as_json ? DEFAULT_FLAT_ROWS : 0;
+    if (report->least_percent < 0 && is_tree && !report->as_json)
+        report->least_percent = DEFAULT_TREE_PERCENT;
+    else if (report->least_percent < 0)
+        report->least_percent = report->view == VIEW_BOTTOM_UP ? DEFAULT_JSON_BOTTOM_UP_PERCENT : 0;
+}
+
+static bool has_cost(const struct tree *tree, uint32_t node)
+{
+    for (size_t metric = 0; metric < tree->metric_count; metric++) {
+        if (tree->total.items[node * tree->metric_count + metric])
+            return true;
+    }
+    return false;
+}
+
+static bool is_shown(const struct tree *tree, uint32_t node, uint64_t least)
+{
+    return node && tree_total(tree, node) >= least && has_cost(tree, node);
+}
+
+static void choose_rows(struct report *report, uint64_t least, size_t most_rows)
+{
+    const struct tree *tree = report->tree;
+    bool enter = true;
+    size_t depth = 0;
+
+    for (uint32_t node = 0; (node = tree_next(tree, node, enter, &depth));) {
+        const struct tree_node *entry = &tree->nodes.items[node];
+        bool is_first = tree->nodes.items[entry->parent].first_child == node;
+        bool is_last = !is_shown(tree, entry->next_sibling, least);
+        enter = is_shown(tree, node, least) && (!most_rows || report->rows.count < most_rows);
+        if (enter) {
+            vector_push(&report->rows, {.node = node,
+                                        .depth = depth - 1,
+                                        .is_only = is_last && is_first,
+                                        .is_last = is_last});
+        } else if (tree_self(tree, node)) {
+            report->rows_left_out++;
+            report->cost_left_out += tree_self(tree, node);
+        }
+    }
+}
+
+static void choose_hot_path(struct report *report)
+{
+    for (uint32_t node = 0; (node = tree_hot_child(report->tree, node));)
+        vector_push(&report->rows,
+                    {.node = node, .depth = report->rows.count, .is_only = true, .is_last = true});
+}
+
+void print_report(const struct input *input, const struct report_request *chosen)
+{
+    CLEANUP(tree_deinit) struct tree callees;
+    CLEANUP(tree_deinit) struct tree derived = {0};
+    struct report report = {
+        .input = input, .view = chosen->view, .tree = &derived, .full_names = chosen->full_names};
+
+    tree_init(&callees, &input->selection, chosen->grouping);
+    uint64_t least = (uint64_t)ceil((double)tree_total(&callees, 0) * chosen->least_percent / 100);
+    if (chosen->view == VIEW_FLAT)
+        tree_init_flat(&derived, &callees);
+    else if (chosen->view == VIEW_BOTTOM_UP)
+        tree_init_bottom_up(&derived, &callees, least, SIZE_MAX);
+    else
+        report.tree = &callees;
+    if (chosen->view == VIEW_RANKS) {
+        print_ranks_report(&report, (size_t)chosen->most_rows, chosen->as_json);
+        return;
+    }
+    if (chosen->view == VIEW_HOT_PATH)
+        choose_hot_path(&report);
+    else
+        choose_rows(&report, least, (size_t)chosen->most_rows);
+    (chosen->as_json ? print_report_json : print_report_text)(&report);
+    vector_deinit(&report.rows);
+}
