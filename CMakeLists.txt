@@ -30,8 +30,8 @@ else()
     message(FATAL_ERROR "Sonde runs on x86-64 and AArch64, not ${CMAKE_SYSTEM_PROCESSOR}")
 endif()
 
-set(core_folders analysis base binary events formats profile record report runtimes session
-    sources symbols target unwind)
+set(core_folders analysis base binary channel events formats profile record report runtimes
+    session sources symbols target unwind)
 list(TRANSFORM core_folders REPLACE ".+" "src/\\0/*.c" OUTPUT_VARIABLE core_patterns)
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS ${core_patterns})
 set(cpu_sources ${core_sources})
@@ -83,13 +83,16 @@ if(MPI_C_FOUND)
     target_link_libraries(sonde-merge-mpi PRIVATE sonde_commands MPI::MPI_C)
 endif()
 
-file(GLOB preload_sources CONFIGURE_DEPENDS src/preload/*.c)
+file(GLOB preload_sources CONFIGURE_DEPENDS src/preload/*.c src/channel/*.c)
 add_library(sonde_preload SHARED ${preload_sources})
 set_target_properties(sonde_preload PROPERTIES OUTPUT_NAME sonde C_VISIBILITY_PRESET hidden)
 target_include_directories(sonde_preload PRIVATE src include)
-target_compile_options(sonde_preload PRIVATE -O2 -fno-strict-aliasing)
+target_compile_options(sonde_preload PRIVATE -O2 -fno-strict-aliasing -U_FORTIFY_SOURCE)
 # The handler must never enter the dynamic loader, and must outlive any dlclose.
 target_link_options(sonde_preload PRIVATE -Wl,-z,now,-z,nodelete,-z,defs)
+set(preload_versions ${PROJECT_SOURCE_DIR}/src/preload/versions.map)
+target_link_options(sonde_preload PRIVATE -Wl,--version-script=${preload_versions})
+set_target_properties(sonde_preload PROPERTIES LINK_DEPENDS ${preload_versions})
 
 add_custom_target(sonde_links ALL
     COMMAND ${CMAKE_COMMAND} -E create_symlink sonde $<TARGET_FILE_DIR:sonde>/hpcrun-flat
