@@ -39,10 +39,13 @@ struct section {
 
 struct image {
     char *path;
-    struct stat status; /* zeroes if it did not come from a file */
-    struct bytes file;
-    bool is_mapped;
-    bool is_native; /* 64-bit code for this CPU */
+    struct stat status;            /* zeroes if it did not come from a file */
+    uint64_t start_offset;         /* in that file; not zero for a member of an archive */
+    struct bytes file;             /* from the ELF header on */
+    VECTOR(struct bytes) mappings; /* none if `file` is from malloc */
+    int descriptor;         /* to watch a mapped file that `path` does not lead to; otherwise -1 */
+    bool dwarf_is_left_out; /* for lack of memory; `file` then ends with the segments */
+    bool is_native;         /* 64-bit code for this CPU */
     uint64_t entry;
     struct build_id build_id;
     VECTOR(Elf64_Phdr) segments;
@@ -52,6 +55,13 @@ struct image {
 /* Each of these gives NULL for what is not an ELF file. */
 struct image *image_open(const char *path);
 struct image *image_from_descriptor(int descriptor, const char *path, const struct stat *status);
+/* The image that holds the code at an offset of a file. It may start on any page, as it does in a
+ * zip file or after an installer. */
+struct image *image_around(int descriptor, const char *path, const struct stat *status,
+                           uint64_t file_offset, uint64_t size);
+/* The image that starts at an offset of a file. */
+struct image *image_at(int descriptor, const char *path, const struct stat *status,
+                       uint64_t start_offset);
 /* Takes over memory from malloc. */
 struct image *image_adopt(void *data, size_t size, const char *path);
 /* This kernel's vDSO. */
@@ -60,6 +70,12 @@ struct image *image_of_vdso(void);
 void image_destroy(struct image *image);
 void image_cleanup(struct image **image);
 #define AUTO_IMAGE CLEANUP(image_cleanup)
+
+/* From the ELF header to the end of the file. */
+static inline uint64_t image_size(const struct image *image)
+{
+    return image->status.st_size ? image->status.st_size - image->start_offset : image->file.size;
+}
 
 /* False once the file has been overwritten in place. Its bytes must not be touched after that. */
 bool image_is_intact(const struct image *image);
@@ -71,7 +87,7 @@ const Elf64_Phdr *image_segment(const struct image *image, uint32_t type);
 
 /* The bytes from a link address to the end of its segment. */
 struct bytes image_bytes_at(const struct image *image, uint64_t link_address);
-/* The link address of the start of an executable mapping. */
+/* The link address of the start of an executable mapping of the image's file. */
 bool image_link_address(const struct image *image, uint64_t file_offset, uint64_t size,
                         uint64_t *link_address);
 

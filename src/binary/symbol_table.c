@@ -51,8 +51,17 @@ static bool is_function(const struct image *image, const struct symbol_source *s
            !strchr("$.", *name_of(source, symbol));
 }
 
-void symbol_table_add(struct symbol_table *table, const struct image *image)
+struct addition {
+    struct symbol_table *table;
+    const struct image *image;
+};
+
+static void add_functions(void *context)
 {
+    const struct addition *addition = context;
+    const struct image *image = addition->image;
+    struct symbol_table *table = addition->table;
+
     vector_each (section, &image->sections) {
         uint32_t type = section->header.sh_type;
         if ((type != SHT_SYMTAB && type != SHT_DYNSYM) || table->source_count == MAX_SYMBOL_SOURCES)
@@ -63,11 +72,21 @@ void symbol_table_add(struct symbol_table *table, const struct image *image)
         table->is_complete |= source->is_complete && source->symbols.size;
         for (uint32_t i = 1; read_symbol(source, i, &symbol); i++) {
             if (is_function(image, source, &symbol))
-                vector_push(&table->symbols,
-                            {symbol.st_value, MIN(symbol.st_size, UINT32_MAX), i, source});
+                vector_push(&table->symbols, {.start = symbol.st_value,
+                                              .size = MIN(symbol.st_size, UINT32_MAX),
+                                              .index = i,
+                                              .source = source});
         }
     }
     vector_sort_by_key(&table->symbols);
+}
+
+void symbol_table_add(struct symbol_table *table, const struct image *image)
+{
+    struct addition addition = {.table = table, .image = image};
+
+    if (!try_within_memory(PRIORITY_SYMBOLS, add_functions, &addition))
+        symbol_table_deinit(table);
 }
 
 void symbol_table_deinit(struct symbol_table *table)

@@ -26,7 +26,7 @@ struct symbol_table {
     bool is_complete;
 };
 
-/* The table must not move afterwards. */
+/* The table must not move afterwards. It is left empty if memory is short. */
 void symbol_table_add(struct symbol_table *table, const struct image *image);
 void symbol_table_deinit(struct symbol_table *table);
 

@@ -114,6 +114,8 @@ void cache_put(struct cache *cache, uint64_t key, const byte_vector *value)
         cache_flush(cache);
     struct entry_header header = {key, value->count,
                                   XXH3_64bits_withSeed(value->items, value->count, key)};
+    /* If memory runs out, it does so before half of an entry is in the batch. */
+    vector_reserve(&cache->unwritten, cache->unwritten.count + sizeof header + value->count);
     vector_append(&cache->unwritten, &header, sizeof header);
     vector_append(&cache->unwritten, value->items, value->count);
 }
