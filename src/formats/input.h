@@ -20,7 +20,8 @@ struct input {
     struct profile profile;
     struct selection selection;
     derived_list derived;
-    char *label; /* what was read, for a heading */
+    size_t files_left_out; /* files of a folder that could not be read */
+    char *label;           /* what was read, for a heading */
 };
 
 /* Reads the options' paths, or with none the newest profile in this folder. Deinitialize the input

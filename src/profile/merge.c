@@ -14,29 +14,31 @@ static bool is_same_module(const struct module *a, const struct module *b)
 {
     if (a->kind != b->kind || a->path != b->path || a->build_id != b->build_id)
         return false;
-    /* Each process has its own JIT code. */
-    return a->kind != MODULE_JIT &&
-           (a->build_id || (a->size == b->size && a->modified == b->modified));
+    return a->build_id || (a->size == b->size && a->modified == b->modified);
 }
 
 static uint32_t add_module(struct profile *whole, const struct module *added)
 {
     for (uint32_t id = 1; id < whole->modules.count; id++) {
-        struct module *module = &whole->modules.items[id];
-        if (is_same_module(module, added)) {
-            module->names = MAX(module->names, added->names);
-            return id;
-        }
+        const struct module *module = &whole->modules.items[id];
+        if (!is_same_module(module, added))
+            continue;
+        if (added->names > module->names)
+            profile_edit_module(whole, id)->names = added->names;
+        return id;
     }
-    return vector_push(&whole->modules, *added);
+    return profile_add_module(whole, *added);
 }
 
 static uint32_t add_metric(struct profile *whole, const struct metric *added)
 {
+    size_t known_count = whole->metrics.count;
     uint32_t id = profile_metric(whole, profile_text(whole, added->name),
                                  profile_text(whole, added->unit), added->period);
-    struct metric *metric = &whole->metrics.items[id];
+    struct metric *metric = profile_edit_metric(whole, id);
 
+    if (id == known_count)
+        *metric = *added;
     metric->unscheduled = MAX(metric->unscheduled, added->unscheduled);
     metric->is_scaled |= added->is_scaled;
     return id;
@@ -50,18 +52,21 @@ static uint32_t add_location(struct profile *whole, const struct location *added
     return profile_location(whole, *added);
 }
 
-static void fill_in(id_vector *by_location, uint32_t location, const uint32_t *value)
+/* A location keeps the first frame and loop that any profile gives it. */
+static void describe_location(struct profile *whole, enum table table, uint32_t location,
+                              uint32_t row)
 {
-    uint32_t *known = vector_slot(by_location, location);
-
-    *known = *known ? *known : *value;
+    if (table == TABLE_LOCATION_FRAMES && row && !profile_frame_of(whole, location))
+        profile_set_frame(whole, location, row);
+    if (table == TABLE_LOCATION_LOOPS && row && !profile_loop_of(whole, location))
+        profile_set_loop(whole, location, row);
 }
 
 /* Whether profiles have rows of this table in common. */
 static bool is_shared(enum table table)
 {
     return table != TABLE_RUNS && table != TABLE_PROCESSES && table != TABLE_THREADS &&
-           table != TABLE_MAPPINGS && table != TABLE_SAMPLES;
+           table != TABLE_SKIPPED_PROGRAMS && table != TABLE_MAPPINGS && table != TABLE_SAMPLES;
 }
 
 static uint32_t add_shared_row(struct merge *merge, enum table table, uint32_t old_id,
@@ -88,8 +93,8 @@ static uint32_t add_shared_row(struct merge *merge, enum table table, uint32_t o
     case TABLE_LOOPS:
         return profile_loop(whole, *(const struct loop *)row);
     default:
-        fill_in(table == TABLE_LOCATION_FRAMES ? &whole->location_frames : &whole->location_loops,
-                merge->new_ids[TABLE_LOCATIONS][old_id], row);
+        describe_location(whole, table, merge->new_ids[TABLE_LOCATIONS][old_id],
+                          *(const uint32_t *)row);
         return 0;
     }
 }

@@ -1,5 +1,6 @@
 #include "profile/profile.h"
 
+#include "profile/meaning.h"
 #include "profile/schema.h"
 
 #include <math.h>
@@ -17,8 +18,10 @@ void profile_init(struct profile *profile)
 void profile_deinit(struct profile *profile)
 {
     interner_deinit(&profile->strings);
-    for (enum table table = TABLE_STRINGS + 1; table < TABLE_COUNT; table++)
+    for (enum table table = TABLE_STRINGS + 1; table < TABLE_COUNT; table++) {
         vector_deinit(table_rows(profile, table));
+        vector_deinit(&profile->saved[table].changed);
+    }
     row_index_deinit(&profile->location_index);
     row_index_deinit(&profile->function_index);
     row_index_deinit(&profile->frame_index);
@@ -27,20 +30,66 @@ void profile_deinit(struct profile *profile)
     map_deinit(&profile->node_index);
 }
 
+static void mark_changed(struct profile *profile, enum table table, uint32_t row)
+{
+    id_vector *changed = &profile->saved[table].changed;
+
+    if (row < profile->saved[table].count && !(changed->count && *vector_last(changed) == row))
+        vector_push(changed, row);
+}
+
+struct run *profile_edit_run(struct profile *profile, uint32_t run)
+{
+    mark_changed(profile, TABLE_RUNS, run);
+    return &profile->runs.items[run];
+}
+
+struct metric *profile_edit_metric(struct profile *profile, uint32_t metric)
+{
+    mark_changed(profile, TABLE_METRICS, metric);
+    return &profile->metrics.items[metric];
+}
+
+struct module *profile_edit_module(struct profile *profile, uint32_t module)
+{
+    mark_changed(profile, TABLE_MODULES, module);
+    return &profile->modules.items[module];
+}
+
+void profile_set_frame(struct profile *profile, uint32_t location, uint32_t frame)
+{
+    mark_changed(profile, TABLE_LOCATION_FRAMES, location);
+    *vector_slot(&profile->location_frames, location) = frame;
+}
+
+void profile_set_loop(struct profile *profile, uint32_t location, uint32_t loop)
+{
+    mark_changed(profile, TABLE_LOCATION_LOOPS, location);
+    *vector_slot(&profile->location_loops, location) = loop;
+}
+
 uint32_t profile_metric(struct profile *profile, const char *name, const char *unit,
                         uint64_t period)
 {
     struct metric wanted = {.name = profile_string(profile, name), .period = period};
 
     wanted.unit = profile_string(profile, unit);
-    vector_each (metric, &profile->metrics) {
-        if (metric->name == wanted.name && metric->unit == wanted.unit) {
-            if (metric->period != period)
-                metric->period = 0;
-            return (uint32_t)(metric - profile->metrics.items);
-        }
+    for (uint32_t id = 0; id < profile->metrics.count; id++) {
+        const struct metric *metric = &profile->metrics.items[id];
+        if (metric->name != wanted.name || metric->unit != wanted.unit)
+            continue;
+        if (metric->period != period)
+            profile_edit_metric(profile, id)->period = 0;
+        return id;
     }
+    complete_metric(profile, &wanted);
     return vector_push(&profile->metrics, wanted);
+}
+
+uint32_t profile_add_module(struct profile *profile, struct module module)
+{
+    complete_module(profile, &module);
+    return vector_push(&profile->modules, module);
 }
 
 uint32_t profile_location(struct profile *profile, struct location location)
@@ -50,6 +99,7 @@ uint32_t profile_location(struct profile *profile, struct location location)
 
 uint32_t profile_function(struct profile *profile, struct function function)
 {
+    complete_function(profile, &function);
     return row_intern(&profile->function_index, &profile->functions, function);
 }
 
@@ -73,7 +123,7 @@ uint32_t profile_node(struct profile *profile, uint32_t parent, uint32_t locatio
                          profile->nodes.items[node].location != location))
         node = map_get_or_put(&profile->node_index, pair_key(parent, location), next);
     if (node == next)
-        vector_push(&profile->nodes, {parent, location});
+        vector_push(&profile->nodes, {.parent = parent, .location = location});
     return node;
 }
 
@@ -82,7 +132,7 @@ uint32_t profile_marker_location(struct profile *profile, enum marker marker)
     uint32_t *location = &profile->marker_locations[marker];
 
     if (!*location)
-        *location = vector_push(&profile->locations, {0, LOCATION_MARKER, marker});
+        *location = vector_push(&profile->locations, {.kind = LOCATION_MARKER, .address = marker});
     return *location;
 }
 
@@ -114,9 +164,12 @@ static uint32_t add_frames(struct profile *profile, uint32_t location,
         uint32_t *function = vector_slot(function_rows, source->function->number);
         if (!*function)
             *function = add_source_function(profile, place->module, source->function);
-        uint32_t file = is_exact ? profile_string(profile, source->file) : 0;
-        frame = profile_frame(profile,
-                              (struct frame){*function, file, is_exact ? source->line : 0, frame});
+        struct frame row = {.function = *function, .inlined_into = frame};
+        if (is_exact) {
+            row.file = profile_string(profile, source->file);
+            row.line = source->line;
+        }
+        frame = profile_frame(profile, row);
     }
     return frame;
 }
@@ -127,7 +180,7 @@ void profile_name_location(struct profile *profile, uint32_t location,
 {
     uint32_t frame = add_frames(profile, location, frames, count, function_rows);
 
-    *vector_slot(&profile->location_frames, location) = frame;
+    profile_set_frame(profile, location, frame);
 }
 
 void profile_place_in_loops(struct profile *profile, uint32_t location,
@@ -138,19 +191,32 @@ void profile_place_in_loops(struct profile *profile, uint32_t location,
 
     vector_each (loop, &nest->loops) {
         uint32_t frame = add_frames(profile, location, frames, loop->frame_count, function_rows);
-        row = profile_loop(profile, (struct loop){row, frame, loop->header});
+        row = profile_loop(profile,
+                           (struct loop){.parent = row, .frame = frame, .address = loop->header});
         frames += loop->frame_count;
     }
-    *vector_slot(&profile->location_loops, location) = row;
+    profile_set_loop(profile, location, row);
+}
+
+static void label(struct profile *profile, uint32_t location, const char *name,
+                  enum function_kind kind)
+{
+    struct function function = {.name = profile_string(profile, name),
+                                .module = profile->locations.items[location].module,
+                                .kind = kind};
+    struct frame frame = {.function = profile_function(profile, function)};
+
+    profile_set_frame(profile, location, profile_frame(profile, frame));
 }
 
 void profile_label_location(struct profile *profile, uint32_t location, const char *name)
 {
-    uint32_t function = add_source_function(profile, profile->locations.items[location].module,
-                                            &(struct source_function){.name = name});
-    uint32_t frame = profile_frame(profile, (struct frame){.function = function});
+    label(profile, location, name, FUNCTION_UNSTATED);
+}
 
-    *vector_slot(&profile->location_frames, location) = frame;
+void profile_label_unnamed(struct profile *profile, uint32_t location, const char *name)
+{
+    label(profile, location, name, FUNCTION_UNNAMED);
 }
 
 void profile_scale_multiplexed(struct profile *profile)
@@ -170,24 +236,4 @@ void profile_scale_multiplexed(struct profile *profile)
                     most_weight);
         }
     }
-}
-
-const char *marker_name(enum marker marker)
-{
-    static const char *const names[MARKER_COUNT] = {
-        [MARKER_TRUNCATED] = "[truncated]",
-        [MARKER_FRAMES_OMITTED] = "[frames omitted]",
-        [MARKER_KERNEL] = "[kernel]",
-        [MARKER_LOST] = "[lost]",
-        [MARKER_UNSAMPLED] = "[unsampled]",
-        [MARKER_UNKNOWN] = "[unknown]",
-        [MARKER_OFF_CPU_LOCK] = "[off-cpu: lock]",
-        [MARKER_OFF_CPU_IO] = "[off-cpu: io]",
-        [MARKER_OFF_CPU_SLEEP] = "[off-cpu: sleep]",
-        [MARKER_OFF_CPU_JOIN] = "[off-cpu: join]",
-        [MARKER_OFF_CPU_RUNNABLE] = "[off-cpu: runnable]",
-        [MARKER_OFF_CPU_OTHER] = "[off-cpu: other]",
-    };
-
-    return names[marker < MARKER_COUNT ? marker : MARKER_UNKNOWN];
 }

@@ -1,216 +1,52 @@
-/* The model under every report, export and view: tables of rows that refer to each other by index.
- * docs/format.md gives each field's meaning.
+/* The model under every report, export and view: tables of the rows in profile/rows.h.
  *
- * Row 0 of every table but runs, metrics and samples means "none". A row refers only to earlier
- * rows of its own table. Fields that hold text are indexes into `strings`. Times are microseconds,
- * counted from the start of the row's run. A profile belongs to one thread at a time. */
+ * Row 0 of most tables means "none", and a row refers only to earlier rows of its own table. Rows
+ * may be appended freely, but one that a file may already hold is changed only through the
+ * functions here, which have it written again. A profile belongs to one thread at a time. */
 #pragma once
 
 #include "base/interner.h"
 #include "base/map.h"
 #include "base/source_frame.h"
-
-#include <stdbool.h>
+#include "profile/rows.h"
 
 #define CPU_TIME_METRIC "cpu-time"
 #define WALL_TIME_METRIC "wall-time"
 #define TIME_UNIT "us"
+#define BYTES_UNIT "bytes"
 #define EVENT_UNIT "events"
 
-enum run_flag {
-    RUN_FINISHED = 1 << 0,
-    RUN_HAS_STATUS = 1 << 1,
-    RUN_SEES_KERNEL = 1 << 2,
-    RUN_HAS_RANK = 1 << 3,
-    RUN_HAS_TIMES = 1 << 4, /* user, system, blocked and runnable were measured */
-};
-
-/* One recording. */
-struct run {
-    uint32_t engine;
-    uint32_t command;
-    uint32_t host;
-    uint32_t system;
-    uint32_t processor;
-    uint32_t recorder;
-    uint32_t job;
-    uint32_t cpu; /* enum cpu */
-    uint32_t flags;
-    uint32_t wait_status;
-    uint32_t rank;
-    uint32_t rank_count;
-    uint32_t ring_size;
-    uint32_t stack_copy_size;
-    uint32_t unsampled_programs;
-    uint64_t started; /* since 1970 */
-    uint64_t elapsed;
-    uint64_t user;
-    uint64_t system_time;
-    uint64_t blocked;
-    uint64_t runnable;
-    uint64_t busiest; /* the CPU time of the thread that used most */
-    uint64_t paused;
-    uint64_t lost;
-    uint64_t throttled;
-};
-
-struct metric {
-    uint32_t name;
-    uint32_t unit;
-    uint64_t period;      /* zero if it varied */
-    uint32_t unscheduled; /* millionths of the time that multiplexing left it uncounted */
-    uint32_t is_scaled;   /* the weights have been raised to make up for that */
-};
-
-/* One program run by one process. An exec begins a row that `continues` the one before. */
-struct process {
-    uint32_t run;
-    uint32_t pid;
-    uint32_t name;
-    uint32_t command;
-    uint32_t continues;
-};
-
-struct thread {
-    uint32_t process;
-    uint32_t tid;
-    uint32_t name;
-    uint32_t continues;
-    uint64_t start;
-    uint64_t end;
-};
-
-enum module_kind {
-    MODULE_FILE,
-    MODULE_VDSO,
-    MODULE_KERNEL,
-    MODULE_JIT,
-    MODULE_KIND_COUNT,
-};
-
-/* The best source of names that a module had. */
-enum module_names {
-    NAMES_NOT_SOUGHT,
-    NAMES_FILE_MISSING,
-    NAMES_FILE_CHANGED,
-    NAMES_EXPORTS_ONLY,
-    NAMES_SYMBOLS,
-    NAMES_DEBUG_INFO,
-    NAMES_KIND_COUNT,
-};
-
-struct module {
-    uint32_t path;
-    uint32_t build_id; /* in hexadecimal */
-    uint32_t kind;
-    uint32_t names;
-    uint64_t size;
-    uint64_t modified; /* nanoseconds since 1970 */
-};
-
-/* Where a sampled module sat in a process. */
-struct mapping {
-    uint32_t process;
-    uint32_t module;
-    uint64_t start;
-    uint64_t size;
-    uint64_t link_start;
-};
-
-struct function {
-    uint32_t name;
-    uint32_t module; /* none for a marker */
-    uint32_t file;
-    uint32_t line;
-    uint32_t variant; /* tells apart functions that agree in all the rest */
-};
-
-/* A line of a function; `inlined_into` is the line that its body was inlined at. */
-struct frame {
-    uint32_t function;
-    uint32_t file;
-    uint32_t line;
-    uint32_t inlined_into;
-};
-
-enum location_kind {
-    LOCATION_INSTRUCTION,
-    LOCATION_RETURN,   /* the address follows a call */
-    LOCATION_FUNCTION, /* only the function is certain, not the place in it */
-    LOCATION_MARKER,   /* the address is an enum marker */
-    LOCATION_NAME,     /* from a format with no addresses; the address only tells locations apart */
-    LOCATION_KIND_COUNT,
-};
-
-/* One machine frame. */
-struct location {
-    uint32_t module;
-    uint32_t kind;
-    uint64_t address; /* the link address */
-};
-
-/* A loop of machine code. A row with no frame stands for code that is in no loop. */
-struct loop {
-    uint32_t parent;
-    uint32_t frame;
-    uint64_t address; /* the link address at which it is entered */
-};
-
-/* What a source file held when the profile was recorded. */
-struct source_file {
-    uint32_t path;
-    uint32_t size;
-    uint64_t hash_low;
-    uint64_t hash_high;
-};
-
-/* A stack: its innermost location and the stack that called it. */
-struct node {
-    uint32_t parent;
-    uint32_t location;
-};
-
-enum quality {
-    QUALITY_NOT_A_SAMPLE, /* time from the kernel's accounting, or a sample's second metric */
-    QUALITY_COMPLETE,
-    QUALITY_INFERRED,
-    QUALITY_IMPORTED, /* another tool made the stack, and did not say how well */
-    QUALITY_STACK_CUT,
-    QUALITY_NO_RULE,
-    QUALITY_UNKNOWN_CODE,
-    QUALITY_BAD_FRAME,
-    QUALITY_UNKNOWN_REGISTER,
-    QUALITY_NO_STACK,
-    QUALITY_COUNT,
-    QUALITY_FIRST_TRUNCATED = QUALITY_STACK_CUT,
-};
-
-struct sample {
-    uint64_t time;
-    uint64_t weight;
-    uint32_t thread;
-    uint32_t stack;
-    uint32_t metric;
-    uint32_t quality;
+/* The tables, each after those that it refers to. A new one may go anywhere: the numbers in a file
+ * are others, which profile/schema.c gives. */
+enum table {
+    TABLE_NONE,
+    TABLE_STRINGS,
+    TABLE_RUNS,
+    TABLE_METRICS,
+    TABLE_PROCESSES,
+    TABLE_THREADS,
+    TABLE_SKIPPED_PROGRAMS,
+    TABLE_MODULES,
+    TABLE_MAPPINGS,
+    TABLE_LOCATIONS,
+    TABLE_FUNCTIONS,
+    TABLE_FRAMES,
+    TABLE_LOCATION_FRAMES,
+    TABLE_LOOPS,
+    TABLE_LOCATION_LOOPS,
+    TABLE_SOURCES,
+    TABLE_NODES,
+    TABLE_SAMPLES,
+    TABLE_COUNT,
 };
 
 typedef VECTOR(struct sample) sample_list;
 typedef VECTOR(uint64_t) cost_vector;
 
-enum marker {
-    MARKER_TRUNCATED,
-    MARKER_FRAMES_OMITTED,
-    MARKER_KERNEL,
-    MARKER_LOST,
-    MARKER_UNSAMPLED,
-    MARKER_UNKNOWN,
-    MARKER_OFF_CPU_LOCK,
-    MARKER_OFF_CPU_IO,
-    MARKER_OFF_CPU_SLEEP,
-    MARKER_OFF_CPU_JOIN,
-    MARKER_OFF_CPU_RUNNABLE,
-    MARKER_OFF_CPU_OTHER,
-    MARKER_COUNT,
+/* How much of a table a writer has put in its file, and which of those rows have changed since. */
+struct saved_rows {
+    size_t count;
+    id_vector changed;
 };
 
 struct profile {
@@ -219,6 +55,7 @@ struct profile {
     VECTOR(struct metric) metrics;
     VECTOR(struct process) processes;
     VECTOR(struct thread) threads;
+    VECTOR(struct skipped_program) skipped_programs;
     VECTOR(struct module) modules;
     VECTOR(struct mapping) mappings;
     VECTOR(struct location) locations;
@@ -230,10 +67,12 @@ struct profile {
     VECTOR(struct source_file) sources;
     VECTOR(struct node) nodes;
     sample_list samples;
-    /* Set before reading, this lets samples be added up by stack, losing their times and threads.
-     */
+
+    /* Set before reading: samples may be added up by stack, losing their times and threads. */
     bool may_sum;
-    uint64_t summed[QUALITY_COUNT]; /* how many of each quality have been */
+    uint64_t summed[QUALITY_COUNT]; /* how many samples of each quality were added up */
+
+    struct saved_rows saved[TABLE_COUNT];
 
     struct row_index location_index;
     struct row_index function_index;
@@ -259,7 +98,7 @@ static inline uint32_t profile_string(struct profile *profile, const char *text)
 
 static inline bool metric_is_time(const struct profile *profile, uint32_t metric)
 {
-    return strcmp(profile_text(profile, profile->metrics.items[metric].unit), TIME_UNIT) == 0;
+    return profile->metrics.items[metric].unit_kind == UNIT_TIME;
 }
 
 /* The innermost frame of a location, or none if it has not been named. */
@@ -285,6 +124,16 @@ uint32_t profile_marker_location(struct profile *profile, enum marker marker);
 /* The stack `parent` with a marker as its innermost frame. */
 uint32_t profile_marker_node(struct profile *profile, uint32_t parent, enum marker marker);
 
+uint32_t profile_add_module(struct profile *profile, struct module module);
+
+/* Each of these gives a row for the caller to change at once. */
+struct run *profile_edit_run(struct profile *profile, uint32_t run);
+struct metric *profile_edit_metric(struct profile *profile, uint32_t metric);
+struct module *profile_edit_module(struct profile *profile, uint32_t module);
+
+void profile_set_frame(struct profile *profile, uint32_t location, uint32_t frame);
+void profile_set_loop(struct profile *profile, uint32_t location, uint32_t loop);
+
 /* Names a location by its frames, innermost first. `function_rows`, which the caller keeps for each
  * source of names, remembers the row of each source_function by its number. */
 void profile_name_location(struct profile *profile, uint32_t location,
@@ -294,15 +143,11 @@ void profile_place_in_loops(struct profile *profile, uint32_t location,
                             const struct loop_nest *nest, id_vector *function_rows);
 /* Names a location by a function of which nothing else is known. */
 void profile_label_location(struct profile *profile, uint32_t location, const char *name);
+/* The same for code with no symbol, under a name that was made up from its module. */
+void profile_label_unnamed(struct profile *profile, uint32_t location, const char *name);
 
 /* A recording learns only at its end how much an event was multiplexed, so its weights are raised
  * on reading. */
 void profile_scale_multiplexed(struct profile *profile);
 
 const char *marker_name(enum marker marker);
-
-/* The address to look up in a module's tables: inside the call, for a return address. */
-static inline uint64_t location_code_address(const struct location *location)
-{
-    return location->address - (location->kind == LOCATION_RETURN);
-}

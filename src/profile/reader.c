@@ -1,5 +1,6 @@
 #include "profile/reader.h"
 
+#include "profile/meaning.h"
 #include "profile/schema.h"
 #include "profile/sums.h"
 
@@ -73,7 +74,7 @@ static uint64_t greatest_value(const struct profile *profile, const struct colum
     if (column->refers_to)
         return table_rows(profile, column->refers_to)->count - 1;
     if (column->limit)
-        return column->limit - 1U;
+        return UINT64_MAX;
     return column->size == sizeof(uint64_t) ? UINT64_MAX : UINT32_MAX;
 }
 
@@ -143,6 +144,8 @@ static bool read_column(const struct profile *profile, const struct block *block
             return false;
         values[i] = column_decode(CODING_BACKWARD, values[i], row_in(block, i), &reader->state);
     }
+    for (size_t i = 0; column.limit && greatest >= column.limit && i < block->count; i++)
+        values[i] = values[i] < column.limit ? values[i] : column.other;
     for (size_t i = 0; i < block->count; i++)
         column_set(&column, rows + row_in(block, i) * row_size, values[i]);
     return !reader->codes.failed && greatest <= greatest_value(profile, &column) &&
@@ -168,11 +171,14 @@ static bool read_columns(struct reader *reader, enum table table, struct cursor 
 
     for (size_t c = 0; c < layout->column_count; c++) {
         struct cursor codes = cursor_split(&chunk, chunk.left ? cursor_uleb(&chunk) : 0);
-        columns[c] = (struct column_reader){codes, 0, !codes.left};
+        columns[c] = (struct column_reader){.codes = codes, .is_absent = !codes.left};
     }
     for (size_t done = 0; done < count; done += BLOCK_ROWS) {
-        struct block block = {table, MIN(count - done, BLOCK_ROWS), first + done,
-                              reader->revised.count ? reader->revised.items + done : NULL};
+        struct block block = {.table = table,
+                              .count = MIN(count - done, BLOCK_ROWS),
+                              .first = first + done,
+                              .revised =
+                                  reader->revised.count ? reader->revised.items + done : NULL};
         for (size_t c = 0; c < layout->column_count; c++) {
             if (!read_column(reader->profile, &block, layout->columns[c], &columns[c]) ||
                 (done + block.count == count && columns[c].codes.left))
@@ -216,9 +222,11 @@ static bool read_rows(struct reader *reader, enum table table, struct cursor chu
 static bool read_chunk(struct reader *reader, const struct chunk_header *header,
                        const uint8_t *payload, struct error *error)
 {
+    enum table table = table_numbered(header->table_number);
+
     if (chunk_checksum(payload, header->size) != header->payload_checksum)
         return fail(error, "a checksum does not match");
-    if (header->kind == TABLE_NONE || header->kind >= TABLE_COUNT)
+    if (table == TABLE_NONE)
         return true;
 
     unsigned long long size = ZSTD_getFrameContentSize(payload, header->size);
@@ -230,9 +238,9 @@ static bool read_chunk(struct reader *reader, const struct chunk_header *header,
     uint8_t *bytes = reader->chunk.items;
     if (ZSTD_decompressDCtx(reader->decompressor, bytes, size, payload, header->size) != size)
         return fail(error, "a chunk does not decompress");
-    if (header->kind == TABLE_STRINGS)
+    if (table == TABLE_STRINGS)
         return read_strings(reader, cursor_over(bytes, size), error);
-    return read_rows(reader, header->kind, cursor_over(bytes, size), error);
+    return read_rows(reader, table, cursor_over(bytes, size), error);
 }
 
 static bool is_all_zeroes(const uint8_t *bytes, size_t size)
@@ -282,5 +290,6 @@ bool profile_read(struct profile *profile, struct bytes file, struct error *erro
     if (profile->location_frames.count > profile->locations.count ||
         profile->location_loops.count > profile->locations.count)
         return fail(error, "is damaged: it names locations that it does not have");
+    complete_all_rows(profile);
     return true;
 }

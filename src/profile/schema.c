@@ -2,15 +2,28 @@
 
 #include <xxhash.h>
 
-#define COLUMN(type, field, coding, refers_to, limit)                                              \
+#define FIELD(type, field)                                                                         \
+    .offset = offsetof(struct type, field), .size = sizeof(((struct type *)0)->field)
+#define NUMBER(type, field)                                                                        \
     {                                                                                              \
-        offsetof(struct type, field), sizeof(((struct type *)0)->field), coding, refers_to, limit  \
+        FIELD(type, field), .coding = CODING_PLAIN                                                 \
     }
-#define NUMBER(type, field) COLUMN(type, field, CODING_PLAIN, TABLE_NONE, 0)
-#define DELTA(type, field) COLUMN(type, field, CODING_DELTA, TABLE_NONE, 0)
-#define CHOICE(type, field, limit) COLUMN(type, field, CODING_PLAIN, TABLE_NONE, limit)
-#define ROW(type, field, table) COLUMN(type, field, CODING_NEW, table, 0)
-#define EARLIER_ROW(type, field, table) COLUMN(type, field, CODING_BACKWARD, table, 0)
+#define DELTA(type, field)                                                                         \
+    {                                                                                              \
+        FIELD(type, field), .coding = CODING_DELTA                                                 \
+    }
+#define CHOICE(type, field, count, other_case)                                                     \
+    {                                                                                              \
+        FIELD(type, field), .coding = CODING_PLAIN, .limit = (count), .other = (other_case)        \
+    }
+#define ROW(type, field, table)                                                                    \
+    {                                                                                              \
+        FIELD(type, field), .coding = CODING_NEW, .refers_to = (table)                             \
+    }
+#define EARLIER_ROW(type, field, table)                                                            \
+    {                                                                                              \
+        FIELD(type, field), .coding = CODING_BACKWARD, .refers_to = (table)                        \
+    }
 #define TEXT(type, field) ROW(type, field, TABLE_STRINGS)
 
 /* Released columns keep their place. A new one goes last, and zero must suit older files. */
@@ -41,13 +54,17 @@ static const struct column run_columns[] = {
     NUMBER(run, paused),
     NUMBER(run, lost),
     NUMBER(run, throttled),
+    NUMBER(run, identity),
+    NUMBER(run, series_length),
 };
 
 _Static_assert(COUNT_OF(run_columns) <= MAX_COLUMNS, "runs are the widest table");
 
 static const struct column metric_columns[] = {
-    TEXT(metric, name),          TEXT(metric, unit),           NUMBER(metric, period),
-    NUMBER(metric, unscheduled), CHOICE(metric, is_scaled, 2),
+    TEXT(metric, name),         TEXT(metric, unit),
+    NUMBER(metric, period),     NUMBER(metric, unscheduled),
+    NUMBER(metric, is_scaled),  CHOICE(metric, combining, COMBINING_COUNT, COMBINING_SUM),
+    TEXT(metric, foreign_name), TEXT(metric, foreign_unit),
 };
 
 static const struct column process_columns[] = {
@@ -63,13 +80,20 @@ static const struct column thread_columns[] = {
     EARLIER_ROW(thread, continues, TABLE_THREADS), DELTA(thread, start), DELTA(thread, end),
 };
 
+static const struct column skipped_program_columns[] = {
+    ROW(skipped_program, run, TABLE_RUNS), NUMBER(skipped_program, pid),
+    NUMBER(skipped_program, count),        TEXT(skipped_program, name),
+    TEXT(skipped_program, reason),
+};
+
 static const struct column module_columns[] = {
     TEXT(module, path),
     TEXT(module, build_id),
-    CHOICE(module, kind, MODULE_KIND_COUNT),
-    CHOICE(module, names, NAMES_KIND_COUNT),
+    CHOICE(module, kind, MODULE_KIND_COUNT, MODULE_OTHER),
+    CHOICE(module, names, NAMES_KIND_COUNT, NAMES_NOT_SOUGHT),
     NUMBER(module, size),
     NUMBER(module, modified),
+    CHOICE(module, role, MODULE_ROLE_COUNT, ROLE_APPLICATION),
 };
 
 static const struct column mapping_columns[] = {
@@ -82,14 +106,14 @@ static const struct column mapping_columns[] = {
 
 static const struct column location_columns[] = {
     ROW(location, module, TABLE_MODULES),
-    CHOICE(location, kind, LOCATION_KIND_COUNT),
+    CHOICE(location, kind, LOCATION_KIND_COUNT, LOCATION_NAME),
     DELTA(location, address),
 };
 
 static const struct column function_columns[] = {
     TEXT(function, name),      ROW(function, module, TABLE_MODULES),
     TEXT(function, file),      NUMBER(function, line),
-    NUMBER(function, variant),
+    NUMBER(function, variant), CHOICE(function, kind, FUNCTION_KIND_COUNT, FUNCTION_ORDINARY),
 };
 
 static const struct column frame_columns[] = {
@@ -100,7 +124,7 @@ static const struct column frame_columns[] = {
 };
 
 static const struct column location_frame_columns[] = {
-    {0, sizeof(uint32_t), CODING_NEW, TABLE_FRAMES, 0},
+    {.size = sizeof(uint32_t), .coding = CODING_NEW, .refers_to = TABLE_FRAMES},
 };
 
 static const struct column loop_columns[] = {
@@ -110,7 +134,7 @@ static const struct column loop_columns[] = {
 };
 
 static const struct column location_loop_columns[] = {
-    {0, sizeof(uint32_t), CODING_NEW, TABLE_LOOPS, 0},
+    {.size = sizeof(uint32_t), .coding = CODING_NEW, .refers_to = TABLE_LOOPS},
 };
 
 static const struct column source_columns[] = {
@@ -131,43 +155,61 @@ static const struct column sample_columns[] = {
     ROW(sample, thread, TABLE_THREADS),
     ROW(sample, stack, TABLE_NODES),
     ROW(sample, metric, TABLE_METRICS),
-    CHOICE(sample, quality, QUALITY_COUNT),
+    CHOICE(sample, quality, QUALITY_COUNT, QUALITY_IMPORTED),
 };
 
-#define TABLE(field, has_none_row, columns)                                                        \
-    {                                                                                              \
-#field, offsetof(struct profile, field), sizeof *((struct profile *)0)->field.items,       \
-            has_none_row, columns, COUNT_OF(columns)                                               \
-    }
+#define TABLE(field, column_list)                                                                  \
+    .name = #field, .vector_offset = offsetof(struct profile, field),                              \
+    .row_size = sizeof *((struct profile *)0)->field.items, .columns = (column_list),              \
+    .column_count = COUNT_OF(column_list)
 
 const struct table_schema schema[TABLE_COUNT] = {
-    [TABLE_STRINGS] = {"strings", offsetof(struct profile, strings.texts), sizeof(char *), true,
-                       NULL, 0},
-    [TABLE_RUNS] = TABLE(runs, false, run_columns),
-    [TABLE_METRICS] = TABLE(metrics, false, metric_columns),
-    [TABLE_PROCESSES] = TABLE(processes, true, process_columns),
-    [TABLE_THREADS] = TABLE(threads, true, thread_columns),
-    [TABLE_MODULES] = TABLE(modules, true, module_columns),
-    [TABLE_MAPPINGS] = TABLE(mappings, true, mapping_columns),
-    [TABLE_LOCATIONS] = TABLE(locations, true, location_columns),
-    [TABLE_FUNCTIONS] = TABLE(functions, true, function_columns),
-    [TABLE_FRAMES] = TABLE(frames, true, frame_columns),
-    [TABLE_LOCATION_FRAMES] = TABLE(location_frames, true, location_frame_columns),
-    [TABLE_LOOPS] = TABLE(loops, true, loop_columns),
-    [TABLE_LOCATION_LOOPS] = TABLE(location_loops, true, location_loop_columns),
-    [TABLE_SOURCES] = TABLE(sources, false, source_columns),
-    [TABLE_NODES] = TABLE(nodes, true, node_columns),
-    [TABLE_SAMPLES] = TABLE(samples, false, sample_columns),
+    [TABLE_STRINGS] = {.number = 1,
+                       .name = "strings",
+                       .vector_offset = offsetof(struct profile, strings.texts),
+                       .row_size = sizeof(char *),
+                       .has_none_row = true},
+    [TABLE_RUNS] = {.number = 2, TABLE(runs, run_columns)},
+    [TABLE_METRICS] = {.number = 3, TABLE(metrics, metric_columns)},
+    [TABLE_PROCESSES] = {.number = 4, TABLE(processes, process_columns), .has_none_row = true},
+    [TABLE_THREADS] = {.number = 5, TABLE(threads, thread_columns), .has_none_row = true},
+    [TABLE_SKIPPED_PROGRAMS] = {.number = 17, TABLE(skipped_programs, skipped_program_columns)},
+    [TABLE_MODULES] = {.number = 6, TABLE(modules, module_columns), .has_none_row = true},
+    [TABLE_MAPPINGS] = {.number = 7, TABLE(mappings, mapping_columns), .has_none_row = true},
+    [TABLE_LOCATIONS] = {.number = 8, TABLE(locations, location_columns), .has_none_row = true},
+    [TABLE_FUNCTIONS] = {.number = 9, TABLE(functions, function_columns), .has_none_row = true},
+    [TABLE_FRAMES] = {.number = 10, TABLE(frames, frame_columns), .has_none_row = true},
+    [TABLE_LOCATION_FRAMES] = {.number = 11,
+                               TABLE(location_frames, location_frame_columns),
+                               .has_none_row = true},
+    [TABLE_LOOPS] = {.number = 12, TABLE(loops, loop_columns), .has_none_row = true},
+    [TABLE_LOCATION_LOOPS] = {.number = 13,
+                              TABLE(location_loops, location_loop_columns),
+                              .has_none_row = true},
+    [TABLE_SOURCES] = {.number = 14, TABLE(sources, source_columns)},
+    [TABLE_NODES] = {.number = 15, TABLE(nodes, node_columns), .has_none_row = true},
+    [TABLE_SAMPLES] = {.number = 16, TABLE(samples, sample_columns)},
 };
+
+enum table table_numbered(uint32_t number)
+{
+    for (enum table table = TABLE_STRINGS; table < TABLE_COUNT; table++) {
+        if (schema[table].number == number)
+            return table;
+    }
+    return TABLE_NONE;
+}
 
 uint32_t chunk_checksum(const void *data, size_t size)
 {
     return XXH32(data, size, 0);
 }
 
-struct chunk_header chunk_header_for(uint32_t kind, const void *payload, size_t size)
+struct chunk_header chunk_header_for(uint32_t table_number, const void *payload, size_t size)
 {
-    struct chunk_header header = {kind, (uint32_t)size, chunk_checksum(payload, size), 0};
+    struct chunk_header header = {.table_number = table_number,
+                                  .size = (uint32_t)size,
+                                  .payload_checksum = chunk_checksum(payload, size)};
 
     header.header_checksum =
         chunk_checksum(&header, offsetof(struct chunk_header, header_checksum));

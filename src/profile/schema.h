@@ -17,37 +17,15 @@ struct file_header {
 };
 
 struct chunk_header {
-    uint32_t kind;
+    uint32_t table_number;
     uint32_t size;
     uint32_t payload_checksum;
     uint32_t header_checksum; /* of the fields above */
 };
 
-/* The kinds of chunk. A table refers only to itself and to those above it. */
-enum table {
-    TABLE_NONE,
-    TABLE_STRINGS,
-    TABLE_RUNS,
-    TABLE_METRICS,
-    TABLE_PROCESSES,
-    TABLE_THREADS,
-    TABLE_MODULES,
-    TABLE_MAPPINGS,
-    TABLE_LOCATIONS,
-    TABLE_FUNCTIONS,
-    TABLE_FRAMES,
-    TABLE_LOCATION_FRAMES,
-    TABLE_LOOPS,
-    TABLE_LOCATION_LOOPS,
-    TABLE_SOURCES,
-    TABLE_NODES,
-    TABLE_SAMPLES,
-    TABLE_COUNT,
-};
-
 /* How a column's values become the small, repetitive numbers that compress well. */
 enum coding {
-    CODING_PLAIN,
+    CODING_PLAIN,    /* the value itself */
     CODING_DELTA,    /* the signed difference from the value before */
     CODING_NEW,      /* odd: a step past the greatest value so far; even: a value up to it */
     CODING_BACKWARD, /* the distance back from this row, or zero for none */
@@ -56,21 +34,26 @@ enum coding {
 struct column {
     uint16_t offset;
     uint8_t size;
-    uint8_t coding;
+    uint8_t coding;    /* enum coding */
     uint8_t refers_to; /* enum table */
-    uint8_t limit;     /* if not zero, values are below it */
+    uint8_t limit;     /* if not zero, the field is an enum with this many cases */
+    uint8_t other;     /* the case that stands for those of a later release */
 };
 
 struct table_schema {
     const char *name;
     size_t vector_offset;
     size_t row_size;
+    uint32_t number; /* in files; it never changes, and is never used again */
     bool has_none_row;
     const struct column *columns;
     size_t column_count;
 };
 
 extern const struct table_schema schema[TABLE_COUNT];
+
+/* TABLE_NONE for a number that this release does not know. */
+enum table table_numbered(uint32_t number);
 
 static inline struct any_vector *table_rows(const struct profile *profile, enum table table)
 {
@@ -132,4 +115,4 @@ static inline uint64_t column_decode(enum coding coding, uint64_t code, uint64_t
 }
 
 uint32_t chunk_checksum(const void *data, size_t size);
-struct chunk_header chunk_header_for(uint32_t kind, const void *payload, size_t size);
+struct chunk_header chunk_header_for(uint32_t table_number, const void *payload, size_t size);

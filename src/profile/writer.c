@@ -11,18 +11,17 @@
 #define STRING_CHUNK_SIZE (4 * MIB)
 #define LARGEST_BACKLOG (16 * MIB)
 
-/* What has changed in a table since the last flush. */
+/* Copies of a table's rows that wait for the next flush. */
 struct changes {
-    id_vector revised;
+    id_vector revised; /* the index of each of the revised rows */
     struct any_vector revised_rows;
-    struct any_vector added_rows; /* from profile_writer_put */
+    struct any_vector added_rows;
 };
 
 struct profile_writer {
     int descriptor;
     int failure; /* an errno */
-    const struct profile *profile;
-    size_t written[TABLE_COUNT];
+    struct profile *profile;
     struct changes changes[TABLE_COUNT];
     ZSTD_CCtx *compressor;
     byte_vector column;
@@ -30,7 +29,7 @@ struct profile_writer {
     byte_vector output;
 };
 
-struct profile_writer *profile_writer_create(int descriptor, const struct profile *profile)
+struct profile_writer *profile_writer_create(int descriptor, struct profile *profile)
 {
     struct profile_writer *writer = allocate(1, sizeof *writer);
     struct file_header header = {.version = FILE_VERSION};
@@ -39,8 +38,10 @@ struct profile_writer *profile_writer_create(int descriptor, const struct profil
     writer->profile = profile;
     writer->compressor = ZSTD_createCCtx();
     ZSTD_CCtx_setParameter(writer->compressor, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
-    for (enum table table = TABLE_STRINGS; table < TABLE_COUNT; table++)
-        writer->written[table] = schema[table].has_none_row;
+    for (enum table table = TABLE_STRINGS; table < TABLE_COUNT; table++) {
+        profile->saved[table].count = schema[table].has_none_row;
+        profile->saved[table].changed.count = 0;
+    }
     memcpy(header.magic, FILE_MAGIC, sizeof header.magic);
     vector_append(&writer->output, &header, sizeof header);
     return writer;
@@ -64,23 +65,24 @@ void profile_writer_destroy(struct profile_writer *writer)
 
 void profile_writer_revise(struct profile_writer *writer, enum table table, uint32_t row)
 {
-    id_vector *revised = &writer->changes[table].revised;
-
-    if (row < writer->written[table] && !(revised->count && *vector_last(revised) == row))
-        vector_push(revised, row);
+    if (row < writer->profile->saved[table].count)
+        vector_push(&writer->profile->saved[table].changed, row);
 }
 
 void profile_writer_put(struct profile_writer *writer, enum table table, uint32_t id,
                         const void *row)
 {
     struct changes *changes = &writer->changes[table];
+    size_t saved = writer->profile->saved[table].count;
     size_t size = schema[table].row_size;
 
-    profile_writer_revise(writer, table, id);
-    if (id < writer->written[table])
-        any_vector_set(&changes->revised_rows, changes->revised.count - 1, row, size);
-    else
-        any_vector_set(&changes->added_rows, id - writer->written[table], row, size);
+    if (id >= saved) {
+        any_vector_set(&changes->added_rows, id - saved, row, size);
+        return;
+    }
+    if (!changes->revised.count || *vector_last(&changes->revised) != id)
+        vector_push(&changes->revised, id);
+    any_vector_set(&changes->revised_rows, changes->revised.count - 1, row, size);
 }
 
 static void finish_chunk(struct profile_writer *writer, enum table table)
@@ -98,7 +100,7 @@ static void finish_chunk(struct profile_writer *writer, enum table table)
         writer->failure = ENOMEM;
         return;
     }
-    header = chunk_header_for(table, payload, size);
+    header = chunk_header_for(schema[table].number, payload, size);
     memcpy(output->items + output->count, &header, sizeof header);
     output->count += sizeof header + size;
 }
@@ -107,14 +109,14 @@ static void write_strings(struct profile_writer *writer)
 {
     const text_vector *texts = &writer->profile->strings.texts;
 
-    for (size_t id = writer->written[TABLE_STRINGS]; id < texts->count; id++) {
+    for (size_t id = writer->profile->saved[TABLE_STRINGS].count; id < texts->count; id++) {
         const char *text = texts->items[id];
         vector_append(&writer->chunk, text, strnlen(text, MAX_STRING_LENGTH));
         vector_push(&writer->chunk, 0);
         if (writer->chunk.count >= STRING_CHUNK_SIZE || id + 1 == texts->count)
             finish_chunk(writer, TABLE_STRINGS);
     }
-    writer->written[TABLE_STRINGS] = texts->count;
+    writer->profile->saved[TABLE_STRINGS].count = texts->count;
 }
 
 static void finish_column(struct profile_writer *writer)
@@ -139,7 +141,7 @@ static void write_chunk(struct profile_writer *writer, enum table table, const c
         const struct column column = layout->columns[c];
         uint8_t *end = writer->column.items;
         uint64_t state = 0;
-        for (size_t i = 0, first = writer->written[table]; i < count; i++) {
+        for (size_t i = 0, first = writer->profile->saved[table].count; i < count; i++) {
             uint64_t value = column_get(&column, rows + i * layout->row_size);
             end = put_varint(
                 end, column_encode(column.coding, value, revised ? revised[i] : first + i, &state));
@@ -148,7 +150,7 @@ static void write_chunk(struct profile_writer *writer, enum table table, const c
         finish_column(writer);
     }
     finish_chunk(writer, table);
-    writer->written[table] += revised || table == TABLE_SAMPLES ? 0 : count;
+    writer->profile->saved[table].count += revised || table == TABLE_SAMPLES ? 0 : count;
 }
 
 static void write_rows(struct profile_writer *writer, enum table table,
@@ -168,14 +170,15 @@ static void write_added_rows(struct profile_writer *writer, enum table table)
 static void write_revised_rows(struct profile_writer *writer, enum table table)
 {
     struct changes *changes = &writer->changes[table];
+    id_vector *changed = &writer->profile->saved[table].changed;
     const char *held_rows = table_rows(writer->profile, table)->items;
-    size_t size = schema[table].row_size;
 
-    for (size_t i = changes->revised_rows.count; i < changes->revised.count; i++)
-        any_vector_set(&changes->revised_rows, i, held_rows + changes->revised.items[i] * size,
-                       size);
+    vector_each (id, changed)
+        profile_writer_put(writer, table, *id, held_rows + *id * schema[table].row_size);
+    changed->count = 0;
     write_rows(writer, table, &changes->revised_rows, 0, changes->revised.items);
-    changes->revised.count = changes->revised_rows.count = 0;
+    changes->revised.count = 0;
+    changes->revised_rows.count = 0;
 }
 
 /* What a full disk refuses is kept and offered again, since room may be made meanwhile. */
@@ -197,9 +200,9 @@ static bool write_output(struct profile_writer *writer, struct error *error)
 /* Only the last chunk says that the runs are finished, so that a file cut short never does. */
 static void write_new_runs(struct profile_writer *writer)
 {
-    const struct profile *profile = writer->profile;
+    struct profile *profile = writer->profile;
 
-    for (uint32_t id = writer->written[TABLE_RUNS]; id < profile->runs.count; id++) {
+    for (uint32_t id = writer->profile->saved[TABLE_RUNS].count; id < profile->runs.count; id++) {
         struct run run = profile->runs.items[id];
         run.flags &= ~RUN_FINISHED;
         profile_writer_put(writer, TABLE_RUNS, id, &run);
@@ -215,7 +218,8 @@ static void write_changes(struct profile_writer *writer)
             write_new_runs(writer);
             continue;
         }
-        write_rows(writer, table, table_rows(writer->profile, table), writer->written[table], NULL);
+        write_rows(writer, table, table_rows(writer->profile, table),
+                   writer->profile->saved[table].count, NULL);
         write_added_rows(writer, table);
         write_revised_rows(writer, table);
     }
@@ -232,12 +236,12 @@ bool profile_writer_finish(struct profile_writer *writer, struct error *error)
 {
     write_changes(writer);
     for (uint32_t run = 0; run < writer->profile->runs.count; run++)
-        profile_writer_revise(writer, TABLE_RUNS, run);
+        profile_edit_run(writer->profile, run);
     write_revised_rows(writer, TABLE_RUNS);
     return write_output(writer, error);
 }
 
-bool profile_write(int descriptor, const struct profile *profile, struct error *error)
+bool profile_write(int descriptor, struct profile *profile, struct error *error)
 {
     struct profile_writer *writer = profile_writer_create(descriptor, profile);
     bool written = profile_writer_finish(writer, error);

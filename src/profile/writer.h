@@ -7,7 +7,7 @@
 struct profile_writer;
 
 /* The caller keeps the descriptor and the profile, and both must outlive the writer. */
-struct profile_writer *profile_writer_create(int descriptor, const struct profile *profile);
+struct profile_writer *profile_writer_create(int descriptor, struct profile *profile);
 void profile_writer_destroy(struct profile_writer *writer);
 
 /* Has a row that was changed in place written again. */
@@ -25,4 +25,4 @@ bool profile_writer_flush(struct profile_writer *writer, struct error *error);
 bool profile_writer_finish(struct profile_writer *writer, struct error *error);
 
 /* Writes a whole profile. */
-bool profile_write(int descriptor, const struct profile *profile, struct error *error);
+bool profile_write(int descriptor, struct profile *profile, struct error *error);

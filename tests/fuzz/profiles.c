@@ -85,11 +85,11 @@ void fuzz_profile(struct bytes input)
         run_command(&uses[XXH3_64bits(input.data, input.size) % COUNT_OF(uses)], path);
 }
 
-static void append_chunk(byte_vector *file, uint32_t kind, const uint8_t *plain, size_t size)
+static void append_chunk(byte_vector *file, uint32_t number, const uint8_t *plain, size_t size)
 {
     uint8_t payload[ZSTD_COMPRESSBOUND(LARGEST_CHUNK)];
     size_t packed = ZSTD_compress(payload, sizeof payload, plain, size, 1);
-    struct chunk_header header = chunk_header_for(kind, payload, packed);
+    struct chunk_header header = chunk_header_for(number, payload, packed);
 
     vector_append(file, &header, sizeof header);
     vector_append(file, payload, packed);
@@ -120,7 +120,7 @@ size_t mutate_chunk(uint8_t *file, size_t size, size_t room, unsigned seed)
     /* Columns are sized, so most changes of length would be refused at once. */
     size_t longest = rand_r(&seed) % 4 ? length : sizeof plain;
     vector_append(&changed, file, (size_t)(payload - file) - sizeof header);
-    append_chunk(&changed, chosen.kind, plain, LLVMFuzzerMutate(plain, length, longest));
+    append_chunk(&changed, chosen.table_number, plain, LLVMFuzzerMutate(plain, length, longest));
     vector_append(&changed, payload + chosen.size, size - (size_t)(payload - file) - chosen.size);
     if (changed.count > room)
         return 0;

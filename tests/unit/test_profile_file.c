@@ -1,4 +1,5 @@
 #include "base/file.h"
+#include "profile/meaning.h"
 #include "profile/reader.h"
 #include "profile/writer.h"
 #include "test.h"
@@ -38,9 +39,10 @@ static void add_random_rows(struct profile *profile, uint64_t *seed)
     }
     vector_each (run, &profile->runs)
         run->flags |= RUN_FINISHED;
+    complete_all_rows(profile);
 }
 
-static void write_to_memory(const struct profile *profile, char_vector *file)
+static void write_to_memory(struct profile *profile, char_vector *file)
 {
     AUTO_CLOSE int descriptor = memfd_create("profile", 0);
     struct error error;
@@ -136,12 +138,9 @@ TEST(every_flipped_byte_is_noticed)
 static void append_chunk(char_vector *file, uint32_t kind, const void *contents, size_t size)
 {
     AUTO_FREE char *payload = allocate(ZSTD_compressBound(size), 1);
-    struct chunk_header header = {
-        kind, ZSTD_compress(payload, ZSTD_compressBound(size), contents, size, 1), 0, 0};
+    struct chunk_header header = chunk_header_for(
+        kind, payload, ZSTD_compress(payload, ZSTD_compressBound(size), contents, size, 1));
 
-    header.payload_checksum = chunk_checksum(payload, header.size);
-    header.header_checksum =
-        chunk_checksum(&header, offsetof(struct chunk_header, header_checksum));
     vector_append(file, &header, sizeof header);
     vector_append(file, payload, header.size);
 }
@@ -166,13 +165,84 @@ static bool accepts_chunk(uint32_t kind, const char *contents, size_t size)
     return reads_with_chunk(kind, contents, size, 1, &read, &error);
 }
 
-#define ACCEPTS(kind, literal) accepts_chunk(kind, literal, sizeof(literal) - 1)
+#define ACCEPTS(table, literal) accepts_chunk(schema[table].number, literal, sizeof(literal) - 1)
 
 TEST(unknown_chunks_and_columns_are_skipped)
 {
-    assert_true(ACCEPTS(999, "anything"));
+    assert_true(accepts_chunk(999, "anything", 8));
     assert_true(ACCEPTS(TABLE_NODES, "\1\0\1\1\1\2\1\x7f"));
     assert_true(ACCEPTS(TABLE_NODES, "\1\0\1\1"));
+}
+
+/* Reads a file with one more row, in which the column after `skipped` empty ones holds 99. */
+static void read_with_unknown_case(struct profile *read, enum table table, size_t skipped)
+{
+    char chunk[MAX_COLUMNS] = {1};
+    struct error error;
+
+    chunk[2 + skipped] = 1;
+    chunk[3 + skipped] = 99;
+    assert_true(reads_with_chunk(schema[table].number, chunk, 4 + skipped, 1, read, &error));
+}
+
+TEST(cases_of_a_later_release_read_as_other)
+{
+    struct profile read[4];
+
+    read_with_unknown_case(&read[0], TABLE_MODULES, 2);
+    assert_int_equal(vector_last(&read[0].modules)->kind, MODULE_OTHER);
+    read_with_unknown_case(&read[1], TABLE_LOCATIONS, 1);
+    assert_int_equal(vector_last(&read[1].locations)->kind, LOCATION_NAME);
+    read_with_unknown_case(&read[2], TABLE_SAMPLES, 5);
+    assert_int_equal(vector_last(&read[2].samples)->quality, QUALITY_IMPORTED);
+    read_with_unknown_case(&read[3], TABLE_FUNCTIONS, 5);
+    assert_int_equal(vector_last(&read[3].functions)->kind, FUNCTION_ORDINARY);
+    for (size_t i = 0; i < COUNT_OF(read); i++)
+        profile_deinit(&read[i]);
+}
+
+TEST(tables_have_numbers_of_their_own_and_follow_what_they_refer_to)
+{
+    for (enum table table = TABLE_STRINGS; table < TABLE_COUNT; table++) {
+        assert_int_equal(table_numbered(schema[table].number), table);
+        for (size_t c = 0; c < schema[table].column_count; c++)
+            assert_true(schema[table].columns[c].refers_to <= table);
+    }
+}
+
+TEST(rows_that_change_after_a_flush_are_written_again)
+{
+    CLEANUP(profile_deinit) struct profile written;
+    CLEANUP(profile_deinit) struct profile read;
+    AUTO_CLOSE int descriptor = memfd_create("profile", 0);
+    AUTO_VECTOR char_vector file = {0};
+    struct error error;
+
+    profile_init(&written);
+    add_random_rows(&written, &(uint64_t){4});
+    struct profile_writer *writer = profile_writer_create(descriptor, &written);
+    assert_true(profile_writer_flush(writer, &error));
+    written.samples.count = 0;
+    profile_edit_metric(&written, 2)->period = 7;
+    profile_edit_module(&written, 3)->size = 7;
+    profile_label_location(&written, 5, "late");
+    profile_set_loop(&written, 6, profile_loop(&written, (struct loop){.address = 7}));
+    assert_true(profile_writer_finish(writer, &error));
+    profile_writer_destroy(writer);
+    lseek(descriptor, 0, SEEK_SET);
+    assert_true(read_rest(descriptor, SIZE_MAX, &file));
+    assert_true(read_from_memory(&read, &file, file.count, &error));
+    read.samples.count = 0;
+    assert_same_tables(&written, &read);
+}
+
+TEST(a_module_has_one_role_whatever_its_libc_is_called)
+{
+    assert_int_equal(module_role_of(MODULE_FILE, "/usr/lib/libc.so.6"), ROLE_LIBC);
+    assert_int_equal(module_role_of(MODULE_FILE, "/lib64/libc-2.28.so"), ROLE_LIBC);
+    assert_int_equal(module_role_of(MODULE_FILE, "/lib/ld-musl-x86_64.so.1"), ROLE_LIBC);
+    assert_int_equal(module_role_of(MODULE_FILE, "/lib/libc-client.so.2"), ROLE_SYSTEM_LIBRARY);
+    assert_int_equal(module_role_of(MODULE_FILE, "/usr/lib/gcc/cc1"), ROLE_APPLICATION);
 }
 
 TEST(references_that_lead_nowhere_or_in_a_circle_are_refused)
@@ -191,12 +261,16 @@ TEST(a_compression_bomb_is_refused)
     CLEANUP(profile_deinit) struct profile read;
     struct error error;
 
-    assert_false(reads_with_chunk(TABLE_STRINGS, zeroes, size, 20, &read, &error));
+    assert_false(reads_with_chunk(schema[TABLE_STRINGS].number, zeroes, size, 20, &read, &error));
     assert_non_null(strstr(error.message, "expands"));
 }
 
 RUN_TESTS(CASE(random_profiles_come_back_as_they_were),
           CASE(a_file_cut_anywhere_is_never_finished_and_loses_only_its_end),
           CASE(every_flipped_byte_is_noticed), CASE(unknown_chunks_and_columns_are_skipped),
+          CASE(cases_of_a_later_release_read_as_other),
+          CASE(tables_have_numbers_of_their_own_and_follow_what_they_refer_to),
+          CASE(rows_that_change_after_a_flush_are_written_again),
+          CASE(a_module_has_one_role_whatever_its_libc_is_called),
           CASE(references_that_lead_nowhere_or_in_a_circle_are_refused),
           CASE(a_compression_bomb_is_refused))
