@@ -1,9 +1,14 @@
 #include "binary/go_table.h"
 
+#include "binary/section.h"
+
 #define MAGIC_GO_1_18 0xfffffff0
 #define MAGIC_GO_1_20 0xfffffff1
 #define FLAG_TOP_FRAME 1
 #define FLAG_WRITES_SP 2
+
+/* The runtime's `moduledata` begins with a pointer to the table. This is an offset in it. */
+#define MODULE_TEXT_START (22 * sizeof(uint64_t))
 
 struct table_header {
     uint32_t magic;
@@ -32,38 +37,86 @@ struct function_header {
     uint32_t unit;
 };
 
-static struct bytes rest_from(struct bytes bytes, uint64_t offset)
+static const struct section *relocations_of(const struct image *image)
 {
-    struct cursor cursor = cursor_from(bytes, offset);
+    const struct section *section = image_section(image, ".rela.dyn");
 
-    return (struct bytes){cursor.at, cursor.left};
+    return section ? section : image_section(image, ".rela"); /* as Go's own linker names it */
+}
+
+/* A pointer in the image's data. lld leaves a position-independent one to its relocation. */
+static uint64_t pointer_at(const struct image *image, uint64_t link_address)
+{
+    struct cursor stored = cursor_from(image_bytes_at(image, link_address), 0);
+    uint64_t pointer = cursor_u64(&stored);
+    const struct section *section = pointer ? NULL : relocations_of(image);
+    struct cursor relocations = cursor_from(section ? section->bytes : (struct bytes){0}, 0);
+
+    for (Elf64_Rela relocation; cursor_copy(&relocations, &relocation, sizeof relocation);) {
+        if (relocation.r_offset == link_address)
+            return (uint64_t)relocation.r_addend;
+    }
+    return pointer;
+}
+
+static bool read_header(struct bytes bytes, struct table_header *header)
+{
+    struct cursor cursor = cursor_from(bytes, 0);
+
+    return cursor_copy(&cursor, header, sizeof *header) &&
+           (header->magic == MAGIC_GO_1_18 || header->magic == MAGIC_GO_1_20) && !header->padding &&
+           header->pointer_size == sizeof(uint64_t) && header->names >= sizeof *header &&
+           header->names < header->values && header->values < header->functions &&
+           header->functions < bytes.size;
+}
+
+/* The table's link address, or zero. The system's linker, which Go uses for cgo, merges the table
+ * of a position-independent program into .data.rel.ro. */
+static uint64_t find_table(const struct image *image)
+{
+    const struct section *section = image_section(image, ".gopclntab");
+    struct table_header header;
+
+    if (!section)
+        section = image_section(image, ".data.rel.ro.gopclntab");
+    if (!section && image_section(image, ".go.buildinfo"))
+        section = image_section(image, ".data.rel.ro");
+    for (size_t at = 0; section && at < section->bytes.size; at += sizeof(uint64_t)) {
+        if (read_header(bytes_from(section->bytes, at), &header))
+            return section->header.sh_addr + at;
+    }
+    return 0;
+}
+
+/* Where Go's code starts, which beside C code is somewhere inside .text. Since Go 1.26 only the
+ * runtime's `moduledata` says so, and that has a section of its own. */
+static uint64_t find_text_start(const struct image *image, uint64_t table_address)
+{
+    const struct section *module = image_section(image, ".go.module");
+
+    if (module && pointer_at(image, module->header.sh_addr) == table_address)
+        return pointer_at(image, module->header.sh_addr + MODULE_TEXT_START);
+    return pointer_at(image, table_address + offsetof(struct table_header, text_start));
 }
 
 void go_table_init(struct go_table *table, const struct image *image)
 {
-    const struct section *section = image_section(image, ".gopclntab");
-    const struct section *text = image_section(image, ".text");
+    uint64_t address = find_table(image);
+    struct bytes bytes = image_bytes_at(image, address);
+    uint64_t text_start = address ? find_text_start(image, address) : 0;
     struct table_header header;
 
     *table = (struct go_table){0};
-    section = section ? section : image_section(image, ".data.rel.ro.gopclntab");
-    if (!section || !text)
-        return;
-    struct cursor cursor = cursor_from(section->bytes, 0);
-    if (!cursor_copy(&cursor, &header, sizeof header) || header.pointer_size != sizeof(uint64_t) ||
-        (header.magic != MAGIC_GO_1_18 && header.magic != MAGIC_GO_1_20))
-        return;
-    /* Beside C code, Go's own starts somewhere inside .text, and only the header says where. */
-    if (!header.text_start && image_segment(image, PT_GNU_EH_FRAME))
+    if (!text_start || !read_header(bytes, &header))
         return;
     *table = (struct go_table){
         .function_count = header.function_count,
-        .text_start = header.text_start ? header.text_start : text->header.sh_addr,
+        .text_start = text_start,
         .instruction_size = header.instruction_size,
         .flags_offset = sizeof(struct function_header) + (header.magic == MAGIC_GO_1_20 ? 5 : 1),
-        .names = rest_from(section->bytes, header.names),
-        .values = rest_from(section->bytes, header.values),
-        .functions = rest_from(section->bytes, header.functions),
+        .names = bytes_from(bytes, header.names),
+        .values = bytes_from(bytes, header.values),
+        .functions = bytes_from(bytes, header.functions),
     };
 }
 

@@ -25,42 +25,32 @@ const struct section *image_debug_section(const struct image *image, const char 
     return section ? section : image_section(image, full_name);
 }
 
-bool section_is_compressed(const struct section *section)
+static bool section_is_compressed(const struct section *section)
 {
     return (section->header.sh_flags & SHF_COMPRESSED) || starts_with(section->name, ".zdebug_");
 }
 
 static struct stored describe(const struct section *section)
 {
-    struct stored stored = {.size = section->bytes.size, .data = cursor_from(section->bytes, 0)};
+    struct stored stored = {.data = cursor_from(section->bytes, 0)};
     Elf64_Chdr header = {0};
 
     if (section->header.sh_flags & SHF_COMPRESSED) {
         cursor_copy(&stored.data, &header, sizeof header);
         stored.method = header.ch_type;
         stored.size = header.ch_size;
-    } else if (section_is_compressed(section)) {
+    } else {
         cursor_take(&stored.data, strlen("ZLIB"));
         stored.method = ELFCOMPRESS_ZLIB;
         stored.size = __builtin_bswap64(cursor_u64(&stored.data));
     }
-    if (stored.size > stored.data.left * MAX_EXPANSION)
-        stored.size = 0;
     return stored;
 }
 
-size_t section_size(const struct section *section)
+static bool inflate_into(struct stored stored, void *destination)
 {
-    return describe(section).size;
-}
-
-bool section_inflate(const struct section *section, void *destination)
-{
-    struct stored stored = describe(section);
     struct cursor data = stored.data;
 
-    if (!section_is_compressed(section))
-        return cursor_copy(&data, destination, stored.size);
     if (stored.method == COMPRESSED_WITH_ZSTD)
         return ZSTD_decompress(destination, stored.size, data.at, data.left) == stored.size;
 
@@ -78,8 +68,38 @@ struct bytes section_contents(const struct section *section, byte_vector *storag
         return (struct bytes){0};
     if (!section_is_compressed(section))
         return section->bytes;
-    size_t size = section_size(section);
-    vector_reserve(storage, size);
-    storage->count = section_inflate(section, storage->items) ? size : 0;
-    return (struct bytes){storage->items, storage->count};
+    struct stored stored = describe(section);
+    if (!stored.size || stored.size > stored.data.left * MAX_EXPANSION)
+        return (struct bytes){0};
+    vector_reserve(storage, stored.size);
+    storage->count = inflate_into(stored, storage->items) ? stored.size : 0;
+    return (struct bytes){.data = storage->items, .size = storage->count};
+}
+
+struct bytes bytes_from(struct bytes bytes, uint64_t offset)
+{
+    struct cursor rest = cursor_from(bytes, offset);
+
+    return (struct bytes){.data = rest.at, .size = rest.left};
+}
+
+struct bytes bytes_part(struct bytes bytes, uint64_t offset, uint64_t size)
+{
+    struct bytes rest = bytes_from(bytes, offset);
+
+    return (struct bytes){.data = rest.data, .size = size <= rest.size ? size : 0};
+}
+
+bool image_supplement_link(const struct image *image, struct supplement_link *link)
+{
+    const struct section *section = image_section(image, ".debug_sup");
+
+    if (!section)
+        return false;
+    struct cursor cursor = cursor_from(section->bytes, sizeof(uint16_t)); /* after the version */
+    link->is_supplement = cursor_u8(&cursor);
+    link->path = cursor_text(&cursor);
+    struct cursor checksum = cursor_split(&cursor, cursor_uleb(&cursor));
+    build_id_set(&link->checksum, checksum.at, checksum.left);
+    return true;
 }

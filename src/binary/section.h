@@ -1,4 +1,4 @@
-/* The contents of sections that may be compressed with zlib or zstd. */
+/* The contents of debug sections, which may be compressed with zlib or zstd. */
 #pragma once
 
 #include "binary/image.h"
@@ -6,12 +6,19 @@
 /* Finds `.debug_NAME`, or its compressed form `.zdebug_NAME`. */
 const struct section *image_debug_section(const struct image *image, const char *name);
 
-bool section_is_compressed(const struct section *section);
-/* The size once inflated; zero if the section is malformed or claims an absurd size. */
-size_t section_size(const struct section *section);
-/* Fills section_size() bytes. */
-bool section_inflate(const struct section *section, void *destination);
-
 /* The contents: in the file if they are stored plainly, else in `storage`. Empty on failure and for
  * a NULL section. */
 struct bytes section_contents(const struct section *section, byte_vector *storage);
+
+/* Parts of some bytes. Each is empty if it would reach past their end. */
+struct bytes bytes_from(struct bytes bytes, uint64_t offset);
+struct bytes bytes_part(struct bytes bytes, uint64_t offset, uint64_t size);
+
+/* The .debug_sup section, which ties a file to the one that `dwz -5` moved its shared DWARF to. */
+struct supplement_link {
+    bool is_supplement; /* this is the shared file, and so has no `path` */
+    const char *path;
+    struct build_id checksum; /* the same in both files */
+};
+
+bool image_supplement_link(const struct image *image, struct supplement_link *link);

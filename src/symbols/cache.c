@@ -11,7 +11,7 @@
 #define SIZE_CAP (512 * MIB)
 #define BATCH_SIZE (256 * KIB)
 /* Raise this when the layout or meaning of any entry changes. */
-#define SUFFIX ".names1"
+#define SUFFIX ".names2"
 
 struct entry_header {
     uint64_t key;

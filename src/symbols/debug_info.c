@@ -20,10 +20,9 @@ struct unit_range {
 };
 
 struct debug_info {
-    const struct image *image;
-    const struct image *shared;
+    struct debug_images images;
     bool was_opened;
-    struct dwarf_pair files;
+    struct module_dwarf files;
     struct cache cache;
     byte_vector ranges; /* struct unit_range, sorted */
     VECTOR(byte_vector) units;
@@ -33,15 +32,19 @@ struct debug_info {
 
 static Dwarf *open_dwarf(struct debug_info *info)
 {
-    struct dwarf_pair *files = &info->files;
+    struct module_dwarf *files = &info->files;
 
     if (info->was_opened)
         return files->own.dwarf;
     info->was_opened = true;
-    if (!dwarf_file_init(&files->own, info->image) ||
-        (info->shared && !dwarf_file_init(&files->shared, info->shared)))
+    dwarf_file_init(&files->own, info->images.own, false);
+    if (info->images.shared)
+        dwarf_file_init(&files->shared, info->images.shared, false);
+    if (info->images.package)
+        dwarf_package_init(&files->package, info->images.package);
+    if (!dwarf_file_open(&files->own) || (info->images.shared && !dwarf_file_open(&files->shared)))
         dwarf_file_deinit(&files->own);
-    else if (info->shared)
+    else if (info->images.shared)
         dwarf_setalt(files->own.dwarf, files->shared.dwarf);
     return files->own.dwarf;
 }
@@ -64,7 +67,8 @@ static void add_listed_ranges(struct debug_info *info, Dwarf *dwarf, struct map 
         Dwarf_Word size = 0;
         Dwarf_Off offset = 0;
         dwarf_getarangeinfo(dwarf_onearange(list, i), &start, &size, &offset);
-        add_range(info, (struct unit_range){start, start + size, offset});
+        add_range(info,
+                  (struct unit_range){.start = start, .end = start + size, .unit_offset = offset});
         map_put(listed_units, offset, true);
     }
 }
@@ -113,20 +117,20 @@ static void cache_all_units(struct debug_info *info)
 {
     const struct unit_range *ranges = (const struct unit_range *)info->ranges.items;
     size_t count = info->ranges.count / sizeof *ranges;
-    const struct image *inflated = info->files.own.inflated;
+    size_t inflated_size = info->files.own.inflated_size;
 
-    if (!inflated || inflated->file.size > LARGEST_CACHED_WHOLE || !cache_flush(&info->cache))
+    if (!inflated_size || inflated_size > LARGEST_CACHED_WHOLE || !cache_flush(&info->cache))
         return;
-    for (size_t i = 0; i < count && info->built_size < inflated->file.size; i++)
+    for (size_t i = 0; i < count && info->built_size < inflated_size; i++)
         load_unit(info, ranges[i].unit_offset);
 }
 
-struct debug_info *debug_info_create(const struct image *image, const struct image *shared)
+struct debug_info *debug_info_create(struct debug_images images)
 {
     struct debug_info *info = allocate(1, sizeof *info);
+    const struct image *image = images.own;
 
-    info->image = image;
-    info->shared = shared;
+    info->images = images;
     if (image->build_id.size && image->file.size >= SMALLEST_CACHED_FILE) {
         /* Builds that differ only in their debug info, or that fix their ID, share a build ID. */
         AUTO_FREE char *id = build_id_text(&image->build_id);
@@ -148,6 +152,7 @@ void debug_info_destroy(struct debug_info *info)
         return;
     dwarf_file_deinit(&info->files.own);
     dwarf_file_deinit(&info->files.shared);
+    dwarf_package_deinit(&info->files.package);
     cache_deinit(&info->cache);
     vector_each (block, &info->units)
         vector_deinit(block);
@@ -165,7 +170,7 @@ bool debug_info_find(struct debug_info *info, uint64_t link_address, struct unit
 
     for (size_t back = 1; back <= end && back <= MAX_OVERLAPPING_RANGES; back++) {
         const struct unit_range *range = &ranges[end - back];
-        /* Every unit that had a copy of an inline function claims the one that was kept. */
+        /* Every unit that had a copy of an inline function lists the one that was kept. */
         while (range > ranges && range[-1].start == range->start && range[-1].end == range->end)
             range--;
         if (link_address < range->end) {

@@ -6,8 +6,14 @@
 
 struct debug_info;
 
-/* The images must outlive the result. `shared` is dwz's file, or NULL. */
-struct debug_info *debug_info_create(const struct image *image, const struct image *shared);
+/* The files that hold a module's DWARF. They must outlive what is made from them. */
+struct debug_images {
+    const struct image *own;
+    const struct image *shared;  /* dwz's file, or NULL */
+    const struct image *package; /* the .dwp file, or NULL */
+};
+
+struct debug_info *debug_info_create(struct debug_images images);
 void debug_info_destroy(struct debug_info *info);
 
 /* The unit lasts as long as `info`. */

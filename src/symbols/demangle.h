@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-/* Whether the name encodes more than the source's own: C++, Rust or a Fortran module. */
+/* Whether the name encodes more than the source's own: C++, Rust, D, OCaml or a Fortran module. */
 bool is_mangled(const char *name);
 
 /* Replaces `result` with the readable name, less symbol versions and the suffixes that mark a

@@ -1,23 +1,25 @@
 #include "symbols/dwarf_file.h"
 
-#include "base/text.h"
 #include "binary/section.h"
 
 #include <stdio.h>
 
-#define SECTION_ALIGNMENT 16
+#define NAME_SIZE 32
+#define NAMES_INDEX 1
+#define FIRST_INDEX 2 /* after the null section and the names */
 
-static const char *const needed_sections[] = {
-    "info", "abbrev", "aranges",  "str",  "str_offsets",
-    "addr", "ranges", "rnglists", "line", "line_str",
+static const char *const section_names[DEBUG_SECTION_COUNT] = {
+    [DEBUG_INFO] = "info",         [DEBUG_ABBREV] = "abbrev",           [DEBUG_ARANGES] = "aranges",
+    [DEBUG_STR] = "str",           [DEBUG_STR_OFFSETS] = "str_offsets", [DEBUG_ADDR] = "addr",
+    [DEBUG_RANGES] = "ranges",     [DEBUG_RNGLISTS] = "rnglists",       [DEBUG_LINE] = "line",
+    [DEBUG_LINE_STR] = "line_str",
 };
 
-#define NEEDED_COUNT COUNT_OF(needed_sections)
-
-struct rebuilt_headers {
+/* An ELF file whose debug sections are all empty. */
+struct elf_headers {
     Elf64_Ehdr file;
-    Elf64_Shdr sections[NEEDED_COUNT + 2]; /* after the null section and the names */
-    char names[NEEDED_COUNT * 32];
+    Elf64_Shdr sections[FIRST_INDEX + DEBUG_SECTION_COUNT];
+    char names[FIRST_INDEX + DEBUG_SECTION_COUNT][NAME_SIZE];
 };
 
 bool image_has_dwarf(const struct image *image)
@@ -25,87 +27,68 @@ bool image_has_dwarf(const struct image *image)
     return image_debug_section(image, "info") != NULL;
 }
 
-static bool has_compressed_dwarf(const struct image *image)
+static const char *suffix_of(const struct dwarf_file *file)
 {
-    vector_each (section, &image->sections) {
-        if (section_is_compressed(section))
-            return true;
+    return file->is_split ? ".dwo" : "";
+}
+
+void dwarf_file_init(struct dwarf_file *file, const struct image *image, bool is_split)
+{
+    *file = (struct dwarf_file){.is_split = is_split, .owner = image->status.st_uid};
+    for (size_t i = 0; i < DEBUG_SECTION_COUNT; i++) {
+        char name[NAME_SIZE];
+        snprintf(name, sizeof name, "%s%s", section_names[i], suffix_of(file));
+        file->sections[i] = section_contents(image_debug_section(image, name), &file->inflated[i]);
+        file->inflated_size += file->inflated[i].count;
     }
-    return false;
 }
 
-static size_t lay_out(const struct image *image, struct rebuilt_headers *headers)
+static struct elf_headers *make_headers(const struct dwarf_file *file)
 {
-    size_t size = sizeof *headers;
-    size_t names_size = 1;
+    struct elf_headers *headers = allocate(1, sizeof *headers);
 
-    memcpy(&headers->file, image->file.data, sizeof headers->file);
-    headers->file.e_phnum = 0;
-    headers->file.e_phoff = 0;
-    headers->file.e_shoff = offsetof(struct rebuilt_headers, sections);
-    headers->file.e_shnum = COUNT_OF(headers->sections);
-    headers->file.e_shstrndx = 1;
-    headers->sections[1] = (Elf64_Shdr){.sh_type = SHT_STRTAB,
-                                        .sh_offset = offsetof(struct rebuilt_headers, names),
-                                        .sh_size = sizeof headers->names};
-    for (size_t i = 0; i < NEEDED_COUNT; i++) {
-        const struct section *section = image_debug_section(image, needed_sections[i]);
-        size = (size + SECTION_ALIGNMENT - 1) & -(size_t)SECTION_ALIGNMENT;
-        headers->sections[i + 2] = (Elf64_Shdr){.sh_name = names_size,
-                                                .sh_type = SHT_PROGBITS,
-                                                .sh_offset = size,
-                                                .sh_size = section ? section_size(section) : 0};
-        size += headers->sections[i + 2].sh_size;
-        names_size +=
-            (size_t)snprintf(headers->names + names_size, sizeof headers->names - names_size,
-                             ".debug_%s", needed_sections[i]) +
-            1;
+    headers->file = (Elf64_Ehdr){
+        .e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
+        .e_version = EV_CURRENT,
+        .e_shoff = offsetof(struct elf_headers, sections),
+        .e_shentsize = sizeof(Elf64_Shdr),
+        .e_shnum = COUNT_OF(headers->sections),
+        .e_shstrndx = NAMES_INDEX,
+    };
+    headers->sections[NAMES_INDEX] = (Elf64_Shdr){.sh_type = SHT_STRTAB,
+                                                  .sh_offset = offsetof(struct elf_headers, names),
+                                                  .sh_size = sizeof headers->names};
+    for (size_t i = 0; i < DEBUG_SECTION_COUNT; i++) {
+        size_t index = FIRST_INDEX + i;
+        snprintf(headers->names[index], NAME_SIZE, ".debug_%s%s", section_names[i],
+                 suffix_of(file));
+        headers->sections[index] =
+            (Elf64_Shdr){.sh_name = index * NAME_SIZE, .sh_type = SHT_PROGBITS};
     }
-    return size;
+    return headers;
 }
 
-static struct image *inflate_dwarf(const struct image *image)
+/* libdw trusts a string section to end with a terminator. */
+static bool is_terminated(struct bytes strings)
 {
-    struct rebuilt_headers headers = {0};
-
-    if (image->file.size < sizeof headers.file || image->file.data[EI_CLASS] != ELFCLASS64)
-        return NULL;
-    size_t size = lay_out(image, &headers);
-    uint8_t *file = reallocate(NULL, size, 1);
-    memcpy(file, &headers, sizeof headers);
-    for (size_t i = 0; i < NEEDED_COUNT; i++) {
-        const struct section *section = image_debug_section(image, needed_sections[i]);
-        if (section && !section_inflate(section, file + headers.sections[i + 2].sh_offset)) {
-            free(file);
-            return NULL;
-        }
-    }
-    return image_adopt(file, size, image->path);
+    return !strings.size || !strings.data[strings.size - 1];
 }
 
-static struct bytes plain_section(const struct image *image, const char *name)
+bool dwarf_file_open(struct dwarf_file *file)
 {
-    const struct section *section = image_debug_section(image, name);
-
-    return section ? section->bytes : (struct bytes){0};
-}
-
-bool dwarf_file_init(struct dwarf_file *file, const struct image *image)
-{
-    *file = (struct dwarf_file){.owner = image->status.st_uid};
-    if (has_compressed_dwarf(image))
-        image = file->inflated = inflate_dwarf(image);
-    if (!image)
+    if (!is_terminated(file->sections[DEBUG_STR]) || !is_terminated(file->sections[DEBUG_LINE_STR]))
         return false;
-    file->line = plain_section(image, "line");
-    file->line_strings = plain_section(image, "line_str");
-    file->strings = plain_section(image, "str");
-    /* libdw trusts a string section to end with a terminator. */
-    if ((file->strings.size && file->strings.data[file->strings.size - 1]) ||
-        (file->line_strings.size && file->line_strings.data[file->line_strings.size - 1]))
-        return false;
-    file->elf = elf_memory((char *)image->file.data, image->file.size);
-    file->dwarf = file->elf ? dwarf_begin_elf(file->elf, DWARF_C_READ, NULL) : NULL;
+    file->headers = make_headers(file);
+    file->elf = elf_memory((char *)file->headers, sizeof *file->headers);
+    for (size_t i = 0; i < DEBUG_SECTION_COUNT; i++) {
+        /* libelf lets its user replace a section's buffer, and leaves the new one alone. */
+        Elf_Data *data = elf_getdata(elf_getscn(file->elf, FIRST_INDEX + i), NULL);
+        if (!data)
+            return false;
+        data->d_buf = (void *)file->sections[i].data;
+        data->d_size = file->sections[i].size;
+    }
+    file->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
     return file->dwarf != NULL;
 }
 
@@ -113,6 +96,8 @@ void dwarf_file_deinit(struct dwarf_file *file)
 {
     dwarf_end(file->dwarf);
     elf_end(file->elf);
-    image_destroy(file->inflated);
+    free(file->headers);
+    for (size_t i = 0; i < DEBUG_SECTION_COUNT; i++)
+        vector_deinit(&file->inflated[i]);
     *file = (struct dwarf_file){0};
 }

@@ -1,23 +1,42 @@
-/* Opens an image's DWARF for libdw. libdw would inflate every section, with zlib alone, so a file
- * with compressed sections is rebuilt in memory from just those that are needed. */
+/* Opens DWARF for libdw. Given a real file, libdw would inflate every section, with zlib alone, and
+ * could not open one unit of a .dwp package. So it is given only the sections that naming needs,
+ * from wherever they are in memory. */
 #pragma once
 
 #include "binary/image.h"
 
 #include <elfutils/libdw.h>
 
+/* .debug_info, .debug_abbrev and so on. */
+enum dwarf_section {
+    DEBUG_INFO,
+    DEBUG_ABBREV,
+    DEBUG_ARANGES,
+    DEBUG_STR,
+    DEBUG_STR_OFFSETS,
+    DEBUG_ADDR,
+    DEBUG_RANGES,
+    DEBUG_RNGLISTS,
+    DEBUG_LINE,
+    DEBUG_LINE_STR,
+    DEBUG_SECTION_COUNT,
+};
+
 struct dwarf_file {
-    Dwarf *dwarf;
-    Elf *elf;
-    struct image *inflated;
+    struct bytes sections[DEBUG_SECTION_COUNT];
+    byte_vector inflated[DEBUG_SECTION_COUNT]; /* holds those that were compressed */
+    size_t inflated_size;
+    bool is_split; /* its sections' names end in .dwo */
     uid_t owner;
-    struct bytes line;
-    struct bytes line_strings;
-    struct bytes strings;
+    struct elf_headers *headers;
+    Elf *elf;
+    Dwarf *dwarf;
 };
 
 bool image_has_dwarf(const struct image *image);
 
-/* The image must outlive the file. Deinitialize the file even if this fails. */
-bool dwarf_file_init(struct dwarf_file *file, const struct image *image);
+/* Fills in the sections. The image must outlive the file. */
+void dwarf_file_init(struct dwarf_file *file, const struct image *image, bool is_split);
+/* Hands the sections to libdw. */
+bool dwarf_file_open(struct dwarf_file *file);
 void dwarf_file_deinit(struct dwarf_file *file);

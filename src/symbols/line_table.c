@@ -22,7 +22,7 @@ static uint64_t read_field(struct header_reader *reader, uint64_t form, const ch
     case DW_FORM_strp:
     case DW_FORM_line_strp: {
         struct bytes pool =
-            form == DW_FORM_strp ? reader->file->strings : reader->file->line_strings;
+            reader->file->sections[form == DW_FORM_strp ? DEBUG_STR : DEBUG_LINE_STR];
         struct cursor string = cursor_from(pool, cursor_integer(cursor, reader->offset_size));
         *text = cursor_text(&string);
         return 0;
@@ -84,7 +84,7 @@ static void read_fixed_lists(struct cursor *cursor, struct line_table *table)
         vector_push(&table->folders, name);
     vector_push(&table->files, {.name = ""});
     for (const char *name; *(name = cursor_text(cursor));) {
-        vector_push(&table->files, {name, cursor_uleb(cursor)});
+        vector_push(&table->files, {.name = name, .folder = cursor_uleb(cursor)});
         cursor_uleb(cursor); /* time */
         cursor_uleb(cursor); /* size */
     }
@@ -94,7 +94,7 @@ void line_table_init(struct line_table *table, const struct dwarf_file *file, ui
                      const char *compilation_folder)
 {
     struct header_reader reader = {.file = file};
-    struct cursor section = cursor_from(file->line, offset);
+    struct cursor section = cursor_from(file->sections[DEBUG_LINE], offset);
     struct cursor unit = cursor_dwarf_record(&section, &reader.offset_size);
     struct cursor *header = &reader.cursor;
     uint16_t version = cursor_u16(&unit);
@@ -121,6 +121,9 @@ void line_table_init(struct line_table *table, const struct dwarf_file *file, ui
 
 void line_table_deinit(struct line_table *table)
 {
+    vector_each (folder, &table->resolved_folders)
+        free(*folder);
+    vector_deinit(&table->resolved_folders);
     vector_deinit(&table->folders);
     vector_deinit(&table->files);
 }
@@ -130,6 +133,24 @@ static bool ends_in_folder(const char_vector *path)
     const char *last = base_name(path->items);
 
     return *last && strcmp(last, "..") != 0;
+}
+
+/* The parent of a symbolic link is that of its target, as the compiler found when it opened the
+ * file. Other links are left as the user wrote them. */
+static void go_to_parent(char_vector *path)
+{
+    struct stat status;
+    bool is_link =
+        *path->items == '/' && lstat(path->items, &status) == 0 && S_ISLNK(status.st_mode);
+    AUTO_FREE char *target = is_link ? realpath(path->items, NULL) : NULL;
+
+    if (target) {
+        path->count = 0;
+        text_append(path, target);
+    }
+    size_t parent = (size_t)(base_name(path->items) - path->items);
+    path->count = parent > 1 ? parent - 1 : parent;
+    text_append(path, "");
 }
 
 /* Resolves `.` and `..`, so that a header has one name from whichever folder it was included. */
@@ -142,9 +163,7 @@ static void extend_path(char_vector *path, const char *more)
     while (*(more += strspn(more, "/"))) {
         size_t length = strcspn(more, "/");
         if (length == 2 && starts_with(more, "..") && ends_in_folder(path)) {
-            size_t parent = (size_t)(base_name(path->items) - path->items);
-            path->count = parent > 1 ? parent - 1 : parent;
-            text_append(path, "");
+            go_to_parent(path);
         } else if (length != 1 || *more != '.') {
             if (path->count && *vector_last(path) != '/')
                 text_append(path, "/");
@@ -154,18 +173,30 @@ static void extend_path(char_vector *path, const char *more)
     }
 }
 
-void line_table_path(const struct line_table *table, uint64_t file, char_vector *path)
+/* Each folder is resolved once, since a `..` costs a system call. */
+static void start_from_folder(struct line_table *table, uint64_t folder, char_vector *path)
+{
+    char **resolved = vector_slot(&table->resolved_folders, folder);
+
+    if (*resolved) {
+        text_append(path, *resolved);
+        return;
+    }
+    if (folder)
+        extend_path(path, table->folders.items[0]);
+    extend_path(path, table->folders.items[folder]);
+    *resolved = copy_text(path->items);
+}
+
+void line_table_path(struct line_table *table, uint64_t file, char_vector *path)
 {
     path->count = 0;
     text_append(path, "");
     if (file >= table->files.count || !*table->files.items[file].name)
         return;
     const struct line_file *entry = &table->files.items[file];
-    if (entry->folder < table->folders.count) {
-        if (entry->folder)
-            extend_path(path, table->folders.items[0]);
-        extend_path(path, table->folders.items[entry->folder]);
-    }
+    if (entry->folder < table->folders.count)
+        start_from_folder(table, entry->folder, path);
     extend_path(path, entry->name);
 }
 
@@ -199,9 +230,10 @@ static void emit_row(struct line_machine *machine, struct line_row row)
 
 static void end_sequence(struct line_machine *machine)
 {
-    emit_row(machine, (struct line_row){machine->state.address, NO_LINE_FILE, 0});
-    struct sequence sequence = {machine->rows.items[machine->first_row].address, machine->first_row,
-                                machine->rows.count - machine->first_row};
+    emit_row(machine, (struct line_row){.address = machine->state.address, .file = NO_LINE_FILE});
+    struct sequence sequence = {.start = machine->rows.items[machine->first_row].address,
+                                .first_row = machine->first_row,
+                                .row_count = machine->rows.count - machine->first_row};
     /* The linker leaves discarded code at address zero. */
     if (sequence.start && sequence.row_count > 1)
         vector_push(&machine->sequences, sequence);
@@ -267,7 +299,8 @@ static void execute(struct line_machine *machine, uint8_t operation)
 
 void line_table_rows(const struct line_table *table, line_rows *rows)
 {
-    struct line_machine machine = {table, table->program, .state = {.file = 1, .line = 1}};
+    struct line_machine machine = {
+        .table = table, .code = table->program, .state = {.file = 1, .line = 1}};
 
     while (machine.code.left)
         execute(&machine, cursor_u8(&machine.code));

@@ -12,6 +12,7 @@ struct line_file {
 struct line_table {
     const char *compilation_folder;
     text_vector folders;
+    VECTOR(char *) resolved_folders; /* their whole paths, made on first use */
     VECTOR(struct line_file) files;
     struct cursor program;
     const uint8_t *operand_counts;
@@ -38,7 +39,7 @@ void line_table_init(struct line_table *table, const struct dwarf_file *file, ui
 void line_table_deinit(struct line_table *table);
 
 /* Replaces `path` with a file's whole path, or with "". */
-void line_table_path(const struct line_table *table, uint64_t file, char_vector *path);
+void line_table_path(struct line_table *table, uint64_t file, char_vector *path);
 
 /* Appends the rows, sorted by address. */
 void line_table_rows(const struct line_table *table, line_rows *rows);

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "base/untrusted.h"
+#include "binary/section.h"
 
 #include <libdeflate.h>
 #include <lzma.h>
@@ -16,12 +17,14 @@ struct wanted {
     const struct build_id *id;
     uint32_t crc; /* decides where there is no build ID */
     const struct image *not_this;
+    bool is_package; /* which has neither ID nor CRC */
 };
 
 static struct wanted wanted_under(const struct search *search, const char *root,
                                   const struct build_id *id, const struct image *not_this)
 {
-    return (struct wanted){{[SYSROOT] = search->sysroot, root, ""}, id, 0, not_this};
+    return (struct wanted){
+        .roots = {[SYSROOT] = search->sysroot, root, ""}, .id = id, .not_this = not_this};
 }
 
 static bool matches(const struct wanted *wanted, const struct image *image)
@@ -29,6 +32,11 @@ static bool matches(const struct wanted *wanted, const struct image *image)
     if (image->status.st_ino == wanted->not_this->status.st_ino &&
         image->status.st_dev == wanted->not_this->status.st_dev)
         return false;
+    if (wanted->is_package)
+        return image_debug_section(image, "cu_index") != NULL;
+    struct supplement_link link;
+    if (image_supplement_link(image, &link) && link.is_supplement)
+        return wanted->id->size && build_id_equal(wanted->id, &link.checksum);
     if (wanted->id->size)
         return build_id_equal(wanted->id, &image->build_id);
     return libdeflate_crc32(0, image->file.data, image->file.size) == wanted->crc;
@@ -112,27 +120,40 @@ struct image *locate_debug_file(struct search *search, const struct image *modul
 struct image *locate_shared_dwarf(struct search *search, const struct image *debug,
                                   const char *root, bool *is_needed)
 {
-    const struct section *link = image_section(debug, ".gnu_debugaltlink");
-    struct build_id id;
+    const struct section *gnu_link = image_section(debug, ".gnu_debugaltlink");
+    struct supplement_link link = {0};
 
-    *is_needed = link != NULL;
-    if (!link)
-        return NULL;
-    struct cursor cursor = cursor_from(link->bytes, 0);
-    const char *name = cursor_text(&cursor);
-    build_id_set(&id, cursor.at, cursor.left);
-    if (!id.size)
+    *is_needed = gnu_link || image_supplement_link(debug, &link);
+    if (gnu_link) {
+        struct cursor cursor = cursor_from(gnu_link->bytes, 0);
+        link.path = cursor_text(&cursor);
+        build_id_set(&link.checksum, cursor.at, cursor.left);
+    }
+    if (!link.checksum.size)
         return NULL;
 
     /* A relative name starts from the debug file itself, not from a build-ID link to it. */
     AUTO_FREE char *real_path = realpath(debug->path, NULL);
     const char *from = real_path ? real_path : debug->path;
-    struct wanted wanted = wanted_under(search, root, &id, debug);
-    struct image *found = try_path(
-        &wanted, format_text("%.*s%s", *name == '/' ? 0 : folder_length(from), from, name));
+    struct wanted wanted = wanted_under(search, root, &link.checksum, debug);
+    struct image *found =
+        try_path(&wanted, format_text("%.*s%s", *link.path == '/' ? 0 : folder_length(from), from,
+                                      link.path));
     if (!found)
         found = try_build_id(&wanted);
     return found ? found : try_download(search, &wanted);
+}
+
+struct image *locate_dwarf_package(struct search *search, const struct image *debug,
+                                   const char *root, const char *path)
+{
+    struct wanted wanted = wanted_under(search, root, NULL, debug);
+
+    wanted.is_package = true;
+    struct image *found = try_path(&wanted, format_text("%s.dwp", path));
+    if (!found && strcmp(path, debug->path) != 0)
+        found = try_path(&wanted, format_text("%s.dwp", debug->path));
+    return found;
 }
 
 static bool is_module(const struct image *image, const struct module_identity *identity)

@@ -31,5 +31,9 @@ struct image *locate_debug_file(struct search *search, const struct image *modul
 struct image *locate_shared_dwarf(struct search *search, const struct image *debug,
                                   const char *root, bool *is_needed);
 
+/* The .dwp file beside a module, or beside its debug file. Each unit in it is matched by its ID. */
+struct image *locate_dwarf_package(struct search *search, const struct image *debug,
+                                   const char *root, const char *path);
+
 /* The compressed symbol table that some distributions embed (MiniDebugInfo). */
 struct image *unpack_embedded_symbols(const struct image *module);

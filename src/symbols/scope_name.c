@@ -2,10 +2,9 @@
 
 #include "base/order.h"
 #include "base/text.h"
+#include "symbols/die.h"
 
 #include <dwarf.h>
-
-#define MAX_REFERENCES 8
 
 _Static_assert(offsetof(Dwarf_Die, addr) == 0, "DIEs are searched by their address");
 
@@ -25,25 +24,9 @@ static const Dwarf_Die *child_holding(struct scope_namer *namer, Dwarf_Die *pare
     return vector_floor(&namer->children.items[index - 1], (uintptr_t)sought->addr);
 }
 
-static Dwarf_Die declaration_of(Dwarf_Die die)
-{
-    Dwarf_Attribute reference;
-    Dwarf_Die target;
-
-    for (int hops = 0; hops < MAX_REFERENCES; hops++) {
-        if (!dwarf_attr(&die, DW_AT_abstract_origin, &reference) &&
-            !dwarf_attr(&die, DW_AT_specification, &reference))
-            break;
-        if (!dwarf_formref_die(&reference, &target))
-            break;
-        die = target;
-    }
-    return die;
-}
-
 static const char *scope_label(Dwarf_Die *scope, const char *member)
 {
-    const char *name = dwarf_diename(scope);
+    const char *name = die_inherited_text(scope, DW_AT_name);
 
     switch (dwarf_tag(scope)) {
     case DW_TAG_namespace:
@@ -65,7 +48,7 @@ static const char *scope_label(Dwarf_Die *scope, const char *member)
 void qualify_name(struct scope_namer *namer, Dwarf_Die *function, const char *name,
                   char_vector *result)
 {
-    Dwarf_Die declaration = declaration_of(*function);
+    Dwarf_Die declaration = die_declaration(*function);
     Dwarf_Die scope;
 
     result->count = 0;

@@ -5,6 +5,7 @@
 #include "base/order.h"
 #include "base/text.h"
 #include "binary/frame_table.h"
+#include "binary/function_starts.h"
 #include "binary/go_table.h"
 #include "binary/instruction.h"
 #include "symbols/debug_info.h"
@@ -24,12 +25,14 @@ struct symbolizer {
     const struct image *image;
     struct image *debug_file;
     struct image *shared_dwarf;
+    struct image *dwarf_package;
     struct image *embedded;
     struct debug_info *debug_info;
     bool files_are_spoiled;
     bool symbols_are_read;
     struct symbol_table symbols;
     struct frame_table frames;
+    struct function_starts starts;
     struct go_table go;
     struct plt_index plt;
     bool is_kernel;
@@ -61,8 +64,12 @@ struct symbolizer *symbolizer_create(struct search *search, const struct image *
     const struct image *debug = symbolizer->debug_file ? symbolizer->debug_file : image;
     if (image_has_dwarf(debug)) {
         symbolizer->shared_dwarf = locate_shared_dwarf(search, debug, root, &needs_shared);
+        symbolizer->dwarf_package = locate_dwarf_package(search, debug, root, path);
         if (symbolizer->shared_dwarf || !needs_shared)
-            symbolizer->debug_info = debug_info_create(debug, symbolizer->shared_dwarf);
+            symbolizer->debug_info =
+                debug_info_create((struct debug_images){.own = debug,
+                                                        .shared = symbolizer->shared_dwarf,
+                                                        .package = symbolizer->dwarf_package});
     }
     return symbolizer;
 }
@@ -83,10 +90,12 @@ void symbolizer_destroy(struct symbolizer *symbolizer)
     debug_info_destroy(symbolizer->debug_info);
     symbol_table_deinit(&symbolizer->symbols);
     frame_table_deinit(&symbolizer->frames);
+    function_starts_deinit(&symbolizer->starts);
     plt_index_deinit(&symbolizer->plt);
     kernel_symbols_deinit(&symbolizer->kernel);
     image_destroy(symbolizer->debug_file);
     image_destroy(symbolizer->shared_dwarf);
+    image_destroy(symbolizer->dwarf_package);
     image_destroy(symbolizer->embedded);
     vector_deinit(&symbolizer->functions);
     vector_deinit(&symbolizer->text);
@@ -118,7 +127,7 @@ enum name_source symbolizer_source(const struct symbolizer *symbolizer)
 void symbolizer_check_files(struct symbolizer *symbolizer)
 {
     const struct image *files[] = {symbolizer->image, symbolizer->debug_file,
-                                   symbolizer->shared_dwarf};
+                                   symbolizer->shared_dwarf, symbolizer->dwarf_package};
 
     for (size_t i = 0; i < COUNT_OF(files); i++)
         symbolizer->files_are_spoiled |= files[i] && !image_is_intact(files[i]);
@@ -240,6 +249,8 @@ static const struct source_function *function_from_symbols(struct symbolizer *sy
     const struct symbol *before = is_delimited ? NULL : vector_floor(&table->symbols, address);
     if (before && before->start + before->size > start)
         start = before->start + before->size;
+    if (!is_delimited)
+        start = function_start_at(&symbolizer->starts, symbolizer->image, start, address);
     return function_at(symbolizer, start);
 }
 

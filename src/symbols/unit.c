@@ -3,8 +3,8 @@
 #include "base/map.h"
 #include "base/order.h"
 #include "base/text.h"
-#include "base/untrusted.h"
 #include "symbols/demangle.h"
+#include "symbols/die.h"
 #include "symbols/scope_name.h"
 
 #include <dwarf.h>
@@ -26,8 +26,10 @@ struct file_list {
 };
 
 struct builder {
-    const struct dwarf_pair *files;
-    Dwarf_Die skeleton;
+    const struct module_dwarf *files;
+    Dwarf_Die skeleton; /* the unit's DIE in the module, which is all of it unless it is split */
+    struct dwarf_file packaged;
+    Dwarf_Addr missing_base; /* of the range lists of a unit from a package */
     bool has_namespaces;
     struct unit unit;
     VECTOR(struct scope_range) ranges;
@@ -54,13 +56,6 @@ static uint32_t add_string(struct builder *builder, const char *text)
     return strings->count - size;
 }
 
-static uint64_t number_of(Dwarf_Attribute *attribute)
-{
-    Dwarf_Word value = 0;
-
-    return dwarf_formudata(attribute, &value) == 0 ? value : 0;
-}
-
 static struct file_list *file_list_of(struct builder *builder, Dwarf_CU *unit)
 {
     uint32_t next = builder->file_lists.count + 1;
@@ -78,7 +73,7 @@ static struct file_list *file_list_of(struct builder *builder, Dwarf_CU *unit)
             dwarf_cu_die(unit, &root, NULL, NULL, NULL, NULL, NULL, NULL);
         const char *folder = dwarf_formstring(dwarf_attr(&root, DW_AT_comp_dir, &attribute));
         if (dwarf_attr(&root, DW_AT_stmt_list, &attribute))
-            line_table_init(&list.table, file, number_of(&attribute), folder);
+            line_table_init(&list.table, file, attribute_number(&attribute), folder);
         vector_resize(&list.strings, list.table.files.count);
         vector_push(&builder->file_lists, list);
     }
@@ -100,19 +95,18 @@ static uint32_t file_attribute(struct builder *builder, Dwarf_Attribute *attribu
 {
     if (!attribute)
         return 0;
-    return file_string(builder, file_list_of(builder, attribute->cu), number_of(attribute));
+    return file_string(builder, file_list_of(builder, attribute->cu), attribute_number(attribute));
 }
 
 static const char *function_name(struct builder *builder, Dwarf_Die *die)
 {
-    Dwarf_Attribute attribute;
-    const char *name = dwarf_formstring(dwarf_attr_integrate(die, DW_AT_linkage_name, &attribute));
+    const char *name = die_inherited_text(die, DW_AT_linkage_name);
 
     if (!name)
-        name = dwarf_formstring(dwarf_attr_integrate(die, DW_AT_MIPS_linkage_name, &attribute));
+        name = die_inherited_text(die, DW_AT_MIPS_linkage_name);
     if (name && is_mangled(name))
         return name;
-    const char *plain = dwarf_formstring(dwarf_attr_integrate(die, DW_AT_name, &attribute));
+    const char *plain = die_inherited_text(die, DW_AT_name);
     if (!plain)
         return name ? name : "";
     if (!builder->has_namespaces || is_mangled(plain) || strstr(plain, "._omp_fn."))
@@ -126,41 +120,50 @@ static uint32_t add_function(struct builder *builder, Dwarf_Die *die)
     Dwarf_Attribute attribute;
     Dwarf_Die origin;
 
-    if (!dwarf_formref_die(dwarf_attr(die, DW_AT_abstract_origin, &attribute), &origin))
+    if (!die_reference(die, DW_AT_abstract_origin, &origin))
         origin = *die;
     uint32_t next = builder->unit.functions.count + 1;
     uint32_t index = map_get_or_put(&builder->function_by_origin, (uintptr_t)origin.addr, next);
     if (index == next) {
-        struct unit_function function = {add_string(builder, function_name(builder, &origin)), 0,
-                                         0};
+        struct unit_function function = {.name =
+                                             add_string(builder, function_name(builder, &origin))};
         function.file =
-            file_attribute(builder, dwarf_attr_integrate(&origin, DW_AT_decl_file, &attribute));
-        function.line = number_of(dwarf_attr_integrate(&origin, DW_AT_decl_line, &attribute));
+            file_attribute(builder, die_inherited(&origin, DW_AT_decl_file, &attribute));
+        function.line = attribute_number(die_inherited(&origin, DW_AT_decl_line, &attribute));
         vector_push(&builder->unit.functions, function);
     }
     return index - 1;
 }
 
+static void add_ranges(struct builder *builder, Dwarf_Die *die, uint32_t scope)
+{
+    bool lacks_base = builder->missing_base && dwarf_hasattr(die, DW_AT_ranges);
+    Dwarf_Addr base = 0;
+    Dwarf_Addr start;
+    Dwarf_Addr end;
+
+    for (ptrdiff_t next = 0; (next = dwarf_ranges(die, next, &base, &start, &end)) > 0;) {
+        Dwarf_Addr shift = lacks_base && !base ? builder->missing_base : 0;
+        /* The linker leaves discarded code at address zero. */
+        if (start + shift && start < end)
+            vector_push(&builder->ranges,
+                        {.start = start + shift, .end = end + shift, .scope = scope});
+    }
+}
+
 /* Zero if the DIE has no code. */
 static uint32_t add_scope(struct builder *builder, Dwarf_Die *die, uint32_t caller)
 {
-    uint32_t id = builder->unit.scopes.count;
     size_t ranges_before = builder->ranges.count;
-    Dwarf_Addr base;
-    Dwarf_Addr start;
-    Dwarf_Addr end;
     Dwarf_Attribute attribute;
 
-    for (ptrdiff_t next = 0; (next = dwarf_ranges(die, next, &base, &start, &end)) > 0;) {
-        if (start && start < end)
-            vector_push(&builder->ranges, {start, end, id});
-    }
+    add_ranges(builder, die, builder->unit.scopes.count);
     if (builder->ranges.count == ranges_before)
         return 0;
     struct unit_scope scope = {.function = add_function(builder, die), .caller = caller};
     if (caller) {
         scope.call_file = file_attribute(builder, dwarf_attr(die, DW_AT_call_file, &attribute));
-        scope.call_line = number_of(dwarf_attr(die, DW_AT_call_line, &attribute));
+        scope.call_line = attribute_number(dwarf_attr(die, DW_AT_call_line, &attribute));
     }
     return vector_push(&builder->unit.scopes, scope);
 }
@@ -206,7 +209,7 @@ static void add_span(struct unit *unit, uint64_t address, uint32_t scope)
     if (unit->spans.count && vector_last(&unit->spans)->address >= address)
         vector_last(&unit->spans)->scope = scope;
     else
-        vector_push(&unit->spans, {address, scope});
+        vector_push(&unit->spans, {.address = address, .scope = scope});
 }
 
 /* The ranges nest, and the stable sort keeps each before those inside it. */
@@ -215,7 +218,7 @@ static void flatten_scopes(struct builder *builder)
     AUTO_VECTOR VECTOR(struct scope_range) open = {0};
 
     vector_sort_by_key(&builder->ranges);
-    vector_push(&builder->ranges, {UINT64_MAX, UINT64_MAX, 0});
+    vector_push(&builder->ranges, {.start = UINT64_MAX, .end = UINT64_MAX});
     vector_each (range, &builder->ranges) {
         while (open.count && vector_last(&open)->end <= range->start) {
             uint64_t end = open.items[--open.count].end;
@@ -285,37 +288,22 @@ struct unit unit_view(const byte_vector *block)
     return unit;
 }
 
-/* libdw opens whatever the unit names, and would wait for ever on a FIFO. */
-static bool names_regular_file(Dwarf_Die *skeleton)
+static bool find_root(struct builder *builder, Dwarf_Die *root)
 {
-    Dwarf_Attribute attribute;
-    const char *folder = dwarf_formstring(dwarf_attr(skeleton, DW_AT_comp_dir, &attribute));
-    const char *name = dwarf_formstring(dwarf_attr(skeleton, DW_AT_dwo_name, &attribute));
-    struct stat status;
-
-    if (!name)
-        name = dwarf_formstring(dwarf_attr(skeleton, DW_AT_GNU_dwo_name, &attribute));
-    if (!name)
-        return false;
-    AUTO_FREE char *path = format_text("%s/%s", folder && *name != '/' ? folder : "", name);
-    return stat(path, &status) == 0 && S_ISREG(status.st_mode);
-}
-
-static bool find_root(const struct dwarf_file *file, Dwarf_Die *skeleton, Dwarf_Die *root)
-{
+    const struct module_dwarf *files = builder->files;
     uint8_t type = 0;
     Dwarf_Die split = {0};
 
-    *root = *skeleton;
-    dwarf_cu_info(skeleton->cu, NULL, &type, NULL, NULL, NULL, NULL, NULL);
+    *root = builder->skeleton;
+    dwarf_cu_info(root->cu, NULL, &type, NULL, NULL, NULL, NULL, NULL);
     if (type != DW_UT_skeleton)
         return true;
-    /* Another user could swap the file for a device after it has been looked at. */
-    if (!is_other_users(file->owner) && names_regular_file(skeleton))
-        dwarf_cu_info(skeleton->cu, NULL, NULL, NULL, &split, NULL, NULL, NULL);
-    if (split.addr)
-        *root = split;
-    return split.addr != NULL;
+    if (!split_unit_find(&files->own, &files->package, root, &builder->packaged, &split))
+        return false;
+    if (builder->packaged.dwarf)
+        dwarf_lowpc(root, &builder->missing_base);
+    *root = split;
+    return true;
 }
 
 static void builder_deinit(struct builder *builder)
@@ -331,9 +319,10 @@ static void builder_deinit(struct builder *builder)
     map_deinit(&builder->function_by_origin);
     map_deinit(&builder->string_by_hash);
     scope_namer_deinit(&builder->namer);
+    dwarf_file_deinit(&builder->packaged);
 }
 
-bool unit_build(const struct dwarf_pair *files, uint64_t offset, byte_vector *block)
+bool unit_build(const struct module_dwarf *files, uint64_t offset, byte_vector *block)
 {
     CLEANUP(builder_deinit) struct builder builder = {.files = files};
     bool is_whole = false;
@@ -342,7 +331,7 @@ bool unit_build(const struct dwarf_pair *files, uint64_t offset, byte_vector *bl
     vector_push(&builder.unit.strings, '\0');
     vector_resize(&builder.unit.scopes, 1);
     if (files->own.dwarf && dwarf_offdie(files->own.dwarf, offset, &builder.skeleton)) {
-        is_whole = find_root(&files->own, &builder.skeleton, &root);
+        is_whole = find_root(&builder, &root);
         int language = dwarf_srclang(&root);
         builder.has_namespaces = language != DW_LANG_C && language != DW_LANG_C89 &&
                                  language != DW_LANG_C99 && language != DW_LANG_C11;

@@ -3,11 +3,12 @@
 #pragma once
 
 #include "symbols/line_table.h"
+#include "symbols/split_unit.h"
 
 /* Text fields are offsets into the unit's strings. Index 0 of scopes is "none". */
 
 struct unit_function {
-    uint32_t name; /* mangled if the DWARF has a linkage name worth the more */
+    uint32_t name; /* mangled, where that says more than the name in the source */
     uint32_t file;
     uint32_t line;
 };
@@ -34,15 +35,16 @@ struct unit {
     char_vector strings;
 };
 
-/* The DWARF of a module, and what dwz moved out of it. */
-struct dwarf_pair {
+/* All the DWARF of a module. */
+struct module_dwarf {
     struct dwarf_file own;
-    struct dwarf_file shared;
+    struct dwarf_file shared; /* what dwz moved out of it */
+    struct dwarf_package package;
 };
 
 /* Fills `block` from the unit whose DIE is at an offset. False if the unit's split DWARF is
  * missing, which leaves only what its skeleton has. */
-bool unit_build(const struct dwarf_pair *files, uint64_t offset, byte_vector *block);
+bool unit_build(const struct module_dwarf *files, uint64_t offset, byte_vector *block);
 
 /* Points a unit's vectors into a block that unit_build made. They must not be changed or freed. */
 struct unit unit_view(const byte_vector *block);

@@ -25,6 +25,15 @@ TEST(linker_names_become_readable_and_c_names_stay)
         {"_Z3mixIdET_S0_", "mix<double>(double)"},
         {"_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write"},
         {"_RNvCs1234_7mycrate3foo", "mycrate::foo"},
+        {"_D4shop4Cart5totalMFiZl", "shop.Cart.total(int)"},
+        {"_Dmain", "D main"},
+        {"_DYNAMIC", "_DYNAMIC"},
+        {"_D3x", "_D3x"},
+        {"camlStdlib__List__map_482", "Stdlib.List.map_482"},
+        {"camlStdlib__List.map_482", "Stdlib.List.map_482"},
+        {"camlGrid__$2b$2b_12", "Grid.++_12"},
+        {"caml_alloc__small", "caml_alloc__small"},
+        {"camlCase", "camlCase"},
     };
     AUTO_VECTOR char_vector name = {0};
 
