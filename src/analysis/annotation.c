@@ -21,8 +21,9 @@ static void add_callee(const struct tree *tree, struct annotated_line *line, uin
     while (at < line->callees.count && line->callees.items[at].function != function)
         at++;
     if (at == line->callees.count)
-        vector_push(&line->callees,
-                    {function, true, allocate(tree->metric_count, sizeof(uint64_t)), {0}});
+        vector_push(&line->callees, {.function = function,
+                                     .is_inlined = true,
+                                     .total = allocate(tree->metric_count, sizeof(uint64_t))});
     struct annotated_callee *callee = &line->callees.items[at];
     callee->is_inlined &= tree->nodes.items[child].is_inlined;
     vector_push(&callee->nodes, child);
@@ -55,11 +56,10 @@ annotation annotate_nodes(const struct tree *tree, const bool *is_outermost, con
         size_t index =
             map_get_or_put(&line_of_scope, tree->nodes.items[*node].scope, lines.count + 1) - 1;
         if (index == lines.count)
-            vector_push(&lines, {scope->file,
-                                 scope->line,
-                                 allocate(tree->metric_count, sizeof(uint64_t)),
-                                 allocate(tree->metric_count, sizeof(uint64_t)),
-                                 {0}});
+            vector_push(&lines, {.file = scope->file,
+                                 .line = scope->line,
+                                 .self = allocate(tree->metric_count, sizeof(uint64_t)),
+                                 .total = allocate(tree->metric_count, sizeof(uint64_t))});
         struct annotated_line *line = &lines.items[index];
         add_costs(tree, line->self, &tree->self, *node);
         if (is_outermost[*node])
@@ -91,14 +91,15 @@ void annotation_deinit(annotation *lines)
     vector_deinit(lines);
 }
 
+/* How well a function's name fits the text that was asked for, from worst to best. */
 enum closeness {
     UNRELATED,
-    CONTAINS_IN_OTHER_CASE,
-    CONTAINS_IN_FULL,
-    CONTAINS,
-    ENDS_WITH,
-    SHORT_NAME,
-    FULL_NAME
+    CONTAINS_IN_OTHER_CASE, /* the full name has it, but for letter case */
+    CONTAINS_IN_FULL,       /* the full name has it, as in a parameter's type */
+    CONTAINS,               /* the short name has it */
+    ENDS_WITH,              /* it is the name without its namespace or class */
+    SHORT_NAME,             /* it is the name without parameters */
+    FULL_NAME,
 };
 
 static enum closeness closeness_of(const struct profile *profile, uint32_t function,

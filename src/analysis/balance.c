@@ -1,6 +1,5 @@
 #include "analysis/balance.h"
 
-#include "analysis/names.h"
 #include "base/order.h"
 #include "base/text.h"
 
@@ -8,7 +7,7 @@
 #include <sys/param.h>
 
 struct step_state {
-    uint32_t site; /* plus one, inside MPI */
+    uint32_t site; /* inside MPI, one more than the index of the call that led there */
     enum occupation occupation;
 };
 
@@ -21,22 +20,17 @@ static enum occupation occupation_in(const struct profile *profile, const struct
                                      enum occupation callers)
 {
     const char *name = profile_text(profile, function->name);
-    const char *module = module_label(profile, function->module);
-    bool serves_caller = !function->module ||
-                         profile->modules.items[function->module].kind != MODULE_FILE ||
-                         starts_with(module, "libc.so") || starts_with(module, "libpthread");
+    enum module_role role = profile->modules.items[function->module].role;
+    bool serves_caller =
+        !function->module || role == ROLE_KERNEL || role == ROLE_LIBC || role == ROLE_SONDE;
 
-    /* An application may have an mpi_setup of its own. */
-    if (callers == OCCUPATION_MPI ||
-        (is_mpi_call(name) && (starts_with(module, "libmpi") || starts_with(name, "PMPI_") ||
-                               starts_with(name, "MPI_"))))
+    /* MPI reserves the upper-case names, but an application may have an mpi_setup of its own. */
+    if (callers == OCCUPATION_MPI || starts_with(name, "MPI_") || starts_with(name, "PMPI_") ||
+        (role == ROLE_MPI && is_mpi_call(name)))
         return OCCUPATION_MPI;
-    if (starts_with(module, "libgomp") || starts_with(module, "libomp.") ||
-        starts_with(module, "libiomp"))
+    if (role == ROLE_OPENMP || (callers == OCCUPATION_OPENMP && serves_caller))
         return OCCUPATION_OPENMP;
-    if (callers == OCCUPATION_OPENMP && serves_caller)
-        return OCCUPATION_OPENMP;
-    return starts_with(name, "[off-cpu: ") ? OCCUPATION_BLOCKED : OCCUPATION_COMPUTING;
+    return function->kind == FUNCTION_OFF_CPU ? OCCUPATION_BLOCKED : OCCUPATION_COMPUTING;
 }
 
 static struct step_state *classify_steps(struct balance *balance, const struct tree *tree)
@@ -49,16 +43,17 @@ static struct step_state *classify_steps(struct balance *balance, const struct t
         uint32_t parent = selection->steps.items[id].parent;
         if (!tree->node_of_step[id])
             continue;
-        states[id] = (struct step_state){
-            states[parent].site, occupation_in(selection->profile, step_function(selection, id),
-                                               states[parent].occupation)};
+        states[id] = (struct step_state){.site = states[parent].site,
+                                         .occupation = occupation_in(selection->profile,
+                                                                     step_function(selection, id),
+                                                                     states[parent].occupation)};
         if (states[id].occupation == OCCUPATION_COMPUTING && step_function(selection, id)->module)
             balance->functions.items[tree->nodes.items[tree->node_of_step[id]].scope]
                 .is_application = true;
         if (states[id].occupation != OCCUPATION_MPI || states[id].site)
             continue;
-        struct waiting_site site = {
-            selection->steps.items[parent].frame, step_frame(selection, id)->function, {0}};
+        struct waiting_site site = {.caller = selection->steps.items[parent].frame,
+                                    .call = step_frame(selection, id)->function};
         states[id].site =
             map_get_or_put(&site_ids, pair_key(site.caller, site.call), balance->sites.count + 1);
         if (states[id].site > balance->sites.count)
@@ -145,6 +140,13 @@ static void add_up(struct balance *balance, const struct tree *tree)
     close_member(&touched, balance->members.count - 1);
 }
 
+/* A member that had none of a cost is the one with least. */
+static void count_absent_members(const struct balance *balance, struct spread *spread)
+{
+    if (spread->member_count < balance->members.count)
+        spread->least = 0;
+}
+
 void balance_init(struct balance *balance, const struct tree *tree)
 {
     const struct profile *profile = tree->selection->profile;
@@ -154,9 +156,9 @@ void balance_init(struct balance *balance, const struct tree *tree)
     vector_resize(&balance->functions, tree->scopes.count);
     add_up(balance, tree);
     vector_each (function, &balance->functions)
-        function->total.least *= function->total.member_count == balance->members.count;
+        count_absent_members(balance, &function->total);
     vector_each (site, &balance->sites)
-        site->cost.least *= site->cost.member_count == balance->members.count;
+        count_absent_members(balance, &site->cost);
 }
 
 void balance_deinit(struct balance *balance)

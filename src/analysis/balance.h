@@ -5,10 +5,10 @@
 #include "analysis/tree.h"
 
 enum occupation {
-    OCCUPATION_COMPUTING,
-    OCCUPATION_MPI,
-    OCCUPATION_OPENMP, /* in the runtime itself, which is nearly all waiting */
-    OCCUPATION_BLOCKED,
+    OCCUPATION_COMPUTING, /* none of the others */
+    OCCUPATION_MPI,       /* in a call to MPI, whatever that does */
+    OCCUPATION_OPENMP,    /* in the runtime itself, which is nearly all waiting */
+    OCCUPATION_BLOCKED,   /* off the CPU, outside MPI and OpenMP */
     OCCUPATION_COUNT,
 };
 

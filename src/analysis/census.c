@@ -67,13 +67,16 @@ static const struct {
     const char *key;
     const char *words;
 } truncations[QUALITY_COUNT] = {
-    [QUALITY_STACK_CUT] = {"stack_cut", "went beyond the part of the stack that was copied"},
-    [QUALITY_NO_RULE] = {"no_rule",
-                         "met code whose frame neither tables nor instructions describe"},
-    [QUALITY_UNKNOWN_CODE] = {"unknown_code", "led to an address in no readable code"},
-    [QUALITY_BAD_FRAME] = {"bad_frame", "led to something that cannot be a caller"},
-    [QUALITY_UNKNOWN_REGISTER] = {"unknown_register", "needed a register that was not known"},
-    [QUALITY_NO_STACK] = {"no_stack", "were recorded without a stack"},
+    [QUALITY_STACK_CUT] = {.key = "stack_cut",
+                           .words = "went beyond the part of the stack that was copied"},
+    [QUALITY_NO_RULE] = {.key = "no_rule",
+                         .words = "met code whose frame neither tables nor instructions describe"},
+    [QUALITY_UNKNOWN_CODE] = {.key = "unknown_code",
+                              .words = "led to an address in no readable code"},
+    [QUALITY_BAD_FRAME] = {.key = "bad_frame", .words = "led to something that cannot be a caller"},
+    [QUALITY_UNKNOWN_REGISTER] = {.key = "unknown_register",
+                                  .words = "needed a register that was not known"},
+    [QUALITY_NO_STACK] = {.key = "no_stack", .words = "were recorded without a stack"},
 };
 
 const char *truncation_key(enum quality quality)

@@ -1,4 +1,6 @@
-/* How much a profile holds, and how far to trust it. */
+/* Counts over a whole profile, whatever the filters: its samples by the quality of their stacks,
+ * its threads, processes and ranks, and its runs' times. Headings and advice are made from these.
+ */
 #pragma once
 
 #include "profile/profile.h"

@@ -290,12 +290,21 @@ static void estimate_changes(const struct gatherer *gatherer)
         set_margin(&comparison->rows.items[*row].change, risk);
 }
 
+static const char *unit_of(const struct selection *selection)
+{
+    return profile_text(selection->profile,
+                        selection->profile->metrics.items[selection->metric].unit);
+}
+
 bool comparison_init(struct comparison *comparison, const struct selection *const sides[SIDE_COUNT],
                      const struct comparison_options *options, struct error *error)
 {
     CLEANUP(gatherer_deinit) struct gatherer gatherer = {.comparison = comparison};
 
     *comparison = (struct comparison){.options = *options};
+    if (strcmp(unit_of(sides[BEFORE]), unit_of(sides[AFTER])) != 0)
+        return fail(error, "the first profile counts in '%s' and the second in '%s'",
+                    unit_of(sides[BEFORE]), unit_of(sides[AFTER]));
     matching_init(&comparison->matching, sides[BEFORE]->profile, sides[AFTER]->profile);
     vector_resize(&comparison->rows, 1);
     for (int side = BEFORE; side < SIDE_COUNT; side++) {

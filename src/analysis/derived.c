@@ -59,7 +59,8 @@ static bool parse_operand(struct parser *parser)
     char *end;
 
     if (isdigit((unsigned char)first) || first == '.') {
-        vector_push(&parser->derived->steps, {'c', strtod(parser->at, &end), 0});
+        vector_push(&parser->derived->steps,
+                    {.operation = 'c', .constant = strtod(parser->at, &end)});
         bool is_number = end > parser->at;
         parser->at = end;
         return is_number || fail(parser->error, "'%s' is not a number", parser->at);
@@ -108,7 +109,8 @@ bool derived_list_add(derived_list *list, const struct profile *profile, const c
     while (strchr(BLANKS, name[length - 1]))
         length--;
     vector_push(list, {.name = format_text("%.*s", (int)length, name)});
-    struct parser parser = {profile, equals + 1, vector_last(list), 0, error};
+    struct parser parser = {
+        .profile = profile, .at = equals + 1, .derived = vector_last(list), .error = error};
     if (parse_operations(&parser, "+-") &&
         (!peek(&parser) || fail(error, "'%s' is left over", parser.at)))
         return true;

@@ -50,7 +50,7 @@ struct match match_function(struct matching *matching, enum side side, uint32_t 
     struct match match = {.key = intern(&matching->keys, name)};
     AUTO_FREE char *key = NULL;
 
-    if (function_is_unnamed(profile, index)) {
+    if (function->kind == FUNCTION_UNNAMED) {
         /* Such a name is the module's, which may have been renamed, and then an address. */
         match.is_pooled = !has_build(matching->profiles[!side], build_id);
         key = match.is_pooled ? format_text("[unnamed in %s]", module)
@@ -64,12 +64,14 @@ struct match match_function(struct matching *matching, enum side side, uint32_t 
     return match;
 }
 
-/* Merging renumbers the functions, so each carries its key through as its variant. */
-static void tag_functions(struct matching *matching, enum side side, struct profile *profile)
+/* Merging renumbers the functions, so each carries its key through in place of its variant. */
+static void tag_functions(struct matching *matching, enum side side, struct profile *profile,
+                          id_vector *variant_of_key)
 {
     for (uint32_t id = 1; id < profile->functions.count; id++) {
         struct match match = match_function(matching, side, id);
         struct function *function = &profile->functions.items[id];
+        *vector_slot(variant_of_key, match.key) = function->variant;
         function->variant = match.key;
         if (match.is_pooled)
             function->name = profile_string(profile, interned(&matching->keys, match.key));
@@ -80,14 +82,18 @@ void join_profiles(struct profile *before, struct profile *after)
 {
     CLEANUP(matching_deinit) struct matching matching;
     CLEANUP(map_deinit) struct map first_with_key = {0};
+    AUTO_VECTOR id_vector variant_of_key = {0};
 
     matching_init(&matching, before, after);
-    tag_functions(&matching, BEFORE, before);
-    tag_functions(&matching, AFTER, after);
+    tag_functions(&matching, BEFORE, before, &variant_of_key);
+    tag_functions(&matching, AFTER, after, &variant_of_key);
     profile_merge(before, after);
     vector_each (frame, &before->frames) {
+        uint32_t key = before->functions.items[frame->function].variant;
         if (frame->function)
-            frame->function = map_get_or_put(
-                &first_with_key, before->functions.items[frame->function].variant, frame->function);
+            frame->function = map_get_or_put(&first_with_key, key, frame->function);
     }
+    for (uint32_t id = 1; id < before->functions.count; id++)
+        before->functions.items[id].variant =
+            variant_of_key.items[before->functions.items[id].variant];
 }

@@ -15,9 +15,10 @@ struct image *open_recorded_module(const struct profile *profile, uint32_t index
                                    struct search *search, enum module_names *why)
 {
     const struct module *module = &profile->modules.items[index];
-    struct module_identity identity = {profile_text(profile, module->path),
-                                       profile_text(profile, module->build_id), module->size,
-                                       module->modified};
+    struct module_identity identity = {.path = profile_text(profile, module->path),
+                                       .build_id = profile_text(profile, module->build_id),
+                                       .size = module->size,
+                                       .modified = module->modified};
     bool has_changed = false;
     bool is_file = module->kind == MODULE_FILE || module->kind == MODULE_VDSO;
     struct image *image = is_file ? locate_module(search, &identity, &has_changed) : NULL;
@@ -80,7 +81,6 @@ void name_locations_by_module(struct profile *profile)
 {
     AUTO_FREE uint32_t *frames = allocate(profile->modules.count, sizeof *frames);
 
-    vector_resize(&profile->location_frames, profile->locations.count);
     for (uint32_t id = 0; id < profile->locations.count; id++) {
         uint32_t module = profile->locations.items[id].module;
         if (profile_frame_of(profile, id))
@@ -88,9 +88,9 @@ void name_locations_by_module(struct profile *profile)
         if (!module) {
             label_marker(profile, id);
         } else if (frames[module]) {
-            profile->location_frames.items[id] = frames[module];
+            profile_set_frame(profile, id, frames[module]);
         } else {
-            profile_label_location(profile, id, module_label(profile, module));
+            profile_label_unnamed(profile, id, module_label(profile, module));
             frames[module] = profile_frame_of(profile, id);
         }
     }
@@ -107,7 +107,7 @@ void name_all_locations(struct profile *profile, struct search *search)
         if (!location.module)
             label_marker(profile, id);
         else
-            vector_push(&unnamed, {location.module, id});
+            vector_push(&unnamed, {.module = location.module, .location = id});
     }
     vector_sort_by_key(&unnamed);
     for (size_t first = 0, end = 0; first < unnamed.count; first = end) {
@@ -117,7 +117,7 @@ void name_all_locations(struct profile *profile, struct search *search)
     }
 }
 
-uint32_t add_module_by_path(struct profile *profile, const char *path, uint64_t recorded_at,
+uint32_t add_module_by_path(struct profile *profile, const char *path, uint64_t recorded_at_ns,
                             uint64_t *code_start)
 {
     bool is_vdso = strcmp(path, "[vdso]") == 0;
@@ -125,13 +125,14 @@ uint32_t add_module_by_path(struct profile *profile, const char *path, uint64_t 
     struct module module = {.path = profile_string(profile, path), .names = NAMES_FILE_MISSING};
 
     *code_start = 0;
-    if (image && modified_time(&image->status) > recorded_at) {
+    if (image && modified_time(&image->status) > recorded_at_ns) {
         module.names = NAMES_FILE_CHANGED;
     } else if (image) {
         AUTO_FREE char *build_id = build_id_text(&image->build_id);
-        module = (struct module){module.path,      profile_string(profile, build_id),
-                                 MODULE_FILE,      NAMES_NOT_SOUGHT,
-                                 image->file.size, modified_time(&image->status)};
+        module.build_id = profile_string(profile, build_id);
+        module.names = NAMES_NOT_SOUGHT;
+        module.size = image->file.size;
+        module.modified = modified_time(&image->status);
         vector_each (segment, &image->segments) {
             if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X)) {
                 *code_start = segment->p_vaddr & -(uint64_t)getpagesize();
@@ -139,7 +140,7 @@ uint32_t add_module_by_path(struct profile *profile, const char *path, uint64_t 
             }
         }
     }
-    return vector_push(&profile->modules, module);
+    return profile_add_module(profile, module);
 }
 
 /* The length of the bracketed text at the start, or zero if it never closes. */
@@ -221,22 +222,10 @@ char *function_label(const struct profile *profile, uint32_t index, bool in_full
     const struct function *function = &profile->functions.items[index];
     const char *name = profile_text(profile, function->name);
 
-    return in_full || profile->modules.items[function->module].kind == MODULE_JIT
-               ? copy_text(name)
-               : short_name(name);
+    return in_full || function->kind == FUNCTION_JIT ? copy_text(name) : short_name(name);
 }
 
 const char *module_label(const struct profile *profile, uint32_t module)
 {
     return base_name(profile_text(profile, profile->modules.items[module].path));
-}
-
-bool function_is_unnamed(const struct profile *profile, uint32_t index)
-{
-    const struct function *function = &profile->functions.items[index];
-    const char *name = profile_text(profile, function->name);
-    const char *module = module_label(profile, function->module);
-
-    return function->module && starts_with(name, module) &&
-           (!name[strlen(module)] || starts_with(name + strlen(module), "+0x"));
 }

@@ -19,9 +19,9 @@ struct image *open_recorded_module(const struct profile *profile, uint32_t modul
                                    struct search *search, enum module_names *why);
 
 /* Adds a module that another format knows by its path alone. Its file is trusted only if it has not
- * changed since `recorded_at` (nanoseconds since 1970). `*code_start` becomes the link address at
+ * changed since `recorded_at_ns` (since 1970). `*code_start` becomes the link address at
  * which its executable mapping starts. */
-uint32_t add_module_by_path(struct profile *profile, const char *path, uint64_t recorded_at,
+uint32_t add_module_by_path(struct profile *profile, const char *path, uint64_t recorded_at_ns,
                             uint64_t *code_start);
 
 /* A name without its template arguments and parameters. The caller frees it. */
@@ -32,5 +32,7 @@ char *function_label(const struct profile *profile, uint32_t function, bool in_f
 /* The file name of a function's module; "" for a marker. */
 const char *module_label(const struct profile *profile, uint32_t module);
 
-/* Whether a function goes by its module and address for want of a symbol. */
-bool function_is_unnamed(const struct profile *profile, uint32_t function);
+static inline bool function_is_unnamed(const struct profile *profile, uint32_t function)
+{
+    return profile->functions.items[function].kind == FUNCTION_UNNAMED;
+}

@@ -44,6 +44,6 @@ struct position scope_position(const struct tree *tree, const struct scope *scop
     const struct function *function = &profile->functions.items[scope->function];
 
     if (tree->grouping & (BY_LINE | BY_FILE))
-        return (struct position){profile_text(profile, scope->file), scope->line};
-    return (struct position){profile_text(profile, function->file), function->line};
+        return (struct position){.path = profile_text(profile, scope->file), .line = scope->line};
+    return (struct position){.path = profile_text(profile, function->file), .line = function->line};
 }

@@ -5,22 +5,24 @@
 #include "base/error.h"
 #include "profile/profile.h"
 
+/* What is done about the functions that a regular expression matches. */
 enum pattern_role {
-    PATTERN_FOCUS,
-    PATTERN_IGNORE,
-    PATTERN_HIDE,
-    PATTERN_COLLAPSE,
+    PATTERN_FOCUS,    /* only the stacks that have one are kept */
+    PATTERN_IGNORE,   /* the stacks that have one are dropped */
+    PATTERN_HIDE,     /* their frames are taken out of the stacks */
+    PATTERN_COLLAPSE, /* their callees' frames are */
     PATTERN_ROLE_COUNT,
 };
 
 /* All zeroes keeps everything. */
 struct filter {
     const char *metric;
+    /* Each of these is a list of IDs, a whole name, or else a regular expression. */
     const char *threads;
     const char *processes;
     const char *ranks;
-    uint64_t from;
-    uint64_t to; /* zero for the end */
+    uint64_t from; /* microseconds */
+    uint64_t to;   /* the same; zero for the end */
     bool without_inlines;
     bool with_loops;
     text_vector patterns[PATTERN_ROLE_COUNT];
@@ -55,8 +57,7 @@ struct selection {
     bool has_time_filter;
     struct span kept_span;
     bool *thread_is_kept;
-    uint64_t *thread_time_offset; /* puts the ranks of a job on one clock */
-    bool *metric_takes_time;
+    uint64_t *clock_offsets_us;   /* for each thread; puts the ranks of a job on one clock */
     bool *stack_is_accounted;     /* it is only [kernel], [lost] or [unsampled] */
     VECTOR(uint64_t) settlements; /* when each thread had rows on such stacks, sorted */
     uint32_t *step_of_stack;
@@ -74,7 +75,7 @@ bool find_metric(const struct profile *profile, const char *name, uint32_t *metr
 static inline uint64_t selection_time(const struct selection *selection,
                                       const struct sample *sample)
 {
-    return sample->time + selection->thread_time_offset[sample->thread];
+    return sample->time + selection->clock_offsets_us[sample->thread];
 }
 
 /* Whether a stack is one marker and nothing else. */
@@ -100,7 +101,7 @@ static inline bool sample_is_accounted(const struct selection *selection,
 struct span sample_span(const struct selection *selection, const struct sample *sample);
 
 /* The part of a sample's weight that lies in `part` and passes the filter on time. The parts in
- * neighbouring spans add up exactly. */
+ * neighbouring spans add up exactly. A level is in no span of time, so that filter drops it. */
 uint64_t sample_weight_in(const struct selection *selection, const struct sample *sample,
                           struct span part);
 

@@ -15,8 +15,8 @@ static char *mapped_path(const char *path, const text_vector *maps)
     return copy_text(path);
 }
 
-static enum source_state judge(const struct source_text *text, const struct profile *profile,
-                               uint32_t file, uint32_t module)
+static enum source_state state_of(const struct source_text *text, const struct profile *profile,
+                                  uint32_t file, uint32_t module)
 {
     enum source_state state = source_predates(&text->status, &profile->modules.items[module])
                                   ? SOURCE_PLAUSIBLE
@@ -36,10 +36,11 @@ void source_text_init(struct source_text *text, const struct profile *profile, u
     *text = (struct source_text){.path = mapped_path(profile_text(profile, file), maps)};
     if (!read_source_file(text->path, &text->contents, &text->status))
         return;
-    text->state = judge(text, profile, file, module);
-    char *rest = (char *)without_byte_order_mark(
-                     (struct bytes){(uint8_t *)text->contents.items, text->contents.count})
-                     .data;
+    text->state = state_of(text, profile, file, module);
+    char *rest =
+        (char *)without_byte_order_mark(
+            (struct bytes){.data = (uint8_t *)text->contents.items, .size = text->contents.count})
+            .data;
     while (text->state >= SOURCE_PLAUSIBLE && rest && *rest) {
         char *line = strsep(&rest, "\n");
         line[strcspn(line, "\r")] = '\0';

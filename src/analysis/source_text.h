@@ -3,12 +3,13 @@
 
 #include "profile/sources.h"
 
+/* From least to most trusted. */
 enum source_state {
-    SOURCE_MISSING,
-    SOURCE_CHANGED,   /* since the recording */
-    SOURCE_NEWER,     /* than the binary, and the recording has no fingerprint of it */
-    SOURCE_PLAUSIBLE, /* no fingerprint, but older than the binary */
-    SOURCE_VERIFIED,
+    SOURCE_MISSING,   /* the file cannot be read */
+    SOURCE_CHANGED,   /* it does not match the recording's fingerprint */
+    SOURCE_NEWER,     /* there is no fingerprint, and it is newer than the binary */
+    SOURCE_PLAUSIBLE, /* there is no fingerprint, but it is older than the binary */
+    SOURCE_VERIFIED,  /* it matches the fingerprint */
 };
 
 struct source_text {

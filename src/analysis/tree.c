@@ -67,7 +67,7 @@ static void link_children(struct tree *tree, bool by_self)
     AUTO_VECTOR VECTOR(struct ranked) order = {0};
 
     for (uint32_t node = tree->nodes.count - 1; node; node--)
-        vector_push(&order, {tree_total(tree, node), node});
+        vector_push(&order, {.key = tree_total(tree, node), .index = node});
     vector_sort_by_key(&order);
     vector_each (ranked, &order)
         ranked->key = by_self ? tree_self(tree, ranked->index) : 0;
@@ -153,60 +153,60 @@ uint32_t *group_threads(const struct profile *profile, unsigned grouping)
     return tasks;
 }
 
-/* Finds the node of each step, remembering the way for each group of threads. */
-struct placer {
+/* Finds or adds the node for a step, and remembers it. With groups of threads, each has its own. */
+struct node_finder {
     struct builder builder;
-    uint32_t *node_of_step;  /* without groups */
-    struct map node_of_pair; /* with them */
+    uint32_t *node_of_step;  /* used without groups */
+    struct map node_of_pair; /* used with them: by group and step */
     uint32_t *scope_of_frame;
     id_vector pending;
 };
 
-static uint32_t known_node(const struct placer *placer, uint32_t task, uint32_t step)
+static uint32_t known_node(const struct node_finder *finder, uint32_t task, uint32_t step)
 {
-    return task ? map_get(&placer->node_of_pair, pair_key(task, step)) : placer->node_of_step[step];
+    return task ? map_get(&finder->node_of_pair, pair_key(task, step)) : finder->node_of_step[step];
 }
 
-static uint32_t scope_for(struct placer *placer, uint32_t task, uint32_t step)
+static uint32_t scope_for(struct node_finder *finder, uint32_t task, uint32_t step)
 {
-    struct tree *tree = placer->builder.tree;
-    uint32_t *known = &placer->scope_of_frame[tree->selection->steps.items[step].frame];
+    struct tree *tree = finder->builder.tree;
+    uint32_t *known = &finder->scope_of_frame[tree->selection->steps.items[step].frame];
 
     if (!*known || tree->scopes.items[*known].task != task || (tree->grouping & BY_LOCATION))
         *known =
-            row_intern(&placer->builder.scope_index, &tree->scopes, scope_of(tree, step, task));
+            row_intern(&finder->builder.scope_index, &tree->scopes, scope_of(tree, step, task));
     return *known;
 }
 
-static uint32_t place(struct placer *placer, uint32_t task, uint32_t step)
+static uint32_t find_node(struct node_finder *finder, uint32_t task, uint32_t step)
 {
-    struct tree *tree = placer->builder.tree;
+    struct tree *tree = finder->builder.tree;
     const struct step *steps = tree->selection->steps.items;
     uint32_t node;
 
-    for (; !(node = known_node(placer, task, step)) && step; step = steps[step].parent)
-        vector_push(&placer->pending, step);
+    for (; !(node = known_node(finder, task, step)) && step; step = steps[step].parent)
+        vector_push(&finder->pending, step);
     if (!node && task) {
-        uint32_t scope = row_intern(&placer->builder.scope_index, &tree->scopes, {.task = task});
-        node = child_of(&placer->builder, 0, scope, false);
-        map_put(&placer->node_of_pair, pair_key(task, 0), node);
+        uint32_t scope = row_intern(&finder->builder.scope_index, &tree->scopes, {.task = task});
+        node = child_of(&finder->builder, 0, scope, false);
+        map_put(&finder->node_of_pair, pair_key(task, 0), node);
     }
-    while (placer->pending.count) {
-        step = placer->pending.items[--placer->pending.count];
-        node = child_of(&placer->builder, node, scope_for(placer, task, step),
+    while (finder->pending.count) {
+        step = finder->pending.items[--finder->pending.count];
+        node = child_of(&finder->builder, node, scope_for(finder, task, step),
                         steps[step].is_inlined && (tree->grouping & (BY_FUNCTION | BY_LINE)));
         if (task)
-            map_put(&placer->node_of_pair, pair_key(task, step), node);
+            map_put(&finder->node_of_pair, pair_key(task, step), node);
         else
-            placer->node_of_step[step] = node;
+            finder->node_of_step[step] = node;
     }
     return node;
 }
 
 /* Samples far outnumber stacks, and finding a stack's node is a chain of cache misses. */
-static void place_by_stack(struct placer *placer)
+static void add_by_stack(struct node_finder *finder)
 {
-    struct tree *tree = placer->builder.tree;
+    struct tree *tree = finder->builder.tree;
     const struct selection *selection = tree->selection;
     const struct profile *profile = selection->profile;
     AUTO_FREE bool *is_sampled = allocate_touched(profile->nodes.count, sizeof *is_sampled);
@@ -224,13 +224,13 @@ static void place_by_stack(struct placer *placer)
     for (uint32_t stack = 0; stack < profile->nodes.count; stack++) {
         uint32_t step = selection->step_of_stack[stack];
         if (is_sampled[stack] && step != DROPPED_STACK)
-            add_costs(tree, &tree->self, place(placer, 0, step), &sums, stack);
+            add_costs(tree, &tree->self, find_node(finder, 0, step), &sums, stack);
     }
 }
 
-static void place_by_sample(struct placer *placer)
+static void add_by_sample(struct node_finder *finder)
 {
-    struct tree *tree = placer->builder.tree;
+    struct tree *tree = finder->builder.tree;
     const struct profile *profile = tree->selection->profile;
     AUTO_FREE uint32_t *tasks = group_threads(profile, tree->grouping);
     uint32_t thread = 0;
@@ -241,7 +241,7 @@ static void place_by_sample(struct placer *placer)
         tree->whole.items[sample->metric] += sample->weight;
         if (step == DROPPED_STACK)
             continue;
-        uint32_t node = place(placer, tasks[thread], tree->grouping & GROUPS_CODE ? step : 0);
+        uint32_t node = find_node(finder, tasks[thread], tree->grouping & GROUPS_CODE ? step : 0);
         tree->self.items[node * tree->metric_count + sample->metric] +=
             selection_weight(tree->selection, sample);
     }
@@ -252,17 +252,17 @@ void tree_init(struct tree *tree, const struct selection *selection, unsigned gr
     const struct profile *profile = selection->profile;
     uint32_t *node_of_step = allocate(selection->steps.count, sizeof *node_of_step);
     AUTO_FREE uint32_t *scope_of_frame = allocate(profile->frames.count, sizeof *scope_of_frame);
-    struct placer placer = {
+    struct node_finder finder = {
         .builder.tree = tree, .node_of_step = node_of_step, .scope_of_frame = scope_of_frame};
 
     begin(tree, selection, grouping);
     tree->node_of_step = node_of_step;
     vector_resize(&tree->scopes, 1);
     vector_resize(&tree->whole, tree->metric_count);
-    (grouping & GROUPS_TASKS ? place_by_sample : place_by_stack)(&placer);
-    builder_deinit(&placer.builder);
-    map_deinit(&placer.node_of_pair);
-    vector_deinit(&placer.pending);
+    (grouping & GROUPS_TASKS ? add_by_sample : add_by_stack)(&finder);
+    builder_deinit(&finder.builder);
+    map_deinit(&finder.node_of_pair);
+    vector_deinit(&finder.pending);
 
     vector_append(&tree->total, tree->self.items, tree->self.count);
     for (uint32_t node = tree->nodes.count - 1; node; node--)
@@ -324,43 +324,42 @@ void tree_init_flat(struct tree *tree, const struct tree *callees)
     link_children(tree, true);
 }
 
-/* Cost that ends in `leaf`, followed up as far as its caller `at`, which `node` of the new tree is
- * for. */
-struct climber {
-    uint32_t leaf;
-    uint32_t at;
-    uint32_t node;
+/* One node's own cost, on its way up through that node's callers. */
+struct caller_walk {
+    uint32_t leaf; /* the node of the top-down tree that has the cost */
+    uint32_t at;   /* the next of its callers to visit */
+    uint32_t node; /* where the walk has come to in the bottom-up tree */
 };
 
 void tree_init_bottom_up(struct tree *tree, const struct tree *callees, uint64_t least,
                          size_t most_depth)
 {
     CLEANUP(builder_deinit) struct builder builder = {.tree = tree};
-    AUTO_VECTOR VECTOR(struct climber) climbers = {0};
+    AUTO_VECTOR VECTOR(struct caller_walk) walks = {0};
 
     begin_from(tree, callees);
     vector_append(&tree->total, callees->total.items, tree->metric_count);
     for (uint32_t node = 1; node < callees->nodes.count; node++) {
         if (tree_self(callees, node))
-            vector_push(&climbers, {node, node, 0});
+            vector_push(&walks, {.leaf = node, .at = node});
     }
-    for (size_t depth = 0; climbers.count && depth < most_depth; depth++) {
-        vector_each (climber, &climbers) {
-            const struct tree_node *at = &callees->nodes.items[climber->at];
-            climber->node = child_of(&builder, climber->node, at->scope, at->is_inlined);
-            tree->nodes.items[climber->node].is_recursive |= at->is_recursive;
+    for (size_t depth = 0; walks.count && depth < most_depth; depth++) {
+        vector_each (walk, &walks) {
+            const struct tree_node *at = &callees->nodes.items[walk->at];
+            walk->node = child_of(&builder, walk->node, at->scope, at->is_inlined);
+            tree->nodes.items[walk->node].is_recursive |= at->is_recursive;
             vector_resize(&tree->total, tree->self.count);
-            add_costs(tree, &tree->total, climber->node, &callees->self, climber->leaf);
-            if (climber->at == climber->leaf)
-                add_costs(tree, &tree->self, climber->node, &callees->self, climber->leaf);
-            climber->at = at->parent;
+            add_costs(tree, &tree->total, walk->node, &callees->self, walk->leaf);
+            if (walk->at == walk->leaf)
+                add_costs(tree, &tree->self, walk->node, &callees->self, walk->leaf);
+            walk->at = at->parent;
         }
         size_t kept = 0;
-        vector_each (climber, &climbers) {
-            if (climber->at && tree_total(tree, climber->node) >= least)
-                climbers.items[kept++] = *climber;
+        vector_each (walk, &walks) {
+            if (walk->at && tree_total(tree, walk->node) >= least)
+                walks.items[kept++] = *walk;
         }
-        climbers.count = kept;
+        walks.count = kept;
     }
     link_children(tree, false);
 }

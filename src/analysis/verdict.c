@@ -46,6 +46,9 @@ static bool check_count(const struct profile *profile, struct error *flaw)
     uint32_t rank_count = 0;
 
     vector_each (run, &profile->runs) {
+        if (run->series_length > profile->runs.count)
+            return fail(flaw, "it has only %zu of the series' %u runs", profile->runs.count,
+                        run->series_length);
         if (run->flags & RUN_HAS_RANK)
             map_put(&ranks, run->rank, true);
         rank_count = MAX(rank_count, run->flags & RUN_HAS_RANK ? run->rank + 1 : 0);

@@ -29,19 +29,33 @@ struct figure counted(uint64_t count, const char *one, const char *many)
     return figure_of("%s %s", count_figure(count).text, count == 1 ? one : many);
 }
 
-struct figure time_figure(uint64_t microseconds, uint64_t scale)
+struct figure time_figure(uint64_t time_us, uint64_t scale_us)
 {
-    double value = (double)microseconds;
-
-    if (scale < 1000000)
-        return figure_of("%.*f ms", scale < 100000 ? 1 : 0, value / 1e3);
-    return figure_of("%.*f s", scale < 100000000 ? 2 : 1, value / 1e6);
+    if (scale_us < 1000000)
+        return figure_of("%.*f ms", scale_us < 100000 ? 1 : 0, (double)time_us / 1e3);
+    return figure_of("%.*f s", scale_us < 100000000 ? 2 : 1, (double)time_us / 1e6);
 }
 
 struct figure cost_figure(const struct profile *profile, uint32_t metric, uint64_t cost,
                           uint64_t scale)
 {
-    return metric_is_time(profile, metric) ? time_figure(cost, scale) : count_figure(cost);
+    switch (profile->metrics.items[metric].unit_kind) {
+    case UNIT_TIME:
+        return time_figure(cost, scale);
+    case UNIT_BYTES:
+        return size_figure(cost);
+    default:
+        return count_figure(cost);
+    }
+}
+
+struct figure exact_cost_figure(const struct profile *profile, uint32_t index, uint64_t cost)
+{
+    const struct metric *metric = &profile->metrics.items[index];
+
+    if (metric->unit_kind != UNIT_TIME && metric->unit_kind != UNIT_BYTES)
+        return count_figure(cost);
+    return figure_of("%s %s", count_figure(cost).text, profile_text(profile, metric->unit));
 }
 
 struct figure share_figure(uint64_t part, uint64_t whole)
@@ -53,10 +67,13 @@ struct figure share_figure(uint64_t part, uint64_t whole)
 
 struct figure size_figure(uint64_t bytes)
 {
+    double size = (double)bytes;
+
     if (bytes < 1000)
-        return figure_of("%" PRIu64 " bytes", bytes);
-    return bytes < 1000000 ? figure_of("%.0f KB", (double)bytes / 1e3)
-                           : figure_of("%.1f MB", (double)bytes / 1e6);
+        return counted(bytes, "byte", "bytes");
+    if (size < 999.5e3)
+        return figure_of("%.*f KB", size < 9.95e3 ? 1 : 0, size / 1e3);
+    return size < 999.95e6 ? figure_of("%.1f MB", size / 1e6) : figure_of("%.2f GB", size / 1e9);
 }
 
 struct figure outcome_figure(int wait_status)

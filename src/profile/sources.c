@@ -20,7 +20,10 @@ static struct source_file fingerprint(uint32_t path, const char_vector *text)
 {
     XXH128_hash_t hash = XXH3_128bits(text->items, text->count);
 
-    return (struct source_file){path, (uint32_t)text->count, hash.low64, hash.high64};
+    return (struct source_file){.path = path,
+                                .size = (uint32_t)text->count,
+                                .hash_low = hash.low64,
+                                .hash_high = hash.high64};
 }
 
 bool source_matches(const struct source_file *source, const char_vector *text)

@@ -10,8 +10,9 @@
 #define CONTEXT_LINES 3
 #define TAB_WIDTH 8
 #define MOST_CALLEES 4
+/* A line stands out if its own cost is more than the whole divided by this. */
 #define HOT_DIVISOR 20
-/* Inlined code gets a listing of its own if it has this much of the function's cost. */
+/* Inlined code gets a listing of its own if it has the function's cost divided by this. */
 #define INLINED_DIVISOR 20
 #define MOST_INLINED_LISTINGS 12
 

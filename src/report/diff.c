@@ -27,6 +27,17 @@ static const char *compared_metric(const struct diff *diff)
     return metric_name(&diff->sides[BEFORE], diff->sides[BEFORE].selection.metric);
 }
 
+/* Time and events make a program slower, but more memory need not. */
+static const char *direction_word(const struct diff *diff, bool is_run_time, double size)
+{
+    const struct input *before = &diff->sides[BEFORE];
+    const struct metric *metric = &before->profile.metrics.items[before->selection.metric];
+
+    if (!is_run_time && (metric->unit_kind == UNIT_BYTES || metric->combining == COMBINING_LEVEL))
+        return size > 0 ? "larger" : "smaller";
+    return size > 0 ? "slower" : "faster";
+}
+
 static char *row_name(const struct diff *diff, const struct compared_row *row, bool in_full)
 {
     if (row->match.is_pooled)
@@ -117,13 +128,12 @@ static void add_change(struct text_table *table, const struct diff *diff,
     const char *prefixes[] = {"", "", size < 0 ? "-" : "+", "± "};
     bool has_margin = !is_run_time || diff->comparison.knows_spread;
     bool is_significant = has_margin && change_is_significant(change);
-    bool is_time = is_run_time || metric_is_time(&before->profile, before->selection.metric);
 
     for (size_t i = 0; i < COUNT_OF(amounts); i++) {
         uint64_t amount = (uint64_t)llround(amounts[i]);
         struct figure figure =
-            is_time ? time_figure(amount, scale)
-                    : cost_figure(&before->profile, before->selection.metric, amount, scale);
+            is_run_time ? time_figure(amount, scale)
+                        : cost_figure(&before->profile, before->selection.metric, amount, scale);
         if (has_margin || i + 1 < COUNT_OF(amounts))
             table_cell(table, "%s%s", prefixes[i], figure.text);
         else
@@ -135,10 +145,7 @@ static void add_change(struct text_table *table, const struct diff *diff,
         table_cell(table, "%+.1f%%", 100 * size / change->sides[BEFORE].mean);
     else
         table_text(table, diff->request->shows_scaling ? "" : "new");
-    if (is_significant)
-        table_text(table, size > 0 ? "slower" : "faster");
-    else
-        table_text(table, "");
+    table_text(table, is_significant ? direction_word(diff, is_run_time, size) : "");
     table_text(table, name);
     table_end_row(table, is_significant && size > 0 ? EMPHASIS_HOT : EMPHASIS_NONE);
 }
@@ -190,14 +197,15 @@ static enum verdict explain_row(const struct diff *diff, uint32_t index)
     const struct compared_row *row = &diff->comparison.rows.items[index];
     enum verdict verdict = judge_row(&diff->comparison, row, diff->request->limit);
     AUTO_FREE char *name = index ? row_label(diff, row, false) : copy_text("the total");
+    const char *worse = direction_word(diff, false, 1);
     double before = row->change.sides[BEFORE].mean;
 
     if (verdict == VERDICT_TOO_NOISY)
-        say("too noisy to tell whether %s is more than %.15g%% slower; record more or longer runs, "
+        say("too noisy to tell whether %s is more than %.15g%% %s; record more or longer runs, "
             "or use --relative-to",
-            name, 100 * diff->request->limit);
+            name, 100 * diff->request->limit, worse);
     else if (verdict == VERDICT_REGRESSION && before > 0)
-        say("%s is %.1f%% slower", name, 100 * change_size(&row->change) / before);
+        say("%s is %.1f%% %s", name, 100 * change_size(&row->change) / before, worse);
     else if (verdict == VERDICT_REGRESSION)
         say("%s is new", name);
     return verdict;
@@ -213,6 +221,12 @@ static bool check_metric(const struct diff *diff, const struct input *side, stru
                 metric_name(side, 0), compared_metric(diff));
 }
 
+static bool check_files(const struct input *side, struct error *flaw)
+{
+    return !side->files_left_out ||
+           fail(flaw, "%s could not be read", counted(side->files_left_out, "file", "files").text);
+}
+
 static bool explain_broken_runs(const struct diff *diff)
 {
     bool is_any_broken = false;
@@ -220,7 +234,7 @@ static bool explain_broken_runs(const struct diff *diff)
 
     for (int side = BEFORE; side < SIDE_COUNT; side++) {
         if (check_side(&diff->comparison, side, diff->request->limit, &flaw) &&
-            check_metric(diff, &diff->sides[side], &flaw))
+            check_files(&diff->sides[side], &flaw) && check_metric(diff, &diff->sides[side], &flaw))
             continue;
         say("%s %s: %s", diff->sides[side].label,
             diff->request->is_gate ? "cannot be judged" : "may mislead", flaw.message);

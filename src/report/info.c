@@ -4,6 +4,7 @@
 #include "base/console.h"
 #include "base/json.h"
 #include "profile/figures.h"
+#include "report/advice.h"
 #include "report/overview.h"
 #include "report/table.h"
 
@@ -16,13 +17,13 @@ static const char *const names_words[NAMES_KIND_COUNT] = {
     [NAMES_SYMBOLS] = "symbols",          [NAMES_DEBUG_INFO] = "debug info",
 };
 
-static struct figure date_figure(uint64_t microseconds)
+static struct figure date_figure(uint64_t since_1970_us)
 {
     struct figure figure = {""};
-    time_t seconds = (time_t)(microseconds / 1000000);
+    time_t seconds = (time_t)(since_1970_us / 1000000);
     struct tm parts;
 
-    if (microseconds && localtime_r(&seconds, &parts))
+    if (since_1970_us && localtime_r(&seconds, &parts))
         strftime(figure.text, sizeof figure.text, "%FT%T%z", &parts);
     return figure;
 }
@@ -67,15 +68,19 @@ static void print_modules(const struct selection *selection)
 static void print_metrics(const struct profile *profile)
 {
     for (uint32_t i = 0; i < profile->metrics.count; i++) {
-        const struct metric *metric = &profile->metrics.items[i];
-        uint64_t total = metric_total(profile, i);
-        AUTO_FREE char *period =
-            format_text(", a sample every %s%s", count_figure(metric->period).text,
-                        metric_is_time(profile, i) ? " us" : "");
-        AUTO_FREE char *text =
-            format_text("%s: %s%s", profile_text(profile, metric->name),
-                        cost_figure(profile, i, total, total).text, metric->period ? period : "");
-        print_fact("metric", text);
+        uint64_t period = profile->metrics.items[i].period;
+        AUTO_FREE char *total = describe_total(profile, i, metric_total(profile, i));
+        AUTO_FREE char *with_period =
+            format_text("%s, a sample every %s", total, exact_cost_figure(profile, i, period).text);
+        print_fact("metric", period ? with_period : total);
+    }
+}
+
+static void print_skipped_programs(const struct profile *profile)
+{
+    vector_each (program, &profile->skipped_programs) {
+        AUTO_FREE char *text = describe_skipped_program(profile, program);
+        print_fact("unsampled", text);
     }
 }
 
@@ -101,6 +106,7 @@ void print_info_text(const struct input *input)
     print_fact("engine", engine);
     print_fact("finished", census.is_finished ? "yes" : "no");
     print_metrics(profile);
+    print_skipped_programs(profile);
     putchar('\n');
     print_run_line(stdout, profile, &census);
     print_times_line(stdout, &census);
@@ -146,6 +152,20 @@ static json_t *modules_json(const struct profile *profile)
                                         json_text(profile_text(profile, module->build_id)), "names",
                                         names_words[module->names]));
     }
+    return list;
+}
+
+static json_t *skipped_programs_json(const struct profile *profile)
+{
+    json_t *list = json_array();
+
+    vector_each (program, &profile->skipped_programs)
+        json_array_append_new(list,
+                              json_pack("{s:o, s:o, s:o, s:o}", "name",
+                                        json_text(profile_text(profile, program->name)), "pid",
+                                        program->pid ? json_count(program->pid) : json_null(),
+                                        "count", json_count(program->count), "reason",
+                                        json_text(profile_text(profile, program->reason))));
     return list;
 }
 
@@ -203,6 +223,8 @@ void print_info_json(const struct input *input)
     json_object_set_new(info, "ranks", json_count(census.ranks));
     json_object_set_new(info, "runs", json_count(profile->runs.count));
     json_object_set_new(info, "unsampled_programs", json_count(census.sums.unsampled_programs));
+    if (profile->skipped_programs.count)
+        json_object_set_new(info, "unsampled", skipped_programs_json(profile));
     describe_run(info, profile, &census);
     json_object_set_new(info, "modules", modules_json(profile));
     print_json(stdout, info);

@@ -6,6 +6,8 @@
 
 #include <stdio.h>
 
+/* A longer command line is cut short. */
+#define LONGEST_COMMAND 60
 #define UNSAMPLED_CAUSES "static, setuid, sandboxed, another ABI or user, or out of timers"
 
 /* "./app exited 0 after 2.61 s, 5 threads" */
@@ -14,9 +16,5 @@ void print_run_line(FILE *stream, const struct profile *profile, const struct ce
 void print_times_line(FILE *stream, const struct census *census);
 /* "2,473 samples, none lost, 99.9% complete stacks" */
 void print_samples_line(FILE *stream, const struct census *census);
-/* What is said in place of a table when there is no sample. */
-void print_no_samples(FILE *stream, const struct profile *profile, const struct census *census);
-
-/* The blind spots that matter in this profile, each with what would cure it. `flat` is by function.
- */
-void print_advice(FILE *stream, const struct tree *flat, const struct census *census);
+/* "cpu-time: 2.48 s". The caller frees it. */
+char *describe_total(const struct profile *profile, uint32_t metric, uint64_t total);

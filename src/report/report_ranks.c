@@ -12,6 +12,7 @@
 
 #include <sys/param.h>
 
+/* A row is left out if it has less than the busiest member's cost divided by this. */
 #define SMALLEST_SHOWN_DIVISOR 200
 
 typedef VECTOR(struct ranked) ranking;
@@ -58,8 +59,8 @@ static void print_members(const struct ranks_report *ranks)
     bool is_cut = balance->members.count > ranks->most_rows;
 
     vector_each (member, &balance->members) {
-        vector_push(&order,
-                    {is_cut ? UINT64_MAX - member->costs[OCCUPATION_COMPUTING] : 0, order.count});
+        vector_push(&order, {.key = is_cut ? UINT64_MAX - member->costs[OCCUPATION_COMPUTING] : 0,
+                             .index = order.count});
         most = MAX(most, member->costs[OCCUPATION_COMPUTING]);
         for (int kind = 0; kind < OCCUPATION_COUNT; kind++)
             sums[kind] += member->costs[kind];
@@ -232,11 +233,13 @@ static void rank_rows(struct ranks_report *ranks)
         const struct spread *total = &balance->functions.items[i].total;
         ranks->scale = MAX(ranks->scale, total->most);
         if (total->sum)
-            vector_push(&ranks->functions, {UINT64_MAX - (total->most - mean_of(ranks, total)), i});
+            vector_push(&ranks->functions,
+                        {.key = UINT64_MAX - (total->most - mean_of(ranks, total)), .index = i});
     }
     for (uint32_t i = 0; i < balance->sites.count; i++) {
         if (balance->sites.items[i].cost.sum)
-            vector_push(&ranks->sites, {UINT64_MAX - balance->sites.items[i].cost.sum, i});
+            vector_push(&ranks->sites,
+                        {.key = UINT64_MAX - balance->sites.items[i].cost.sum, .index = i});
     }
     vector_sort_by_key(&ranks->functions);
     vector_sort_by_key(&ranks->sites);

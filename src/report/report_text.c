@@ -3,10 +3,12 @@
 #include "base/console.h"
 #include "base/text.h"
 #include "profile/figures.h"
+#include "report/advice.h"
 #include "report/overview.h"
 #include "report/report.h"
 #include "report/table.h"
 
+/* A row stands out if its own cost is more than the whole divided by this. */
 #define HOT_DIVISOR 10
 
 void print_report_heading(const struct report *report, const struct census *census)
@@ -15,11 +17,11 @@ void print_report_heading(const struct report *report, const struct census *cens
     const struct profile *profile = tree->selection->profile;
     uint32_t metric = tree->selection->metric;
     uint64_t whole = tree_whole(tree);
+    AUTO_FREE char *total = describe_total(profile, metric, whole);
 
     print_run_line(stdout, profile, census);
     print_samples_line(stdout, census);
-    print_line(stdout, "%s: %s", profile_text(profile, profile->metrics.items[metric].name),
-               cost_figure(profile, metric, whole, whole).text);
+    print_line(stdout, "%s", total);
     if (tree->selection->is_partial)
         printf("The filters kept %s (%s); shares are of the whole profile.\n",
                cost_figure(profile, metric, tree_total(tree, 0), whole).text,
@@ -54,11 +56,10 @@ static void add_columns(struct text_table *table, const struct report *report)
     const struct profile *profile = tree->selection->profile;
     bool has_code = tree->grouping & GROUPS_CODE;
 
-    table_column(table,
-                 report->view == VIEW_FLAT && has_code ? "self"
-                 : report->view == VIEW_BOTTOM_UP      ? "cost"
-                                                       : "total",
-                 ALIGN_RIGHT);
+    if (report->view == VIEW_BOTTOM_UP)
+        table_column(table, "cost", ALIGN_RIGHT);
+    else
+        table_column(table, report->view == VIEW_FLAT && has_code ? "self" : "total", ALIGN_RIGHT);
     table_column(table, "share", ALIGN_RIGHT);
     if (has_code && report->view != VIEW_BOTTOM_UP)
         table_column(table, report->view == VIEW_FLAT ? "total" : "self", ALIGN_RIGHT);

@@ -5,12 +5,15 @@
 #include "base/console.h"
 #include "base/text.h"
 #include "profile/figures.h"
+#include "report/advice.h"
 #include "report/overview.h"
 #include "report/table.h"
 
 #define MOST_ROWS 8
 #define WIDTH 100
+/* Each of these divides the whole profile's cost to give a threshold. */
 #define SMALLEST_ROW_DIVISOR 100
+#define UNNOTICED_DIVISOR 1000 /* less does not show in a share */
 #define HOT_PATH_END_DIVISOR 10
 /* A step along the hot path is worth showing if the next has this much less. */
 #define HOT_PATH_DROP_DIVISOR 25
@@ -25,91 +28,115 @@ static const struct module *module_at(const struct tree *tree, uint32_t node)
  * of the system. */
 static bool is_platform(const struct tree *tree, uint32_t node)
 {
-    const struct module *module = module_at(tree, node);
-    const char *path = profile_text(tree->selection->profile, module->path);
-
-    if (module->kind != MODULE_FILE || !*path)
-        return module->kind != MODULE_JIT;
-    return (starts_with(path, "/usr/lib") || starts_with(path, "/lib")) &&
-           strstr(base_name(path), ".so");
+    return module_at(tree, node)->role != ROLE_APPLICATION;
 }
 
-static bool is_libc_or_below(const struct tree *tree, uint32_t node)
-{
-    const struct module *module = module_at(tree, node);
-
-    return is_platform(tree, node) &&
-           (module->kind != MODULE_FILE || !module->path ||
-            starts_with(base_name(profile_text(tree->selection->profile, module->path)), "libc."));
-}
-
-/* Also the parts of a standard library that are compiled into the program. */
+/* The C and C++ libraries and what is below them, with the parts that are compiled into the
+ * program.
+ */
 static bool is_standard_library(const struct tree *tree, uint32_t node)
 {
     const char *path = scope_position(tree, tree_scope(tree, node)).path;
+    enum module_role role = module_at(tree, node)->role;
 
-    return is_libc_or_below(tree, node) || starts_with(path, "/usr/include/") ||
-           starts_with(path, "/rustc/") ||
-           starts_with(
-               module_label(tree->selection->profile, scope_module(tree, tree_scope(tree, node))),
-               "libstdc++");
+    return !scope_module(tree, tree_scope(tree, node)) || role == ROLE_KERNEL ||
+           role == ROLE_LIBC || role == ROLE_CXX_LIBRARY || role == ROLE_SONDE ||
+           starts_with(path, "/usr/include/") || starts_with(path, "/rustc/");
 }
 
-/* The way into a library by which most of a scope's own cost came: the caller outside it. Sets
- * `*entry` to the function that it called. */
-static uint32_t main_caller(const struct tree *tree, uint32_t scope, uint32_t *entry)
+/* A call from outside a library, and how much of some function's own cost came through it. */
+struct library_call {
+    uint32_t caller; /* both are nodes */
+    uint32_t entry;
+    uint64_t cost;
+};
+
+static struct library_call call_above(const struct tree *tree, uint32_t node)
 {
-    AUTO_FREE uint64_t *costs = allocate(tree->scopes.count, sizeof *costs);
-    uint32_t best = 0;
-    uint64_t sum = 0;
+    struct library_call call = {.caller = tree->nodes.items[node].parent, .entry = node};
+
+    while (call.caller &&
+           (is_standard_library(tree, call.caller) ||
+            (is_platform(tree, node) && module_at(tree, call.caller) == module_at(tree, node)))) {
+        call.entry = call.caller;
+        call.caller = tree->nodes.items[call.caller].parent;
+    }
+    return call;
+}
+
+/* The call through which most of a scope's own cost came. Calls from one function count as one
+ * unless `by_entry`. */
+static struct library_call heaviest_call(const struct tree *tree, uint32_t scope, bool by_entry)
+{
+    const struct tree_node *nodes = tree->nodes.items;
+    CLEANUP(map_deinit) struct map cost_slots = {0};
+    AUTO_VECTOR cost_vector costs = {0};
+    struct library_call heaviest = {0};
 
     for (uint32_t node = 1; node < tree->nodes.count; node++) {
-        if (tree->nodes.items[node].scope != scope || !tree_self(tree, node))
+        if (nodes[node].scope != scope || !tree_self(tree, node))
             continue;
-        sum += tree_self(tree, node);
-        uint32_t inside = node;
-        uint32_t caller = tree->nodes.items[node].parent;
-        while (caller &&
-               (is_standard_library(tree, caller) ||
-                (is_platform(tree, node) && module_at(tree, caller) == module_at(tree, node)))) {
-            inside = caller;
-            caller = tree->nodes.items[caller].parent;
-        }
-        uint64_t cost = costs[tree->nodes.items[caller].scope] += tree_self(tree, node);
-        if (caller && (!best || cost >= costs[tree->nodes.items[best].scope])) {
-            best = caller;
-            *entry = inside;
-        }
+        struct library_call call = call_above(tree, node);
+        uint64_t key = pair_key(nodes[call.caller].scope, by_entry ? nodes[call.entry].scope : 0);
+        uint64_t *cost =
+            vector_slot(&costs, map_get_or_put(&cost_slots, key, cost_slots.count + 1));
+        *cost += tree_self(tree, node);
+        call.cost = *cost;
+        if (call.caller && call.cost > heaviest.cost)
+            heaviest = call;
     }
-    return best && costs[tree->nodes.items[best].scope] > sum / 2 ? best : 0;
+    return heaviest;
+}
+
+/* Where a row's cost came from, if most of it came from one named function. The caller frees it. */
+static char *describe_origin(const struct tree *tree, const struct tree *flat, uint32_t row)
+{
+    const struct profile *profile = tree->selection->profile;
+    const struct scope *scope = tree_scope(flat, row);
+    uint32_t module = scope_module(flat, scope);
+    uint64_t self = tree_self(flat, row);
+    /* A marker is in no library, so the function that was called says more. */
+    struct library_call call = heaviest_call(tree, flat->nodes.items[row].scope, !module);
+    bool names_entry =
+        !module && tree->nodes.items[call.entry].scope != flat->nodes.items[row].scope;
+    char_vector text = {0};
+
+    if (call.cost <= self / 2) {
+        call = heaviest_call(tree, flat->nodes.items[row].scope, false);
+        names_entry = false;
+    }
+    if (call.cost <= self / 2 ||
+        function_is_unnamed(profile, tree_scope(tree, call.caller)->function))
+        return NULL;
+    AUTO_FREE char *caller = scope_name(tree, tree_scope(tree, call.caller), false);
+    AUTO_FREE char *entry = scope_name(tree, tree_scope(tree, call.entry), false);
+    if (module)
+        text_format(&text, "%s, ",
+                    is_platform(flat, row) ? module_label(profile, module)
+                                           : base_name(scope_position(flat, scope).path));
+    if (self - call.cost > tree_whole(flat) / UNNOTICED_DIVISOR)
+        text_format(&text, "%s ", share_figure(call.cost, tree_whole(flat)).text);
+    if (names_entry)
+        text_format(&text, "in %s, ", entry);
+    text_format(&text, "from %s", caller);
+    return text.items;
 }
 
 static void add_where(struct text_table *table, const struct tree *tree, const struct tree *flat,
                       uint32_t row)
 {
     const struct scope *scope = tree_scope(flat, row);
-    const char *module = module_label(tree->selection->profile, scope_module(flat, scope));
     struct position position = scope_position(flat, scope);
-    uint32_t entry = 0;
-    uint32_t caller = is_platform(flat, row) || is_standard_library(flat, row)
-                          ? main_caller(tree, flat->nodes.items[row].scope, &entry)
-                          : 0;
+    AUTO_FREE char *origin = is_platform(flat, row) || is_standard_library(flat, row)
+                                 ? describe_origin(tree, flat, row)
+                                 : NULL;
 
-    if (caller &&
-        !function_is_unnamed(tree->selection->profile, tree_scope(tree, caller)->function)) {
-        AUTO_FREE char *caller_name = scope_name(tree, tree_scope(tree, caller), false);
-        AUTO_FREE char *entry_name = scope_name(tree, tree_scope(tree, entry), false);
-        bool is_direct = tree->nodes.items[entry].scope == flat->nodes.items[row].scope;
-        const char *place = is_platform(flat, row) ? module : base_name(position.path);
-        if (is_direct || *module)
-            table_cell(table, "%s%sfrom %s", place, *place ? ", " : "", caller_name);
-        else
-            table_cell(table, "in %s, from %s", entry_name, caller_name);
-    } else if (position.line) {
+    if (origin)
+        table_text(table, origin);
+    else if (position.line)
         table_cell(table, "%s:%u", base_name(position.path), position.line);
-    } else {
-        table_text(table, scope->function ? module : "");
-    }
+    else
+        table_text(table, module_label(tree->selection->profile, scope_module(flat, scope)));
 }
 
 static void print_top(FILE *stream, const struct tree *tree, const struct tree *flat)
@@ -195,11 +222,18 @@ static void print_hot_path(FILE *stream, const struct tree *tree)
 static void print_next_step(FILE *stream, const struct tree *flat, const char *path, uint64_t size)
 {
     const struct profile *profile = flat->selection->profile;
-    AUTO_VECTOR char_vector line = {0};
     uint32_t top = flat->nodes.items[0].first_child;
     uint32_t function = top ? tree_scope(flat, top)->function : 0;
     uint32_t module = profile->functions.items[function].module;
+    AUTO_VECTOR char_vector line = {0};
+    AUTO_VECTOR char_vector argument = {0};
 
+    /* With no argument, a command reads the newest *.sonde in the current folder. */
+    text_append(&argument, "");
+    if (strchr(path, '/') || !ends_with(path, ".sonde")) {
+        text_append(&argument, *path == '-' ? " ./" : " ");
+        text_append_quoted(&argument, path);
+    }
     text_append(&line, "Saved ");
     text_append_quoted(&line, path);
     text_format(&line, " (%s). Next: ", size_figure(size).text);
@@ -207,9 +241,9 @@ static void print_next_step(FILE *stream, const struct tree *flat, const char *p
         AUTO_FREE char *name = function_label(profile, function, false);
         text_append(&line, "sonde annotate ");
         text_append_quoted(&line, name);
-        text_append(&line, ", or ");
+        text_format(&line, "%s, or ", argument.items);
     }
-    print_line(stream, "%ssonde view", line.items);
+    print_line(stream, "%ssonde view%s", line.items, argument.items);
 }
 
 void print_summary(FILE *stream, struct profile *profile, const struct census *census,

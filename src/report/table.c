@@ -38,7 +38,7 @@ void table_text(struct text_table *table, const char *text)
 
 void table_column(struct text_table *table, const char *heading, enum alignment alignment)
 {
-    vector_push(&table->columns, {alignment, 0});
+    vector_push(&table->columns, {.alignment = alignment});
     table_text(table, heading);
     *vector_slot(&table->emphases, 0) = EMPHASIS_DIM;
 }

@@ -14,8 +14,8 @@ enum alignment {
 
 enum emphasis {
     EMPHASIS_NONE,
-    EMPHASIS_DIM,
-    EMPHASIS_HOT,
+    EMPHASIS_DIM, /* headings and asides */
+    EMPHASIS_HOT, /* much of the cost, or a slowdown */
 };
 
 struct table_column {

@@ -1,0 +1,210 @@
+#include "analysis/steps.h"
+
+#include "analysis/names.h"
+#include "base/text.h"
+#include "profile/limits.h"
+
+#include <inttypes.h>
+#include <sys/param.h>
+
+/* Any profile may have the first number of steps, and a larger one so many more for each node. */
+#define FREE_STEPS ((size_t)1 << 22)
+#define STEPS_A_NODE 32
+#define MAX_STEPS ((size_t)1 << 27)
+#define ROLE_BIT(role) (1U << (role))
+
+bool compile_pattern(regex_t *regex, const char *pattern, struct error *error)
+{
+    int failure = regcomp(regex, pattern, REG_EXTENDED | REG_NOSUB);
+    char cause[128];
+
+    if (!failure)
+        return true;
+    regerror(failure, regex, cause, sizeof cause);
+    return fail(error, "'%s' is not a regular expression: %s", pattern, cause);
+}
+
+/* A pattern may fit the full name or the short one that reports show. */
+static bool mark_functions(const struct profile *profile, const struct filter *filter,
+                           uint8_t *roles, struct error *error)
+{
+    for (int role = 0; role < PATTERN_ROLE_COUNT; role++) {
+        vector_each (pattern, &filter->patterns[role]) {
+            regex_t regex;
+            if (!compile_pattern(&regex, *pattern, error))
+                return false;
+            for (uint32_t i = 1; i < profile->functions.count; i++) {
+                const char *name = profile_text(profile, profile->functions.items[i].name);
+                AUTO_FREE char *label = function_label(profile, i, false);
+                if (!strcmp(name, *pattern) || pattern_matches(&regex, name) ||
+                    pattern_matches(&regex, label))
+                    roles[i] |= ROLE_BIT(role);
+            }
+            regfree(&regex);
+        }
+    }
+    return true;
+}
+
+/* A loop is shown as a function of its own, below the frame that it is written in. */
+struct loop_step {
+    uint32_t frame;
+    size_t inline_depth;
+};
+
+static struct loop_step *make_loop_steps(struct profile *profile)
+{
+    struct loop_step *steps = allocate(profile->loops.count, sizeof *steps);
+    AUTO_FREE uint32_t *inline_depths = profile_inline_depths(profile);
+
+    for (uint32_t id = 1; id < profile->loops.count; id++) {
+        struct loop loop = profile->loops.items[id];
+        struct frame place = profile->frames.items[loop.frame];
+        if (!loop.frame)
+            continue;
+        AUTO_FREE char *holder = function_label(profile, place.function, false);
+        AUTO_FREE char *name =
+            place.line ? format_text("loop in %s at %s:%u", holder,
+                                     base_name(profile_text(profile, place.file)), place.line)
+                       : format_text("loop in %s at 0x%" PRIx64, holder, loop.address);
+        struct function function = {.name = profile_string(profile, name),
+                                    .module = profile->functions.items[place.function].module,
+                                    .file = place.file,
+                                    .line = place.line,
+                                    .kind = FUNCTION_LOOP};
+        steps[id].frame =
+            profile_frame(profile, (struct frame){.function = profile_function(profile, function),
+                                                  .file = place.file,
+                                                  .line = place.line});
+        steps[id].inline_depth = inline_depths[loop.frame];
+    }
+    return steps;
+}
+
+struct step_builder {
+    struct selection *selection;
+    const struct filter *filter;
+    const uint8_t *function_roles;
+    const struct loop_step *loop_steps; /* NULL without loops */
+    /* The frames and loops at the location at hand, innermost first. */
+    id_vector chain;
+    id_vector loops;
+};
+
+static void add_step(struct step_builder *builder, uint32_t frame, uint32_t location,
+                     uint32_t *step, uint8_t *roles)
+{
+    const struct frame *row = &builder->selection->profile->frames.items[frame];
+    uint8_t own = builder->function_roles[row->function];
+
+    if (!(own & ROLE_BIT(PATTERN_HIDE)) && !(*roles & ROLE_BIT(PATTERN_COLLAPSE)))
+        *step = vector_push(&builder->selection->steps, {.parent = *step,
+                                                         .frame = frame,
+                                                         .location = location,
+                                                         .is_inlined = row->inlined_into != 0});
+    *roles |= own;
+}
+
+/* Adds the steps of one machine frame below `*step`. `*roles` gathers the patterns met since the
+ * root. */
+static void add_location(struct step_builder *builder, uint32_t location, uint32_t *step,
+                         uint8_t *roles)
+{
+    const struct profile *profile = builder->selection->profile;
+    const struct frame *frames = profile->frames.items;
+    const struct loop *loops = profile->loops.items;
+
+    builder->chain.count = 0;
+    for (uint32_t frame = profile_frame_of(profile, location); frame;
+         frame = frames[frame].inlined_into) {
+        if (!builder->filter->without_inlines || !frames[frame].inlined_into)
+            vector_push(&builder->chain, frame);
+    }
+    builder->loops.count = 0;
+    for (uint32_t loop = builder->loop_steps ? profile_loop_of(profile, location) : 0;
+         loops[loop].frame; loop = loops[loop].parent)
+        vector_push(&builder->loops, loop);
+    for (size_t depth = 1; depth <= builder->chain.count; depth++) {
+        add_step(builder, builder->chain.items[builder->chain.count - depth], location, step,
+                 roles);
+        for (; builder->loops.count; builder->loops.count--) {
+            const struct loop_step *loop = &builder->loop_steps[*vector_last(&builder->loops)];
+            if (loop->inline_depth > depth && depth < builder->chain.count)
+                break;
+            add_step(builder, loop->frame, location, step, roles);
+        }
+    }
+}
+
+/* Long chains of inlined functions on many stacks would let a small file fill the memory. */
+static bool check_step_count(const struct profile *profile, const struct filter *filter,
+                             struct error *error)
+{
+    AUTO_FREE uint32_t *depths = profile_inline_depths(profile);
+    size_t most = MIN(FREE_STEPS + STEPS_A_NODE * profile->nodes.count, MAX_STEPS);
+    size_t count = 0;
+
+    vector_each (node, &profile->nodes)
+        count += filter->without_inlines ? 1 : depths[profile_frame_of(profile, node->location)];
+    return count <= most ||
+           fail(error, "the profile's stacks have over %zu distinct frames; try --no-inline", most);
+}
+
+/* The live view shows one interval, which has few of all the stacks that were ever seen. */
+static bool *find_used_stacks(const struct profile *profile)
+{
+    bool *is_used = allocate(profile->nodes.count, sizeof *is_used);
+
+    vector_each (sample, &profile->samples)
+        is_used[sample->stack] = true;
+    for (size_t id = profile->nodes.count; id-- > 1;)
+        is_used[profile->nodes.items[id].parent] |= is_used[id];
+    return is_used;
+}
+
+bool build_steps(struct selection *selection, const struct filter *filter, struct error *error)
+{
+    struct profile *profile = selection->profile;
+
+    if (!check_step_count(profile, filter, error))
+        return false;
+    AUTO_FREE struct loop_step *loop_steps = filter->with_loops ? make_loop_steps(profile) : NULL;
+    AUTO_FREE uint8_t *function_roles = allocate(profile->functions.count, 1);
+    AUTO_FREE uint8_t *roles = allocate(profile->nodes.count, 1);
+    AUTO_FREE bool *is_used = find_used_stacks(profile);
+    struct step_builder builder = {.selection = selection,
+                                   .filter = filter,
+                                   .function_roles = function_roles,
+                                   .loop_steps = loop_steps};
+    if (!mark_functions(profile, filter, function_roles, error))
+        return false;
+    selection->step_of_stack = allocate(profile->nodes.count, sizeof *selection->step_of_stack);
+    vector_resize(&selection->steps, 1);
+    for (uint32_t id = 1; id < profile->nodes.count; id++) {
+        struct node node = profile->nodes.items[id];
+        if (!is_used[id])
+            continue;
+        selection->step_of_stack[id] = selection->step_of_stack[node.parent];
+        roles[id] = roles[node.parent];
+        add_location(&builder, node.location, &selection->step_of_stack[id], &roles[id]);
+    }
+    vector_deinit(&builder.chain);
+    vector_deinit(&builder.loops);
+
+    /* A stack with every frame hidden still has its cost. */
+    struct function hidden = {.name = profile_string(profile, filter->patterns[PATTERN_HIDE].count
+                                                                  ? "[hidden]"
+                                                                  : "[unknown]")};
+    uint32_t frame =
+        profile_frame(profile, (struct frame){.function = profile_function(profile, hidden)});
+    uint32_t nowhere = vector_push(&selection->steps, {.frame = frame});
+    for (uint32_t id = 0; id < profile->nodes.count; id++) {
+        bool lacks_focus =
+            filter->patterns[PATTERN_FOCUS].count && !(roles[id] & ROLE_BIT(PATTERN_FOCUS));
+        if (lacks_focus || (roles[id] & ROLE_BIT(PATTERN_IGNORE)))
+            selection->step_of_stack[id] = DROPPED_STACK;
+        else if (!selection->step_of_stack[id])
+            selection->step_of_stack[id] = nowhere;
+    }
+    return true;
+}

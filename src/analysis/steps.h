@@ -1,0 +1,17 @@
+/* The part of making a selection that turns stacks into steps: it spreads out inlined functions and
+ * loops, and applies the filters that go by function. */
+#pragma once
+
+#include "analysis/selection.h"
+
+#include <regex.h>
+
+/* Fills in `steps` and `step_of_stack`. */
+bool build_steps(struct selection *selection, const struct filter *filter, struct error *error);
+
+bool compile_pattern(regex_t *regex, const char *pattern, struct error *error);
+
+static inline bool pattern_matches(const regex_t *regex, const char *text)
+{
+    return regexec(regex, text, 0, NULL, 0) == 0;
+}
