@@ -118,7 +118,7 @@ def test_the_other_engine_puts_system_time_under_its_callers(perf):
 
 
 def test_the_other_engine_has_whole_deep_stacks(perf):
-    before, after = before_and_after("went beyond", build("stacks.c"), "recursion", 20000)
+    before, after = before_and_after("For whole stacks", advised(), "deep")
     assert before.info["stacks"]["truncated"] > 0.9 * before.info["samples"]
     assert after.info["stacks"]["complete"] > 0.9 * after.info["samples"]
 
@@ -198,7 +198,7 @@ def test_threads_that_only_wait_for_the_work_call_for_no_hint(engine):
 
 
 def test_a_pipeline_is_not_taken_for_a_setuid_program(perf):
-    script = "find /usr/include -type f | xargs cat >/dev/null"
+    script = "find /usr/include/linux /usr/lib/gcc -type f -print0 | xargs -0 cat >/dev/null"
     assert "setuid" not in record("sh", "-c", script).result.stderr
 
 

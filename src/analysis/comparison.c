@@ -174,13 +174,18 @@ static double mean_sample_weight(const struct selection *selection)
     const struct profile *profile = selection->profile;
     double period = (double)MAX(profile->metrics.items[selection->metric].period, 1);
     struct series weights = {0};
-    struct series copied_weights = {0}; /* of a second metric, whose rows do not count as samples */
+    /* A second metric's rows do not count as samples, but unlike accounted time they have stacks.
+     */
+    struct series copied_weights = {0};
 
     vector_each (sample, &profile->samples) {
-        if (sample->metric != selection->metric || sample_is_accounted(selection, sample))
+        if (sample->metric != selection->metric)
             continue;
-        series_add(sample->quality == QUALITY_NOT_A_SAMPLE ? &copied_weights : &weights,
-                   sample->quality == QUALITY_IMPORTED ? period : (double)sample->weight);
+        if (sample->quality != QUALITY_NOT_A_SAMPLE)
+            series_add(&weights,
+                       sample->quality == QUALITY_IMPORTED ? period : (double)sample->weight);
+        else if (profile->nodes.items[sample->stack].parent)
+            series_add(&copied_weights, (double)sample->weight);
     }
     return series_mean(weights.count ? weights : copied_weights);
 }

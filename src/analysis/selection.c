@@ -2,14 +2,10 @@
 
 #include "analysis/steps.h"
 #include "base/number_list.h"
-#include "base/order.h"
 #include "base/text.h"
 
 #include <strings.h>
 #include <sys/param.h>
-
-/* The recorder enters the time that no sample stands for at least this often. */
-#define SETTLEMENT_PERIOD_US 250000
 
 void filter_deinit(struct filter *filter)
 {
@@ -133,52 +129,17 @@ static void align_clocks(struct selection *selection)
     }
 }
 
-/* Orders by thread and then by millisecond. */
-static uint64_t settlement_key(const struct sample *sample)
-{
-    return pair_key(sample->thread, (uint32_t)MIN(sample->time / 1000, UINT32_MAX));
-}
-
-static void find_settlements(struct selection *selection)
-{
-    const struct profile *profile = selection->profile;
-
-    selection->stack_is_accounted = allocate(profile->nodes.count, sizeof(bool));
-    for (uint32_t id = 1; id < profile->nodes.count; id++)
-        selection->stack_is_accounted[id] = stack_is_marker(profile, id, MARKER_KERNEL) ||
-                                            stack_is_marker(profile, id, MARKER_LOST) ||
-                                            stack_is_marker(profile, id, MARKER_UNSAMPLED);
-    vector_each (sample, &profile->samples) {
-        if (sample_is_accounted(selection, sample))
-            vector_push(&selection->settlements, settlement_key(sample));
-    }
-    vector_sort_by_key(&selection->settlements);
-}
-
-static uint64_t time_since_settlement(const struct selection *selection,
-                                      const struct sample *sample)
-{
-    uint64_t key = settlement_key(sample);
-    const uint64_t *last = key ? vector_floor(&selection->settlements, key - 1) : NULL;
-
-    /* Time that no thread is known to have used is entered once, at the end of the run. */
-    if (!sample->thread)
-        return sample->time;
-    if (!last || *last >> 32 != sample->thread)
-        return SETTLEMENT_PERIOD_US;
-    return MIN((key - *last) * 1000, SETTLEMENT_PERIOD_US);
-}
-
 struct span sample_span(const struct selection *selection, const struct sample *sample)
 {
     const struct profile *profile = selection->profile;
     uint64_t age_us =
         sample->time - MIN(profile->threads.items[sample->thread].start, sample->time);
     uint64_t end_us = selection_time(selection, sample);
-    uint64_t length_us = metric_is_time(profile, sample->metric) ? sample->weight : 0;
+    uint64_t length_us =
+        sample->thread || sample->quality != QUALITY_NOT_A_SAMPLE ? sample->weight : sample->time;
 
-    if (length_us && sample_is_accounted(selection, sample))
-        length_us = MAX(length_us, MIN(time_since_settlement(selection, sample), age_us));
+    if (!metric_is_time(profile, sample->metric))
+        length_us = 0;
     /* A wait may have begun under the thread's earlier name, but not before the thread did. */
     length_us = MIN(length_us, thread_was_renamed(profile, sample->thread) ? sample->time : age_us);
     return (struct span){.begin_us = end_us - MIN(length_us, end_us), .end_us = end_us};
@@ -237,7 +198,6 @@ bool selection_init(struct selection *selection, struct profile *profile,
     };
     memset(selection->thread_is_kept, true, thread_count);
     align_clocks(selection);
-    find_settlements(selection);
     return find_metric(profile, filter->metric, &selection->metric, error) &&
            check_time_filter(selection, error) &&
            keep_tasks(selection, filter->threads, LEVEL_THREAD, error) &&
@@ -250,8 +210,6 @@ void selection_deinit(struct selection *selection)
 {
     free(selection->thread_is_kept);
     free(selection->clock_offsets_us);
-    free(selection->stack_is_accounted);
-    vector_deinit(&selection->settlements);
     free(selection->step_of_stack);
     vector_deinit(&selection->steps);
     *selection = (struct selection){0};

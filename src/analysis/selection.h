@@ -57,9 +57,7 @@ struct selection {
     bool has_time_filter;
     struct span kept_span;
     bool *thread_is_kept;
-    uint64_t *clock_offsets_us;   /* for each thread; puts the ranks of a job on one clock */
-    bool *stack_is_accounted;     /* it is only [kernel], [lost] or [unsampled] */
-    VECTOR(uint64_t) settlements; /* when each thread had rows on such stacks, sorted */
+    uint64_t *clock_offsets_us; /* for each thread; puts the ranks of a job on one clock */
     uint32_t *step_of_stack;
     VECTOR(struct step) steps;
 };
@@ -78,26 +76,17 @@ static inline uint64_t selection_time(const struct selection *selection,
     return sample->time + selection->clock_offsets_us[sample->thread];
 }
 
-/* Whether a stack is one marker and nothing else. */
-static inline bool stack_is_marker(const struct profile *profile, uint32_t stack,
-                                   enum marker marker)
+static inline bool stack_ends_in(const struct profile *profile, uint32_t stack, enum marker marker)
 {
-    const struct node *node = &profile->nodes.items[stack];
-    const struct location *location = &profile->locations.items[node->location];
+    const struct location *location =
+        &profile->locations.items[profile->nodes.items[stack].location];
 
-    return !node->parent && location->kind == LOCATION_MARKER && location->address == marker;
-}
-
-/* Whether a row is time that the kernel counted and no sample stands for. */
-static inline bool sample_is_accounted(const struct selection *selection,
-                                       const struct sample *sample)
-{
-    return sample->quality == QUALITY_NOT_A_SAMPLE && selection->stack_is_accounted[sample->stack];
+    return location->kind == LOCATION_MARKER && location->address == marker;
 }
 
 /* The time that a sample's weight is spread over, evenly. A time of w that is entered at t covers
- * t - w to t. Time from the kernel's accounting covers all since the thread's last such entry, for
- * no more is known. Any other metric's sample is an instant. */
+ * t - w to t, and one that no thread is known to have used covers its whole run. Any other metric's
+ * sample is an instant. */
 struct span sample_span(const struct selection *selection, const struct sample *sample);
 
 /* The part of a sample's weight that lies in `part` and passes the filter on time. The parts in

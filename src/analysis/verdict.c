@@ -111,10 +111,12 @@ static struct coverage *measure_coverage(const struct comparison *comparison, en
     AUTO_FREE bool *is_unseen = allocate(profile->nodes.count, sizeof *is_unseen);
     uint32_t thread = 0;
 
+    /* Waiting for a CPU often has no stack, and hides no work. */
     for (uint32_t id = 1; id < profile->nodes.count; id++)
-        is_unseen[id] = is_unseen[profile->nodes.items[id].parent] ||
-                        stack_is_marker(profile, id, MARKER_LOST) ||
-                        stack_is_marker(profile, id, MARKER_UNSAMPLED);
+        is_unseen[id] = stack_ends_in(profile, id, MARKER_LOST) ||
+                        stack_ends_in(profile, id, MARKER_UNSAMPLED) ||
+                        (is_unseen[profile->nodes.items[id].parent] &&
+                         !stack_ends_in(profile, id, MARKER_OFF_CPU_RUNNABLE));
     vector_each (sample, &profile->samples) {
         thread = thread_for_run(sample, thread);
         struct coverage *run =

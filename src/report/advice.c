@@ -215,11 +215,15 @@ static bool perf_missed_program(const struct situation *situation)
            is_beyond_short_threads(situation, unsampled);
 }
 
+/* A thread leaves less than a period unsampled on each CPU that it ran on. */
 static bool threads_were_short(const struct situation *situation)
 {
-    return may_raise_rate(situation) && !situation->sums->throttled &&
-           situation->census->threads > 1 && has_unsampled_time(situation) &&
-           !is_beyond_short_threads(situation, marker_cost(situation, MARKER_UNSAMPLED));
+    size_t threads = situation->census->threads;
+
+    return may_raise_rate(situation) && !situation->sums->throttled && threads > 1 &&
+           has_unsampled_time(situation) &&
+           marker_cost(situation, MARKER_UNSAMPLED) <
+               threads * SPARE_PERIODS * period_of(situation);
 }
 
 static bool skipped_programs(const struct situation *situation)
@@ -352,19 +356,22 @@ static bool is_jit(const struct situation *situation)
     return module_at_hand(situation)->kind == MODULE_JIT;
 }
 
-static bool is_jit_beside(const struct situation *situation, const char *file_pattern)
+/* A runtime's own code may be in no stack, and then only the command tells that it is there. */
+static bool is_jit_of(const struct situation *situation, const char *file_pattern)
 {
-    bool is_there = false;
+    const struct profile *profile = situation->profile;
+    const char *command = profile_text(profile, profile->runs.items[0].command);
+    AUTO_FREE char *program = format_text("%.*s", (int)strcspn(command, " "), command);
+    bool is_there = fnmatch(file_pattern, base_name(program), FNM_EXTMATCH) == 0;
 
-    for (uint32_t module = 1; module < situation->profile->modules.count; module++)
-        is_there |=
-            fnmatch(file_pattern, module_label(situation->profile, module), FNM_EXTMATCH) == 0;
+    for (uint32_t module = 1; module < profile->modules.count; module++)
+        is_there |= fnmatch(file_pattern, module_label(profile, module), FNM_EXTMATCH) == 0;
     return is_jit(situation) && is_there;
 }
 
 static bool is_java(const struct situation *situation)
 {
-    return is_jit_beside(situation, "libjvm.so");
+    return is_jit_of(situation, "@(java|libjvm.so)");
 }
 
 static bool is_java_that_exited(const struct situation *situation)
@@ -374,7 +381,7 @@ static bool is_java_that_exited(const struct situation *situation)
 
 static bool is_node(const struct situation *situation)
 {
-    return is_jit_beside(situation, "@(node|nodejs|libnode.so*)");
+    return is_jit_of(situation, "@(node|nodejs|libnode.so*)");
 }
 
 static bool is_kernel(const struct situation *situation)

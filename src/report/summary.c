@@ -5,6 +5,7 @@
 #include "base/console.h"
 #include "base/text.h"
 #include "profile/figures.h"
+#include "profile/meaning.h"
 #include "report/advice.h"
 #include "report/overview.h"
 #include "report/table.h"
@@ -257,6 +258,7 @@ void print_summary(FILE *stream, struct profile *profile, const struct census *c
     fputc('\n', stream);
     print_run_line(stream, profile, census);
     print_times_line(stream, census);
+    complete_all_rows(profile);
     name_locations_by_module(profile);
     if (!selection_init(&selection, profile, &(struct filter){0}, &error))
         return;

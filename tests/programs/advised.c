@@ -44,6 +44,15 @@ SCENARIO(stalls_the_recorder)
     spin(strtod(arguments[1], NULL) + frame[0]);
 }
 
+SCENARIO(deep)
+{
+    volatile char frame[200000];
+
+    memset((char *)frame, 1, sizeof frame);
+    spin(200 + frame[0]);
+    STAY();
+}
+
 static char *volatile text;
 
 #define MEASURER(name)                                                                             \
@@ -67,4 +76,5 @@ SCENARIO(two_callers)
     STAY();
 }
 
-MAIN(ENTRY(idle_helpers), ENTRY(brief_threads), ENTRY(stalls_the_recorder), ENTRY(two_callers))
+MAIN(ENTRY(idle_helpers), ENTRY(brief_threads), ENTRY(stalls_the_recorder), ENTRY(deep),
+     ENTRY(two_callers))
