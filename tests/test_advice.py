@@ -17,8 +17,8 @@ public class Busy {
     }
     static long churnFor(long milliseconds) {
         long x = 1;
-        for (long end = System.currentTimeMillis() + milliseconds; System.currentTimeMillis() < end;)
-            x = churn(x);
+        long end = System.currentTimeMillis() + milliseconds;
+        while (System.currentTimeMillis() < end) x = churn(x);
         return x;
     }
     public static void main(String[] words) {
