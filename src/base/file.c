@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #define SMALLEST_READ (4 * KIB)
+#define COPY_BUFFER_SIZE (32 * KIB)
 
 void close_descriptor(int *descriptor)
 {
@@ -150,6 +151,29 @@ size_t write_most(int descriptor, const void *data, size_t size)
 bool write_all(int descriptor, const void *data, size_t size)
 {
     return write_most(descriptor, data, size) == size;
+}
+
+bool copy_range(int to, int from, off_t *offset, off_t end)
+{
+    char buffer[COPY_BUFFER_SIZE];
+
+    while (*offset < end) {
+        ssize_t size = pread(from, buffer, MIN(sizeof buffer, (size_t)(end - *offset)), *offset);
+        if (size <= 0)
+            return false;
+        size_t written = write_most(to, buffer, (size_t)size);
+        *offset += (off_t)written;
+        if (written < (size_t)size)
+            return false;
+    }
+    return true;
+}
+
+off_t file_size(int descriptor)
+{
+    struct stat status;
+
+    return fstat(descriptor, &status) == 0 ? status.st_size : 0;
 }
 
 int create_new_file(const char *stem, const char *separator, const char *suffix, char **path)

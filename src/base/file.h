@@ -48,6 +48,11 @@ char *path_from_program(const char *relative);
 /* Gives how much was written before any failure. */
 size_t write_most(int descriptor, const void *data, size_t size);
 bool write_all(int descriptor, const void *data, size_t size);
+/* Writes the bytes of `from` between `*offset` and `end`, and advances the offset past those that
+ * were written. */
+bool copy_range(int to, int from, off_t *offset, off_t end);
+/* Zero on failure. */
+off_t file_size(int descriptor);
 /* Creates STEM + SUFFIX, or if that exists STEM + SEPARATOR + a number + SUFFIX, for the user
  * alone. The caller frees `*path`, which is set even on failure. */
 int create_new_file(const char *stem, const char *separator, const char *suffix, char **path);

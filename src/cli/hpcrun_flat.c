@@ -1,9 +1,8 @@
 /* The hpcrun-flat launcher: turns options into HPCRUN_ variables and becomes the command. */
 #include "base/text.h"
 #include "cli/cli.h"
-#include "cli/hpcrun_settings.h"
-#include "session/preloadable.h"
-#include "sources/preload/engine.h"
+#include "session/detached.h"
+#include "session/hpcrun_settings.h"
 #include "target/launch.h"
 
 #include <errno.h>
@@ -92,22 +91,6 @@ static const struct argp parser = {
            "Examples:\n  hpcrun-flat -e WALLCLOCK -o results -- ./app",
 };
 
-static bool prepare(const char *program, struct error *error)
-{
-    struct hpcrun_settings settings;
-    bool are_valid = read_hpcrun_settings(&settings, error);
-
-    event_list_deinit(&settings.events);
-    if (!are_valid)
-        return false;
-    if (!can_be_preloaded(program, error))
-        return fail(error, "%s, so no library can be preloaded; use: sonde record -- COMMAND",
-                    error->message);
-    AUTO_FREE char *library = find_library(FLAT_LIBRARY_NAME, error);
-    AUTO_FREE char *setting = library ? preload_setting(library) : NULL;
-    return setting && setenv("LD_PRELOAD", strchr(setting, '=') + 1, true) == 0;
-}
-
 int command_hpcrun_flat(int count, char **arguments)
 {
     struct launcher_options chosen = {0};
@@ -118,7 +101,7 @@ int command_hpcrun_flat(int count, char **arguments)
     if (chosen.listing)
         return command_events(chosen.listing == 'L' ? 2 : 1,
                               (char *[]){arguments[0], "--long", NULL});
-    if (!prepare(chosen.command[0], &error)) {
+    if (!prepare_flat_recording(chosen.command[0], &error)) {
         say("%s", error.message);
         return EXIT_OWN_FAILURE;
     }

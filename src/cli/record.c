@@ -1,13 +1,6 @@
-#include "base/file.h"
-#include "base/text.h"
-#include "cli/recording.h"
-#include "profile/figures.h"
-#include "session/destination.h"
+#include "session/record.h"
 
-#include <unistd.h>
-
-#define MOST_RUNS 999
-#define RANK_PATH "%s/rank-%u.sonde"
+#include "cli/sampling_options.h"
 
 enum {
     OPTION_PAUSED = 0x100,
@@ -15,6 +8,11 @@ enum {
     OPTION_NO_ARGUMENTS,
     OPTION_SYSROOT,
     OPTION_REPEAT,
+};
+
+struct record_options {
+    struct recording_request request;
+    const char *path;
 };
 
 static const struct argp_option options[] = {
@@ -33,42 +31,50 @@ static const struct argp_option options[] = {
     {0},
 };
 
+static void place_in_job(const struct argp_state *state, struct recording_request *request)
+{
+    struct job_place job = find_job_place();
+
+    if (request->series_length && !request->workload.command)
+        usage_error(state, "--repeat needs a command");
+    if (request->series_length && job.rank_count > 1)
+        usage_error(state, "--repeat does not go with a parallel job");
+    if (request->workload.command && !request->series_length)
+        request->job = job;
+}
+
 static error_t parse_option(int key, char *text, struct argp_state *state)
 {
     struct record_options *record = state->input;
+    struct recording_request *request = &record->request;
 
     switch (key) {
     case ARGP_KEY_INIT:
-        state->child_inputs[0] = &record->sampling;
+        state->child_inputs[0] = request;
         break;
     case 'o':
         record->path = text;
         break;
     case OPTION_PAUSED:
-        record->sampling.recorder.starts_paused = true;
+        request->recorder.starts_paused = true;
         break;
     case OPTION_NO_SYMBOLS:
-        record->sampling.recorder.with_names = false;
+        request->recorder.with_names = false;
         break;
     case OPTION_NO_ARGUMENTS:
-        record->sampling.recorder.with_arguments = false;
+        request->recorder.with_arguments = false;
         break;
     case OPTION_SYSROOT:
-        record->sampling.recorder.sysroot = text;
+        request->recorder.sysroot = text;
         break;
     case OPTION_REPEAT:
-        record->runs = parse_whole_number(state, "--repeat", text, 1, MOST_RUNS);
+        request->series_length = parse_whole_number(state, "--repeat", text, 1, LONGEST_SERIES);
         break;
     case ARGP_KEY_SUCCESS:
-        if (record->runs && !record->sampling.measure.command)
-            usage_error(state, "--repeat needs a command");
-        record->job = record->sampling.measure.command ? find_job_place() : (struct job_place){0};
-        if (record->runs && record->job.rank_count > 1)
-            usage_error(state, "--repeat does not go with a parallel job");
-        record->sampling.is_rank = record->job.is_rank && !record->runs;
+        place_in_job(state, request);
         break;
     case 'q':
-        record->sampling.is_quiet = true;
+        request->is_quiet = true;
         break;
     default:
         return ARGP_ERR_UNKNOWN;
@@ -90,104 +96,27 @@ static const struct argp parser = {
     .children = (const struct argp_child[]){{.argp = &sampling_parser}, {0}},
 };
 
-/* A batch script may run a program twice under one job's name, and the first profile must stay. */
-static char *unused_job_folder(const struct job_place *job, const char *program)
-{
-    AUTO_FREE char *name = safe_file_name(base_name(program));
-    AUTO_FREE char *stem =
-        *job->name ? format_text("%s-%s", name, job->name) : format_text("%s-%d", name, getppid());
-
-    for (unsigned number = 1;; number++) {
-        char *folder =
-            number > 1 ? format_text("%s-%u.sonde", stem, number) : format_text("%s.sonde", stem);
-        AUTO_FREE char *path = format_text(RANK_PATH, folder, job->rank);
-        if (access(path, F_OK) != 0)
-            return folder;
-        free(folder);
-    }
-}
-
-/* Rank 0 speaks for the job. */
-static int record_rank(struct record_options *chosen, struct supervisor *supervisor,
-                       struct error *error)
-{
-    AUTO_FREE char *folder =
-        chosen->path ? copy_text(chosen->path)
-                     : unused_job_folder(&chosen->job, chosen->sampling.measure.command[0]);
-    AUTO_FREE char *path = format_text(RANK_PATH, folder, chosen->job.rank);
-
-    if (!make_folders(folder, 0777, error))
-        return EXIT_OWN_FAILURE;
-    chosen->path = path;
-    chosen->sampling.is_quiet |= chosen->job.rank != 0;
-    int failure = record_once(chosen, supervisor, error);
-    if (!failure && !chosen->sampling.is_quiet)
-        say("each rank saves its profile in %s. Next: sonde report --view ranks %s", folder,
-            folder);
-    return failure;
-}
-
-/* An earlier series in the folder would be averaged with this one. Whatever is not a profile stays.
- */
-static void remove_earlier_runs(const char *folder)
-{
-    struct error error;
-
-    for (int run = 2; run <= MOST_RUNS; run++) {
-        AUTO_FREE char *path = format_text("%s/run-%03d.sonde", folder, run);
-        CLEANUP(destination_deinit) struct destination destination = {.descriptor = -1};
-        if (access(path, F_OK) == 0 &&
-            destination_init(&destination, path, REPLACES_PROFILES, &error) &&
-            !destination.is_in_place)
-            unlink(path);
-    }
-}
-
-/* Stops after a run that fails, since its profile would not be comparable. */
-static int record_series(struct record_options *chosen, struct supervisor *supervisor,
-                         struct error *error)
-{
-    AUTO_FREE char *dated = dated_name(chosen->sampling.measure.command[0]);
-    AUTO_FREE char *folder =
-        chosen->path ? copy_text(chosen->path) : format_text("%s.sonde", dated);
-    int done = 0;
-
-    if (!make_folders(folder, 0777, error))
-        return EXIT_OWN_FAILURE;
-    do {
-        AUTO_FREE char *path = format_text("%s/run-%03d.sonde", folder, ++done);
-        chosen->path = path;
-        int failure = record_once(chosen, supervisor, error);
-        if (failure)
-            return failure;
-        if (done == 1)
-            remove_earlier_runs(folder);
-    } while ((uint64_t)done < chosen->runs && supervisor->child_has_ended &&
-             !supervisor->wait_status && !supervisor->was_interrupted);
-    if ((uint64_t)done < chosen->runs)
-        say("stopped after run %d, which did not end well", done);
-    if (!chosen->sampling.is_quiet)
-        say("saved %s in %s. Next: sonde diff %s OTHER-FOLDER",
-            counted((uint64_t)done, "run", "runs").text, folder, folder);
-    return 0;
-}
-
 int command_record(int count, char **arguments)
 {
     struct record_options chosen = {
-        .sampling.recorder = {.with_names = true, .with_arguments = true}};
+        .request.recorder = {.with_names = true, .with_arguments = true}};
+    struct recording_request *request = &chosen.request;
     struct supervisor supervisor;
     struct error error;
+    int failure;
 
     argp_err_exit_status = EXIT_OWN_FAILURE;
     argp_parse(&parser, count, arguments, ARGP_IN_ORDER, NULL, &chosen);
-    supervisor_init(&supervisor);
-    int failure = (chosen.runs               ? record_series
-                   : chosen.sampling.is_rank ? record_rank
-                                             : record_once)(&chosen, &supervisor, &error);
+    supervisor_init(&supervisor, &request->workload, SUPERVISE_PLAINLY);
+    if (request->series_length)
+        failure = record_series(request, &supervisor, chosen.path, &error);
+    else if (request->job.is_rank)
+        failure = record_rank(request, &supervisor, chosen.path, &error);
+    else
+        failure = record_once(request, &supervisor, chosen.path, &error);
     if (failure)
         say("%s", error.message);
     supervisor_deinit(&supervisor);
-    measure_options_deinit(&chosen.sampling.measure);
+    workload_deinit(&request->workload);
     return failure ? failure : end_like_command(supervisor.wait_status);
 }

@@ -258,19 +258,6 @@ char *dated_name(const char *name)
     return format_text("%s-%s", safe, date);
 }
 
-bool destination_init_dated(struct destination *destination, const char *folder, const char *name,
-                            struct error *error)
-{
-    AUTO_FREE char *dated = dated_name(name);
-    AUTO_FREE char *stem = format_text("%s%s%s", folder ? folder : "", folder ? "/" : "", dated);
-
-    *destination = (struct destination){0};
-    destination->descriptor = create_new_file(stem, "-", ".sonde", &destination->path);
-    return destination->descriptor >= 0 ||
-           fail(error, "cannot write %s: %s; choose another place with -o", destination->path,
-                strerror(errno));
-}
-
 bool destination_init(struct destination *destination, const char *path, enum replacing replacing,
                       struct error *error)
 {

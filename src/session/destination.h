@@ -57,7 +57,5 @@ enum replacing {
 };
 bool destination_init(struct destination *destination, const char *path, enum replacing replacing,
                       struct error *error);
-bool destination_init_dated(struct destination *destination, const char *folder, const char *name,
-                            struct error *error);
 bool write_output(const char *path, bool (*write)(FILE *stream, void *context, struct error *error),
                   void *context, struct error *error);

@@ -5,122 +5,64 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/prctl.h>
-#include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-static const int forwarded_signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2};
-
-/* Otherwise the profile could become descriptor 2, and messages would go into it. */
-static void occupy_closed_stdio(void)
+static _Noreturn void become_command(char *const *command, const struct launch_settings *settings,
+                                     int gate)
 {
-    int descriptor;
+    char_vector variables = {0};
 
-    do
-        descriptor = open("/dev/null", O_RDWR | O_CLOEXEC);
-    while (descriptor >= 0 && descriptor <= STDERR_FILENO);
-    close_descriptor(&descriptor);
-}
-
-void supervisor_init(struct supervisor *supervisor)
-{
-    struct sigaction by_default = {.sa_handler = SIG_DFL};
-    sigset_t watched;
-
-    *supervisor = (struct supervisor){.gate = -1};
-    occupy_closed_stdio();
-    sigemptyset(&watched);
-    sigaddset(&watched, SIGCHLD);
-    for (size_t i = 0; i < COUNT_OF(forwarded_signals); i++)
-        sigaddset(&watched, forwarded_signals[i]);
-    supervisor->signals = signalfd(-1, &watched, SFD_CLOEXEC | SFD_NONBLOCK);
-    /* These two would end Sonde at a failed write, and leave the command unwatched. */
-    sigaddset(&watched, SIGPIPE);
-    sigaddset(&watched, SIGXFSZ);
-    sigprocmask(SIG_BLOCK, &watched, &supervisor->original_mask);
-    sigaction(SIGCHLD, &by_default, &supervisor->original_child_action);
-
-    getrlimit(RLIMIT_NOFILE, &supervisor->original_files);
-    rlim_t most = supervisor->original_files.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){most, most});
-}
-
-void supervisor_deinit(struct supervisor *supervisor)
-{
-    bool is_waiting = supervisor->gate >= 0;
-
-    close_descriptor(&supervisor->gate);
-    close_descriptor(&supervisor->signals);
-    if (supervisor->child > 0 && !supervisor->child_has_ended)
-        waitpid(supervisor->child, is_waiting ? NULL : &supervisor->wait_status, 0);
-}
-
-static _Noreturn void become_command(const struct supervisor *supervisor, int channel,
-                                     char *const *command)
-{
-    char_vector settings = {0};
-
-    /* The message is the settings, each with its terminator, and one more terminator. */
-    if (!read_rest(channel, SIZE_MAX, &settings) || !settings.count)
+    /* The message is the variables, each with its terminator, and one more terminator. */
+    if (!read_rest(gate, SIZE_MAX, &variables) || !variables.count)
         _exit(EXIT_OWN_FAILURE);
-    for (char *setting = settings.items; *setting; setting += strlen(setting) + 1)
-        putenv(setting);
-    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO && supervisor->withholds_terminal;
-         stream++) {
-        if (isatty(stream))
+    for (char *variable = variables.items; *variable; variable += strlen(variable) + 1)
+        putenv(variable);
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++) {
+        if (settings->withholds_terminal && isatty(stream))
             dup2(open("/dev/null", O_RDWR | O_CLOEXEC), stream);
     }
-    setrlimit(RLIMIT_NOFILE, &supervisor->original_files);
-    sigaction(SIGCHLD, &supervisor->original_child_action, NULL);
-    sigprocmask(SIG_SETMASK, &supervisor->original_mask, NULL);
+    setrlimit(RLIMIT_NOFILE, &settings->open_files);
+    sigaction(SIGCHLD, &settings->child_action, NULL);
+    sigprocmask(SIG_SETMASK, &settings->mask, NULL);
     execvp(command[0], command);
 
     int cause = errno;
-    write_all(channel, &cause, sizeof cause);
+    write_all(gate, &cause, sizeof cause);
     _exit(EXIT_CANNOT_RUN);
 }
 
-bool supervisor_fork(struct supervisor *supervisor, char *const *command, struct error *error)
+pid_t launch_fork(char *const *command, const struct launch_settings *settings, int *gate,
+                  struct error *error)
 {
-    int ends[2];
+    int ends[2] = {-1, -1};
+    pid_t child = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 ? fork() : -1;
 
-    /* Orphans come to us, so their time is counted and their memory stays readable under Yama. */
-    prctl(PR_SET_CHILD_SUBREAPER, 1);
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
-        return fail(error, "cannot start the command: %s", strerror(errno));
-    AUTO_CLOSE int childs_end = ends[1];
-    supervisor->child_has_ended = false;
-    supervisor->child = fork();
-    if (supervisor->child == 0) {
+    if (child == 0) {
         close(ends[0]);
-        become_command(supervisor, childs_end, command);
+        become_command(command, settings, ends[1]);
     }
-    if (supervisor->child < 0) {
+    close_descriptor(&ends[1]);
+    if (child < 0) {
+        error_set(error, "cannot start the command: %s", strerror(errno));
         close_descriptor(&ends[0]);
-        return fail(error, "cannot start the command: %s", strerror(errno));
     }
-    supervisor->gate = ends[0];
-    return true;
+    *gate = ends[0];
+    return child;
 }
 
-int supervisor_release(struct supervisor *supervisor, char *const *command,
-                       const text_vector *settings, struct error *error)
+int launch_release(int *gate, const text_vector *variables)
 {
-    AUTO_CLOSE int gate = supervisor->gate;
     int cause = 0;
 
-    supervisor->gate = -1;
-    vector_each (setting, settings)
-        write_all(gate, *setting, strlen(*setting) + 1);
-    write_all(gate, "", 1);
-    shutdown(gate, SHUT_WR);
-    if (TEMP_FAILURE_RETRY(read(gate, &cause, sizeof cause)) != sizeof cause)
-        return 0;
-
-    waitpid(supervisor->child, NULL, 0);
-    supervisor->child_has_ended = true;
-    return explain_exec_failure(command[0], cause, error);
+    vector_each (variable, variables)
+        write_all(*gate, *variable, strlen(*variable) + 1);
+    write_all(*gate, "", 1);
+    shutdown(*gate, SHUT_WR);
+    bool has_failed = TEMP_FAILURE_RETRY(read(*gate, &cause, sizeof cause)) == sizeof cause;
+    close_descriptor(gate);
+    return has_failed ? cause : 0;
 }
 
 int explain_exec_failure(const char *name, int cause, struct error *error)
@@ -138,7 +80,7 @@ int explain_exec_failure(const char *name, int cause, struct error *error)
     return cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }
 
-void supervisor_leave_pipes(void)
+void leave_pipes(void)
 {
     AUTO_CLOSE int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
 
@@ -148,42 +90,30 @@ void supervisor_leave_pipes(void)
     }
 }
 
-static void reap(struct supervisor *supervisor)
+void raise_by_default(int number)
 {
-    int status;
+    struct sigaction action;
+    sigset_t mask;
+    sigset_t raised;
 
-    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-        if (pid == supervisor->child) {
-            supervisor->child_has_ended = true;
-            supervisor->wait_status = status;
-        }
-    }
+    sigemptyset(&raised);
+    sigaddset(&raised, number);
+    bool has_action = sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, &action) == 0;
+    raise(number);
+    sigprocmask(SIG_UNBLOCK, &raised, &mask);
+    sigprocmask(SIG_SETMASK, &mask, NULL);
+    if (has_action)
+        sigaction(number, &action, NULL);
 }
 
-/* The terminal signals the whole foreground group, and so has reached the command already. A
- * hang-up goes to the session's leader alone. */
-static bool was_sent_to_us_alone(const struct supervisor *supervisor,
-                                 const struct signalfd_siginfo *signal)
+int end_like_command(int wait_status)
 {
-    if (signal->ssi_code == SI_KERNEL)
-        return signal->ssi_signo == SIGHUP && getsid(0) == getpid();
-    return (pid_t)signal->ssi_pid != supervisor->child;
-}
-
-void supervisor_poll(struct supervisor *supervisor)
-{
-    struct signalfd_siginfo signal;
-
-    while (read(supervisor->signals, &signal, sizeof signal) == sizeof signal) {
-        if (signal.ssi_signo == SIGCHLD) {
-            reap(supervisor);
-            continue;
-        }
-        supervisor->was_interrupted = true;
-        if (supervisor->child && !supervisor->child_has_ended &&
-            was_sent_to_us_alone(supervisor, &signal))
-            kill(supervisor->child, (int)signal.ssi_signo);
-    }
+    if (!WIFSIGNALED(wait_status))
+        return WEXITSTATUS(wait_status);
+    fflush(NULL);
+    prctl(PR_SET_DUMPABLE, 0); /* our core would replace the command's */
+    raise_by_default(WTERMSIG(wait_status));
+    return 128 + WTERMSIG(wait_status);
 }
 
 char *find_program(const char *name)

@@ -1,4 +1,5 @@
-/* The catalog of event names, as every command that takes events makes it. */
+/* The catalog of event names as every command makes it: from this machine's PMUs, the tables that
+ * are installed with Sonde, and the user's event files. */
 #pragma once
 
 #include "events/catalog.h"

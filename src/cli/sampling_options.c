@@ -1,4 +1,6 @@
-#include "cli/sampling.h"
+#include "cli/sampling_options.h"
+
+#include "cli/workload_options.h"
 
 enum {
     OPTION_WALL = 0x3000,
@@ -14,26 +16,26 @@ static const struct argp_option options[] = {
 
 static error_t parse_option(int key, char *text, struct argp_state *state)
 {
-    struct sampling_options *sampling = state->input;
+    static uint64_t rate_hz = DEFAULT_RATE;
+    struct recording_request *request = state->input;
 
     switch (key) {
     case ARGP_KEY_INIT:
-        state->child_inputs[0] = &sampling->measure;
-        sampling->rate = DEFAULT_RATE;
+        state->child_inputs[0] = &request->workload;
         break;
     case 'F':
-        sampling->rate = parse_whole_number(state, "-F", text, 1, MAX_RATE);
+        rate_hz = parse_whole_number(state, "-F", text, 1, MAX_RATE);
         break;
     case OPTION_WALL:
-        sampling->recorder.with_wall_time = true;
+        request->recorder.with_wall_time = true;
         break;
     case OPTION_ENGINE:
-        sampling->engine = parse_choice(state, "--engine", text,
-                                        (const char *[]){"auto", "perf", "preload", NULL});
+        request->engine = parse_choice(state, "--engine", text,
+                                       (const char *[]){"auto", "perf", "preload", NULL});
         break;
     case ARGP_KEY_SUCCESS:
-        event_list_prepare_sampling(&sampling->measure.events, sampling->rate,
-                                    &sampling->recorder.with_wall_time);
+        event_list_prepare_sampling(&request->workload.events, rate_hz,
+                                    &request->recorder.with_wall_time);
         break;
     default:
         return ARGP_ERR_UNKNOWN;
@@ -44,5 +46,5 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 const struct argp sampling_parser = {
     .options = options,
     .parser = parse_option,
-    .children = (const struct argp_child[]){{.argp = &measure_parser}, {0}},
+    .children = (const struct argp_child[]){{.argp = &workload_parser}, {0}},
 };

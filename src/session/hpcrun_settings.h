@@ -1,4 +1,5 @@
-/* The HPCRUN_ variables, which drive a library that is preloaded by hand. */
+/* The HPCRUN_ variables, which drive a library that is preloaded by hand. They are those of
+ * HPCToolkit's hpcrun-flat, and Sonde's launcher of that name sets them from its options. */
 #pragma once
 
 #include "base/error.h"

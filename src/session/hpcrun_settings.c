@@ -1,6 +1,6 @@
-#include "cli/hpcrun_settings.h"
+#include "session/hpcrun_settings.h"
 
-#include "cli/catalog_options.h"
+#include "events/installed.h"
 
 #define BLANKS " \t\r\n"
 

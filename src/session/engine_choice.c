@@ -1,6 +1,6 @@
-#include "cli/engine_choice.h"
+#include "session/engine_choice.h"
 
-#include "cli/cli.h"
+#include "base/console.h"
 #include "session/preloadable.h"
 #include "sources/perf/engine.h"
 #include "sources/preload/engine.h"
@@ -11,20 +11,21 @@
 
 /* With less of each stack than this, perf would cut many that the preload engine gives whole. */
 #define SMALLEST_GOOD_STACK_COPY (32 * KIB)
+#define SHORTEST_PRELOAD_PERIOD_US 1000
 #define LIBRARY_NAME "libsonde.so"
 
 /* The command's first word; NULL for other targets. */
-static const char *program_of(const struct sampling_options *request)
+static const char *program_of(const struct recording_request *request)
 {
-    return request->measure.target.kind == TARGET_COMMAND ? request->measure.command[0] : NULL;
+    return request->workload.target.kind == TARGET_COMMAND ? request->workload.command[0] : NULL;
 }
 
-static struct engine *create_preload(const struct sampling_options *request, struct error *error)
+static struct engine *create_preload(const struct recording_request *request, struct error *error)
 {
     struct error reason;
 
-    if (request->measure.target.kind != TARGET_COMMAND ||
-        request->measure.target.cpus_were_chosen) {
+    if (request->workload.target.kind != TARGET_COMMAND ||
+        request->workload.target.cpus_were_chosen) {
         error_set(error,
                   "the preload engine can only follow a command that Sonde starts, on all CPUs");
         return NULL;
@@ -34,13 +35,13 @@ static struct engine *create_preload(const struct sampling_options *request, str
         return NULL;
     }
     AUTO_FREE char *library = find_library(LIBRARY_NAME, error);
-    struct preload_options options = {&request->measure.target, &request->measure.events, library,
+    struct preload_options options = {&request->workload.target, &request->workload.events, library,
                                       request->recorder.starts_paused};
     return library ? preload_engine_create(&options, error) : NULL;
 }
 
 /* The library does nothing there but provide the functions. */
-static void provide_hpctoolkit_calls(const struct sampling_options *request, struct engine *engine)
+static void provide_hpctoolkit_calls(const struct recording_request *request, struct engine *engine)
 {
     struct error unused;
     AUTO_FREE char *library = program_of(request) && uses_hpctoolkit_calls(program_of(request))
@@ -51,20 +52,21 @@ static void provide_hpctoolkit_calls(const struct sampling_options *request, str
         vector_push(&engine->settings, preload_setting(library));
 }
 
-static bool is_cramped(const struct sampling_options *request, const struct engine *perf)
+static bool is_cramped(const struct recording_request *request, const struct engine *perf)
 {
-    const struct event *first = request->measure.events.items;
+    const struct event *first = request->workload.events.items;
     struct error unused;
 
     /* The preload engine's clock cannot go faster than the kernel's tick, so a high rate stays with
      * perf. */
-    return perf->stack_copy_size < SMALLEST_GOOD_STACK_COPY && request->measure.events.count == 1 &&
-           first->kind == EVENT_CPU_TIME && first->period >= 1000 &&
-           request->measure.target.kind == TARGET_COMMAND &&
+    return perf->stack_copy_size < SMALLEST_GOOD_STACK_COPY &&
+           request->workload.events.count == 1 && first->kind == EVENT_CPU_TIME &&
+           first->period >= SHORTEST_PRELOAD_PERIOD_US &&
+           request->workload.target.kind == TARGET_COMMAND &&
            can_be_preloaded(program_of(request), &unused);
 }
 
-static struct engine *fall_back(const struct sampling_options *request, const struct error *cause,
+static struct engine *fall_back(const struct recording_request *request, const struct error *cause,
                                 const struct error *remedy, struct error *error)
 {
     struct engine *engine = create_preload(request, error);
@@ -79,23 +81,23 @@ static struct engine *fall_back(const struct sampling_options *request, const st
 
 /* The ranks on a node share one allowance of ring memory, and a rank stays where its launcher has
  * bound it. */
-static struct engine *create_perf(struct sampling_options *request, bool *rings_do_not_fit,
+static struct engine *create_perf(struct recording_request *request, bool *rings_do_not_fit,
                                   struct error *error)
 {
-    struct target *target = &request->measure.target;
+    struct target *target = &request->workload.target;
     struct engine *perf =
-        perf_engine_create(target, &request->measure.events, rings_do_not_fit, error);
+        perf_engine_create(target, &request->workload.events, rings_do_not_fit, error);
 
-    if (!request->is_rank || target->cpus_were_chosen ||
+    if (!request->job.is_rank || target->cpus_were_chosen ||
         !(perf ? is_cramped(request, perf) : *rings_do_not_fit))
         return perf;
     engine_destroy(perf);
     target->cpus.count = 0;
     bound_cpus(&target->cpus);
-    return perf_engine_create(target, &request->measure.events, rings_do_not_fit, error);
+    return perf_engine_create(target, &request->workload.events, rings_do_not_fit, error);
 }
 
-struct engine *choose_engine(struct sampling_options *request, struct error *error)
+struct engine *choose_engine(struct recording_request *request, struct error *error)
 {
     struct error cause;
     struct error remedy;
@@ -113,7 +115,7 @@ struct engine *choose_engine(struct sampling_options *request, struct error *err
     if (access == PERF_DENIED)
         return fall_back(request, &cause, &remedy, error);
 
-    request->measure.target.may_see_kernel = access == PERF_WITH_KERNEL;
+    request->workload.target.may_see_kernel = access == PERF_WITH_KERNEL;
     struct engine *perf = create_perf(request, &rings_do_not_fit, error);
     if (request->engine == ENGINE_AUTO && (perf ? is_cramped(request, perf) : rings_do_not_fit)) {
         engine_destroy(perf);

@@ -1,0 +1,310 @@
+#include "session/stat.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/order.h"
+#include "base/text.h"
+#include "events/installed.h"
+#include "session/destination.h"
+#include "target/machine.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#define DEFAULT_EVENTS                                                                             \
+    "CPUTIME context-switches cpu-migrations page-faults cycles instructions branches "            \
+    "branch-misses"
+/* Threads that end leave their counts in a ring, which must not fill. */
+#define THREAD_POLL_INTERVAL_NS (20 * MILLISECOND)
+
+struct statistics {
+    const struct stat_options *chosen;
+    struct supervisor *supervisor;
+    struct workload *workload;
+    struct destination destination;
+    FILE *stream;
+    struct stat_report report;
+    bool skipped[MAX_EVENTS]; /* not counted by perf: left out, or taken from elsewhere */
+    bool from_usage[MAX_EVENTS];
+    char_vector note;
+
+    struct counting *counting;
+    reading_list readings;
+    reading_list earlier;
+    uint64_t start_ns;
+    uint64_t interval_start_ns;
+};
+
+static void statistics_deinit(struct statistics *statistics)
+{
+    counting_destroy(statistics->counting);
+    if (statistics->stream != stderr)
+        close_stream(&statistics->stream);
+    destination_deinit(&statistics->destination);
+    vector_deinit(&statistics->readings);
+    vector_deinit(&statistics->earlier);
+    vector_deinit(&statistics->note);
+    vector_deinit(&statistics->report.rows);
+}
+
+/* getrusage has these for a whole command, in the kernel too, and needs no permission. */
+static bool count_from_usage(const struct event *event, const struct rusage *usage, double *count)
+{
+    const double counts[] = {
+        [PERF_COUNT_SW_CPU_CLOCK] = (double)(nanoseconds_of_timeval(usage->ru_utime) +
+                                             nanoseconds_of_timeval(usage->ru_stime)),
+        [PERF_COUNT_SW_TASK_CLOCK] = (double)(nanoseconds_of_timeval(usage->ru_utime) +
+                                              nanoseconds_of_timeval(usage->ru_stime)),
+        [PERF_COUNT_SW_PAGE_FAULTS] = (double)(usage->ru_minflt + usage->ru_majflt),
+        [PERF_COUNT_SW_CONTEXT_SWITCHES] = (double)(usage->ru_nvcsw + usage->ru_nivcsw),
+        [PERF_COUNT_SW_PAGE_FAULTS_MIN] = (double)usage->ru_minflt,
+        [PERF_COUNT_SW_PAGE_FAULTS_MAJ] = (double)usage->ru_majflt,
+    };
+    uint64_t config = event->codes[0].config[0];
+
+    if (event->codes[0].type != PERF_TYPE_SOFTWARE || config >= COUNT_OF(counts) ||
+        config == PERF_COUNT_SW_CPU_MIGRATIONS || event->user_only || event->kernel_only)
+        return false;
+    *count = counts[config];
+    return true;
+}
+
+static void add_to_note(struct statistics *statistics, const char *text)
+{
+    text_format(&statistics->note, "%s%s", statistics->note.count ? " " : "", text);
+}
+
+/* Decides where each event's count is to come from. A default event that cannot be had is left out.
+ */
+static bool choose_count_origins(struct statistics *statistics, struct error *error)
+{
+    const struct stat_options *chosen = statistics->chosen;
+    struct workload *workload = statistics->workload;
+    struct target *target = &workload->target;
+    struct error remedy;
+    enum perf_access access = probe_perf(error, &remedy);
+    bool are_defaults = !workload->events.count;
+    bool has_usage =
+        workload_is_whole_command(workload) && !chosen->interval_ns && chosen->split == SPLIT_NONE;
+    AUTO_VECTOR char_vector left_out = {0};
+
+    target->may_see_kernel = access == PERF_WITH_KERNEL;
+    if (are_defaults && !read_event_list(&workload->events, DEFAULT_EVENTS, error))
+        return false;
+    for (size_t i = 0; i < workload->events.count; i++) {
+        const struct event *event = &workload->events.items[i];
+        bool is_forbidden =
+            access == PERF_DENIED || (event->needs_kernel && !target->may_see_kernel);
+        statistics->from_usage[i] =
+            is_forbidden && has_usage && count_from_usage(event, &(struct rusage){0}, &(double){0});
+        statistics->skipped[i] = statistics->from_usage[i] || event->kind == EVENT_WALL_TIME;
+        if (statistics->skipped[i])
+            continue;
+        if (are_defaults && i > 0 &&
+            (is_forbidden || (event->codes[0].type != PERF_TYPE_SOFTWARE &&
+                              !can_count(event, target->may_see_kernel)))) {
+            statistics->skipped[i] = true;
+            text_format(&left_out, "%s%s",
+                        left_out.count ? ", " : "Not countable here: ", event->name);
+        } else if (access == PERF_DENIED) {
+            return fail(error, "cannot count %s: %s. To permit it: %s", event->name, error->message,
+                        remedy.message);
+        }
+    }
+    if (access != PERF_WITH_KERNEL)
+        add_to_note(statistics,
+                    access == PERF_DENIED
+                        ? "perf is denied, so these are getrusage's counts."
+                        : "Events in the kernel are left out, except for time and switches.");
+    if (left_out.count)
+        add_to_note(statistics, left_out.items);
+    statistics->report.note = statistics->note.items;
+    return true;
+}
+
+static void add_count(struct stat_report *report, const struct event *event,
+                      const struct reading *reading, double count, double running)
+{
+    struct stat_row *row = report->rows.items;
+    struct stat_row *end =
+        report->rows.count && report->elapsed.count > 1 ? vector_last(&report->rows) + 1 : row;
+
+    while (row != end && (row->event != event || row->part != reading->part))
+        row++;
+    if (row == end) {
+        vector_push(&report->rows, {.event = event, .part = reading->part, .running = 1});
+        row = vector_last(&report->rows);
+        snprintf(row->thread, sizeof row->thread, "%s", reading->name ? reading->name : "");
+    }
+    series_add(&row->count, event->kind == EVENT_COUNTER ? count : count / MICROSECOND);
+    row->running = MIN(row->running, running);
+}
+
+static int compare_rows(const void *a, const void *b)
+{
+    const struct stat_row *first = a;
+    const struct stat_row *second = b;
+
+    return first->part != second->part ? COMPARE(first->part, second->part)
+                                       : COMPARE(first->event, second->event);
+}
+
+/* Adds what was counted since the interval began. `usage` may be NULL. */
+static bool take_counts(struct statistics *statistics, const struct rusage *usage, uint64_t time_ns,
+                        struct error *error)
+{
+    struct stat_report *report = &statistics->report;
+    const event_list *events = &statistics->workload->events;
+    uint64_t elapsed_ns = MAX(time_ns - statistics->interval_start_ns, 1);
+
+    if (!counting_read(statistics->counting, &statistics->readings, error))
+        return false;
+    series_add(&report->elapsed, (double)elapsed_ns / SECOND);
+    for (size_t i = 0; i < statistics->readings.count; i++) {
+        const struct reading *reading = &statistics->readings.items[i];
+        struct count_sum before = i < statistics->earlier.count ? statistics->earlier.items[i].sum
+                                                                : (struct count_sum){0};
+        struct count_sum sum = {.value = excess(reading->sum.value, before.value),
+                                .enabled = excess(reading->sum.enabled, before.enabled),
+                                .running = excess(reading->sum.running, before.running)};
+        double share = count_sum_share(&sum);
+        add_count(report, &events->items[reading->event], reading,
+                  share > 0 ? (double)sum.value / share : 0, share);
+    }
+    for (size_t i = 0; i < events->count; i++) {
+        double count = (double)elapsed_ns;
+        if (events->items[i].kind == EVENT_WALL_TIME ||
+            (statistics->from_usage[i] && usage &&
+             count_from_usage(&events->items[i], usage, &count)))
+            add_count(report, &events->items[i], &(struct reading){0}, count, 1);
+    }
+    vector_sort(&report->rows, compare_rows);
+    return true;
+}
+
+static bool show_interval(struct statistics *statistics, struct error *error)
+{
+    struct stat_report *report = &statistics->report;
+    uint64_t time_ns = now();
+
+    report->is_first = report->interval_end <= 0;
+    report->interval_end = (double)(time_ns - statistics->start_ns) / SECOND;
+    report->elapsed = (struct series){0};
+    report->rows.count = 0;
+    if (!take_counts(statistics, NULL, time_ns, error))
+        return false;
+    print_stat_report(statistics->stream, report);
+    if (!statistics->chosen->is_cumulative) {
+        statistics->interval_start_ns = time_ns;
+        vector_splice(&statistics->earlier, 0, statistics->earlier.count,
+                      statistics->readings.items, statistics->readings.count);
+    }
+    return true;
+}
+
+static bool count_to_end(struct statistics *statistics, struct error *error)
+{
+    struct supervisor *supervisor = statistics->supervisor;
+    uint64_t interval_ns = statistics->chosen->interval_ns;
+    uint64_t next_report_ns = interval_ns ? statistics->start_ns + interval_ns : UINT64_MAX;
+
+    for (;;) {
+        uint64_t wake_ns = MIN(supervisor_next_poll_ns(supervisor), next_report_ns);
+        if (statistics->chosen->split == SPLIT_BY_THREAD)
+            wake_ns = MIN(wake_ns, now() + THREAD_POLL_INTERVAL_NS);
+        struct timespec timeout = timespec_of(excess(wake_ns, now()));
+        ppoll(&(struct pollfd){.fd = supervisor->descriptor, .events = POLLIN}, 1, &timeout, NULL);
+        counting_poll(statistics->counting);
+        if (supervisor_poll(supervisor))
+            return true;
+        if (now() >= next_report_ns && !show_interval(statistics, error))
+            return false;
+        while (next_report_ns <= now())
+            next_report_ns += interval_ns;
+    }
+}
+
+static bool count_started_run(struct statistics *statistics, struct error *error)
+{
+    if (statistics->chosen->runs == 1)
+        leave_pipes();
+    if (statistics->chosen->path && !destination_keep(&statistics->destination, error))
+        return false;
+    if (!count_to_end(statistics, error))
+        return false;
+    if (statistics->chosen->interval_ns)
+        return show_interval(statistics, error);
+    struct rusage usage = supervisor_usage(statistics->supervisor);
+    return take_counts(statistics, &usage, now(), error);
+}
+
+/* Gives zero, or the exit status of a failure. */
+static int count_once(struct statistics *statistics, struct error *error)
+{
+    struct workload *workload = statistics->workload;
+
+    if (!supervisor_prepare_run(statistics->supervisor, error))
+        return EXIT_OWN_FAILURE;
+    counting_destroy(statistics->counting);
+    statistics->counting = counting_create(&workload->target, &workload->events,
+                                           statistics->skipped, statistics->chosen->split, error);
+    if (!statistics->counting)
+        return EXIT_OWN_FAILURE;
+    statistics->start_ns = now();
+    statistics->interval_start_ns = statistics->start_ns;
+    int failure = supervisor_release(statistics->supervisor, &(text_vector){0}, error);
+    if (failure)
+        return failure;
+    return count_started_run(statistics, error) ? 0 : EXIT_OWN_FAILURE;
+}
+
+static bool open_output(struct statistics *statistics, struct error *error)
+{
+    const char *path = statistics->chosen->path;
+    AUTO_VECTOR text_vector inputs = workload_inputs(statistics->workload);
+
+    if (!path)
+        return true;
+    if (!destination_open(&statistics->destination, path, &(struct output_rules){.inputs = &inputs},
+                          error))
+        return false;
+    statistics->stream = fdopen(fcntl(statistics->destination.descriptor, F_DUPFD_CLOEXEC, 0), "w");
+    return statistics->stream || fail(error, "cannot write %s: %s", path, strerror(errno));
+}
+
+int count_events(struct supervisor *supervisor, const struct stat_options *options,
+                 struct error *error)
+{
+    AUTO_FREE char *subject = describe_workload(supervisor->workload, true);
+    CLEANUP(statistics_deinit)
+    struct statistics statistics = {
+        .chosen = options,
+        .supervisor = supervisor,
+        .workload = supervisor->workload,
+        .stream = stderr,
+        .report = {.style = options->style, .split = options->split, .subject = subject},
+    };
+
+    if (!choose_count_origins(&statistics, error) || !open_output(&statistics, error))
+        return EXIT_OWN_FAILURE;
+    for (uint64_t run = 1;; run++) {
+        int failure = count_once(&statistics, error);
+        if (failure)
+            return failure;
+        if (run == options->runs)
+            break;
+        supervisor_end_run(supervisor);
+        if (supervisor->wait_status || supervisor->was_interrupted)
+            break;
+    }
+    if (!options->interval_ns)
+        print_stat_report(statistics.stream, &statistics.report);
+    if (options->path && ferror(statistics.stream)) {
+        error_set(error, "cannot write %s: %s", options->path, strerror(errno));
+        return EXIT_OWN_FAILURE;
+    }
+    return 0;
+}
