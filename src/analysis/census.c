@@ -2,33 +2,35 @@
 
 #include <sys/param.h>
 
-static void add_run(struct census *census, const struct run *run)
+struct run add_up_runs(const struct profile *profile)
 {
-    struct run *sums = &census->sums;
+    struct run sums = {.flags = UINT32_MAX};
 
-    census->ranks += (run->flags & RUN_HAS_RANK) != 0;
-    sums->flags &= run->flags;
-    sums->elapsed =
-        run->flags & RUN_HAS_RANK ? MAX(sums->elapsed, run->elapsed) : sums->elapsed + run->elapsed;
-    sums->user += run->user;
-    sums->system_time += run->system_time;
-    sums->blocked += run->blocked;
-    sums->runnable += run->runnable;
-    sums->busiest =
-        run->flags & RUN_HAS_RANK ? MAX(sums->busiest, run->busiest) : sums->busiest + run->busiest;
-    sums->paused += run->paused;
-    sums->lost += run->lost;
-    sums->throttled += run->throttled;
-    sums->unsampled_programs += run->unsampled_programs;
+    vector_each (run, &profile->runs) {
+        /* A job's ranks run at the same time, and other runs one after another. */
+        bool is_rank = run->flags & RUN_HAS_RANK;
+        sums.flags &= run->flags;
+        sums.elapsed = is_rank ? MAX(sums.elapsed, run->elapsed) : sums.elapsed + run->elapsed;
+        sums.busiest = is_rank ? MAX(sums.busiest, run->busiest) : sums.busiest + run->busiest;
+        sums.user += run->user;
+        sums.system_time += run->system_time;
+        sums.blocked += run->blocked;
+        sums.runnable += run->runnable;
+        sums.paused += run->paused;
+        sums.lost += run->lost;
+        sums.throttled += run->throttled;
+        sums.unsampled_programs += run->unsampled_programs;
+    }
+    return sums;
 }
 
 struct census take_census(const struct profile *profile)
 {
-    struct census census = {.sums.flags = UINT32_MAX};
+    struct census census = {.sums = add_up_runs(profile)};
 
-    vector_each (run, &profile->runs)
-        add_run(&census, run);
     census.is_finished = census.sums.flags & RUN_FINISHED;
+    vector_each (run, &profile->runs)
+        census.ranks += (run->flags & RUN_HAS_RANK) != 0;
     for (size_t i = 1; i < profile->processes.count; i++)
         census.processes += !profile->processes.items[i].continues;
     for (size_t i = 1; i < profile->threads.count; i++)

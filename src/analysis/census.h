@@ -11,10 +11,13 @@ struct census {
     size_t threads;
     size_t ranks;
     bool is_finished;
-    struct run sums; /* times and counts over all runs; `elapsed` is the longest of a job's ranks */
+    struct run sums; /* from add_up_runs */
 };
 
 struct census take_census(const struct profile *profile);
+/* Times and counts over all runs, and the flags that all have. `elapsed` is the longest of a job's
+ * ranks. */
+struct run add_up_runs(const struct profile *profile);
 
 uint64_t census_samples(const struct census *census);
 uint64_t census_truncated(const struct census *census);

@@ -226,7 +226,7 @@ static void compare_times(const struct gatherer *gatherer)
 
     for (int side = BEFORE; side < SIDE_COUNT; side++) {
         const struct profile *profile = comparison->trees[side].selection->profile;
-        struct run whole = take_census(profile).sums;
+        struct run whole = add_up_runs(profile);
         struct series elapsed = {0};
         struct series cpu = {0};
         for (size_t i = 0; i < comparison->runs[side]; i++) {

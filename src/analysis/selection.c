@@ -145,11 +145,6 @@ struct span sample_span(const struct selection *selection, const struct sample *
     return (struct span){.begin_us = end_us - MIN(length_us, end_us), .end_us = end_us};
 }
 
-static bool metric_is_level(const struct profile *profile, uint32_t metric)
-{
-    return profile->metrics.items[metric].combining == COMBINING_LEVEL;
-}
-
 static bool check_time_filter(const struct selection *selection, struct error *error)
 {
     const struct profile *profile = selection->profile;

@@ -84,6 +84,11 @@ static inline bool stack_ends_in(const struct profile *profile, uint32_t stack, 
     return location->kind == LOCATION_MARKER && location->address == marker;
 }
 
+static inline bool metric_is_level(const struct profile *profile, uint32_t metric)
+{
+    return profile->metrics.items[metric].combining == COMBINING_LEVEL;
+}
+
 /* The time that a sample's weight is spread over, evenly. A time of w that is entered at t covers
  * t - w to t, and one that no thread is known to have used covers its whole run. Any other metric's
  * sample is an instant. */
@@ -98,8 +103,18 @@ uint64_t sample_weight_in(const struct selection *selection, const struct sample
 static inline uint64_t selection_weight(const struct selection *selection,
                                         const struct sample *sample)
 {
-    return selection->has_time_filter ? sample_weight_in(selection, sample, selection->kept_span)
-                                      : sample->weight;
+    if (!selection->has_time_filter)
+        return sample->weight;
+    /* Nearly every sample is wholly outside the span or wholly inside, which is quick to tell. */
+    struct span kept = selection->kept_span;
+    uint64_t time_us = selection_time(selection, sample);
+    bool is_plain = sample->thread && !metric_is_level(selection->profile, sample->metric);
+    if (time_us < kept.begin_us ||
+        (is_plain && time_us >= kept.end_us && time_us - kept.end_us >= sample->weight))
+        return 0;
+    if (is_plain && time_us < kept.end_us && time_us - kept.begin_us >= sample->weight)
+        return sample->weight;
+    return sample_weight_in(selection, sample, kept);
 }
 
 /* Whether any of a sample passes the filters on threads and time. */

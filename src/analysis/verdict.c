@@ -141,7 +141,7 @@ static bool check_coverage(const struct comparison *comparison, enum side side, 
     for (size_t i = 0; i < comparison->runs[side]; i++) {
         const struct run *run = &profile->runs.items[i];
         AUTO_FREE char *name = is_job ? copy_text("the job") : run_name(profile, run);
-        uint64_t lost = is_job ? take_census(profile).sums.lost : run->lost;
+        uint64_t lost = is_job ? add_up_runs(profile).lost : run->lost;
         if (!runs[i].cost)
             return fail(flaw, "%s has no %s", name,
                         profile_text(profile, profile->metrics.items[metric].name));
