@@ -172,21 +172,27 @@ static bool gather_side(struct gatherer *gatherer, enum side side, struct error 
 static double mean_sample_weight(const struct selection *selection)
 {
     const struct profile *profile = selection->profile;
-    double period = (double)MAX(profile->metrics.items[selection->metric].period, 1);
+    uint64_t period = profile->metrics.items[selection->metric].period;
+    uint64_t least = UINT64_MAX;
+    bool is_imported = false;
     struct series weights = {0};
     /* A second metric's rows do not count as samples, but unlike accounted time they have stacks.
      */
     struct series copied_weights = {0};
 
     vector_each (sample, &profile->samples) {
-        if (sample->metric != selection->metric)
+        is_imported |= sample->quality == QUALITY_IMPORTED;
+        if (sample->metric != selection->metric || !sample->weight)
             continue;
+        least = MIN(least, sample->weight);
         if (sample->quality != QUALITY_NOT_A_SAMPLE)
-            series_add(&weights,
-                       sample->quality == QUALITY_IMPORTED ? period : (double)sample->weight);
+            series_add(&weights, (double)sample->weight);
         else if (profile->nodes.items[sample->stack].parent)
             series_add(&copied_weights, (double)sample->weight);
     }
+    /* Other tools add samples up, so one sample is their period, or at most the lightest row. */
+    if (is_imported && least != UINT64_MAX)
+        return (double)(period ? period : least);
     return series_mean(weights.count ? weights : copied_weights);
 }
 

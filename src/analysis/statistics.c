@@ -9,13 +9,6 @@
 /* Quantiles are slow to find, so they are remembered for degrees of freedom 0.5% apart. */
 #define STEPS_AN_OCTAVE 128
 
-void series_add(struct series *series, double value)
-{
-    series->sum += value;
-    series->sum_of_squares += value * value;
-    series->count++;
-}
-
 double series_mean(struct series series)
 {
     return series.count ? series.sum / (double)series.count : 0;

@@ -10,7 +10,13 @@ struct series {
     size_t count;
 };
 
-void series_add(struct series *series, double value);
+static inline void series_add(struct series *series, double value)
+{
+    series->sum += value;
+    series->sum_of_squares += value * value;
+    series->count++;
+}
+
 double series_mean(struct series series);
 /* The sample variance; zero for fewer than two values. */
 double series_variance(struct series series);

@@ -214,15 +214,20 @@ static void add_by_stack(struct node_finder *finder)
 
     vector_resize(&sums, profile->nodes.count * tree->metric_count);
     vector_each (sample, &profile->samples) {
-        tree->whole.items[sample->metric] += sample->weight;
-        if (!selection_keeps(selection, sample))
-            continue;
-        sums.items[sample->stack * tree->metric_count + sample->metric] +=
-            selection_weight(selection, sample);
+        uint64_t kept = sample->weight;
+        if (selection->is_partial) {
+            kept =
+                selection->thread_is_kept[sample->thread] ? selection_weight(selection, sample) : 0;
+            tree->whole.items[sample->metric] += sample->weight - kept;
+            if (!kept && sample->weight)
+                continue;
+        }
+        sums.items[sample->stack * tree->metric_count + sample->metric] += kept;
         is_sampled[sample->stack] = true;
     }
     for (uint32_t stack = 0; stack < profile->nodes.count; stack++) {
         uint32_t step = selection->step_of_stack[stack];
+        add_costs(tree, &tree->whole, 0, &sums, stack);
         if (is_sampled[stack] && step != DROPPED_STACK)
             add_costs(tree, &tree->self, find_node(finder, 0, step), &sums, stack);
     }

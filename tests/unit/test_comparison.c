@@ -143,6 +143,21 @@ TEST(a_reference_with_few_samples_widens_the_margins)
     assert_false(change_is_significant(&row_with_key(&pair, "work")->change));
 }
 
+TEST(an_import_with_no_period_is_no_finer_than_its_lightest_row)
+{
+    CLEANUP(pair_deinit) struct pair pair;
+
+    pair_init(&pair);
+    for (int side = BEFORE; side < SIDE_COUNT; side++) {
+        uint32_t thread = add_run(&pair.profiles[side]);
+        pair.profiles[side].metrics.items[0].period = 0;
+        add_sample(&pair.profiles[side], thread, "rare", 1 << 19);
+        add_sample(&pair.profiles[side], thread, "work", (side == BEFORE ? 20 : 23) << 19);
+    }
+    compare(&pair, NULL);
+    assert_false(change_is_significant(&row_with_key(&pair, "work")->change));
+}
+
 static enum verdict verdict_on(uint64_t cost_after, uint64_t spread)
 {
     CLEANUP(pair_deinit) struct pair pair;
@@ -313,6 +328,7 @@ RUN_TESTS(CASE(students_quantiles_are_those_of_the_tables), CASE(welchs_interval
           CASE(margins_miss_about_one_time_in_twenty),
           CASE(time_of_no_known_thread_counts_in_its_own_run),
           CASE(a_reference_with_few_samples_widens_the_margins),
+          CASE(an_import_with_no_period_is_no_finer_than_its_lightest_row),
           CASE(a_regression_is_beyond_both_the_limit_and_the_margin),
           CASE(each_kind_of_broken_run_is_named),
           CASE(functions_match_by_name_and_namesakes_by_file),
