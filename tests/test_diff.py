@@ -202,9 +202,15 @@ def test_the_gate_passes_no_run_that_was_mostly_not_sampled():
     assert "of the run is [lost] or [unsampled]" in refusal(good.path, unseen.path)
 
 
-def test_the_gate_passes_no_series_with_a_broken_run():
+def test_the_gate_passes_no_series_with_a_missing_or_broken_run():
     for side in ("good", "mixed"):
         record(build("shares.c"), "split", 30, options=["--repeat", 3], name=side)
+    sonde("diff", "--fail-above", 200, "good/run-001.sonde", "mixed/run-003.sonde")
+    os.remove("mixed/run-002.sonde")
+    assert "only 2 of the series' 3 runs" in refusal("mixed", "good")
+    run_ending_with("mixed/run-002.sonde", "true", 30)
+    pathlib.Path("mixed/run-004.sonde").write_text("damaged")
+    assert "1 file could not be read" in refusal("good", "mixed")
     run_ending_with("mixed/run-002.sonde", "exit 2", 30)
     assert "mixed cannot be judged: run 2 exited 2" in refusal("good", "mixed")
 

@@ -40,7 +40,7 @@ static char *run_name(const struct profile *profile, const struct run *run)
                                    : copy_text("the run");
 }
 
-static bool check_count(const struct profile *profile, struct error *flaw)
+bool check_run_count(const struct profile *profile, struct error *flaw)
 {
     CLEANUP(map_deinit) struct map ranks = {0};
     uint32_t rank_count = 0;
@@ -163,6 +163,5 @@ bool check_side(const struct comparison *comparison, enum side side, double limi
         if (!check_ending(comparison, side, run, limit, flaw))
             return false;
     }
-    return check_count(profile_of(comparison, side), flaw) &&
-           check_coverage(comparison, side, flaw);
+    return check_coverage(comparison, side, flaw);
 }

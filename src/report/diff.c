@@ -10,6 +10,7 @@
 #include <math.h>
 #include <strings.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 
 struct diff {
     const struct diff_request *request;
@@ -221,10 +222,22 @@ static bool check_metric(const struct diff *diff, const struct input *side, stru
                 metric_name(side, 0), compared_metric(diff));
 }
 
-static bool check_files(const struct input *side, struct error *flaw)
+static bool is_file_of_one_run(const struct input *side)
 {
-    return !side->files_left_out ||
-           fail(flaw, "%s could not be read", counted(side->files_left_out, "file", "files").text);
+    struct stat status;
+
+    return side->profile.runs.count == 1 &&
+           !(stat(side->label, &status) == 0 && S_ISDIR(status.st_mode));
+}
+
+/* One may pick one run or rank from each side, and then the others are not missing. */
+static bool check_files(const struct diff *diff, const struct input *side, struct error *flaw)
+{
+    if (side->files_left_out)
+        return fail(flaw, "%s could not be read",
+                    counted(side->files_left_out, "file", "files").text);
+    return (is_file_of_one_run(&diff->sides[BEFORE]) && is_file_of_one_run(&diff->sides[AFTER])) ||
+           check_run_count(&side->profile, flaw);
 }
 
 static bool explain_broken_runs(const struct diff *diff)
@@ -234,7 +247,8 @@ static bool explain_broken_runs(const struct diff *diff)
 
     for (int side = BEFORE; side < SIDE_COUNT; side++) {
         if (check_side(&diff->comparison, side, diff->request->limit, &flaw) &&
-            check_files(&diff->sides[side], &flaw) && check_metric(diff, &diff->sides[side], &flaw))
+            check_files(diff, &diff->sides[side], &flaw) &&
+            check_metric(diff, &diff->sides[side], &flaw))
             continue;
         say("%s %s: %s", diff->sides[side].label,
             diff->request->is_gate ? "cannot be judged" : "may mislead", flaw.message);

@@ -195,7 +195,9 @@ static void assert_flaw(struct run last, const char *stack, uint64_t cost, const
         *vector_last(&profile->runs) = last;
         compare(&pair, NULL);
         assert_true(check_side(&pair.comparison, !broken, LIMIT, &flaw));
-        assert_int_equal(check_side(&pair.comparison, broken, LIMIT, &flaw), !words);
+        bool is_sound =
+            check_side(&pair.comparison, broken, LIMIT, &flaw) && check_run_count(profile, &flaw);
+        assert_int_equal(is_sound, !words);
         if (words)
             assert_string_equal(flaw.message, words);
     }
