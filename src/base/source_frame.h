@@ -9,6 +9,7 @@ struct source_function {
     uint32_t line;
     uint32_t variant; /* tells apart static functions of one name where there is no file to do so */
     uint32_t number;  /* counts its module's functions from zero */
+    bool is_unnamed;  /* it goes by its module and address, for want of a symbol */
 };
 
 struct source_frame {

@@ -199,15 +199,21 @@ struct image *image_from_descriptor(int descriptor, const char *path, const stru
     return image_at(descriptor, path, status, 0);
 }
 
+bool starts_with_elf_header(int descriptor, uint64_t file_offset)
+{
+    char magic[SELFMAG];
+
+    return pread(descriptor, magic, SELFMAG, (off_t)file_offset) == SELFMAG &&
+           memcmp(magic, ELFMAG, SELFMAG) == 0;
+}
+
 static struct image *image_if_around(int descriptor, const char *path, const struct stat *status,
                                      uint64_t start_offset, struct address_range code)
 {
-    char magic[SELFMAG];
     uint64_t link_address;
 
     if (start_offset >= (uint64_t)status->st_size ||
-        pread(descriptor, magic, SELFMAG, (off_t)start_offset) != SELFMAG ||
-        memcmp(magic, ELFMAG, SELFMAG) != 0)
+        !starts_with_elf_header(descriptor, start_offset))
         return NULL;
     struct image *image = image_at(descriptor, path, status, start_offset);
     if (image && !image_link_address(image, code.start, code.end - code.start, &link_address))
@@ -216,14 +222,13 @@ static struct image *image_if_around(int descriptor, const char *path, const str
 }
 
 struct image *image_around(int descriptor, const char *path, const struct stat *status,
-                           uint64_t file_offset, uint64_t size)
+                           struct address_range code)
 {
     const uint64_t page = (uint64_t)getpagesize();
-    struct address_range code = {.start = file_offset, .end = file_offset + size};
     struct image *image = image_if_around(descriptor, path, status, 0, code);
 
-    for (uint64_t back = 0; !image && back < MIN(file_offset, LONGEST_SEARCH); back += page)
-        image = image_if_around(descriptor, path, status, file_offset - back, code);
+    for (uint64_t back = 0; !image && back < MIN(code.start, LONGEST_SEARCH); back += page)
+        image = image_if_around(descriptor, path, status, code.start - back, code);
     return image;
 }
 

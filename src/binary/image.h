@@ -55,10 +55,10 @@ struct image {
 /* Each of these gives NULL for what is not an ELF file. */
 struct image *image_open(const char *path);
 struct image *image_from_descriptor(int descriptor, const char *path, const struct stat *status);
-/* The image that holds the code at an offset of a file. It may start on any page, as it does in a
- * zip file or after an installer. */
+/* The image that holds the code in a range of offsets of a file. It may start on any page, as it
+ * does in a zip file or after an installer. */
 struct image *image_around(int descriptor, const char *path, const struct stat *status,
-                           uint64_t file_offset, uint64_t size);
+                           struct address_range code);
 /* The image that starts at an offset of a file. */
 struct image *image_at(int descriptor, const char *path, const struct stat *status,
                        uint64_t start_offset);
@@ -66,6 +66,8 @@ struct image *image_at(int descriptor, const char *path, const struct stat *stat
 struct image *image_adopt(void *data, size_t size, const char *path);
 /* This kernel's vDSO. */
 struct image *image_of_vdso(void);
+
+bool starts_with_elf_header(int descriptor, uint64_t file_offset);
 
 void image_destroy(struct image *image);
 void image_cleanup(struct image **image);

@@ -8,34 +8,34 @@
 /* How many symbols to look back through for one that encloses the others. */
 #define MAX_NESTED_SYMBOLS 32
 
-static struct symbol_source source_of(const struct image *image, const struct section *section)
+static struct symbol_section symbols_in(const struct image *image, const struct section *section)
 {
-    struct symbol_source source = {.is_complete = section->header.sh_type == SHT_SYMTAB};
+    struct symbol_section listed = {.is_complete = section->header.sh_type == SHT_SYMTAB};
 
     if (section->header.sh_link < image->sections.count &&
         section->header.sh_entsize == sizeof(Elf64_Sym)) {
-        source.symbols = section->bytes;
-        source.names = image->sections.items[section->header.sh_link].bytes;
+        listed.symbols = section->bytes;
+        listed.names = image->sections.items[section->header.sh_link].bytes;
     }
-    return source;
+    return listed;
 }
 
-static bool read_symbol(const struct symbol_source *source, size_t index, Elf64_Sym *symbol)
+static bool read_symbol(const struct symbol_section *listed, size_t index, Elf64_Sym *symbol)
 {
-    struct cursor cursor = cursor_from(source->symbols, index * sizeof *symbol);
+    struct cursor cursor = cursor_from(listed->symbols, index * sizeof *symbol);
 
     *symbol = (Elf64_Sym){0};
     return cursor_copy(&cursor, symbol, sizeof *symbol);
 }
 
-static const char *name_of(const struct symbol_source *source, const Elf64_Sym *symbol)
+static const char *name_of(const struct symbol_section *listed, const Elf64_Sym *symbol)
 {
-    struct cursor cursor = cursor_from(source->names, symbol->st_name);
+    struct cursor cursor = cursor_from(listed->names, symbol->st_name);
 
     return cursor_text(&cursor);
 }
 
-static bool is_function(const struct image *image, const struct symbol_source *source,
+static bool is_function(const struct image *image, const struct symbol_section *listed,
                         const Elf64_Sym *symbol)
 {
     unsigned type = ELF64_ST_TYPE(symbol->st_info);
@@ -48,7 +48,7 @@ static bool is_function(const struct image *image, const struct symbol_source *s
     return type == STT_NOTYPE && symbol->st_shndx < image->sections.count &&
            (image->sections.items[symbol->st_shndx].header.sh_flags & SHF_EXECINSTR) &&
            (symbol->st_size || ELF64_ST_BIND(symbol->st_info) != STB_LOCAL) &&
-           !strchr("$.", *name_of(source, symbol));
+           !strchr("$.", *name_of(listed, symbol));
 }
 
 struct addition {
@@ -64,18 +64,19 @@ static void add_functions(void *context)
 
     vector_each (section, &image->sections) {
         uint32_t type = section->header.sh_type;
-        if ((type != SHT_SYMTAB && type != SHT_DYNSYM) || table->source_count == MAX_SYMBOL_SOURCES)
+        if ((type != SHT_SYMTAB && type != SHT_DYNSYM) ||
+            table->section_count == MAX_SYMBOL_SECTIONS)
             continue;
-        struct symbol_source *source = &table->sources[table->source_count++];
+        struct symbol_section *listed = &table->sections[table->section_count++];
         Elf64_Sym symbol;
-        *source = source_of(image, section);
-        table->is_complete |= source->is_complete && source->symbols.size;
-        for (uint32_t i = 1; read_symbol(source, i, &symbol); i++) {
-            if (is_function(image, source, &symbol))
+        *listed = symbols_in(image, section);
+        table->is_complete |= listed->is_complete && listed->symbols.size;
+        for (uint32_t i = 1; read_symbol(listed, i, &symbol); i++) {
+            if (is_function(image, listed, &symbol))
                 vector_push(&table->symbols, {.start = symbol.st_value,
                                               .size = MIN(symbol.st_size, UINT32_MAX),
                                               .index = i,
-                                              .source = source});
+                                              .section = listed});
         }
     }
     vector_sort_by_key(&table->symbols);
@@ -98,8 +99,8 @@ const char *symbol_name(const struct symbol *symbol)
 {
     Elf64_Sym raw;
 
-    read_symbol(symbol->source, symbol->index, &raw);
-    return name_of(symbol->source, &raw);
+    read_symbol(symbol->section, symbol->index, &raw);
+    return name_of(symbol->section, &raw);
 }
 
 /* Lower is better: `malloc` before `__libc_malloc` before `__GI___libc_malloc`. */
@@ -109,7 +110,7 @@ static uint64_t alias_rank(const struct symbol *symbol)
     const char *version = strchr(name, '@');
     Elf64_Sym raw;
 
-    read_symbol(symbol->source, symbol->index, &raw);
+    read_symbol(symbol->section, symbol->index, &raw);
     bool is_local = ELF64_ST_BIND(raw.st_info) == STB_LOCAL;
     bool is_old_version = version && version[1] != '@';
     uint64_t obscurity = (is_local * 2U + is_old_version) << 8 | (uint8_t)strspn(name, "_");
@@ -145,34 +146,34 @@ static bool is_split_part(const char *name)
     return strstr(name, ".cold") || strstr(name, ".part.");
 }
 
-static bool is_local_member(const struct symbol_source *source, size_t index, Elf64_Sym *symbol)
+static bool is_local_member(const struct symbol_section *listed, size_t index, Elf64_Sym *symbol)
 {
-    return index && read_symbol(source, index, symbol) &&
+    return index && read_symbol(listed, index, symbol) &&
            ELF64_ST_BIND(symbol->st_info) == STB_LOCAL &&
            ELF64_ST_TYPE(symbol->st_info) != STT_FILE;
 }
 
 uint32_t symbol_owner(const struct symbol *symbol)
 {
-    const struct symbol_source *source = symbol->source;
+    const struct symbol_section *listed = symbol->section;
     const char *name = symbol_name(symbol);
     uint32_t file = symbol->index;
     Elf64_Sym raw;
 
     /* A source file's local symbols follow the symbol that names it. */
-    while (is_local_member(source, file, &raw))
+    while (is_local_member(listed, file, &raw))
         file--;
     if (file == symbol->index)
         return 0;
     /* The linker lists hidden functions last, under a file with no name. They were global. */
-    if (file && !*name_of(source, &raw))
+    if (file && !*name_of(listed, &raw))
         return 0;
     if (!is_split_part(name))
         return file + 1;
 
     size_t stem = strcspn(name, ".");
-    for (uint32_t i = file + 1; is_local_member(source, i, &raw); i++) {
-        const char *other = name_of(source, &raw);
+    for (uint32_t i = file + 1; is_local_member(listed, i, &raw); i++) {
+        const char *other = name_of(listed, &raw);
         if (strcspn(other, ".") == stem && strncmp(other, name, stem) == 0 && !is_split_part(other))
             return file + 1;
     }
@@ -182,9 +183,9 @@ uint32_t symbol_owner(const struct symbol *symbol)
 const char *section_symbol(const struct image *image, const struct section *section, size_t index,
                            Elf64_Sym *symbol)
 {
-    struct symbol_source source = source_of(image, section);
+    struct symbol_section listed = symbols_in(image, section);
 
-    return read_symbol(&source, index, symbol) ? name_of(&source, symbol) : NULL;
+    return read_symbol(&listed, index, symbol) ? name_of(&listed, symbol) : NULL;
 }
 
 bool image_imports(const struct image *image, const char *name_prefix)

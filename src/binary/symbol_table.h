@@ -8,21 +8,21 @@ struct symbol {
     uint64_t start;
     uint32_t size; /* zero if the file does not say */
     uint32_t index;
-    const struct symbol_source *source;
+    const struct symbol_section *section;
 };
 
-struct symbol_source {
+struct symbol_section {
     struct bytes symbols;
     struct bytes names;
     bool is_complete; /* a .symtab, which lists static functions too */
 };
 
-#define MAX_SYMBOL_SOURCES 6
+#define MAX_SYMBOL_SECTIONS 6
 
 struct symbol_table {
     VECTOR(struct symbol) symbols;
-    struct symbol_source sources[MAX_SYMBOL_SOURCES];
-    size_t source_count;
+    struct symbol_section sections[MAX_SYMBOL_SECTIONS];
+    size_t section_count;
     bool is_complete;
 };
 

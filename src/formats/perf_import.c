@@ -23,7 +23,10 @@ static void take(void *context, const struct record *original)
     struct sample_record sample;
 
     /* What perf made up about the running processes has the time zero. */
-    import->start = import->start ? import->start : record.time;
+    if (!import->start && record.time) {
+        import->start = record.time;
+        recorder_set_clock_start(import->recorder, import->start);
+    }
     record.time = excess(record.time, import->start);
     import->end = MAX(import->end, record.time);
     if (record.kind == RECORD_SAMPLE) {

@@ -146,6 +146,7 @@ static uint32_t add_source_function(struct profile *profile, uint32_t module,
 {
     struct function function = {.module = module, .line = source->line, .variant = source->variant};
 
+    function.kind = source->is_unnamed ? FUNCTION_UNNAMED : FUNCTION_ORDINARY;
     function.name = profile_string(profile, source->name);
     function.file = profile_string(profile, source->file);
     return profile_function(profile, function);

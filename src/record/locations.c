@@ -17,8 +17,14 @@ void locations_deinit(struct locations *locations)
 static uint32_t add_location(struct locations *locations, uint32_t module, enum location_kind kind,
                              uint64_t address)
 {
-    uint32_t row = module_row(locations->modules, locations->modules->all.items[module]);
-    uint32_t location = vector_push(&locations->output->profile.locations, {row, kind, address});
+    struct profile *profile = &locations->output->profile;
+    struct loaded_module *loaded = locations->modules->all.items[module];
+    struct location row = {
+        .module = module_row(locations->modules, loaded), .kind = kind, .address = address};
+    /* A module's own sites keep its addresses distinct, but not from another's with the same row.
+     */
+    uint32_t location =
+        loaded->shares_row ? profile_location(profile, row) : vector_push(&profile->locations, row);
 
     if (locations->namer)
         namer_request(locations->namer, module, location);
@@ -55,29 +61,50 @@ uint32_t location_of_function(struct locations *locations, struct code_location 
 static void note_mapping(struct locations *locations, struct address_space *space,
                          struct code_range *range)
 {
-    struct loaded_module *module = module_of(locations->modules, range);
-    struct mapping mapping = {space->process_row, module_row(locations->modules, module),
-                              range->start, range->end - range->start, range->start - range->bias};
+    struct mapping mapping = {
+        .process = space->process_row,
+        .module = module_row(locations->modules, module_of(locations->modules, range)),
+        .start = range->start,
+        .size = range->end - range->start,
+        .link_start = range->start - range->bias,
+    };
     uint64_t hash = XXH3_64bits(&mapping, sizeof mapping);
 
     range->mark = space->process_row;
-    if (module->kind != MODULE_JIT && !map_get(&space->noted_mappings, hash))
+    if (!map_get(&space->noted_mappings, hash))
         map_put(&space->noted_mappings, hash,
                 output_new_task_row(locations->output, TABLE_MAPPINGS, &mapping));
+}
+
+/* None for a frame that is to be named from its module. */
+static uint32_t jit_location(struct locations *locations, struct address_space *space, uint32_t tid,
+                             const struct unwound_frame *frame, uint64_t time_ns)
+{
+    const struct loaded_module *module = module_of(locations->modules, frame->range);
+    bool is_unwound_as_jit = module->jit || frame->range->module != module->unwind;
+    /* A file that could not be read may have been a JIT compiler's. */
+    bool may_be_jit = module->kind == MODULE_FILE && !module->image && !module->build_id.size;
+
+    if (!is_unwound_as_jit && !may_be_jit)
+        return 0;
+    struct jit_code *jit = address_space_jit(locations->modules, space);
+    jit_code_refresh(jit, tid, locations->round);
+    if (!is_unwound_as_jit && !jit_code_name(jit, frame, time_ns))
+        return 0;
+    return jit_code_location(jit, frame, time_ns);
 }
 
 uint32_t locations_learn(struct locations *locations, struct address_space *space, uint32_t tid,
                          const struct unwound_frame *frame, uint64_t time_ns)
 {
-    struct loaded_module *module = module_of(locations->modules, frame->range);
+    uint32_t in_jit_code = jit_location(locations, space, tid, frame, time_ns);
 
+    if (in_jit_code)
+        return in_jit_code;
     if (frame->range->mark != space->process_row)
         note_mapping(locations, space, frame->range);
-    if (module->jit) {
-        jit_code_refresh(module->jit, tid, locations->round);
-        return jit_code_location(locations->modules, module, frame, time_ns);
-    }
-    if (module->is_sondes && frame->is_return)
+    /* The library's wrappers are not the program's frames. */
+    if (module_of(locations->modules, frame->range)->role == ROLE_SONDE && frame->is_return)
         return 0;
     uint32_t *location = vector_slot(&locations->by_site, frame->site);
     if (!*location) {
@@ -96,7 +123,8 @@ static uint32_t kernel_module(struct locations *locations)
         uint32_t index = modules_add(locations->modules, MODULE_KERNEL, "[kernel]");
         uint32_t row = module_row(locations->modules, locations->modules->all.items[index]);
         struct profile *profile = &locations->output->profile;
-        profile->modules.items[row].build_id = profile_string(profile, identity);
+        uint32_t text = profile_string(profile, identity);
+        profile_edit_module(profile, row)->build_id = text;
         locations->kernel_module = index + 1;
     }
     return locations->kernel_module - 1;

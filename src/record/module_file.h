@@ -9,15 +9,21 @@
 struct module_file {
     char *path; /* that leads to it now; NULL if none does */
     struct stat status;
-    bool is_in_other_root;
 };
 
-/* A mapping's path less the kernel's " (deleted)". The caller frees it. */
-char *mapping_path(const struct mapping_record *mapping);
+/* These go by a mapping's path, as the kernel gives it. */
+bool is_anonymous_memory(const char *path);
+bool is_memory_file(const char *path); /* from memfd_create */
+/* The path less the kernel's " (deleted)". The caller frees it. */
+char *path_before_deletion(const char *mapped_path);
 
-/* `mapped_at` is the mapping's time, in nanoseconds since 1970. A build ID is not checked here. */
+/* The rest of a path after the folder that a thread is confined to by chroot. Its list of mappings
+ * has that folder in each path when we read it, and not when the thread or perf does. */
+const char *path_in_own_root(uint32_t tid, const char *path);
+
+/* `mapped_at_ns` is the mapping's time, since 1970. A build ID is not checked here. */
 struct module_file find_mapped_file(uint32_t tid, const struct mapping_record *mapping,
-                                    uint64_t mapped_at);
+                                    uint64_t mapped_at_ns);
 
 /* The same for a stream recorded earlier, where only a build ID or an inode can vouch for a file.
  */

@@ -1,8 +1,10 @@
 #include "record/modules.h"
 
+#include "base/descriptors.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "base/untrusted.h"
+#include "profile/meaning.h"
 #include "record/module_file.h"
 
 #include <xxhash.h>
@@ -12,12 +14,12 @@
 uint32_t modules_add(struct modules *modules, enum module_kind kind, const char *path)
 {
     struct loaded_module *module = allocate(1, sizeof *module);
-    const char *name = base_name(path);
 
-    *module = (struct loaded_module){.kind = kind, .path = copy_text(path), .descriptor = -1};
-    module->is_sondes = starts_with(name, "libsonde.so");
-    module->is_libc = starts_with(name, "libc.so") || starts_with(name, "libc-") ||
-                      starts_with(name, "libpthread") || starts_with(name, "ld-musl");
+    *module = (struct loaded_module){.kind = kind,
+                                     .role = module_role_of(kind, path),
+                                     .path = copy_text(path),
+                                     .descriptor = -1};
+    module->is_libc = module->role == ROLE_LIBC;
     return vector_push(&modules->all, module);
 }
 
@@ -27,11 +29,16 @@ static void close_file(struct modules *modules, struct loaded_module *module)
     close_descriptor(&module->descriptor);
 }
 
+static bool has_file(const struct loaded_module *module)
+{
+    return module->image || module->descriptor >= 0;
+}
+
 bool module_is_held_but_replaced(const struct loaded_module *module)
 {
     struct stat status;
 
-    return module->kind == MODULE_FILE && (module->image || module->descriptor >= 0) &&
+    return module->kind == MODULE_FILE && has_file(module) &&
            (stat(module->path, &status) != 0 || status.st_ino != module->status.st_ino);
 }
 
@@ -52,11 +59,12 @@ void modules_deinit(struct modules *modules)
     vector_each (module, &modules->all) {
         image_destroy(module_release(modules, *module));
         free((*module)->path);
-        free((*module)->root);
         free(*module);
     }
     vector_deinit(&modules->all);
     map_deinit(&modules->by_identity);
+    map_deinit(&modules->row_by_identity);
+    roots_deinit(&modules->roots);
 }
 
 static bool has_wrong_build_id(const struct loaded_module *module)
@@ -65,17 +73,31 @@ static bool has_wrong_build_id(const struct loaded_module *module)
            !build_id_equal(&module->build_id, &module->image->build_id);
 }
 
-static void read_image(struct modules *modules, struct loaded_module *module)
+static void read_file_of(struct loaded_module *module)
 {
     struct stat status;
 
-    if (module->kind == MODULE_VDSO) {
+    if (fstat(module->descriptor, &status) != 0)
+        return;
+    module->has_changed = modified_time(&status) != modified_time(&module->status);
+    if (module->has_changed && !module->build_id.size)
+        return;
+    /* A file with no name is no archive, and a JIT compiler's may be huge. */
+    module->image = status.st_nlink
+                        ? image_around(module->descriptor, module->path, &status, module->code)
+                        : image_from_descriptor(module->descriptor, module->path, &status);
+    module->is_not_elf =
+        !module->image && !module->has_changed && !starts_with_elf_header(module->descriptor, 0);
+}
+
+static void read_image(struct modules *modules, struct loaded_module *module)
+{
+    if (module->was_loaded)
+        return;
+    if (module->kind == MODULE_VDSO)
         module->image = image_of_vdso();
-    } else if (module->descriptor >= 0 && fstat(module->descriptor, &status) == 0) {
-        module->has_changed = modified_time(&status) != modified_time(&module->status);
-        if (!module->has_changed || module->build_id.size)
-            module->image = image_from_descriptor(module->descriptor, module->path, &status);
-    }
+    else if (module->descriptor >= 0)
+        read_file_of(module);
     close_file(modules, module);
     if (has_wrong_build_id(module) && modules->is_live) {
         struct module_file executable = find_executable(module->tid);
@@ -109,41 +131,129 @@ static uint64_t identity_of(const char *path, const struct mapping_record *mappi
     return XXH3_64bits(facts, sizeof facts);
 }
 
-static struct module_file find_file(const struct modules *modules, const struct record *record)
+/* May shorten the mapping's path to the one by which the file was found. */
+static struct module_file find_file(const struct modules *modules, const struct record *record,
+                                    struct mapping_record *mapping)
 {
-    if (*record->mapping.path != '/')
+    uint64_t mapped_at_ns = record->time + modules->clock_offset;
+
+    if (*mapping->path != '/')
         return (struct module_file){0};
     if (!modules->is_live)
-        return find_recorded_file(modules->sysroot, &record->mapping);
-    return find_mapped_file(record->tid, &record->mapping, record->time + modules->clock_offset);
+        return find_recorded_file(modules->sysroot, mapping);
+    struct module_file file = find_mapped_file(record->tid, mapping, mapped_at_ns);
+    if (file.path)
+        return file;
+    mapping->path = path_in_own_root(record->tid, mapping->path);
+    return mapping->path == record->mapping.path
+               ? file
+               : find_mapped_file(record->tid, mapping, mapped_at_ns);
 }
 
-uint32_t modules_for_mapping(struct modules *modules, const struct record *record)
+/* Stands in for a file's identity where the process ended before the file could be found. */
+static uint64_t identity_by_build_id(const char *path, const struct mapping_record *mapping)
 {
-    const struct mapping_record *mapping = &record->mapping;
-    struct module_file file = find_file(modules, record);
-    AUTO_FREE char *found_path = file.path;
-    AUTO_FREE char *path = mapping_path(mapping);
-    uint64_t identity = identity_of(path, mapping, &file);
+    return XXH3_64bits_withSeed(mapping->build_id.data, mapping->build_id.size,
+                                XXH3_64bits(path, strlen(path)));
+}
+
+static struct loaded_module *known_module(const struct modules *modules, uint64_t identity,
+                                          uint32_t *index)
+{
     uint32_t known = map_get(&modules->by_identity, identity);
 
-    if (known && (!modules->all.items[known - 1]->was_loaded ||
-                  modules->all.items[known - 1]->image || !found_path))
-        return known - 1;
+    *index = known - 1;
+    return known ? modules->all.items[known - 1] : NULL;
+}
+
+/* An archive may hold several images. */
+static bool is_in_other_image(struct modules *modules, struct loaded_module *module,
+                              const struct mapping_record *mapping)
+{
+    uint64_t link_address;
+
+    if (range_contains(module->code, mapping->file_offset))
+        return false;
+    read_image(modules, module);
+    return module->image &&
+           !image_link_address(module->image, mapping->file_offset, mapping->size, &link_address);
+}
+
+static uint32_t add_mapped_module(struct modules *modules, const struct record *record,
+                                  const char *path, const char *found_path)
+{
+    const struct mapping_record *mapping = &record->mapping;
     uint32_t index = modules_add(modules, strcmp(path, "[vdso]") ? MODULE_FILE : MODULE_VDSO, path);
     struct loaded_module *module = modules->all.items[index];
-    map_put(&modules->by_identity, identity, index + 1);
+
     build_id_set(&module->build_id, mapping->build_id.data, mapping->build_id.size);
     module->tid = record->tid;
-    if (file.is_in_other_root)
-        module->root = format_text("/proc/%u/root", record->tid);
+    module->code = (struct address_range){.start = mapping->file_offset,
+                                          .end = mapping->file_offset + mapping->size};
+    if (modules->is_live)
+        module->root = roots_of_thread(&modules->roots, record->tid);
     if (found_path)
         module->descriptor = open_untrusted(found_path, 0, &module->status);
     else
         module->has_changed = stat(path, &(struct stat){0}) == 0;
-    modules->open_descriptors += module->descriptor >= 0;
-    if (modules->open_descriptors > MAX_OPEN_DESCRIPTORS)
+    if (module->descriptor < 0)
+        return index;
+    if (mapping->build_id.size)
+        map_put(&modules->by_identity, identity_by_build_id(path, mapping), index + 1);
+    if (++modules->open_descriptors > MAX_OPEN_DESCRIPTORS ||
+        !may_hold_descriptor(module->descriptor))
         read_image(modules, module);
+    return index;
+}
+
+uint32_t modules_for_mapping(struct modules *modules, const struct record *record)
+{
+    struct mapping_record own_copy = record->mapping;
+    const struct mapping_record *mapping = &own_copy;
+    struct module_file file = find_file(modules, record, &own_copy);
+    AUTO_FREE char *found_path = file.path;
+    AUTO_FREE char *path = path_before_deletion(mapping->path);
+    uint64_t identity = identity_of(path, mapping, &file);
+    struct loaded_module *known = NULL;
+    uint32_t index;
+
+    if (!found_path && mapping->build_id.size)
+        known = known_module(modules, identity_by_build_id(path, mapping), &index);
+    if (known && has_file(known))
+        return index;
+    while ((known = known_module(modules, identity, &index)) &&
+           is_in_other_image(modules, known, mapping))
+        identity++;
+    if (!known || (found_path && !has_file(known) && !known->is_not_elf)) {
+        index = add_mapped_module(modules, record, path, found_path);
+        map_put(&modules->by_identity, identity, index + 1);
+    } else if (known->root) {
+        struct root *root = roots_of_thread(&modules->roots, record->tid);
+        known->root = root ? root : known->root;
+    }
+    return index;
+}
+
+uint32_t modules_for_loaded_code(struct modules *modules, uint32_t tid,
+                                 const struct loaded_code *code)
+{
+    AUTO_FREE char *path = path_before_deletion(code->path);
+    uint64_t identity = XXH3_64bits_withSeed(code->header, sizeof code->header,
+                                             XXH3_64bits(path, strlen(path)) + code->inode);
+    uint32_t index;
+    struct loaded_module *module = known_module(modules, identity, &index);
+
+    if (module && module->image)
+        return index;
+    index = modules_add(modules, MODULE_FILE, path);
+    map_put(&modules->by_identity, identity, index + 1);
+    module = modules->all.items[index];
+    module->root = roots_of_thread(&modules->roots, tid);
+    module->content_hash = identity;
+    module->image = copy_loaded_image(tid, code, path);
+    module->was_loaded = true;
+    if (module->image)
+        module->build_id = module->image->build_id;
     return index;
 }
 
@@ -152,17 +262,33 @@ bool modules_load_range(struct modules *modules, struct code_range *range)
     struct loaded_module *module = module_of(modules, range);
     uint64_t link_start = range->file_offset;
 
-    if (!module->was_loaded)
-        read_image(modules, module);
-    bool is_elf_code = module->image && image_link_address(module->image, range->file_offset,
+    read_image(modules, module);
+    bool is_in_image = module->image && image_link_address(module->image, range->file_offset,
                                                            range->end - range->start, &link_start);
-    if (!is_elf_code && module->status.st_ino && !module->has_changed)
-        return false;
     if (!module->unwind)
         module->unwind = unwind_module_create(module->image);
     range->module = module->unwind;
     range->bias = range->start - link_start;
-    return true;
+    return is_in_image;
+}
+
+static enum module_names names_known_so_far(const struct loaded_module *module)
+{
+    if (module->image || module->kind == MODULE_KERNEL || module->kind == MODULE_JIT)
+        return NAMES_NOT_SOUGHT;
+    if (module->is_not_elf)
+        return NAMES_EXPORTS_ONLY;
+    return module->has_changed ? NAMES_FILE_CHANGED : NAMES_FILE_MISSING;
+}
+
+/* With a build ID, copies of a file that were made at different times are the same. */
+static uint64_t row_identity(const struct loaded_module *module, const struct module *row)
+{
+    uint64_t facts[] = {row->kind,     row->path,
+                        row->build_id, row->names,
+                        row->size,     row->build_id ? 0 : row->modified + module->content_hash};
+
+    return XXH3_64bits(facts, sizeof facts);
 }
 
 uint32_t module_row(struct modules *modules, struct loaded_module *module)
@@ -172,14 +298,20 @@ uint32_t module_row(struct modules *modules, struct loaded_module *module)
     if (module->row)
         return module->row;
     AUTO_FREE char *build_id = build_id_text(&module->build_id);
-    struct module row = {.kind = module->kind,
-                         .size = module->status.st_size,
-                         .modified = modified_time(&module->status)};
+    struct module row = {
+        .kind = module->kind,
+        .role = module->role,
+        .names = names_known_so_far(module),
+        .size = module->image ? image_size(module->image) : (uint64_t)module->status.st_size,
+        .modified = modified_time(&module->status),
+    };
     row.path = profile_string(profile, module->path);
     row.build_id = profile_string(profile, build_id);
-    if (!module->image && (module->kind == MODULE_FILE || module->kind == MODULE_VDSO))
-        row.names = module->has_changed ? NAMES_FILE_CHANGED : NAMES_FILE_MISSING;
-    module->row = vector_push(&profile->modules, row);
+    module->row = map_get_or_put(&modules->row_by_identity, row_identity(module, &row),
+                                 profile->modules.count);
+    module->shares_row = module->row < profile->modules.count;
+    if (!module->shares_row)
+        profile_add_module(profile, row);
     return module->row;
 }
 
@@ -191,4 +323,6 @@ void modules_expire(struct modules *modules, bool all)
         if ((*module)->unwind && (all || !is_steady))
             unwind_module_expire((*module)->unwind);
     }
+    if (all)
+        roots_expire(&modules->roots);
 }

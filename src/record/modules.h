@@ -1,8 +1,11 @@
 /* Every module that the recorded processes have mapped. A module's file is held open from the
- * moment it is mapped, and read only once a stack passes through it. */
+ * moment it is mapped, and read only once a stack passes through it. Modules that turn out to be
+ * the same code, as one binary in three containers does, share a row of the profile. */
 #pragma once
 
+#include "record/loaded_code.h"
 #include "record/output.h"
+#include "record/roots.h"
 #include "sources/stream.h"
 #include "unwind/unwind.h"
 
@@ -10,29 +13,36 @@ struct jit_code;
 
 struct loaded_module {
     enum module_kind kind;
+    enum module_role role;
     char *path;
-    char *root; /* of its process, if that differs from ours */
+    struct root *root; /* of the last process to map it, if that differs from ours */
     struct build_id build_id;
     struct stat status;
     int descriptor;
-    uint32_t tid; /* that mapped it */
+    uint32_t tid;              /* that first mapped it */
+    struct address_range code; /* the offsets in the file that were first mapped */
+    uint64_t content_hash;     /* if its image is a copy of a process's memory */
     bool was_loaded;
     bool has_changed; /* the file at its path is another */
-    bool is_sondes;   /* libsonde.so, whose wrappers are not the program's frames */
+    bool is_not_elf;  /* its file, or the memory that it is mapped to, was seen not to be */
     bool is_libc;
     struct image *image;
     struct unwind_module *unwind;
     struct jit_code *jit;
-    uint32_t row; /* none until a sample needs one */
+    uint32_t row;    /* none until a sample needs one */
+    bool shares_row; /* with an earlier module */
 };
 
 struct modules {
     struct output *output;
     bool is_live;
     const char *sysroot;
-    uint64_t clock_offset; /* from the stream's clock to time since 1970 */
+    uint64_t clock_offset;   /* from the stream's clock to time since 1970 */
+    uint64_t clock_start_ns; /* the time on CLOCK_MONOTONIC that the stream calls zero */
     VECTOR(struct loaded_module *) all;
     struct map by_identity;
+    struct map row_by_identity;
+    struct roots roots;
     size_t open_descriptors;
 };
 
@@ -41,6 +51,9 @@ void modules_deinit(struct modules *modules);
 /* These give a module's index. */
 uint32_t modules_add(struct modules *modules, enum module_kind kind, const char *path);
 uint32_t modules_for_mapping(struct modules *modules, const struct record *record);
+/* A module whose image is copied from a process's memory. It has none if that fails. */
+uint32_t modules_for_loaded_code(struct modules *modules, uint32_t tid,
+                                 const struct loaded_code *code);
 
 static inline struct loaded_module *module_of(const struct modules *modules,
                                               const struct code_range *range)
@@ -48,8 +61,8 @@ static inline struct loaded_module *module_of(const struct modules *modules,
     return modules->all.items[range->owner];
 }
 
-/* Sets a range's module and bias. False if its file is there but is not ELF, as JIT code's may be.
- */
+/* Sets a range's module and bias. False if no ELF image holds the range, so that no walk can go on
+ * from it, and its link addresses are offsets in its file. */
 bool modules_load_range(struct modules *modules, struct code_range *range);
 
 uint32_t module_row(struct modules *modules, struct loaded_module *module);
@@ -58,7 +71,7 @@ uint32_t module_row(struct modules *modules, struct loaded_module *module);
  * that a build might overwrite. */
 void modules_expire(struct modules *modules, bool all);
 
-/* Whether the module holds a file that its path no longer leads to. */
+/* Whether the module holds a file that its path does not lead to, or a copy of memory. */
 bool module_is_held_but_replaced(const struct loaded_module *module);
 /* Lets go of a module that nothing maps any more. Its image is the caller's to destroy. */
 struct image *module_release(struct modules *modules, struct loaded_module *module);

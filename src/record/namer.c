@@ -6,8 +6,9 @@
 #include <poll.h>
 #include <pthread.h>
 
-#define CATCH_UP_PATIENCE (10 * MILLISECOND)
-#define INTERRUPTION_CHECK (50 * MILLISECOND)
+#define CATCH_UP_PATIENCE_NS (10 * MILLISECOND)
+#define INTERRUPTION_CHECK_NS (50 * MILLISECOND)
+#define THREAD_STACK_SIZE (8 * MIB)
 /* Bytes of code in which loops are sought. */
 #define FREE_LOOP_BUDGET (64 * KIB)
 #define LOOP_BUDGET_PER_LOCATION 24
@@ -17,7 +18,7 @@ struct named_module {
     bool is_kernel;
     const struct image *image;
     const char *path;
-    const char *root;
+    struct root *root; /* in use until there is a symbolizer */
     struct symbolizer *symbolizer;
     struct loop_finder loops;
     uint64_t checked_in_batch;
@@ -31,7 +32,7 @@ struct job {
     uint32_t frame_count;
     uint64_t address;
     struct image *retired;
-    enum name_source source;
+    enum name_source origin;
 };
 
 struct batch {
@@ -72,6 +73,28 @@ static void batch_move(struct batch *to, struct batch *from)
     from->frames.count = 0;
 }
 
+static void stop_using_root(struct named_module *module)
+{
+    if (module->root)
+        module->root->users--;
+    module->root = NULL;
+}
+
+static void prepare(struct namer *namer, struct named_module *module)
+{
+    if (module->checked_in_batch == namer->batch_number)
+        return;
+    module->checked_in_batch = namer->batch_number;
+    if (module->symbolizer)
+        symbolizer_check_files(module->symbolizer);
+    else if (module->is_kernel)
+        module->symbolizer = symbolizer_create_for_kernel();
+    else
+        module->symbolizer = symbolizer_create(
+            &namer->search, module->image, module->root ? module->root->path : NULL, module->path);
+    stop_using_root(module);
+}
+
 static void answer(struct namer *namer, struct batch *batch)
 {
     namer->batch_number++;
@@ -80,17 +103,10 @@ static void answer(struct namer *namer, struct batch *batch)
         size_t frames_before = batch->frames.count;
         if (!job->location)
             continue;
-        if (!module->symbolizer && module->is_kernel)
-            module->symbolizer = symbolizer_create_for_kernel();
-        else if (!module->symbolizer)
-            module->symbolizer =
-                symbolizer_create(&namer->search, module->image, module->root, module->path);
-        else if (module->checked_in_batch != namer->batch_number)
-            symbolizer_check_files(module->symbolizer);
-        module->checked_in_batch = namer->batch_number;
+        prepare(namer, module);
         symbolize(module->symbolizer, job->address, &batch->frames);
         job->frame_count = batch->frames.count - frames_before;
-        job->source = symbolizer_source(module->symbolizer);
+        job->origin = symbolizer_source(module->symbolizer);
     }
 }
 
@@ -138,8 +154,11 @@ static struct named_module *named_module(struct namer *namer, uint32_t index)
         *named = allocate(1, sizeof **named);
         **named = (struct named_module){.is_kernel = module->kind == MODULE_KERNEL,
                                         .image = module->image,
-                                        .path = module->path,
-                                        .root = module->root};
+                                        .path = module->path};
+        if (module->root && module->root->folder >= 0) {
+            (*named)->root = module->root;
+            module->root->users++;
+        }
     }
     return *named;
 }
@@ -159,23 +178,22 @@ void namer_retire(struct namer *namer, uint32_t module, struct image *image)
     vector_push(&namer->gathering.jobs, {.module = named_module(namer, module), .retired = image});
 }
 
-static void note_source(struct output *output, uint32_t row, enum name_source source)
+static void note_origin(struct profile *profile, uint32_t row, enum name_source origin)
 {
-    struct module *module = &output->profile.modules.items[row];
-    uint32_t names = NAMES_EXPORTS_ONLY + source - SOURCE_EXPORTS;
+    const struct module *module = &profile->modules.items[row];
+    uint32_t names = NAMES_EXPORTS_ONLY + origin - SOURCE_EXPORTS;
 
-    if (source == SOURCE_NONE)
+    if (origin == SOURCE_NONE)
         names = module->names == NAMES_FILE_MISSING || module->kind == MODULE_KERNEL
                     ? NAMES_FILE_MISSING
                     : NAMES_FILE_CHANGED;
-    if (module->names != names) {
-        module->names = names;
-        profile_writer_revise(output->writer, TABLE_MODULES, row);
-    }
+    if (module->names != names)
+        profile_edit_module(profile, row)->names = names;
 }
 
 static void forget_module(struct named_module *module)
 {
+    stop_using_root(module);
     loop_finder_deinit(&module->loops);
     module->loops = (struct loop_finder){0};
     symbolizer_destroy(module->symbolizer);
@@ -185,7 +203,7 @@ static void forget_module(struct named_module *module)
 
 static void enter_answers(struct namer *namer, const struct batch *batch)
 {
-    struct output *output = namer->modules->output;
+    struct profile *profile = &namer->modules->output->profile;
     const struct source_frame *frames = batch->frames.items;
 
     vector_each (job, &batch->jobs) {
@@ -194,12 +212,24 @@ static void enter_answers(struct namer *namer, const struct batch *batch)
             image_destroy(job->retired);
             continue;
         }
-        profile_name_location(&output->profile, job->location, frames, job->frame_count,
+        profile_name_location(profile, job->location, frames, job->frame_count,
                               &job->module->function_rows);
-        profile_writer_revise(output->writer, TABLE_LOCATION_FRAMES, job->location);
-        note_source(output, output->profile.locations.items[job->location].module, job->source);
+        note_origin(profile, profile->locations.items[job->location].module, job->origin);
         frames += job->frame_count;
     }
+}
+
+/* By default a thread's stack is as large as `ulimit -s`, which may be gigabytes or too little. */
+static bool start_thread(struct namer *namer)
+{
+    pthread_attr_t attributes;
+
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, THREAD_STACK_SIZE);
+    bool has_started = memory_has_room(THREAD_STACK_SIZE, PRIORITY_DEBUG_INFO) &&
+                       pthread_create(&namer->thread, &attributes, run_thread, namer) == 0;
+    pthread_attr_destroy(&attributes);
+    return has_started;
 }
 
 void namer_exchange(struct namer *namer)
@@ -207,7 +237,7 @@ void namer_exchange(struct namer *namer)
     CLEANUP(batch_deinit) struct batch answered = {0};
 
     if (namer->gathering.jobs.count && !namer->thread_is_running)
-        namer->thread_is_running = pthread_create(&namer->thread, NULL, run_thread, namer) == 0;
+        namer->thread_is_running = start_thread(namer);
     if (!namer->thread_is_running)
         return;
     pthread_mutex_lock(&namer->lock);
@@ -222,7 +252,7 @@ void namer_exchange(struct namer *namer)
 
 void namer_catch_up(struct namer *namer)
 {
-    struct timespec deadline = timespec_of(read_clock(CLOCK_REALTIME) + CATCH_UP_PATIENCE);
+    struct timespec deadline = timespec_of(read_clock(CLOCK_REALTIME) + CATCH_UP_PATIENCE_NS);
 
     namer_exchange(namer);
     pthread_mutex_lock(&namer->lock);
@@ -239,7 +269,7 @@ static void stop_thread(struct namer *namer, int interruption)
         return;
     pthread_mutex_lock(&namer->lock);
     while (namer->is_working || namer->asked.jobs.count) {
-        struct timespec deadline = timespec_of(read_clock(CLOCK_REALTIME) + INTERRUPTION_CHECK);
+        struct timespec deadline = timespec_of(read_clock(CLOCK_REALTIME) + INTERRUPTION_CHECK_NS);
         if (pthread_cond_timedwait(&namer->changed, &namer->lock, &deadline) &&
             poll(&(struct pollfd){.fd = interruption, .events = POLLIN}, 1, 0) > 0)
             namer->search.downloader.is_off = true;
@@ -265,30 +295,28 @@ void namer_finish(struct namer *namer, int interruption)
 
 void namer_find_loops(struct namer *namer, const uint64_t *location_costs)
 {
-    struct output *output = namer->modules->output;
+    struct profile *profile = &namer->modules->output->profile;
     AUTO_VECTOR VECTOR(struct ranked) order = {0};
     CLEANUP(loop_nest_deinit) struct loop_nest nest = {0};
     size_t spent = 0;
 
     for (uint32_t id = 1; id < namer->module_of_location.count; id++) {
         if (namer->module_of_location.items[id] && location_costs[id] &&
-            output->profile.locations.items[id].kind <= LOCATION_RETURN)
+            profile->locations.items[id].kind <= LOCATION_RETURN)
             vector_push(&order, {UINT64_MAX - location_costs[id], id});
     }
     vector_sort_by_key(&order);
     vector_each (ranked, &order) {
         struct named_module *module =
             namer->named.items[namer->module_of_location.items[ranked->index] - 1];
-        uint64_t address = location_code_address(&output->profile.locations.items[ranked->index]);
+        uint64_t address = location_code_address(&profile->locations.items[ranked->index]);
         size_t before = module->loops.bytes_analyzed;
         if (!module->symbolizer || module->is_kernel)
             continue;
         module->loops.symbolizer = module->symbolizer;
         module->loops.is_closed = spent > FREE_LOOP_BUDGET + LOOP_BUDGET_PER_LOCATION * order.count;
-        if (loop_finder_nest(&module->loops, address, &nest)) {
-            profile_place_in_loops(&output->profile, ranked->index, &nest, &module->function_rows);
-            profile_writer_revise(output->writer, TABLE_LOCATION_LOOPS, ranked->index);
-        }
+        if (loop_finder_nest(&module->loops, address, &nest))
+            profile_place_in_loops(profile, ranked->index, &nest, &module->function_rows);
         spent += module->loops.bytes_analyzed - before;
     }
 }

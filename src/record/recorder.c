@@ -120,6 +120,11 @@ void recorder_destroy(struct recorder *recorder)
     free(recorder);
 }
 
+void recorder_set_clock_start(struct recorder *recorder, uint64_t start_ns)
+{
+    recorder->modules.clock_start_ns = start_ns;
+}
+
 struct profile *recorder_profile(struct recorder *recorder)
 {
     return &recorder->output.profile;

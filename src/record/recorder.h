@@ -37,6 +37,8 @@ void recorder_destroy(struct recorder *recorder);
 /* The caller fills in what it knows of `runs[0]`. Samples leave the profile as they are written. */
 struct profile *recorder_profile(struct recorder *recorder);
 struct sink recorder_sink(struct recorder *recorder);
+/* For a stream whose times count from its start, and not from that of CLOCK_MONOTONIC. */
+void recorder_set_clock_start(struct recorder *recorder, uint64_t start_ns);
 
 /* Call this after each drain of the source. It settles accounts and writes a chunk when they are
  * due. Returns the time by which to call it again. */

@@ -103,12 +103,12 @@ static void read_listing(struct kernel_symbols *kernel, uint64_t base)
                 sizeof(struct kernel_symbol));
 }
 
-void kernel_symbols_init(struct kernel_symbols *kernel)
+static void load_symbols(void *context)
 {
+    struct kernel_symbols *kernel = context;
     uint64_t base = kernel_base();
     struct cache cache;
 
-    *kernel = (struct kernel_symbols){0};
     if (!base)
         return;
     AUTO_FREE char *identity = kernel_identity();
@@ -120,6 +120,13 @@ void kernel_symbols_init(struct kernel_symbols *kernel)
         cache_put(&cache, NAMES_KEY, &kernel->names);
     }
     cache_deinit(&cache);
+}
+
+void kernel_symbols_init(struct kernel_symbols *kernel)
+{
+    *kernel = (struct kernel_symbols){0};
+    if (!try_within_memory(PRIORITY_SYMBOLS, load_symbols, kernel))
+        kernel_symbols_deinit(kernel);
 }
 
 void kernel_symbols_deinit(struct kernel_symbols *kernel)

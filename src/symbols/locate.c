@@ -1,6 +1,7 @@
 #include "symbols/locate.h"
 
 #include "base/file.h"
+#include "base/order.h"
 #include "base/text.h"
 #include "base/untrusted.h"
 #include "binary/section.h"
@@ -162,8 +163,22 @@ static bool is_module(const struct image *image, const struct module_identity *i
 
     if (strcmp(id, identity->build_id) != 0)
         return false;
-    return *id || ((uint64_t)image->status.st_size == identity->size &&
+    return *id || (image_size(image) == identity->size &&
                    modified_time(&image->status) == identity->modified);
+}
+
+/* The size that a profile remembers counts from the image's start, which may be inside the file. */
+static struct image *open_module(const char *path, const struct module_identity *identity)
+{
+    struct stat status;
+    AUTO_CLOSE int descriptor = open_untrusted(path, 0, &status);
+
+    if (descriptor < 0)
+        return NULL;
+    uint64_t start_offset = excess((uint64_t)status.st_size, identity->size);
+    if (!starts_with_elf_header(descriptor, start_offset))
+        start_offset = 0;
+    return image_at(descriptor, path, &status, start_offset);
 }
 
 struct image *locate_module(struct search *search, const struct module_identity *identity,
@@ -176,7 +191,8 @@ struct image *locate_module(struct search *search, const struct module_identity 
         if (!roots[i])
             continue;
         AUTO_FREE char *path = format_text("%s%s", roots[i], identity->path);
-        struct image *image = strcmp(path, "[vdso]") == 0 ? image_of_vdso() : image_open(path);
+        struct image *image =
+            strcmp(path, "[vdso]") == 0 ? image_of_vdso() : open_module(path, identity);
         if (image && is_module(image, identity))
             return image;
         *has_changed |= image != NULL;

@@ -1,6 +1,7 @@
 #include "symbols/symbolizer.h"
 
 #include "base/arena.h"
+#include "base/interner.h"
 #include "base/map.h"
 #include "base/order.h"
 #include "base/text.h"
@@ -19,6 +20,12 @@
 #define UNNAMED_KEY ((uint64_t)1 << 63)
 #define PLT_KEY ((uint64_t)1 << 62)
 #define LONGEST_WRAPPER 16
+
+/* A function that DWARF gave for the code at an address. */
+struct described_function {
+    uint64_t address;
+    uint32_t number;
+};
 
 struct symbolizer {
     char *module_name;
@@ -40,43 +47,65 @@ struct symbolizer {
 
     VECTOR(const struct source_function *) functions;
     struct map function_by_key;
+    VECTOR(struct described_function) described;
+    struct interner files; /* copies, which outlive the debug info */
     struct arena arena;
     char_vector text;
 };
 
+static struct symbolizer *create_empty(const char *path)
+{
+    struct symbolizer *symbolizer = allocate(1, sizeof *symbolizer);
+
+    symbolizer->module_name = copy_text(base_name(path));
+    interner_init(&symbolizer->files);
+    return symbolizer;
+}
+
+static void unpack_symbols(void *context)
+{
+    struct symbolizer *symbolizer = context;
+
+    symbolizer->embedded = unpack_embedded_symbols(symbolizer->image);
+}
+
+static void find_debug_info(struct symbolizer *symbolizer, struct search *search, const char *root,
+                            const char *path)
+{
+    const struct image *debug = symbolizer->debug_file ? symbolizer->debug_file : symbolizer->image;
+    bool needs_shared = false;
+
+    if (!image_has_dwarf(debug))
+        return;
+    symbolizer->shared_dwarf = locate_shared_dwarf(search, debug, root, &needs_shared);
+    if (needs_shared && (!symbolizer->shared_dwarf || symbolizer->shared_dwarf->dwarf_is_left_out))
+        return;
+    symbolizer->dwarf_package = locate_dwarf_package(search, debug, root, path);
+    symbolizer->debug_info = debug_info_create((struct debug_images){
+        .own = debug, .shared = symbolizer->shared_dwarf, .package = symbolizer->dwarf_package});
+}
+
 struct symbolizer *symbolizer_create(struct search *search, const struct image *image,
                                      const char *root, const char *path)
 {
-    struct symbolizer *symbolizer = allocate(1, sizeof *symbolizer);
-    bool needs_shared = false;
+    struct symbolizer *symbolizer = create_empty(path);
 
-    symbolizer->module_name = copy_text(base_name(path));
-    symbolizer->image = image && image_is_intact(image) ? image : NULL;
-    if (!symbolizer->image)
+    if (!image || !image_is_intact(image))
         return symbolizer;
+    symbolizer->image = image;
     frame_table_init(&symbolizer->frames, image);
     go_table_init(&symbolizer->go, image);
-    if (!image_has_dwarf(image))
+    if (!image_has_dwarf(image) && !image->dwarf_is_left_out)
         symbolizer->debug_file = locate_debug_file(search, image, root, path);
     if (!symbolizer->debug_file)
-        symbolizer->embedded = unpack_embedded_symbols(image);
-
-    const struct image *debug = symbolizer->debug_file ? symbolizer->debug_file : image;
-    if (image_has_dwarf(debug)) {
-        symbolizer->shared_dwarf = locate_shared_dwarf(search, debug, root, &needs_shared);
-        symbolizer->dwarf_package = locate_dwarf_package(search, debug, root, path);
-        if (symbolizer->shared_dwarf || !needs_shared)
-            symbolizer->debug_info =
-                debug_info_create((struct debug_images){.own = debug,
-                                                        .shared = symbolizer->shared_dwarf,
-                                                        .package = symbolizer->dwarf_package});
-    }
+        try_within_memory(PRIORITY_SYMBOLS, unpack_symbols, symbolizer);
+    find_debug_info(symbolizer, search, root, path);
     return symbolizer;
 }
 
 struct symbolizer *symbolizer_create_for_kernel(void)
 {
-    struct symbolizer *symbolizer = allocate(1, sizeof *symbolizer);
+    struct symbolizer *symbolizer = create_empty("[kernel]");
 
     symbolizer->is_kernel = true;
     kernel_symbols_init(&symbolizer->kernel);
@@ -98,6 +127,8 @@ void symbolizer_destroy(struct symbolizer *symbolizer)
     image_destroy(symbolizer->dwarf_package);
     image_destroy(symbolizer->embedded);
     vector_deinit(&symbolizer->functions);
+    vector_deinit(&symbolizer->described);
+    interner_deinit(&symbolizer->files);
     vector_deinit(&symbolizer->text);
     map_deinit(&symbolizer->function_by_key);
     arena_deinit(&symbolizer->arena);
@@ -124,15 +155,6 @@ enum name_source symbolizer_source(const struct symbolizer *symbolizer)
     return SOURCE_EXPORTS;
 }
 
-void symbolizer_check_files(struct symbolizer *symbolizer)
-{
-    const struct image *files[] = {symbolizer->image, symbolizer->debug_file,
-                                   symbolizer->shared_dwarf, symbolizer->dwarf_package};
-
-    for (size_t i = 0; i < COUNT_OF(files); i++)
-        symbolizer->files_are_spoiled |= files[i] && !image_is_intact(files[i]);
-}
-
 static const struct symbol_table *symbols_of(struct symbolizer *symbolizer)
 {
     if (!symbolizer->symbols_are_read) {
@@ -145,6 +167,37 @@ static const struct symbol_table *symbols_of(struct symbolizer *symbolizer)
             symbol_table_add(&symbolizer->symbols, symbolizer->image);
     }
     return &symbolizer->symbols;
+}
+
+/* Makes room by going on with symbols alone. Functions that DWARF has named keep their identity. */
+static void drop_debug_info(struct symbolizer *symbolizer)
+{
+    debug_info_destroy(symbolizer->debug_info);
+    symbolizer->debug_info = NULL;
+    image_cleanup(&symbolizer->shared_dwarf);
+    image_cleanup(&symbolizer->dwarf_package);
+    map_deinit(&symbolizer->function_by_key); /* some of its keys point into the units */
+    vector_each (function, &symbolizer->described) {
+        const struct symbol *symbol = symbol_table_find(symbols_of(symbolizer), function->address);
+        if (symbol)
+            map_put(&symbolizer->function_by_key, (uintptr_t)symbol, function->number + 1);
+    }
+}
+
+void symbolizer_check_files(struct symbolizer *symbolizer)
+{
+    const struct image *files[] = {symbolizer->image, symbolizer->debug_file,
+                                   symbolizer->shared_dwarf, symbolizer->dwarf_package};
+
+    for (size_t i = 0; i < COUNT_OF(files); i++)
+        symbolizer->files_are_spoiled |= files[i] && !image_is_intact(files[i]);
+    if (symbolizer->debug_info && is_usable(symbolizer) && !memory_has_room(0, PRIORITY_DEBUG_INFO))
+        drop_debug_info(symbolizer);
+}
+
+static const char *file_of(struct symbolizer *symbolizer, const struct unit *unit, uint32_t offset)
+{
+    return interned(&symbolizer->files, intern(&symbolizer->files, unit->strings.items + offset));
 }
 
 static const char *keep(struct symbolizer *symbolizer, const char *text)
@@ -183,7 +236,7 @@ static const struct source_function *function_named(struct symbolizer *symbolize
         return known;
     demangle(name, &symbolizer->text);
     text_append(&symbolizer->text, is_stub ? "@plt" : "");
-    uint32_t variant = symbol && symbol->source->is_complete ? symbol_owner(symbol) : 0;
+    uint32_t variant = symbol && symbol->section->is_complete ? symbol_owner(symbol) : 0;
     return add_function(symbolizer, key, (struct source_function){.variant = variant});
 }
 
@@ -195,7 +248,8 @@ static const struct source_function *function_at(struct symbolizer *symbolizer, 
         return known;
     symbolizer->text.count = 0;
     text_format(&symbolizer->text, "%s+0x%" PRIx64, symbolizer->module_name, start);
-    return add_function(symbolizer, start | UNNAMED_KEY, (struct source_function){0});
+    return add_function(symbolizer, start | UNNAMED_KEY,
+                        (struct source_function){.is_unnamed = true});
 }
 
 /* Some of the vDSO's exports are a bare jump to an unnamed function that does the work. */
@@ -280,9 +334,36 @@ static const struct source_function *function_from_unit(struct symbolizer *symbo
     if (!*name)
         return function_from_symbols(symbolizer, address);
     demangle(scope->caller ? name : public_name(symbolizer, name, address), &symbolizer->text);
+    if (!scope->caller)
+        vector_push(&symbolizer->described,
+                    {.address = address, .number = symbolizer->functions.count});
     return add_function(symbolizer, key,
-                        (struct source_function){.file = unit->strings.items + function->file,
+                        (struct source_function){.file = file_of(symbolizer, unit, function->file),
                                                  .line = function->line});
+}
+
+struct unit_search {
+    struct debug_info *debug_info;
+    uint64_t address;
+    struct unit *unit;
+    bool is_found;
+};
+
+static void search_units(void *context)
+{
+    struct unit_search *search = context;
+
+    search->is_found = debug_info_find(search->debug_info, search->address, search->unit);
+}
+
+static bool find_unit(struct symbolizer *symbolizer, uint64_t address, struct unit *unit)
+{
+    struct unit_search search = {
+        .debug_info = symbolizer->debug_info, .address = address, .unit = unit};
+
+    if (search.debug_info && !try_within_memory(PRIORITY_DEBUG_INFO, search_units, &search))
+        drop_debug_info(symbolizer);
+    return search.is_found;
 }
 
 static bool symbolize_from_dwarf(struct symbolizer *symbolizer, uint64_t address,
@@ -290,12 +371,12 @@ static bool symbolize_from_dwarf(struct symbolizer *symbolizer, uint64_t address
 {
     struct unit unit;
 
-    if (!symbolizer->debug_info || !debug_info_find(symbolizer->debug_info, address, &unit))
+    if (!find_unit(symbolizer, address, &unit))
         return false;
     const struct line_row *row = vector_floor(&unit.lines, address);
     const struct unit_span *span = vector_floor(&unit.spans, address);
-    struct source_frame frame = {NULL, unit.strings.items + (row ? row->file : 0),
-                                 row ? row->line : 0};
+    struct source_frame frame = {.file = file_of(symbolizer, &unit, row ? row->file : 0),
+                                 .line = row ? row->line : 0};
 
     if (!span || !span->scope) {
         frame.function = function_from_symbols(symbolizer, address);
@@ -306,7 +387,7 @@ static bool symbolize_from_dwarf(struct symbolizer *symbolizer, uint64_t address
         const struct unit_scope *scope = &unit.scopes.items[id];
         frame.function = function_from_unit(symbolizer, &unit, scope, address);
         vector_push(frames, frame);
-        frame.file = unit.strings.items + scope->call_file;
+        frame.file = file_of(symbolizer, &unit, scope->call_file);
         frame.line = scope->call_line;
     }
     return true;
@@ -319,7 +400,8 @@ void symbolize(struct symbolizer *symbolizer, uint64_t link_address, source_fram
 
     if (symbolizer->is_kernel) {
         const char *name = kernel_symbol_at(&symbolizer->kernel, link_address);
-        frame.function = function_named(symbolizer, name ? name : "[kernel]", NULL, false);
+        frame.function =
+            function_named(symbolizer, name ? name : symbolizer->module_name, NULL, false);
     } else if (!is_usable(symbolizer)) {
         frame.function = function_at(symbolizer, link_address);
     } else if (symbolize_from_dwarf(symbolizer, link_address, frames)) {

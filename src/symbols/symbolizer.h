@@ -1,5 +1,6 @@
 /* Turns a link address in one module into its function, inline chain and line, from the best source
  * that the module has: DWARF, Go's table, symbols, or else the bounds in its unwind table.
+ * Where memory is short it does without DWARF.
  *
  * A symbolizer belongs to one thread at a time. The functions and text that it hands out never
  * change and last as long as it does, so other threads may read them. */
@@ -9,10 +10,10 @@
 #include "symbols/locate.h"
 
 enum name_source {
-    SOURCE_NONE,
-    SOURCE_EXPORTS,
-    SOURCE_SYMBOLS,
-    SOURCE_DEBUG_INFO,
+    SOURCE_NONE,       /* there is no file to read */
+    SOURCE_EXPORTS,    /* only the functions that other modules may call have names */
+    SOURCE_SYMBOLS,    /* all functions have names */
+    SOURCE_DEBUG_INFO, /* there are lines and inlined functions too */
 };
 
 struct symbolizer;
@@ -28,8 +29,8 @@ enum name_source symbolizer_source(const struct symbolizer *symbolizer);
 /* NULL if the module has no file, or it has been overwritten. */
 const struct image *symbolizer_image(const struct symbolizer *symbolizer);
 
-/* Stops using the module's files if one has been overwritten. Call it before each run of lookups.
- */
+/* Stops using the module's files if one has been overwritten, and its DWARF if memory has grown
+ * short. Call it before each run of lookups. */
 void symbolizer_check_files(struct symbolizer *symbolizer);
 
 /* Appends at least one frame: the innermost first, the function that holds the code last. */

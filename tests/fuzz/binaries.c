@@ -91,16 +91,16 @@ void fuzz_symbols(struct bytes input)
 
 void fuzz_jit_names(struct bytes input)
 {
-    CLEANUP(jit_names_deinit) struct jit_names names;
-    const char *path = as_file(input);
+    CLEANUP(jit_names_deinit) struct jit_names names = {0};
+    AUTO_CLOSE int descriptor = open(as_file(input), O_RDONLY | O_CLOEXEC);
 
-    jit_names_init(&names);
-    for (int format = 0; format < JIT_FORMAT_COUNT; format++)
-        jit_names_attach(&names, format, open(path, O_RDONLY | O_CLOEXEC));
-    jit_names_update(&names);
+    for (size_t i = 0; i < COUNT_OF(jit_formats); i++) {
+        CLEANUP(jit_file_deinit) struct jit_file file = {.format = jit_formats[i]};
+        jit_names_read(&names, &file, descriptor);
+    }
     for (size_t i = 0; i < MIN(names.symbols.count, MOST_ADDRESSES); i++) {
         const struct jit_symbol *symbol = &names.symbols.items[i];
-        if (!jit_names_find(&names, symbol->start + symbol->size - 1, symbol->time))
+        if (!jit_names_find(&names, symbol->start + symbol->size - 1, symbol->time_ns))
             abort();
     }
 }

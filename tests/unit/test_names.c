@@ -64,10 +64,10 @@ TEST(short_names_lose_their_lists_and_nothing_else)
     }
 }
 
-static void grow_file(struct jit_names *names, int file, const char *text)
+static void grow_file(struct jit_names *names, struct jit_file *map, int file, const char *text)
 {
-    assert_int_equal(pwrite(file, text, strlen(text), lseek(file, 0, SEEK_CUR)), strlen(text));
-    jit_names_update(names);
+    assert_int_equal(write(file, text, strlen(text)), strlen(text));
+    jit_names_read(names, map, file);
 }
 
 static const char *name_at(const struct jit_names *names, uint64_t address)
@@ -79,16 +79,15 @@ static const char *name_at(const struct jit_names *names, uint64_t address)
 
 TEST(a_perf_map_is_followed_as_it_grows_and_bad_lines_are_passed_over)
 {
-    CLEANUP(jit_names_deinit) struct jit_names names;
+    CLEANUP(jit_names_deinit) struct jit_names names = {0};
+    CLEANUP(jit_file_deinit) struct jit_file map = {.format = &perf_map_format};
     int file = memfd_create("map", 0);
 
-    jit_names_init(&names);
-    jit_names_attach(&names, JIT_PERF_MAP, file);
-    grow_file(&names, file,
+    grow_file(&names, &map, file,
               "1000 2000 old one\r\nnonsense\n0 ffffffffffffffff huge\n0x2000 0x10 ne");
     assert_string_equal(name_at(&names, 0x2000), "old one");
     assert_string_equal(name_at(&names, 0x3000), "");
-    grow_file(&names, file, "w\n");
+    grow_file(&names, &map, file, "w\n");
     assert_string_equal(name_at(&names, 0x200f), "new");
     assert_string_equal(name_at(&names, 0x2010), "old one");
 }
