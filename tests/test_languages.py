@@ -1,7 +1,11 @@
 """Whole, named stacks from other languages' toolchains and runtimes."""
 
+import functools
+import os
+import shutil
+
 import pytest
-from support import PROGRAMS, ROOT, Session, record, tool, x86_only
+from support import PROGRAMS, ROOT, Session, build, has_run, record, tool, x86_only
 
 pytestmark = x86_only
 
@@ -23,3 +27,62 @@ def test_go_linked_with_c(perf, version, link_flags):
     profile = record("./app", engine="perf")
     whole = ("runtime.goexit", "runtime.main", "main.main", "main.middle", "main.spin")
     assert hottest(profile) == whole
+
+
+@functools.cache
+def ladder():
+    folder = Session.folder / "ladder"
+    tool("javac", "-d", folder, PROGRAMS / "Ladder.java")
+    return folder
+
+
+@pytest.mark.parametrize("sign", "+-", ids=["frame_pointers", "no_frame_pointers"])
+@pytest.mark.parametrize("tiers", ["-XX:TieredStopAtLevel=1", "-XX:-TieredCompilation"])
+def test_java_has_every_frame_whether_compiled_or_interpreted(engine, sign, tiers):
+    profile = record(
+        "java",
+        *("-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit", "-XX:-UsePerfData"),
+        *(f"-XX:{sign}PreserveFramePointer", tiers, "-Xbatch", "-XX:CompileThresholdScaling=0.1"),
+        *("-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,Ladder::*"),
+        *("-XX:CompileCommand=exclude,Ladder::main", "-XX:CompileCommand=exclude,Ladder::third"),
+        *("-cp", ladder(), "Ladder"),
+        engine=engine,
+    )
+    os.remove(f"/tmp/perf-{int(profile.result.stdout)}.map")
+    rungs = ["main", "first", "second", "third", "spin"]
+    spinning = {stack: cost for stack, cost in profile.stacks().items() if ".spin" in stack[-1]}
+    whole = {stack: cost for stack, cost in spinning.items() if stack[0] != "[truncated]"}
+    assert sum(whole.values()) > 0.9 * sum(spinning.values())
+    for stack in whole:
+        assert stack[-6].startswith("StubRoutines"), stack
+        for frame, rung in zip(stack[-5:], rungs):
+            assert frame == "Interpreter" or f"Ladder.{rung}" in frame, stack
+    compiled = [frame != "Interpreter" for frame in max(whole, key=whole.get)[-5:]]
+    assert compiled == [False, True, True, False, True]
+
+
+def test_a_boost_fiber_ends_at_its_entry(engine):
+    profile = record(build("boost_fiber.cpp", "-lboost_context"), engine=engine)
+    assert {stack[0] for stack in profile.through("spin")} == {"make_fcontext"}
+
+
+@pytest.mark.parametrize("linking", [(), ("-static",)], ids=["dynamic", "static"])
+def test_musls_threads_end_at_their_entries(perf, linking):
+    profile = record(build("two_threads.c", *linking, compiler="musl-gcc"), engine="perf")
+    assert {stack[0] for stack in profile.through("spin_in_main")} == {"_start"}
+    for stack in profile.through("spin_in_thread"):
+        assert stack[0] != "[truncated]" and stack[2:4] == ("second_thread", "spin_in_thread")
+
+
+def test_free_pascal_has_a_frame_for_each_procedure(perf):
+    shutil.copy(PROGRAMS / "nested.pas", ".")
+    tool("fpc", "nested.pas")
+    stack = hottest(record("./nested", engine="perf"))
+    assert len(set(stack)) == len(stack) >= 4 and "[truncated]" not in stack
+
+
+def test_ocaml_is_demangled(perf):
+    shutil.copy(PROGRAMS / "counting.ml", ".")
+    tool("ocamlopt", "counting.ml", "-o", "counting")
+    stack = [frame.rstrip("_0123456789") for frame in hottest(record("./counting", engine="perf"))]
+    assert has_run(tuple(stack), ["caml_program", "Counting.entry", "Counting.spin"])

@@ -54,9 +54,7 @@ static bool may_begin_function(const struct sweep *sweep, size_t at)
     struct instruction first;
 
     return instruction_decode(bytes_from(sweep->code, at), sweep->address + at, &first) &&
-           first.effect_count && first.effects[0].kind == EFFECT_STORE &&
-           first.effects[0].value != NO_REGISTER && first.effects[0].base == REGISTER_SP &&
-           first.effects[0].offset < 0;
+           instruction_pushes_register(&first);
 }
 
 static void decode_all(struct sweep *sweep)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/cursor.h"
+#include "base/registers.h"
 
 #define MAX_INSTRUCTION_SIZE 15
 #define MAX_EFFECTS 4
@@ -43,6 +44,15 @@ struct instruction {
     size_t effect_count;
     uint64_t clobbered; /* a bit for each register that it changes in some other way */
 };
+
+/* As most functions begin by doing. */
+static inline bool instruction_pushes_register(const struct instruction *instruction)
+{
+    const struct effect *first = &instruction->effects[0];
+
+    return instruction->effect_count && first->kind == EFFECT_STORE &&
+           first->value != NO_REGISTER && first->base == REGISTER_SP && first->offset < 0;
+}
 
 bool instruction_decode(struct bytes code, uint64_t address, struct instruction *instruction);
 

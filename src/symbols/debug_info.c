@@ -21,6 +21,7 @@ struct unit_range {
 
 struct debug_info {
     struct debug_images images;
+    bool was_indexed;
     bool was_opened;
     struct module_dwarf files;
     struct cache cache;
@@ -128,9 +129,16 @@ static void cache_all_units(struct debug_info *info)
 struct debug_info *debug_info_create(struct debug_images images)
 {
     struct debug_info *info = allocate(1, sizeof *info);
-    const struct image *image = images.own;
 
     info->images = images;
+    return info;
+}
+
+static void load_index(struct debug_info *info)
+{
+    const struct image *image = info->images.own;
+
+    info->was_indexed = true;
     if (image->build_id.size && image->file.size >= SMALLEST_CACHED_FILE) {
         /* Builds that differ only in their debug info, or that fix their ID, share a build ID. */
         AUTO_FREE char *id = build_id_text(&image->build_id);
@@ -143,7 +151,6 @@ struct debug_info *debug_info_create(struct debug_images images)
         cache_put(&info->cache, RANGES_KEY, &info->ranges);
         cache_all_units(info);
     }
-    return info;
 }
 
 void debug_info_destroy(struct debug_info *info)
@@ -164,6 +171,8 @@ void debug_info_destroy(struct debug_info *info)
 
 bool debug_info_find(struct debug_info *info, uint64_t link_address, struct unit *unit)
 {
+    if (!info->was_indexed)
+        load_index(info);
     const struct unit_range *ranges = (const struct unit_range *)info->ranges.items;
     size_t end =
         count_up_to(ranges, info->ranges.count / sizeof *ranges, sizeof *ranges, link_address);

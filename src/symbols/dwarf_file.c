@@ -89,6 +89,8 @@ bool dwarf_file_open(struct dwarf_file *file)
         data->d_size = file->sections[i].size;
     }
     file->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+    if (file->dwarf)
+        dwarf_new_oom_handler(file->dwarf, out_of_memory);
     return file->dwarf != NULL;
 }
 

@@ -143,6 +143,9 @@ bool split_unit_find(const struct dwarf_file *module, const struct dwarf_package
         return true;
     dwarf_file_deinit(opened);
     /* Another user could swap the file for a device after it has been looked at. */
-    return !is_other_users(module->owner) && names_regular_file(skeleton) &&
-           dwarf_cu_info(skeleton->cu, NULL, NULL, NULL, root, NULL, NULL, NULL) == 0 && root->addr;
+    if (is_other_users(module->owner) || !names_regular_file(skeleton) ||
+        dwarf_cu_info(skeleton->cu, NULL, NULL, NULL, root, NULL, NULL, NULL) != 0 || !root->addr)
+        return false;
+    dwarf_new_oom_handler(dwarf_cu_getdwarf(root->cu), out_of_memory);
+    return true;
 }

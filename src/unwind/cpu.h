@@ -4,7 +4,7 @@
 
 #include "unwind/row.h"
 
-/* Enough code to recognize any of the sequences below. */
+/* Enough code to recognize any landmark. */
 #define LANDMARK_SIZE 16
 
 struct cpu_conventions {
@@ -22,12 +22,22 @@ static inline uint64_t cpu_code_address(uint64_t return_address)
     return HOST_CPU == CPU_AARCH64 ? return_address & (((uint64_t)1 << 48) - 1) : return_address;
 }
 
-/* Whether this code is where signal handlers return to. */
-bool cpu_is_signal_return(struct bytes code);
-void cpu_signal_row(struct row *row);
+/* Short sequences of instructions that say what the stack is like where they begin. */
+enum landmark {
+    LANDMARK_NONE,
+    LANDMARK_SIGNAL_RETURN, /* signal handlers return here */
+    LANDMARK_FIBER_RETURN,  /* a fiber's first function returns here */
+    LANDMARK_THREAD_RETURN, /* a thread's first function returns here, and the thread exits */
+    /* The rest are sought only in JIT code. */
+    LANDMARK_PROLOGUE,     /* the frame pointer is about to be saved in a new frame */
+    LANDMARK_FRAME_ACCESS, /* a slot just below the frame pointer is read or written */
+    LANDMARK_METHOD_JUMP,  /* HotSpot enters a method, as a tail call does */
+};
 
-/* Whether this code is where the function of a makecontext fiber returns to. */
-bool cpu_is_fiber_return(struct bytes code);
+enum landmark cpu_landmark(struct bytes code);
+
+/* The row at LANDMARK_SIGNAL_RETURN. */
+void cpu_signal_row(struct row *row);
 
 /* The row of a Go function that has taken `frame_size` bytes of stack so far. */
 void cpu_go_row(int32_t frame_size, struct row *row);

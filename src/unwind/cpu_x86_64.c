@@ -1,5 +1,7 @@
 #include "unwind/cpu.h"
 
+#include "base/memory.h"
+
 #include <stddef.h>
 #include <sys/ucontext.h>
 
@@ -12,20 +14,71 @@ const struct cpu_conventions cpu = {
     .call_push = WORD,
 };
 
-static bool skip_prefix(struct bytes *code, const char *prefix, size_t size)
+struct pattern {
+    enum landmark landmark;
+    const char *bytes; /* `?` matches any byte */
+    size_t size;
+};
+
+#define PATTERN(kind, literal)                                                                     \
+    {                                                                                              \
+        .landmark = (kind), .bytes = (literal), .size = sizeof(literal) - 1                        \
+    }
+#define ANY_WORD "\?\?\?\?"
+#define ENDBR64 "\xf3\x0f\x1e\xfa"
+
+static const struct pattern patterns[] = {
+    /* mov $SYS_rt_sigreturn, %rax (or %eax); syscall */
+    PATTERN(LANDMARK_SIGNAL_RETURN, "\x48\xc7\xc0\x0f\0\0\0\x0f\x05"),
+    PATTERN(LANDMARK_SIGNAL_RETURN, "\xb8\x0f\0\0\0\x0f\x05"),
+    /* glibc's __start_context: mov %rbx, %rsp */
+    PATTERN(LANDMARK_FIBER_RETURN, "\x48\x89\xdc"),
+    PATTERN(LANDMARK_FIBER_RETURN, ENDBR64 "\x48\x89\xdc"),
+    /* Boost's make_fcontext: xor %rdi, %rdi; call _exit; hlt */
+    PATTERN(LANDMARK_FIBER_RETURN, "\x48\x31\xff\xe8" ANY_WORD "\xf4"),
+    PATTERN(LANDMARK_FIBER_RETURN, ENDBR64 "\x48\x31\xff\xe8" ANY_WORD "\xf4"),
+    /* musl's __clone: mov %eax, %edi; xor %eax, %eax; mov $SYS_exit, %al; syscall */
+    PATTERN(LANDMARK_THREAD_RETURN, "\x89\xc7\x31\xc0\xb0\x3c\x0f\x05"),
+    /* push %rbp; mov %rsp, %rbp, which has two encodings */
+    PATTERN(LANDMARK_PROLOGUE, "\x55\x48\x89\xe5"),
+    PATTERN(LANDMARK_PROLOGUE, "\x55\x48\x8b\xec"),
+    /* push %rbp; sub $N, %rsp */
+    PATTERN(LANDMARK_PROLOGUE, "\x55\x48\x83\xec"),
+    PATTERN(LANDMARK_PROLOGUE, "\x55\x48\x81\xec"),
+    /* sub $N, %rsp; mov %rbp, M(%rsp), where M takes no bytes, one or four */
+    PATTERN(LANDMARK_PROLOGUE, "\x48\x81\xec" ANY_WORD "\x48\x89\x2c\x24"),
+    PATTERN(LANDMARK_PROLOGUE, "\x48\x81\xec" ANY_WORD "\x48\x89\x6c\x24"),
+    PATTERN(LANDMARK_PROLOGUE, "\x48\x81\xec" ANY_WORD "\x48\x89\xac\x24"),
+    /* jmp *N(%rbx) */
+    PATTERN(LANDMARK_METHOD_JUMP, "\xff\x63"),
+};
+
+static bool matches(const struct pattern *pattern, struct bytes code)
 {
-    if (code->size < size || memcmp(code->data, prefix, size) != 0)
-        return false;
-    *code = (struct bytes){code->data + size, code->size - size};
-    return true;
+    size_t at = 0;
+
+    while (at < pattern->size && at < code.size &&
+           (pattern->bytes[at] == '?' || (uint8_t)pattern->bytes[at] == code.data[at]))
+        at++;
+    return at == pattern->size;
 }
 
-#define SKIP(code, literal) skip_prefix(code, literal, sizeof(literal) - 1)
-
-bool cpu_is_signal_return(struct bytes code)
+/* mov between a 64-bit register and -N(%rbp): a prefix, the opcode, the operands and the offset. */
+static bool is_frame_access(struct bytes code)
 {
-    /* mov $SYS_rt_sigreturn, %rax (or %eax); syscall */
-    return SKIP(&code, "\x48\xc7\xc0\x0f\0\0\0\x0f\x05") || SKIP(&code, "\xb8\x0f\0\0\0\x0f\x05");
+    return code.size >= 4 && (code.data[0] & 0xfb) == 0x48 && (code.data[1] & 0xfd) == 0x89 &&
+           (code.data[2] & 0xc7) == 0x45 && (code.data[3] & 0x87) == 0x80;
+}
+
+enum landmark cpu_landmark(struct bytes code)
+{
+    /* Unrolled, this becomes a few comparisons with constants. */
+#pragma GCC unroll 32
+    for (size_t i = 0; i < COUNT_OF(patterns); i++) {
+        if (matches(&patterns[i], code))
+            return patterns[i].landmark;
+    }
+    return is_frame_access(code) ? LANDMARK_FRAME_ACCESS : LANDMARK_NONE;
 }
 
 /* Once the handler has returned, the stack pointer is at the kernel's ucontext_t. */
@@ -36,12 +89,6 @@ void cpu_signal_row(struct row *row)
                         .is_signal_frame = true};
     for (unsigned number = 0; number < REGISTER_COUNT; number++)
         row->rules[number] = saved_at((int64_t)signal_context_slot(number) * WORD);
-}
-
-bool cpu_is_fiber_return(struct bytes code)
-{
-    SKIP(&code, "\xf3\x0f\x1e\xfa");    /* endbr64 */
-    return SKIP(&code, "\x48\x89\xdc"); /* mov %rbx, %rsp, in glibc's __start_context */
 }
 
 void cpu_go_row(int32_t frame_size, struct row *row)

@@ -6,13 +6,14 @@
 #define WORD 8
 #define MAX_STORES 24
 #define MAX_STEPS 20000
-#define MAX_JIT_STEPS 16
+#define MAX_NEARBY_STEPS 32
 #define MAX_OFFSET ((int64_t)1 << 30)
+#define ANYWHERE ((struct address_range){.end = UINT64_MAX})
 
 enum value_kind {
-    VALUE_UNKNOWN,
-    VALUE_SUM,    /* register `base`, as it was at the start, plus `offset` */
-    VALUE_LOADED, /* what memory held at that sum */
+    VALUE_UNKNOWN, /* the result of anything that is not followed */
+    VALUE_SUM,     /* register `base`, as it was at the start, plus `offset` */
+    VALUE_LOADED,  /* what memory held at that sum */
 };
 
 struct value {
@@ -61,7 +62,7 @@ static bool same_value(struct value a, struct value b)
 
 static struct value initial_value(unsigned number)
 {
-    return (struct value){VALUE_SUM, (uint8_t)number, 0};
+    return (struct value){.kind = VALUE_SUM, .base = (uint8_t)number};
 }
 
 static struct value add(struct value value, int64_t offset)
@@ -71,7 +72,8 @@ static struct value add(struct value value, int64_t offset)
     if (value.kind != VALUE_SUM || offset > MAX_OFFSET || offset < -MAX_OFFSET ||
         llabs(value.offset + offset) > MAX_OFFSET)
         return (struct value){0};
-    return (struct value){VALUE_SUM, value.base, (int32_t)(value.offset + offset)};
+    return (struct value){
+        .kind = VALUE_SUM, .base = value.base, .offset = (int32_t)(value.offset + offset)};
 }
 
 static struct value load(const struct path *path, struct value address)
@@ -82,7 +84,7 @@ static struct value load(const struct path *path, struct value address)
         if (same_value(path->stores[i].address, address))
             return path->stores[i].value;
     }
-    return (struct value){VALUE_LOADED, address.base, address.offset};
+    return (struct value){.kind = VALUE_LOADED, .base = address.base, .offset = address.offset};
 }
 
 static bool holds_callers_register(struct value value)
@@ -104,7 +106,7 @@ static void store(struct path *path, struct value address, struct value value, b
             return;
         path->store_count++;
     }
-    path->stores[slot] = (struct store){address, value};
+    path->stores[slot] = (struct store){.address = address, .value = value};
 }
 
 static void clobber(struct path *path, uint64_t registers)
@@ -161,7 +163,8 @@ static void execute(struct path *path, const struct instruction *instruction)
     path->address += instruction->size;
 }
 
-static bool decode(const struct code_reader *code, uint64_t address, struct instruction *result)
+bool code_reader_decode(const struct code_reader *code, uint64_t address,
+                        struct instruction *result)
 {
     uint8_t buffer[MAX_INSTRUCTION_SIZE];
 
@@ -196,7 +199,8 @@ static bool follow(struct search *search, struct path *path)
 {
     struct instruction instruction;
 
-    while (may_enter(search, path) && decode(search->code, path->address, &instruction)) {
+    while (may_enter(search, path) &&
+           code_reader_decode(search->code, path->address, &instruction)) {
         if (search->is_goal(search, path, &instruction))
             return true;
         execute(path, &instruction);
@@ -265,7 +269,8 @@ static bool row_for_return(const struct path *path, struct value target, struct 
      * address. */
     if ((cfa.kind != VALUE_SUM || cfa.base != target.base) && target.kind == VALUE_LOADED &&
         !cpu.has_link_register)
-        cfa = add((struct value){VALUE_SUM, target.base, target.offset}, cpu.call_push);
+        cfa = add((struct value){.kind = VALUE_SUM, .base = target.base, .offset = target.offset},
+                  cpu.call_push);
     if (cfa.kind != VALUE_SUM)
         return false;
     *row = (struct row){.cfa_register = cfa.base, .cfa_offset = cfa.offset};
@@ -277,11 +282,9 @@ static bool row_for_return(const struct path *path, struct value target, struct 
     return row->rules[REGISTER_RETURN].kind != RULE_UNDEFINED;
 }
 
-static bool is_return(struct search *search, const struct path *path,
-                      const struct instruction *next)
+/* The row for the start of a path that has now left the stack as it was just after the call. */
+static bool row_for_exit(const struct path *path, struct row *row)
 {
-    if (next->flow != FLOW_RETURN && next->flow != FLOW_JUMP_VIA_SLOT)
-        return false;
     struct value sp = path->registers[REGISTER_SP];
     struct value cfa = add(sp, cpu.call_push);
     struct value at_call = path->sp_at_call;
@@ -292,25 +295,26 @@ static bool is_return(struct search *search, const struct path *path,
         return false;
     struct value on_top = sp.kind == VALUE_SUM ? load(path, sp) : path->just_pushed;
     struct value target = cpu.has_link_register ? path->registers[REGISTER_RETURN] : on_top;
-    return row_for_return(path, target, cfa, search->row);
+    return row_for_return(path, target, cfa, row);
 }
 
-static bool find_return(const struct code_reader *code, struct path start, size_t steps,
-                        struct row *row)
+static bool is_return(struct search *search, const struct path *path,
+                      const struct instruction *next)
 {
-    struct search search = {.code = code,
-                            .bounds = {0, UINT64_MAX},
-                            .steps_left = steps,
-                            .is_goal = is_return,
-                            .row = row};
-
-    return explore(&search, start);
+    return (next->flow == FLOW_RETURN || next->flow == FLOW_JUMP_VIA_SLOT) &&
+           row_for_exit(path, search->row);
 }
 
 bool infer_from_epilogue(const struct code_reader *code, uint64_t address, bool is_return_address,
                          struct row *row)
 {
-    return find_return(code, path_from(address, is_return_address), MAX_STEPS, row);
+    struct search search = {.code = code,
+                            .bounds = ANYWHERE,
+                            .steps_left = MAX_STEPS,
+                            .is_goal = is_return,
+                            .row = row};
+
+    return explore(&search, path_from(address, is_return_address));
 }
 
 static bool is_on_stack(struct value value)
@@ -412,37 +416,89 @@ bool is_bound_to_jump_away(const struct code_reader *code, struct address_range 
     return !explore(&search, path_from(address, false));
 }
 
-/* The frame pointer addresses a record of two words: the caller's frame pointer, then the return
- * address. */
-static bool row_from_frame_record(const struct path *path, struct row *row)
+static bool has_called(const struct path *path)
 {
-    struct value record = path->registers[REGISTER_FP];
-    struct path unwound = *path;
-
-    clobber(&unwound, UINT64_MAX);
-    unwound.registers[REGISTER_FP] = load(path, record);
-    return row_for_return(&unwound, load(path, add(record, WORD)), add(record, 2 * (int64_t)WORD),
-                          row);
+    return path->sp_at_call.kind != VALUE_UNKNOWN;
 }
 
-static bool has_set_frame_pointer(struct search *search, const struct path *path,
-                                  const struct instruction *next)
+void row_from_frame_record(struct row *row)
 {
-    (void)next;
-    return is_on_stack(path->registers[REGISTER_FP]) && path->sp_at_call.kind == VALUE_UNKNOWN &&
-           row_from_frame_record(path, search->row);
+    *row = (struct row){.cfa_register = REGISTER_FP, .cfa_offset = 2 * (int64_t)WORD};
+    for (unsigned number = 0; number < REGISTER_COUNT; number++) {
+        if (cpu.callee_saved >> number & 1)
+            row->rules[number].kind = RULE_UNDEFINED;
+    }
+    row->rules[REGISTER_FP] = saved_at(-2 * (int64_t)WORD);
+    row->rules[REGISTER_RETURN] = saved_at(-WORD);
 }
 
-void infer_for_jit(const struct code_reader *code, uint64_t address, bool is_return_address,
-                   struct row *row)
+static bool is_nearby_exit(struct search *search, const struct path *path,
+                           const struct instruction *next)
 {
-    struct path start = path_from(address, is_return_address);
-    struct search prologue = {.code = code,
-                              .bounds = {0, UINT64_MAX},
-                              .steps_left = is_return_address ? 0 : MAX_JIT_STEPS,
-                              .is_goal = has_set_frame_pointer,
-                              .row = row};
+    const struct code_reader *code = search->code;
+    uint8_t buffer[LANDMARK_SIZE];
 
-    if (!explore(&prologue, start) && !find_return(code, start, MAX_JIT_STEPS, row))
-        row_from_frame_record(&start, row);
+    if (is_return(search, path, next))
+        return true;
+    if (has_called(path))
+        return false;
+    enum landmark landmark =
+        cpu_landmark(code->read(code->context, path->address, buffer, sizeof buffer));
+    return (landmark == LANDMARK_PROLOGUE || landmark == LANDMARK_METHOD_JUMP) &&
+           row_for_exit(path, search->row);
+}
+
+bool infer_from_nearby_exit(const struct code_reader *code, uint64_t address,
+                            bool is_return_address, struct row *row)
+{
+    struct search search = {.code = code,
+                            .bounds = ANYWHERE,
+                            .steps_left = MAX_NEARBY_STEPS,
+                            .is_goal = is_nearby_exit,
+                            .row = row};
+
+    return explore(&search, path_from(address, is_return_address));
+}
+
+static bool builds_frame(const struct instruction *instruction)
+{
+    const struct effect *effect = &instruction->effects[0];
+
+    return instruction->effect_count && effect->kind != EFFECT_LOAD &&
+           (effect->base == REGISTER_SP || effect->base == REGISTER_FP) &&
+           (effect->value == REGISTER_SP || effect->value == REGISTER_FP);
+}
+
+bool infer_from_fixed_frame(const struct code_reader *code, uint64_t start, uint64_t address,
+                            struct row *row)
+{
+    struct path path = path_from(start, false);
+    struct instruction next;
+
+    while (path.address < address && code_reader_decode(code, path.address, &next) &&
+           builds_frame(&next))
+        execute(&path, &next);
+    bool is_linked =
+        same_value(load(&path, path.registers[REGISTER_FP]), initial_value(REGISTER_FP));
+    /* What follows the prologue is free to change any register that it saved. */
+    if (path.address < address)
+        clobber(&path, ~((uint64_t)1 << REGISTER_SP | (uint64_t)is_linked << REGISTER_FP));
+    return row_since_entry(&path, !is_linked, row);
+}
+
+static bool is_computed_jump(struct search *search, const struct path *path,
+                             const struct instruction *next)
+{
+    (void)search;
+    return next->flow == FLOW_JUMP_COMPUTED && !has_called(path);
+}
+
+bool is_near_computed_jump(const struct code_reader *code, uint64_t address)
+{
+    struct search search = {.code = code,
+                            .bounds = ANYWHERE,
+                            .steps_left = MAX_NEARBY_STEPS,
+                            .is_goal = is_computed_jump};
+
+    return explore(&search, path_from(address, false));
 }

@@ -15,6 +15,9 @@ struct code_reader {
     void *context;
 };
 
+bool code_reader_decode(const struct code_reader *code, uint64_t address,
+                        struct instruction *result);
+
 /* Follows the code from `address` to a return. */
 bool infer_from_epilogue(const struct code_reader *code, uint64_t address, bool is_return_address,
                          struct row *row);
@@ -29,7 +32,19 @@ bool infer_from_prologue(const struct code_reader *code, struct address_range fu
 bool is_bound_to_jump_away(const struct code_reader *code, struct address_range function,
                            uint64_t address);
 
-/* For JIT code: a return that is close ahead, else the frame pointer, allowing for a prologue that
- * has yet to set it. */
-void infer_for_jit(const struct code_reader *code, uint64_t address, bool is_return_address,
-                   struct row *row);
+/* The rest serve JIT code, whose bounds are not known. Each reads only a few instructions. */
+
+/* From a place close ahead where there is no frame: a return, a tail call or a prologue. */
+bool infer_from_nearby_exit(const struct code_reader *code, uint64_t address,
+                            bool is_return_address, struct row *row);
+
+/* From the prologue at `start` alone, as if the frame kept its size from there to `address`. The
+ * row is based on the frame pointer if the prologue links it into the chain of frame records. */
+bool infer_from_fixed_frame(const struct code_reader *code, uint64_t start, uint64_t address,
+                            struct row *row);
+
+/* Whether a computed jump is close ahead, with no call before it. */
+bool is_near_computed_jump(const struct code_reader *code, uint64_t address);
+
+/* The frame pointer addresses two words: the caller's frame pointer, then the return address. */
+void row_from_frame_record(struct row *row);

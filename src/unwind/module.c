@@ -2,16 +2,20 @@
 
 #include "base/map.h"
 #include "binary/frame_table.h"
+#include "binary/function_starts.h"
 #include "binary/go_table.h"
 #include "binary/symbol_table.h"
 #include "unwind/cfi.h"
 #include "unwind/cpu.h"
+#include "unwind/jit.h"
 
 #define FIRST_CAPACITY 16
 #define NO_FRAME_SIZE UINT32_MAX
 
-/* The dynamic loader's entry code has no unwind table, and is shorter than this. */
+/* The code at a program's entry point, up to its first jump, is shorter than this. */
 #define ENTRY_CODE_SIZE 128
+#define LONGEST_CALL 8
+#define STACK_ALIGNMENT 16
 
 struct unwind_module {
     struct site_table table;
@@ -19,6 +23,7 @@ struct unwind_module {
 
     struct code_reader code;
     bool is_jit;
+    struct jit_habits habits;
     const struct image *image;
     bool image_was_checked;
     bool tables_are_open;
@@ -26,13 +31,14 @@ struct unwind_module {
     struct go_table go;
     bool symbols_are_read;
     struct symbol_table symbols;
+    struct function_starts starts;
 };
 
-/* A row and how it was come by. */
+/* What is known of a frame: a row to step by, or a reason to stop, and `enum site_flag`s. */
 struct finding {
     struct row *row;
     enum stop stop;
-    uint8_t flags;
+    uint16_t flags;
 };
 
 static const struct symbol *symbol_at(struct unwind_module *module, uint64_t address)
@@ -49,7 +55,7 @@ static struct bytes read_image(void *context, uint64_t address, uint8_t *buffer,
     struct bytes code = image_bytes_at(module->image, address);
 
     (void)buffer;
-    return (struct bytes){code.data, code.size < size ? code.size : size};
+    return (struct bytes){.data = code.data, .size = code.size < size ? code.size : size};
 }
 
 static bool find_function(struct unwind_module *module, uint64_t address,
@@ -64,7 +70,7 @@ static bool find_function(struct unwind_module *module, uint64_t address,
     const struct symbol *symbol = symbol_at(module, address);
     if (!symbol)
         return false;
-    *function = (struct address_range){symbol->start, symbol->start + symbol->size};
+    *function = (struct address_range){.start = symbol->start, .end = symbol->start + symbol->size};
     if (!symbol->size)
         function->end = UINT64_MAX;
     return true;
@@ -81,10 +87,11 @@ struct unwind_module *unwind_module_create(const struct image *image)
 {
     struct unwind_module *module = allocate(1, sizeof *module);
 
-    module->table =
-        (struct site_table){allocate(FIRST_CAPACITY, sizeof(struct site)), FIRST_CAPACITY - 1, 0};
+    module->table = (struct site_table){.sites = allocate(FIRST_CAPACITY, sizeof(struct site)),
+                                        .mask = FIRST_CAPACITY - 1};
     module->image = image && image->is_native ? image : NULL;
-    module->code = (struct code_reader){read_image, starts_function, module};
+    module->code = (struct code_reader){
+        .read = read_image, .starts_function = starts_function, .context = module};
     return module;
 }
 
@@ -103,6 +110,7 @@ void unwind_module_destroy(struct unwind_module *module)
         return;
     frame_table_deinit(&module->frames);
     symbol_table_deinit(&module->symbols);
+    function_starts_deinit(&module->starts);
     map_deinit(&module->frame_sizes);
     free(module->table.sites);
     free(module);
@@ -134,30 +142,43 @@ static struct bytes read_code(const struct unwind_module *module, uint64_t addre
     return module->code.read(module->code.context, address, buffer, size);
 }
 
-/* Checks that a return address is one, or a landmark that settles the frame by itself. */
+static struct bytes read_code_before(const struct unwind_module *module, uint64_t address,
+                                     uint8_t buffer[LANDMARK_SIZE])
+{
+    /* The call may be the first instruction of its mapping. */
+    for (size_t size = LONGEST_CALL; size; size--) {
+        struct bytes code = read_code(module, address - size, buffer, size);
+        if (code.size == size)
+            return code;
+    }
+    return (struct bytes){0};
+}
+
+/* Checks that a return address follows a call, or else is one of those that are planted. */
 static void examine_return(const struct unwind_module *module, uint64_t address,
                            struct finding *finding)
 {
-    const size_t call_room = 8;
-    uint8_t buffer[LANDMARK_SIZE];
-    struct bytes after = read_code(module, address, buffer, LANDMARK_SIZE);
+    uint8_t buffers[2][LANDMARK_SIZE];
+    struct bytes before = read_code_before(module, address, buffers[0]);
+    struct bytes after = read_code(module, address, buffers[1], LANDMARK_SIZE);
+    enum landmark landmark = cpu_landmark(after);
 
-    if (cpu_is_signal_return(after)) {
+    if (landmark == LANDMARK_SIGNAL_RETURN) {
         cpu_signal_row(finding->row);
-        *finding = (struct finding){finding->row, STOP_NOT_YET, SITE_PLANTED | SITE_RESTORES_ALL};
-        return;
+        finding->stop = STOP_NOT_YET;
+        finding->flags = SITE_PLANTED | SITE_RESTORES_ALL;
+    } else if (before.size && ends_with_call(before)) {
+        if (landmark == LANDMARK_THREAD_RETURN)
+            finding->stop = STOP_THREAD_ENTRY;
+    } else if (landmark == LANDMARK_FIBER_RETURN) {
+        finding->stop = STOP_FIBER_ENTRY;
+        finding->flags = SITE_PLANTED;
+    } else if (module->is_jit && jit_resumes_interpreter(after)) {
+        row_from_frame_record(finding->row);
+        finding->flags = SITE_PLANTED | SITE_INFERRED;
+    } else if (!(finding->flags & SITE_PLANTED)) {
+        finding->flags |= before.size ? SITE_NOT_AFTER_CALL : SITE_CODE_UNREADABLE;
     }
-    bool is_fiber_return = cpu_is_fiber_return(after);
-    struct bytes before = read_code(module, address - call_room, buffer, call_room);
-    /* The call may be the first instruction of its mapping. */
-    for (size_t size = call_room - 1; size && before.size != size + 1; size--)
-        before = read_code(module, address - size, buffer, size);
-    if (before.size && ends_with_call(before))
-        return;
-    if (is_fiber_return)
-        *finding = (struct finding){finding->row, STOP_FIBER_ENTRY, SITE_PLANTED};
-    else if (!(finding->flags & SITE_PLANTED))
-        finding->flags |= before.size ? SITE_NOT_AFTER_CALL : SITE_CODE_UNREAD;
 }
 
 static void find_in_go(const struct go_place *place, struct finding *finding)
@@ -179,15 +200,48 @@ static void find_in_go(const struct go_place *place, struct finding *finding)
     }
 }
 
+/* Whether an address is in the straight run of code at the entry point. A library's entry point may
+ * be any function, but then that begins by saving its caller's registers, or soon returns. */
+static bool is_entry_code(const struct unwind_module *module, uint64_t address)
+{
+    uint64_t entry = module->image->entry;
+    struct instruction next = {0};
+
+    if (!entry || address - entry >= ENTRY_CODE_SIZE)
+        return false;
+    for (uint64_t at = entry; code_reader_decode(&module->code, at, &next); at += next.size) {
+        if (next.flow == FLOW_RETURN || (at == entry && instruction_pushes_register(&next)))
+            return false;
+        if (address < at + next.size)
+            return true;
+        if (next.flow != FLOW_NEXT && next.flow != FLOW_CALL)
+            return false;
+    }
+    return false;
+}
+
+/* For a function that never returns and has no symbol, such as the one in musl that calls main. The
+ * start that is found may be the middle of a function, but then the frame would be misaligned. */
+static bool infer_from_likely_start(struct unwind_module *module, struct frame_address address,
+                                    uint64_t gap_start, struct row *row)
+{
+    if (!address.is_return)
+        return false;
+    struct address_range function = {.start =
+                                         function_start_at(&module->starts, module->image,
+                                                           gap_start, address_for_lookup(address)),
+                                     .end = address.link_address};
+    return infer_from_prologue(&module->code, function, address.link_address, true, false, row) &&
+           row->cfa_offset % STACK_ALIGNMENT == 0;
+}
+
 static void find_by_inference(struct unwind_module *module, struct frame_address address,
                               uint64_t gap_start, struct finding *finding)
 {
-    uint64_t entry = module->image->entry;
     uint64_t at = address.link_address;
     struct address_range function;
 
-    if (entry && entry >= gap_start && address_for_lookup(address) - entry < ENTRY_CODE_SIZE &&
-        image_segment(module->image, PT_DYNAMIC) && !image_segment(module->image, PT_INTERP)) {
+    if (is_entry_code(module, address_for_lookup(address))) {
         finding->stop = STOP_THREAD_ENTRY;
         return;
     }
@@ -203,14 +257,13 @@ static void find_by_inference(struct unwind_module *module, struct frame_address
     struct row from_epilogue;
     if (infer_from_epilogue(&module->code, at, address.is_return, &from_epilogue))
         *finding->row = from_epilogue;
-    else if (!knows_prologue)
+    else if (!knows_prologue && !infer_from_likely_start(module, address, gap_start, finding->row))
         finding->stop = STOP_NO_RULE;
 }
 
 /* To enter an exception's handler, the runtime overwrites its own saved registers and return
  * address with the handler's, and jumps. Only its functions save the two registers that carry an
- * exception.
- */
+ * exception. */
 static bool is_entering_handler(const struct unwind_module *module, const struct frame_entry *entry,
                                 struct frame_address address, const struct row *row)
 {
@@ -245,10 +298,12 @@ static struct finding find(struct unwind_module *module, struct frame_address ad
     struct finding finding = {.row = row};
 
     if (!module->is_jit && !open_image(module))
-        return (struct finding){row, STOP_UNKNOWN_CODE, SITE_CODE_UNREAD};
+        return (struct finding){
+            .row = row, .stop = STOP_UNKNOWN_CODE, .flags = SITE_CODE_UNREADABLE};
     if (module->is_jit) {
-        infer_for_jit(&module->code, address.link_address, address.is_return, row);
-        finding.flags |= SITE_INFERRED;
+        enum jit_frame frame = jit_find_row(&module->code, &module->habits, address, row);
+        finding.flags = SITE_INFERRED | (frame == JIT_FRAME_UNLINKED ? SITE_UNLINKED : 0) |
+                        (frame == JIT_FRAME_DOUBTFUL ? SITE_MAY_SKIP_CALLERS : 0);
     } else {
         /* The code is on its way from memory while the tables are searched. */
         __builtin_prefetch(image_bytes_at(module->image, address_for_lookup(address)).data);
@@ -306,18 +361,24 @@ static void grow(struct site_table *table)
 static __attribute__((noinline)) const struct site *
 learn_site(struct unwind_module *module, struct frame_address address, uint32_t *last_id)
 {
-    struct row row;
-    struct finding finding = find(module, address, &row);
-    struct site learned = {.key = site_key(address), .stop = finding.stop, .flags = finding.flags};
-
-    learned.step = finding.stop ? STEP_STOP : reduce(&row, &learned);
     if (module->table.count * 4 >= module->table.mask * 3)
         grow(&module->table);
-    struct site *site = site_table_probe(&module->table, learned.key);
-    if (site->id && (learned.flags & SITE_CODE_UNREAD)) {
-        site->flags &= ~SITE_STALE; /* the process has gone, so what we knew is the best there is */
+    struct site *site = site_table_probe(&module->table, site_key(address));
+    uint32_t fingerprint =
+        module->is_jit ? jit_fingerprint(&module->code, &module->habits, address.link_address) : 0;
+    /* Once the process has gone, what was learned before is the best there is. */
+    if (site->id && (!fingerprint || fingerprint == site->fingerprint)) {
+        site->flags &= ~SITE_STALE;
         return site;
     }
+
+    struct row row;
+    struct finding finding = find(module, address, &row);
+    struct site learned = {.key = site_key(address),
+                           .stop = finding.stop,
+                           .flags = finding.flags,
+                           .fingerprint = fingerprint};
+    learned.step = finding.stop ? STEP_STOP : reduce(&row, &learned);
     module->table.count += !site->id;
     learned.id = site->id ? site->id : ++*last_id;
     *site = learned;

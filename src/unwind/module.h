@@ -1,5 +1,6 @@
-/* One module's knowledge of its frames, and the cache of it by address. A module belongs to one
- * thread. */
+/* Finds how to step from a frame in one module to its caller: from Go's table, from call frame
+ * information, or else from the instructions. The answer for each address is cached as a "site", in
+ * a form small enough that most steps need nothing else. A module belongs to one thread. */
 #pragma once
 
 #include "base/frame_address.h"
@@ -9,21 +10,33 @@
 
 struct unwind_module;
 
+/* How a site's caller is found. */
 enum step_kind {
-    STEP_STOP,
-    STEP_FROM_SP,
-    STEP_FROM_FP,
-    STEP_BY_ROW, /* needs more than pc, sp and fp */
+    STEP_STOP,    /* it has none, or none that can be found */
+    STEP_FROM_SP, /* CFA = sp + cfa_offset */
+    STEP_FROM_FP, /* CFA = fp + cfa_offset */
+    STEP_BY_ROW,  /* by its whole row, which needs more registers than pc, sp and fp */
 };
 
+/* Any of these keeps a site off the walk's fastest path. */
 enum site_flag {
+    /* The rule was worked out from instructions, not read from a table. */
     SITE_INFERRED = 1 << 0,
-    SITE_NOT_AFTER_CALL = 1 << 1, /* so it cannot be a return address */
-    SITE_CODE_UNREAD = 1 << 2,    /* so that is not known */
-    SITE_PLANTED = 1 << 3,        /* a return address that no call pushed, yet a true one */
+    /* No call comes before this supposed return address, so the step that led here was wrong. */
+    SITE_NOT_AFTER_CALL = 1 << 1,
+    /* The code could not be read, so whether a call comes before the address is not known. */
+    SITE_CODE_UNREADABLE = 1 << 2,
+    /* A true return address that was put on the stack by hand, as a signal handler's is. */
+    SITE_PLANTED = 1 << 3,
+    /* The caller's frame pointer cannot be recovered. */
     SITE_LOSES_FP = 1 << 4,
+    /* JIT code that may have been replaced since the rule was found. */
     SITE_STALE = 1 << 5,
-    SITE_RESTORES_ALL = 1 << 6, /* its row needs only the stack pointer */
+    /* A signal frame: its row gives every register, and needs only sp to do so. */
+    SITE_RESTORES_ALL = 1 << 6,
+    /* JIT_FRAME_UNLINKED and JIT_FRAME_DOUBTFUL of unwind/jit.h. */
+    SITE_UNLINKED = 1 << 7,
+    SITE_MAY_SKIP_CALLERS = 1 << 8,
 };
 
 /* A frame address with its row reduced to what most steps need. */
@@ -31,12 +44,13 @@ struct site {
     uint64_t key;
     uint32_t id; /* from the caller's counter; never zero */
     int32_t cfa_offset;
-    int16_t return_offset; /* from the CFA; zero for the link register */
-    int16_t fp_offset;     /* from the CFA; zero if it is unchanged */
-    uint8_t step;
-    uint8_t stop;
-    uint8_t flags;
+    int16_t return_offset;  /* from the CFA; zero for the link register */
+    int16_t fp_offset;      /* from the CFA; zero if it is unchanged */
+    uint8_t step;           /* enum step_kind */
+    uint8_t stop;           /* enum stop */
+    uint16_t flags;         /* enum site_flag */
     uint32_t likely_caller; /* where in the table its last caller was */
+    uint32_t fingerprint;   /* of JIT code, as it was when the rule was found */
 };
 
 /* The first member of every module, so that a walk can search it without a call. */

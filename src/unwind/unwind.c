@@ -2,6 +2,7 @@
 
 #include "base/order.h"
 #include "unwind/cpu.h"
+#include "unwind/jit.h"
 
 #include <sys/param.h>
 
@@ -24,6 +25,7 @@ struct walk {
     bool fp_is_known;
     bool pc_is_return;
     bool step_was_inferred;
+    bool step_was_from_fp;
     unsigned stack_switches;
     struct registers whole; /* every register that is known, as of frame `whole_depth` */
     size_t whole_depth;
@@ -52,6 +54,7 @@ static enum stop apply_whole_row(struct walk *walk, const struct unwound_frame *
 
     if (stop)
         return stop;
+    register_set(&walk->whole, REGISTER_SP, frame->sp);
     if (!row.cfa_expression.size && !register_is_known(&walk->whole, row.cfa_register)) {
         row.cfa_register = REGISTER_SP;
         row.cfa_offset = frame_size_without_fp(walk, frame);
@@ -62,16 +65,14 @@ static enum stop apply_whole_row(struct walk *walk, const struct unwound_frame *
     return row_apply(&row, &walk->whole, walk->memory);
 }
 
-static __attribute__((noinline)) enum stop step_by_row(struct walk *walk, uint8_t flags)
+static __attribute__((noinline)) enum stop step_by_row(struct walk *walk, uint16_t flags)
 {
     const struct unwinder *unwinder = walk->unwinder;
     size_t depth = unwinder->frames.count;
     uint64_t callee_sp = walk->sp;
 
-    if (flags & SITE_RESTORES_ALL) {
-        register_set(&walk->whole, REGISTER_SP, walk->sp);
+    if (flags & SITE_RESTORES_ALL)
         walk->whole_depth = depth - 1;
-    }
     for (size_t i = walk->whole_depth; i < depth; i++) {
         enum stop stop = apply_whole_row(walk, &unwinder->frames.items[i]);
         if (stop)
@@ -133,18 +134,22 @@ static inline enum stop enter_frame(struct walk *walk, code_map *map, struct sit
         unwinder->unloaded = range;
         return STOP_UNKNOWN_CODE;
     }
-    struct frame_address address = {walk->pc - range->bias, walk->pc_is_return};
+    struct frame_address address = {.link_address = walk->pc - range->bias,
+                                    .is_return = walk->pc_is_return};
     *site = *unwind_module_site(range->module, address, &unwinder->last_site);
     if (site->flags & SITE_NOT_AFTER_CALL)
         return STOP_BAD_FRAME;
-    if ((site->flags & SITE_CODE_UNREAD) && walk->step_was_inferred)
+    if ((site->flags & SITE_CODE_UNREADABLE) && walk->step_was_inferred)
         return STOP_UNKNOWN_CODE;
+    if ((site->flags & SITE_UNLINKED) && walk->step_was_inferred && walk->step_was_from_fp)
+        walk->sp = jit_caller_sp(walk->memory, walk->sp);
     vector_push(&unwinder->frames, {.range = range,
                                     .link_address = address.link_address,
                                     .sp = walk->sp,
                                     .site = site->id,
                                     .is_return = address.is_return,
-                                    .is_planted = site->flags & SITE_PLANTED});
+                                    .is_planted = site->flags & SITE_PLANTED,
+                                    .may_skip_callers = site->flags & SITE_MAY_SKIP_CALLERS});
     return site->stop;
 }
 
@@ -168,7 +173,8 @@ static __attribute__((noinline)) void take_plain_steps(struct walk *walk)
     uint32_t *likely = &(uint32_t){0};
 
     for (; frame < end && pc - range->start < range->end - range->start; frame++) {
-        uint64_t key = site_key((struct frame_address){pc - bias, true});
+        uint64_t key =
+            site_key((struct frame_address){.link_address = pc - bias, .is_return = true});
         struct site *site = &sites.sites[*likely];
         if (site->key != key) {
             site = site_table_probe(&sites, key);
@@ -211,6 +217,7 @@ static enum stop walk_stack(struct walk *walk, code_map *map)
         if (stop)
             return stop;
         walk->step_was_inferred = site.flags & SITE_INFERRED;
+        walk->step_was_from_fp = site.step == STEP_FROM_FP;
         stop = site.step == STEP_BY_ROW ? step_by_row(walk, site.flags) : step_by_rule(walk, site);
         unwinder->is_inferred |= walk->step_was_inferred;
         if (stop)

@@ -57,5 +57,6 @@ void unwinder_deinit(struct unwinder *unwinder);
 
 static inline struct frame_address address_of_frame(const struct unwound_frame *frame)
 {
-    return (struct frame_address){frame->link_address, frame->is_return};
+    return (struct frame_address){.link_address = frame->link_address,
+                                  .is_return = frame->is_return};
 }
