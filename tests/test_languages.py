@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import shutil
 
 import pytest
@@ -86,3 +87,19 @@ def test_ocaml_is_demangled(perf):
     tool("ocamlopt", "counting.ml", "-o", "counting")
     stack = [frame.rstrip("_0123456789") for frame in hottest(record("./counting", engine="perf"))]
     assert has_run(tuple(stack), ["caml_program", "Counting.entry", "Counting.spin"])
+
+
+@pytest.mark.parametrize(
+    "source, compiler",
+    [("iterating.rs", None), ("iterating.cpp", "g++"), ("iterating.cpp", "clang++")],
+)
+def test_a_loop_over_iterators_is_in_the_function_that_wrote_it(source, compiler):
+    lines = (PROGRAMS / source).read_text().splitlines()
+    expected = {
+        f"{line.split('loop: ')[1]} at {source}:{number + 1}"
+        for number, line in enumerate(lines, 1)
+        if "// loop: " in line
+    }
+    rows = record(build(source, "-g", compiler=compiler)).report("--by", "loop")["rows"]
+    loops = [row["name"] for row in rows if row["name"].startswith("loop in ")][:3]
+    assert {re.sub(r"loop in (\w+::)?", "", name) for name in loops} == expected

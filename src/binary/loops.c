@@ -22,7 +22,7 @@ struct vertex {
 
 struct graph {
     struct function_loops *found;
-    struct call_judge judge;
+    struct noreturn_test callees;
     /* One for each block, and one more that computed jumps go through. */
     VECTOR(struct vertex) vertices;
     id_vector cases; /* the successors of that one */
@@ -30,7 +30,7 @@ struct graph {
 
 static void begin_block(struct graph *graph, uint64_t start)
 {
-    vector_push(&graph->found->blocks, {start, start, NO_LOOP, false});
+    vector_push(&graph->found->blocks, {.start = start, .last = start, .loop = NO_LOOP});
     vector_push(&graph->vertices,
                 {.successors = {NO_BLOCK, NO_BLOCK}, .is_padding = true, .header = NO_BLOCK});
 }
@@ -57,7 +57,8 @@ static void find_blocks(struct graph *graph, struct bytes code, uint64_t start)
          at < code.size &&
          instruction_decode_flow((struct bytes){code.data + at, code.size - at}, start + at, &next);
          at += next.size) {
-        vector_push(&instructions, {start + at, next.target, next.flow});
+        vector_push(&instructions,
+                    {.address = start + at, .target = next.target, .flow = next.flow});
         is_leader[at + next.size] |= ends_block(next.flow);
         if ((next.flow == FLOW_JUMP || next.flow == FLOW_BRANCH) && next.target - start < code.size)
             is_leader[next.target - start] = true;
@@ -66,7 +67,7 @@ static void find_blocks(struct graph *graph, struct bytes code, uint64_t start)
     for (size_t i = instructions.count, may_end = false; i-- > 0;) {
         struct decoded *instruction = &instructions.items[i];
         if (may_end && instruction->flow == FLOW_CALL && instruction->target &&
-            graph->judge.never_returns(graph->judge.context, instruction->target)) {
+            graph->callees.never_returns(graph->callees.context, instruction->target)) {
             instruction->flow = FLOW_RETURN;
             is_leader[instruction[1].address - start] = true;
         }
@@ -153,7 +154,7 @@ static void search_from(struct graph *graph, uint32_t root)
     AUTO_VECTOR VECTOR(struct visit) path = {0};
 
     vertices[root].was_visited = true;
-    vertices[root].path_position = vector_push(&path, {root, 0}) + 1;
+    vertices[root].path_position = vector_push(&path, {.block = root}) + 1;
     while (path.count) {
         uint32_t block = vector_last(&path)->block;
         uint32_t edge = vector_last(&path)->next_edge++;
@@ -169,12 +170,12 @@ static void search_from(struct graph *graph, uint32_t root)
             follow_known_edge(vertices, block, next);
         } else if (next != NO_BLOCK) {
             vertices[next].was_visited = true;
-            vertices[next].path_position = vector_push(&path, {next, 0}) + 1;
+            vertices[next].path_position = vector_push(&path, {.block = next}) + 1;
         }
     }
 }
 
-static bool is_within(const struct function_loops *found, uint32_t inner, uint32_t outer)
+bool loop_is_within(const struct function_loops *found, uint32_t inner, uint32_t outer)
 {
     while (inner != NO_LOOP && inner != outer)
         inner = found->loops.items[inner].parent;
@@ -192,7 +193,8 @@ static void number_loops(struct graph *graph)
                          : graph->cases.count     ? graph->cases.items[0]
                                                   : 0;
         if (vertices[id].is_header)
-            loop_of[id] = vector_push(&found->loops, {found->blocks.items[shown].start, NO_LOOP});
+            loop_of[id] = vector_push(
+                &found->loops, {.header = found->blocks.items[shown].start, .parent = NO_LOOP});
     }
     for (uint32_t id = 0; id < graph->vertices.count; id++) {
         uint32_t around = vertices[id].header == NO_BLOCK ? NO_LOOP : loop_of[vertices[id].header];
@@ -208,18 +210,18 @@ static void number_loops(struct graph *graph)
              i++) {
             uint32_t next = vertices[id].successors[i];
             if (next != NO_BLOCK)
-                block->steers_loop |=
+                block->ends_in_loop_branch |=
                     (vertices[next].is_header && loop_of[next] == block->loop) ||
                     (next < found->blocks.count &&
-                     !is_within(found, found->blocks.items[next].loop, block->loop));
+                     !loop_is_within(found, found->blocks.items[next].loop, block->loop));
         }
     }
 }
 
 void function_loops_init(struct function_loops *found, const struct image *image,
-                         struct address_range function, struct call_judge judge)
+                         struct address_range function, struct noreturn_test callees)
 {
-    struct graph graph = {.found = found, .judge = judge};
+    struct graph graph = {.found = found, .callees = callees};
     struct bytes code = image_bytes_at(image, function.start);
 
     *found = (struct function_loops){0};

@@ -1,10 +1,12 @@
 #include "symbols/loop_finder.h"
 
+#include "base/order.h"
 #include "base/text.h"
 #include "binary/instruction.h"
 
 #define LONGEST_DEAD_END 2048
-#define MAX_PROBES 16
+#define MAX_BRANCH_PROBES 16
+#define BODY_PROBES 32
 #define MAX_NESTING 64
 
 void loop_finder_deinit(struct loop_finder *finder)
@@ -12,8 +14,12 @@ void loop_finder_deinit(struct loop_finder *finder)
     vector_each (function, &finder->functions)
         function_loops_deinit(function);
     vector_deinit(&finder->functions);
+    vector_each (chain, &finder->chains)
+        vector_deinit(chain);
+    vector_deinit(&finder->chains);
+    map_deinit(&finder->chain_by_loop);
     map_deinit(&finder->by_start);
-    map_deinit(&finder->verdicts);
+    map_deinit(&finder->returns_by_callee);
 }
 
 static bool imports_dead_end(struct symbolizer *symbolizer, uint64_t stub)
@@ -82,10 +88,10 @@ static bool never_returns(void *context, uint64_t target)
     };
     struct loop_finder *finder = context;
 
-    if (!map_get(&finder->verdicts, target))
-        map_put(&finder->verdicts, target,
+    if (!map_get(&finder->returns_by_callee, target))
+        map_put(&finder->returns_by_callee, target,
                 is_dead_end(finder->symbolizer, target) ? NEVER_RETURNS : RETURNS);
-    return map_get(&finder->verdicts, target) == NEVER_RETURNS;
+    return map_get(&finder->returns_by_callee, target) == NEVER_RETURNS;
 }
 
 const struct function_loops *loop_finder_function(struct loop_finder *finder, uint64_t link_address)
@@ -100,16 +106,16 @@ const struct function_loops *loop_finder_function(struct loop_finder *finder, ui
         return NULL;
     size_t index = map_get_or_put(&finder->by_start, bounds.start, finder->functions.count + 1) - 1;
     if (index == finder->functions.count) {
-        function_loops_init(vector_slot(&finder->functions, index), image, bounds,
-                            (struct call_judge){never_returns, finder});
+        function_loops_init(
+            vector_slot(&finder->functions, index), image, bounds,
+            (struct noreturn_test){.never_returns = never_returns, .context = finder});
         finder->bytes_analyzed += bounds.end - bounds.start;
     }
     return finder->functions.items[index].blocks.count ? &finder->functions.items[index] : NULL;
 }
 
-/* Cuts a chain down to the outer frames that it shares with another, and keeps the earlier line of
- * the innermost. */
-static void keep_common(source_frames *chain, const source_frames *other)
+/* How many frames two inline chains share, counted from the function that holds the code. */
+static size_t count_shared(const source_frames *chain, const source_frames *other)
 {
     size_t shared = 1;
 
@@ -118,34 +124,111 @@ static void keep_common(source_frames *chain, const source_frames *other)
            chain->items[chain->count - shared - 1].function ==
                other->items[other->count - shared - 1].function)
         shared++;
-    vector_splice(chain, 0, chain->count - shared, NULL, 0);
-    const struct source_frame *rival = &other->items[other->count - shared];
-    if (rival->line && (rival->line < chain->items[0].line || !chain->items[0].line))
-        chain->items[0] = *rival;
+    return shared;
+}
+
+static void keep_outer(source_frames *chain, size_t count)
+{
+    vector_splice(chain, 0, chain->count - count, NULL, 0);
 }
 
 /* The branches that repeat or leave a loop come from its condition, which is on its first line, and
  * from any `break`, which is on a later one. */
-static void describe(struct loop_finder *finder, const struct function_loops *function,
-                     uint32_t loop, struct loop_nest *nest)
+static void find_condition(struct symbolizer *symbolizer, const struct function_loops *function,
+                           uint32_t loop, source_frames *chain)
 {
-    AUTO_VECTOR source_frames chain = {0};
     AUTO_VECTOR source_frames probe = {0};
-    uint64_t header = function->loops.items[loop].header;
     int probes = 0;
 
     vector_each (block, &function->blocks) {
-        if (block->loop != loop || !block->steers_loop || probes++ >= MAX_PROBES)
+        if (block->loop != loop || !block->ends_in_loop_branch || probes++ >= MAX_BRANCH_PROBES)
             continue;
         probe.count = 0;
-        symbolize(finder->symbolizer, block->last, chain.count ? &probe : &chain);
-        if (probe.count)
-            keep_common(&chain, &probe);
+        symbolize(symbolizer, block->last, chain->count ? &probe : chain);
+        if (!probe.count)
+            continue;
+        keep_outer(chain, count_shared(chain, &probe));
+        const struct source_frame *rival = &probe.items[probe.count - chain->count];
+        if (rival->line && (rival->line < chain->items[0].line || !chain->items[0].line))
+            chain->items[0] = *rival;
     }
-    if (!chain.count)
-        symbolize(finder->symbolizer, header, &chain);
-    vector_push(&nest->loops, {header, chain.count});
-    vector_append(&nest->frames, chain.items, chain.count);
+    if (!chain->count)
+        symbolize(symbolizer, function->loops.items[loop].header, chain);
+}
+
+/* A condition may be an inlined call, as to an iterator's `next`, and then the loop is its
+ * caller's. The loop is taken to be in the deepest function that holds three quarters of its code,
+ * since a compiler moves a few instructions of the caller into a callee's own loops too. */
+static void widen_to_body(struct symbolizer *symbolizer, const struct function_loops *function,
+                          uint32_t loop, source_frames *chain)
+{
+    AUTO_VECTOR VECTOR(struct address_range) body = {0};
+    AUTO_VECTOR VECTOR(uint64_t) depths = {0};
+    AUTO_VECTOR source_frames probe = {0};
+    uint64_t size = 0;
+
+    vector_each (block, &function->blocks) {
+        if (!loop_is_within(function, block->loop, loop))
+            continue;
+        vector_push(&body, {.start = block->start, .end = block->last + 1});
+        size += block->last + 1 - block->start;
+    }
+    uint64_t stride = size / BODY_PROBES + 1;
+    uint64_t offset = 0;
+    vector_each (range, &body) {
+        for (; offset < range->end - range->start; offset += stride) {
+            probe.count = 0;
+            symbolize(symbolizer, range->start + offset, &probe);
+            if (probe.items[0].line)
+                vector_push(&depths, count_shared(chain, &probe));
+        }
+        offset -= range->end - range->start;
+    }
+    vector_sort_by_key(&depths);
+    if (depths.count)
+        keep_outer(chain, depths.items[depths.count / 4]);
+}
+
+static bool is_in_library(const struct source_frame *frame)
+{
+    static const char *const folders[] = {"/usr/include/", "/include/c++/", "/include/d/",
+                                          "/rustc/",       "/rust/deps/",   "/rustlib/src/",
+                                          "/src/rustc-"};
+
+    for (size_t i = 0; i < COUNT_OF(folders); i++) {
+        if (strstr(frame->function->file, folders[i]))
+            return true;
+    }
+    return false;
+}
+
+/* Every use of std::accumulate or of an iterator's `fold` has its loop on one line of the library.
+ * The line that called it tells them apart. */
+static void leave_library(source_frames *chain)
+{
+    size_t inside = 0;
+
+    while (inside < chain->count && is_in_library(&chain->items[inside]))
+        inside++;
+    if (inside < chain->count)
+        keep_outer(chain, chain->count - inside);
+}
+
+static const source_frames *chain_of(struct loop_finder *finder,
+                                     const struct function_loops *function, uint32_t loop)
+{
+    uint64_t key = pair_key((uint32_t)(function - finder->functions.items), loop);
+    uint32_t next = finder->chains.count + 1;
+    uint32_t index = map_get_or_put(&finder->chain_by_loop, key, next);
+    source_frames *chain = vector_slot(&finder->chains, index - 1);
+
+    if (index == next) {
+        find_condition(finder->symbolizer, function, loop, chain);
+        if (chain->count > 1)
+            widen_to_body(finder->symbolizer, function, loop, chain);
+        leave_library(chain);
+    }
+    return chain;
 }
 
 bool loop_finder_nest(struct loop_finder *finder, uint64_t link_address, struct loop_nest *nest)
@@ -161,7 +244,12 @@ bool loop_finder_nest(struct loop_finder *finder, uint64_t link_address, struct 
     for (uint32_t loop = loop_at(function, link_address); loop != NO_LOOP && depth < MAX_NESTING;
          loop = function->loops.items[loop].parent)
         around[depth++] = loop;
-    while (depth)
-        describe(finder, function, around[--depth], nest);
+    while (depth) {
+        uint32_t loop = around[--depth];
+        const source_frames *chain = chain_of(finder, function, loop);
+        vector_push(&nest->loops,
+                    {.header = function->loops.items[loop].header, .frame_count = chain->count});
+        vector_append(&nest->frames, chain->items, chain->count);
+    }
     return true;
 }

@@ -1,5 +1,5 @@
-/* The loops around an address, each with its place in the source. Each function is analyzed once.
- */
+/* Finds the machine loops around an address, and where each is written in the source. Each function
+ * is analyzed once, and so is each loop. */
 #pragma once
 
 #include "base/map.h"
@@ -11,7 +11,9 @@ struct loop_finder {
     struct symbolizer *symbolizer;
     VECTOR(struct function_loops) functions;
     struct map by_start;
-    struct map verdicts; /* on whether callees return */
+    struct map returns_by_callee;
+    VECTOR(source_frames) chains; /* the inline chain that each loop is written in */
+    struct map chain_by_loop;
     size_t bytes_analyzed;
     bool is_closed; /* answers only for the functions that it has analyzed */
 };
