@@ -21,6 +21,11 @@ static inline uint64_t nanoseconds_of_timeval(struct timeval time)
     return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_usec * MICROSECOND;
 }
 
+static inline uint64_t rounded_microseconds(uint64_t nanoseconds)
+{
+    return (nanoseconds + MICROSECOND / 2) / MICROSECOND;
+}
+
 static inline struct timespec timespec_of(uint64_t nanoseconds)
 {
     return (struct timespec){(time_t)(nanoseconds / SECOND), (long)(nanoseconds % SECOND)};

@@ -77,8 +77,9 @@ bool import_perf_data(struct profile *profile, struct bytes file, const char *sy
         vector_push(&import.event_of_layout,
                     is_software(attribute, PERF_COUNT_SW_DUMMY) ? UINT32_MAX : events.count);
         if (!is_software(attribute, PERF_COUNT_SW_DUMMY))
-            vector_push(&events, {data.event_names.items[layout->event], is_clock,
-                                  is_clock ? period / MICROSECOND : period});
+            vector_push(&events, {.metric = data.event_names.items[layout->event],
+                                  .kind = is_clock ? METRIC_OF_CPU_TIME : METRIC_OF_EVENT,
+                                  .period = is_clock ? period / MICROSECOND : period});
     }
     import.options.events = events.items;
     import.options.event_count = events.count;

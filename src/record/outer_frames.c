@@ -4,159 +4,164 @@
 
 #define LIVE_READ_INTERVAL (20 * MILLISECOND)
 
-static bool is_in_libc(const struct stacks *stacks, struct code_location frame)
+static bool is_in_libc(const struct locations *locations, struct code_location frame)
 {
-    return stacks->modules->all.items[frame.module]->is_libc;
+    return locations->modules->all.items[frame.module]->is_libc;
 }
 
 /* The main thread is _start, two frames of libc and main. Another is two frames and its function.
  */
-static size_t entered_once(const struct stacks *stacks, const struct live_thread *thread,
-                           const struct witness *witness)
+static size_t entered_once(const struct locations *locations, const struct live_thread *thread,
+                           const struct outer_frames *outer)
 {
-    size_t most = MIN(witness->depth, thread->tid == thread->process->pid ? MAX_OUTER_FRAMES
-                                                                          : MAX_OUTER_FRAMES - 1);
+    bool is_main = thread->tid == thread->process->pid;
+    size_t most = MIN(outer->depth, is_main ? MAX_OUTER_FRAMES : MAX_OUTER_FRAMES - 1);
 
     for (size_t depth = 2; depth < most; depth++) {
-        if (is_in_libc(stacks, witness->frames[depth - 2]) &&
-            !is_in_libc(stacks, witness->frames[depth - 1]))
+        if (is_in_libc(locations, outer->frames[depth - 2]) &&
+            !is_in_libc(locations, outer->frames[depth - 1]))
             return depth;
     }
     return most;
 }
 
-static bool is_same_function(struct stacks *stacks, struct code_location a, struct code_location b)
+static bool is_same_function(struct locations *locations, struct code_location a,
+                             struct code_location b)
 {
-    uint32_t function = location_of_function(stacks->known, a);
+    uint32_t function = location_of_function(locations, a);
 
-    return function && function == location_of_function(stacks->known, b);
+    return function && function == location_of_function(locations, b);
 }
 
-/* How many outer frames all the witnesses share. In the last of them, only the function need agree.
- */
-static size_t agreed_depth(struct stacks *stacks, const struct live_thread *thread)
+static size_t remembered_count(const struct thread_outer_frames *state)
 {
-    const struct thread_stacks *state = &thread->stacks;
-    const struct witness *first = &state->witnesses[0];
-    size_t agreed = entered_once(stacks, thread, first);
+    return MIN(state->whole_count, REMEMBERED_WHOLE_STACKS);
+}
 
-    for (size_t i = 1; i < MIN(state->witness_count, WITNESS_COUNT); i++) {
-        const struct witness *other = &state->witnesses[i];
+/* How many outer frames the whole stacks share. In the last of them, only the function need agree.
+ */
+static size_t agreed_depth(struct locations *locations, const struct live_thread *thread)
+{
+    const struct thread_outer_frames *state = &thread->outer_frames;
+    const struct outer_frames *first = &state->latest[0].outer;
+    size_t agreed = entered_once(locations, thread, first);
+
+    for (size_t i = 1; i < remembered_count(state); i++) {
+        const struct outer_frames *other = &state->latest[i].outer;
         size_t depth = 0;
         agreed = MIN(agreed, other->depth);
         while (depth < agreed && other->frames[depth].location == first->frames[depth].location)
             depth++;
-        if (depth < agreed)
-            agreed = depth + is_same_function(stacks, other->frames[depth], first->frames[depth]);
+        if (depth < agreed &&
+            is_same_function(locations, other->frames[depth], first->frames[depth]))
+            depth++;
+        agreed = depth;
     }
     return agreed;
 }
 
 /* The cut may have fallen among the outer frames themselves. */
-static bool is_among_visible(struct stacks *stacks, struct code_location frame,
-                             const uint32_t *visible, size_t count)
+static bool is_in_stack(struct locations *locations, struct code_location frame,
+                        const struct stack *stack)
 {
-    const struct location *locations = stacks->output->profile.locations.items;
-    uint32_t module = locations[frame.location].module;
+    const struct profile *profile = &locations->output->profile;
+    uint32_t module_row = profile->locations.items[frame.location].module;
 
-    for (size_t i = 0; i < MIN(count, MAX_OUTER_FRAMES); i++) {
-        if (locations[visible[i]].module == module &&
-            is_same_function(stacks, frame, (struct code_location){frame.module, visible[i]}))
+    for (size_t i = 1; i < MIN(stack->locations.count, 1 + MAX_OUTER_FRAMES); i++) {
+        struct code_location other = {.module = frame.module,
+                                      .location = stack->locations.items[i]};
+        if (profile->locations.items[other.location].module == module_row &&
+            is_same_function(locations, frame, other))
             return true;
-        locations = stacks->output->profile.locations.items;
     }
     return false;
 }
 
-static void add_outer_frames(struct stacks *stacks, const struct live_thread *thread,
-                             const uint32_t *visible, size_t count)
+/* Puts the agreed frames and [frames omitted] in place of [truncated]. */
+static void splice_outer_frames(struct locations *locations, const struct live_thread *thread,
+                                struct stack *stack)
 {
-    const struct code_location *frames = thread->stacks.witnesses[0].frames;
-    size_t agreed = agreed_depth(stacks, thread);
+    const struct code_location *frames = thread->outer_frames.latest[0].outer.frames;
+    size_t agreed = agreed_depth(locations, thread);
+    uint32_t spliced[MAX_OUTER_FRAMES + 1];
     size_t depth = 0;
 
-    while (depth < agreed && !is_among_visible(stacks, frames[depth], visible, count))
-        depth++;
-    uint32_t innermost = depth ? location_of_function(stacks->known, frames[depth - 1]) : 0;
+    for (; depth < agreed && !is_in_stack(locations, frames[depth], stack); depth++)
+        spliced[depth] = frames[depth].location;
+    uint32_t innermost = depth ? location_of_function(locations, frames[depth - 1]) : 0;
     if (!innermost)
         return;
-    for (size_t i = 0; i + 1 < depth; i++)
-        vector_push(&stacks->locations, frames[i].location);
-    vector_push(&stacks->locations, innermost);
-    vector_push(&stacks->locations, stacks_marker_location(stacks, MARKER_FRAMES_OMITTED));
+    spliced[depth - 1] = innermost;
+    spliced[depth] = profile_marker_location(&locations->output->profile, MARKER_FRAMES_OMITTED);
+    vector_splice(&stack->locations, 0, 1, spliced, depth + 1);
 }
 
-static bool has_witness_before(const struct thread_stacks *state, uint64_t time)
+static bool lies_between_whole_stacks(const struct thread_outer_frames *state, uint64_t time_ns)
 {
-    for (size_t i = 0; i < MIN(state->witness_count, WITNESS_COUNT); i++) {
-        if (state->witnesses[i].time <= time)
-            return true;
+    for (size_t i = 0; i < remembered_count(state); i++) {
+        if (state->latest[i].time_ns <= time_ns)
+            return time_ns <= state->last_whole_ns;
     }
     return false;
 }
 
-/* Adds the waiting samples up to a time to the profile. */
-static void release(struct stacks *stacks, struct live_thread *thread, uint64_t until)
+void outer_frames_note_whole(struct live_thread *thread, const struct outer_frames *outer,
+                             uint64_t time_ns)
 {
-    struct thread_stacks *state = &thread->stacks;
-    size_t released = 0;
-    size_t used = 0;
+    struct thread_outer_frames *state = &thread->outer_frames;
 
-    for (; released < state->cut_samples.count && state->cut_samples.items[released].time <= until;
-         released++) {
-        struct cut_sample *cut = &state->cut_samples.items[released];
-        const uint32_t *visible = state->cut_locations.items + used;
-        stacks->locations.count = 0;
-        if (state->last_witness_time >= cut->time && has_witness_before(state, cut->time))
-            add_outer_frames(stacks, thread, visible, cut->depth);
-        stacks->has_outer_frames = stacks->locations.count != 0;
-        vector_append(&stacks->locations, visible, cut->depth);
-        cut->sample.stack = stacks_intern(stacks, thread, QUALITY_STACK_CUT);
-        state->last_stack = state->last_running_stack = cut->sample.stack;
-        output_sample(stacks->output, cut->sample);
-        used += cut->depth;
-    }
-    if (released) {
-        vector_splice(&state->cut_samples, 0, released, NULL, 0);
-        vector_splice(&state->cut_locations, 0, used, NULL, 0);
-    }
+    state->latest[state->whole_count++ % REMEMBERED_WHOLE_STACKS] =
+        (struct whole_stack){.time_ns = time_ns, .outer = *outer};
+    state->last_whole_ns = MAX(state->last_whole_ns, time_ns);
 }
 
-void outer_frames_witness(struct stacks *stacks, struct live_thread *thread, uint64_t time)
+void outer_frames_hold(struct stack_walker *walker, struct live_thread *thread,
+                       const struct record *record, const struct stack *stack, struct charge charge)
 {
-    struct thread_stacks *state = &thread->stacks;
-    struct witness *witness = &state->witnesses[state->witness_count++ % WITNESS_COUNT];
+    struct thread_outer_frames *state = &thread->outer_frames;
 
-    *witness = (struct witness){.time = time};
-    for (size_t i = stacks->unwinder.frames.count; i-- > 0 && witness->depth < MAX_OUTER_FRAMES;) {
-        const struct unwound_frame *frame = &stacks->unwinder.frames.items[i];
-        uint32_t location = stacks_location(stacks, thread, frame, time);
-        if (location)
-            witness->frames[witness->depth++] =
-                (struct code_location){frame->range->owner, location};
-    }
-    state->last_witness_time = MAX(state->last_witness_time, time);
-    if (state->cut_samples.count)
-        release(stacks, thread, state->last_witness_time);
+    charge.row.quality = stack->quality;
+    vector_push(&state->held,
+                {.time_ns = record->time, .charge = charge, .depth = stack->locations.count});
+    vector_append(&state->held_locations, stack->locations.items, stack->locations.count);
+    if (stack->quality != QUALITY_STACK_CUT || !walker->locations->modules->is_live ||
+        record->time <= MAX(state->last_whole_ns + LIVE_READ_INTERVAL, state->last_live_read_ns))
+        return;
+    state->last_live_read_ns = now();
+    struct outer_frames outer = stack_unwind_live(walker, thread, record);
+    if (outer.depth)
+        outer_frames_note_whole(thread, &outer, state->last_live_read_ns);
 }
 
-void outer_frames_add_cut(struct stacks *stacks, struct live_thread *thread,
-                          const struct record *record, struct sample sample)
+static void forget_released(struct thread_outer_frames *state)
 {
-    struct thread_stacks *state = &thread->stacks;
-
-    vector_push(&state->cut_samples, {record->time, sample, stacks->locations.count});
-    vector_append(&state->cut_locations, stacks->locations.items, stacks->locations.count);
-    if (stacks->modules->is_live &&
-        record->time > MAX(state->last_witness_time + LIVE_READ_INTERVAL, state->last_live_read)) {
-        state->last_live_read = now();
-        if (stacks_unwind_live(stacks, thread, record->sample))
-            outer_frames_witness(stacks, thread, state->last_live_read);
-    }
-    release(stacks, thread, state->last_witness_time);
+    if (!state->released)
+        return;
+    vector_splice(&state->held, 0, state->released, NULL, 0);
+    vector_splice(&state->held_locations, 0, state->released_locations, NULL, 0);
+    state->released = 0;
+    state->released_locations = 0;
 }
 
-void outer_frames_expire(struct stacks *stacks, struct live_thread *thread, uint64_t time)
+bool outer_frames_release(struct locations *locations, struct live_thread *thread,
+                          uint64_t expiry_ns, struct stack *stack, struct charge *charge)
 {
-    release(stacks, thread, time);
+    struct thread_outer_frames *state = &thread->outer_frames;
+
+    if (state->released == state->held.count ||
+        state->held.items[state->released].time_ns > MAX(expiry_ns, state->last_whole_ns)) {
+        forget_released(state);
+        return false;
+    }
+    const struct held_sample *held = &state->held.items[state->released++];
+    stack->quality = held->charge.row.quality;
+    stack->outer.depth = 0;
+    stack->locations.count = 0;
+    vector_append(&stack->locations, state->held_locations.items + state->released_locations,
+                  held->depth);
+    state->released_locations += held->depth;
+    if (stack->quality == QUALITY_STACK_CUT && lies_between_whole_stacks(state, held->time_ns))
+        splice_outer_frames(locations, thread, stack);
+    *charge = held->charge;
+    return true;
 }

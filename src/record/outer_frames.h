@@ -7,14 +7,19 @@
  * reading it live. */
 #pragma once
 
-#include "record/stacks.h"
+#include "record/stack_walker.h"
 
-/* Notes the whole stack that was just unwound. */
-void outer_frames_witness(struct stacks *stacks, struct live_thread *thread, uint64_t time);
+/* Notes a stack that reached the thread's entry. */
+void outer_frames_note_whole(struct live_thread *thread, const struct outer_frames *outer,
+                             uint64_t time_ns);
 
-/* Takes over the cut sample that was just unwound, and adds it to the profile sooner or later. */
-void outer_frames_add_cut(struct stacks *stacks, struct live_thread *thread,
-                          const struct record *record, struct sample sample);
+/* Keeps a sample until a later whole stack can vouch for its outer frames, if its stack was cut, or
+ * else until those before it have left. */
+void outer_frames_hold(struct stack_walker *walker, struct live_thread *thread,
+                       const struct record *record, const struct stack *stack,
+                       struct charge charge);
 
-/* Gives up on the waiting samples from before a time. */
-void outer_frames_expire(struct stacks *stacks, struct live_thread *thread, uint64_t time);
+/* Gives back the oldest held sample, if a whole stack has been seen since or it is from no later
+ * than `expiry_ns`. Its stack has the outer frames spliced in where they are certain. */
+bool outer_frames_release(struct locations *locations, struct live_thread *thread,
+                          uint64_t expiry_ns, struct stack *stack, struct charge *charge);

@@ -6,27 +6,39 @@
 #include "profile/sums.h"
 #include "sources/stream.h"
 
+/* Each has a collector (record/collector.h). */
+enum metric_kind {
+    METRIC_OF_EVENT,     /* a hardware or software event that is counted */
+    METRIC_OF_CPU_TIME,  /* time on a CPU */
+    METRIC_OF_WALL_TIME, /* time on a CPU or waiting */
+};
+
 struct recorded_event {
-    const char *metric;
-    bool is_cpu_time;
-    uint64_t period; /* microseconds for CPU time; zero if it varies */
+    const char *metric; /* its name, for METRIC_OF_EVENT */
+    enum metric_kind kind;
+    uint64_t period; /* microseconds for a time; zero if it varies */
+};
+
+/* Delivers those of a process's mappings that the stream has left out. */
+struct mapping_finder {
+    void (*find)(void *context, uint32_t pid, uint32_t tid); /* NULL where nothing can be found */
+    void *context;
 };
 
 struct recorder_options {
     int descriptor; /* negative to keep it in memory; a live one then has no threads */
-    const struct recorded_event *events;
+    const struct recorded_event *events; /* in the order that samples number them by */
     size_t event_count;
     bool with_wall_time;
     bool with_names;
     bool with_arguments;
     bool starts_paused;
     const char *sysroot;
-    uint64_t origin; /* the stream's time at the start */
+    uint64_t origin_ns; /* the stream's time at the start */
 
     bool is_live; /* the stream's processes are running on this machine now */
     struct visibility sees;
-    void (*find_mappings)(void *context, uint32_t pid, uint32_t tid);
-    void *context;
+    struct mapping_finder mapping_finder;
 };
 
 struct recorder;
@@ -40,9 +52,9 @@ struct sink recorder_sink(struct recorder *recorder);
 /* For a stream whose times count from its start, and not from that of CLOCK_MONOTONIC. */
 void recorder_set_clock_start(struct recorder *recorder, uint64_t start_ns);
 
-/* Call this after each drain of the source. It settles accounts and writes a chunk when they are
+/* Call this after each round of the sources. It settles accounts and writes a chunk when they are
  * due. Returns the time by which to call it again. */
-uint64_t recorder_tick(struct recorder *recorder, uint64_t time);
+uint64_t recorder_tick(struct recorder *recorder, uint64_t time_ns);
 
 /* For a live view: moves the samples since the last call into `sums`, after waiting a moment for
  * their names. */
@@ -54,13 +66,13 @@ void recorder_read_sums(struct recorder *recorder, const struct sample_sums *sum
 /* Writes what there is so far. */
 bool recorder_flush(struct recorder *recorder, struct error *error);
 
-/* Nanoseconds of CPU time used by the recorded processes that are still alive. */
-uint64_t recorder_live_cpu_time(const struct recorder *recorder);
+/* The IDs of the recorded processes that are still alive. */
+void recorder_live_processes(const struct recorder *recorder, id_vector *pids);
 
-/* Ends the recording and writes the rest. `cpu_time` is the kernel's total for it, or zero.
+/* Ends the recording and writes the rest. `total_cpu_ns` is the kernel's count for it, or zero.
  * `interruption` is as for namer_finish. */
-bool recorder_finish(struct recorder *recorder, uint64_t time, uint64_t cpu_time, int interruption,
-                     struct error *error);
+bool recorder_finish(struct recorder *recorder, uint64_t time_ns, uint64_t total_cpu_ns,
+                     int interruption, struct error *error);
 
 struct task_counts {
     size_t processes;

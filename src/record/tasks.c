@@ -1,7 +1,5 @@
 #include "record/tasks.h"
 
-#include "base/order.h"
-#include "base/text.h"
 #include "target/procfs.h"
 
 #include <sys/param.h>
@@ -33,44 +31,48 @@ static struct live_process *find_process(const struct tasks *tasks, uint32_t pid
     return found ? tasks->processes.items[found - 1] : NULL;
 }
 
-static void await_command_line(struct tasks *tasks, struct live_process *process, uint64_t until)
+static void await_command_line(struct tasks *tasks, struct live_process *process, uint64_t until_ns)
 {
-    tasks->command_lines_due += (until != 0) - (process->command_line_due != 0);
-    process->command_line_due = until;
+    tasks->command_lines_due += (until_ns != 0) - (process->command_line_due_ns != 0);
+    process->command_line_due_ns = until_ns;
 }
 
-static struct live_process *add_process(struct tasks *tasks, uint32_t pid, uint64_t start,
+static struct live_process *add_process(struct tasks *tasks, uint32_t pid, uint64_t start_ns,
                                         const struct live_process *parent)
 {
     struct live_process *process = allocate(1, sizeof *process);
 
-    *process = (struct live_process){.pid = pid, .start = start, .facts.pid = pid};
+    *process = (struct live_process){.pid = pid, .start_ns = start_ns, .facts.pid = pid};
     process->is_paused = parent ? parent->is_paused : tasks->starts_paused;
     process->facts.name = parent ? parent->facts.name : 0;
     process->facts.command = parent ? parent->facts.command : 0;
     process->row = output_new_task_row(tasks->output, TABLE_PROCESSES, &process->facts);
     process->space =
-        (struct address_space){.pid = pid, .process_row = process->row, .start_ns = start};
+        (struct address_space){.pid = pid, .process_row = process->row, .start_ns = start_ns};
     tasks->processes_seen++;
     map_put(&tasks->process_by_pid, pid, vector_push(&tasks->processes, process) + 1);
     if (!parent)
         return process;
-    if (parent->command_line_due)
-        await_command_line(tasks, process, parent->command_line_due);
+    if (parent->command_line_due_ns)
+        await_command_line(tasks, process, parent->command_line_due_ns);
     address_space_inherit(tasks->modules, &process->space, &parent->space);
     return process;
 }
 
 static struct live_thread *add_thread(struct tasks *tasks, struct live_process *process,
-                                      uint32_t tid, uint64_t start, uint32_t name)
+                                      uint32_t tid, uint64_t start_ns, uint32_t name)
 {
     struct live_thread *thread = allocate(1, sizeof *thread);
 
-    *thread = (struct live_thread){.tid = tid, .process = process, .start = start};
-    thread->facts =
-        (struct thread){process->row, tid, name, .start = output_time(tasks->output, start)};
+    *thread = (struct live_thread){
+        .tid = tid, .process = process, .start_ns = start_ns, .row_start_ns = start_ns};
+    thread->facts = (struct thread){.process = process->row,
+                                    .tid = tid,
+                                    .name = name,
+                                    .start = output_time_us(tasks->output, start_ns)};
     thread->row = output_new_task_row(tasks->output, TABLE_THREADS, &thread->facts);
-    tasks->threads_seen++;
+    if (!tasks->threads_seen++)
+        tasks->first_threads_row = thread->row;
     map_put(&tasks->thread_by_tid, tid, vector_push(&tasks->threads, thread) + 1);
     process->thread_count++;
     process->running_count++;
@@ -98,19 +100,26 @@ static struct live_process *process_of(struct tasks *tasks, const struct record 
     process->facts.name = is_new ? 0 : live_name(tasks, record->pid);
     save_process(tasks, process);
     await_command_line(tasks, process,
-                       MAX(record->time, tasks->output->origin) + COMMAND_LINE_PATIENCE);
+                       MAX(record->time, tasks->output->origin_ns) + COMMAND_LINE_PATIENCE);
     return process;
 }
 
 struct live_thread *tasks_thread(struct tasks *tasks, const struct record *record)
 {
     struct live_thread *thread = tasks_find(tasks, record->tid);
+    /* A process that has ended cannot exec, so this is another with the same ID. */
+    bool is_new = thread && !thread->process->running_count && record->kind == RECORD_EXEC;
 
-    if (thread && thread->process->pid == record->pid)
+    if (thread && thread->process->pid == record->pid && !is_new)
         return thread;
     return add_thread(tasks, process_of(tasks, record), record->tid,
-                      MAX(record->time, tasks->output->origin),
+                      MAX(record->time, tasks->output->origin_ns),
                       record->kind == RECORD_EXEC ? 0 : live_name(tasks, record->tid));
+}
+
+uint32_t tasks_row_for_whole_run(const struct tasks *tasks)
+{
+    return tasks->output->last_row[TABLE_PROCESSES] == 1 ? tasks->first_threads_row : 0;
 }
 
 struct live_thread *tasks_birth(struct tasks *tasks, const struct record *record)
@@ -125,20 +134,29 @@ struct live_thread *tasks_birth(struct tasks *tasks, const struct record *record
     return add_thread(tasks, process, record->tid, record->time, name);
 }
 
-/* The program before the exec keeps its rows if it has cost of its own. */
-static void continue_in_new_rows(struct tasks *tasks, struct live_thread *thread, uint64_t time)
+static void continue_thread_row(struct tasks *tasks, struct live_thread *thread, uint64_t time_ns)
 {
-    struct live_process *process = thread->process;
+    bool is_first_thread = thread->row == tasks->first_threads_row;
 
-    thread->facts.end = output_time(tasks->output, time);
+    thread->facts.end = output_time_us(tasks->output, time_ns);
     save_thread(tasks, thread);
+    thread->facts = (struct thread){.process = thread->process->row,
+                                    .tid = thread->tid,
+                                    .continues = thread->row,
+                                    .start = thread->facts.end};
+    thread->row = output_new_task_row(tasks->output, TABLE_THREADS, &thread->facts);
+    thread->row_start_ns = time_ns;
+    thread->row_has_cost = false;
+    if (is_first_thread)
+        tasks->first_threads_row = thread->row;
+}
+
+static void continue_process_row(struct tasks *tasks, struct live_process *process)
+{
     process->facts = (struct process){.pid = process->pid, .continues = process->row};
     process->row = output_new_task_row(tasks->output, TABLE_PROCESSES, &process->facts);
     process->space.process_row = process->row;
-    thread->facts = (struct thread){process->row, thread->tid, .continues = thread->row,
-                                    .start = thread->facts.end};
-    thread->row = output_new_task_row(tasks->output, TABLE_THREADS, &thread->facts);
-    process->row_is_used = false;
+    process->row_has_cost = false;
 }
 
 void tasks_exec(struct tasks *tasks, struct live_thread *thread, const struct record *record)
@@ -147,12 +165,15 @@ void tasks_exec(struct tasks *tasks, struct live_thread *thread, const struct re
     struct profile *profile = &tasks->output->profile;
     const char *command_line = tasks->keeps_arguments ? record->task.command_line : NULL;
 
-    if (thread->end) { /* the thread that called exec has taken over its leader's ID */
-        thread->end = 0;
+    if (thread->end_ns) { /* the thread that called exec has taken over its leader's ID */
+        thread->end_ns = 0;
+        thread->account.counted_until_ns = record->time;
         process->running_count++;
     }
-    if (process->row_is_used)
-        continue_in_new_rows(tasks, thread, record->time);
+    if (process->row_has_cost) {
+        continue_process_row(tasks, process);
+        continue_thread_row(tasks, thread, record->time);
+    }
     address_space_clear(tasks->modules, &process->space);
     thread->facts.name = process->facts.name = profile_string(profile, record->task.name);
     process->facts.command = profile_string(profile, command_line);
@@ -161,36 +182,32 @@ void tasks_exec(struct tasks *tasks, struct live_thread *thread, const struct re
     await_command_line(tasks, process, command_line ? 0 : record->time + COMMAND_LINE_PATIENCE);
 }
 
-void tasks_rename(struct tasks *tasks, struct live_thread *thread, const char *name)
+void tasks_rename(struct tasks *tasks, struct live_thread *thread, uint32_t name, uint64_t time_ns)
 {
-    uint32_t text = profile_string(&tasks->output->profile, name);
-
-    if (thread->facts.name != text) {
-        thread->facts.name = text;
-        save_thread(tasks, thread);
-    }
+    if (thread->row_has_cost && thread->facts.name && !thread->end_ns)
+        continue_thread_row(tasks, thread, time_ns);
+    thread->facts.name = name;
+    save_thread(tasks, thread);
     if (!thread->process->facts.name) {
-        thread->process->facts.name = text;
+        thread->process->facts.name = name;
         save_process(tasks, thread->process);
     }
 }
 
-void tasks_end_thread(struct tasks *tasks, struct live_thread *thread, uint64_t time)
+void tasks_end_thread(struct tasks *tasks, struct live_thread *thread, uint64_t time_ns)
 {
-    thread->end = time > thread->start ? time : thread->start + 1;
+    thread->end_ns = time_ns > thread->start_ns ? time_ns : thread->start_ns + 1;
     thread->process->running_count--;
-    thread->facts.end = output_time(tasks->output, thread->end);
+    thread->facts.end = output_time_us(tasks->output, thread->end_ns);
     save_thread(tasks, thread);
 }
 
 static void free_thread(struct live_thread *thread)
 {
     thread->process->thread_count--;
-    vector_deinit(&thread->stacks.path);
-    vector_deinit(&thread->stacks.cut_samples);
-    vector_deinit(&thread->stacks.cut_locations);
-    vector_deinit(&thread->waits.seen);
-    map_deinit(&thread->waits.stack_by_place);
+    vector_deinit(&thread->path);
+    vector_deinit(&thread->outer_frames.held);
+    vector_deinit(&thread->outer_frames.held_locations);
     free(thread);
 }
 
@@ -205,7 +222,8 @@ static void free_process(struct tasks *tasks, struct live_process *process)
 static bool has_ended(const struct tasks *tasks, const struct live_process *process)
 {
     return !process->thread_count &&
-           (process->start || (tasks->modules->is_live && !process_cpu_time((pid_t)process->pid)));
+           (process->start_ns ||
+            (tasks->modules->is_live && !process_cpu_time((pid_t)process->pid)));
 }
 
 void tasks_remove_ended(struct tasks *tasks)
@@ -214,7 +232,7 @@ void tasks_remove_ended(struct tasks *tasks)
 
     map_deinit(&tasks->thread_by_tid);
     vector_each (thread, &tasks->threads) {
-        if ((*thread)->end) {
+        if ((*thread)->end_ns) {
             free_thread(*thread);
         } else {
             map_put(&tasks->thread_by_tid, (*thread)->tid, kept + 1);
@@ -261,14 +279,14 @@ static bool read_command_line(struct tasks *tasks, const struct live_process *pr
             strstr(text->items, expected));
 }
 
-void tasks_read_command_lines(struct tasks *tasks, uint64_t time)
+void tasks_read_command_lines(struct tasks *tasks, uint64_t time_ns)
 {
     AUTO_VECTOR char_vector text = {0};
     bool may_read = tasks->modules->is_live && tasks->keeps_arguments;
 
     for (size_t i = tasks->processes.count; i-- > 0 && tasks->command_lines_due;) {
         struct live_process *process = tasks->processes.items[i];
-        if (!process->command_line_due)
+        if (!process->command_line_due_ns)
             continue;
         bool was_read =
             may_read && process->running_count && read_command_line(tasks, process, &text);
@@ -276,7 +294,8 @@ void tasks_read_command_lines(struct tasks *tasks, uint64_t time)
             process->facts.command = profile_string(&tasks->output->profile, text.items);
             save_process(tasks, process);
         }
-        if (was_read || !may_read || !process->running_count || time > process->command_line_due)
+        if (was_read || !may_read || !process->running_count ||
+            time_ns > process->command_line_due_ns)
             await_command_line(tasks, process, 0);
     }
 }

@@ -1,88 +1,73 @@
-/* What the recorder's parts keep for each thread and process. All zeroes is a fresh state. */
+/* What the accounting and the stack's path keep for each thread and process. All zeroes is a fresh
+ * state. */
 #pragma once
 
-#include "base/map.h"
-#include "base/vector.h"
-#include "record/locations.h"
-
-/* accounting.c. All in nanoseconds. */
+#include "record/stack.h"
 
 enum activity {
-    ACTIVITY_UNKNOWN,
-    ACTIVITY_RUNNING,
-    ACTIVITY_RUNNABLE,
-    ACTIVITY_BLOCKED,
+    ACTIVITY_UNKNOWN,  /* no context switch has been seen yet, or none are reported */
+    ACTIVITY_RUNNING,  /* on a CPU */
+    ACTIVITY_RUNNABLE, /* preempted or newly born, so waiting for a CPU */
+    ACTIVITY_BLOCKED,  /* asleep, or woken and not yet on a CPU */
+};
+
+/* The kernel's running totals for a thread. */
+struct thread_clocks {
+    uint64_t cpu_ns;
+    uint64_t runnable_ns;
 };
 
 struct thread_account {
+    uint64_t cpu_ns;
+    uint64_t covered_ns; /* of that: by samples, by earlier gaps, or while sampling was paused */
+    uint64_t off_cpu_ns;
+    uint64_t preempted_ns; /* of that, in ACTIVITY_RUNNABLE */
+    uint64_t runnable_ns;  /* by the scheduler's count, which includes the wait after a wake-up */
+    uint64_t last_ran_ns;  /* the time at which it was last known to be on a CPU */
+
     enum activity activity;
-    uint64_t since;
-    uint64_t blocked_since;
-    uint64_t ran;
-    uint64_t placed; /* how much of `ran` the profile has, or leaves out because sampling was off */
-    uint64_t cpus;   /* a bit for each CPU that it has run on, modulo 64 */
-    uint64_t off_cpu;
-    uint64_t preempted;
-    uint64_t runnable; /* by the scheduler's count, which includes the wait after a wake-up */
-    uint64_t runnable_before;
-    bool has_times;
+    uint64_t counted_until_ns; /* the time up to which the activity is in the totals */
+    uint64_t cpus;             /* a bit for each CPU that it has run on, modulo 64 */
+
+    struct thread_clocks last_reading;
+    bool has_reading;
 };
 
 struct process_account {
-    uint64_t ran;
-    int64_t correction; /* its CPU clock less `ran`, at the last reading */
-    uint64_t ran_at_reading;
+    uint64_t cpu_ns;
+    uint64_t cpu_at_reading_ns; /* `cpu_ns` when the process's CPU clock was last read */
+    uint64_t overcount_ns;      /* by how much it was ahead of that clock */
 };
 
-/* stacks.c and outer_frames.c */
+struct collector;
 
-#define MAX_OUTER_FRAMES 4
-#define WITNESS_COUNT 4
+/* Cost on its way into the profile. */
+struct charge {
+    const struct collector *collector;
+    struct sample row;
+    uint64_t thread_cpu_ns; /* for a sample, the thread's CPU time when it was taken */
+};
 
-/* The outermost frames of a whole stack of the thread. */
-struct witness {
-    uint64_t time;
-    struct code_location frames[MAX_OUTER_FRAMES];
+#define REMEMBERED_WHOLE_STACKS 4
+
+struct whole_stack {
+    uint64_t time_ns;
+    struct outer_frames outer;
+};
+
+struct held_sample {
+    uint64_t time_ns;
+    struct charge charge;
     size_t depth;
 };
 
-struct cut_sample {
-    uint64_t time;
-    struct sample sample;
-    size_t depth;
-};
-
-struct thread_stacks {
-    VECTOR(struct node)
-    path;                /* the last stack from its root, with each node in place of its parent */
-    uint32_t last_stack; /* the later of the next two */
-    uint32_t last_running_stack;
-    uint32_t last_sleeping_stack;
-    struct witness witnesses[WITNESS_COUNT];
-    size_t witness_count;
-    uint64_t last_witness_time;
-    uint64_t last_live_read;
-    VECTOR(struct cut_sample) cut_samples; /* waiting for a later witness */
-    id_vector cut_locations;
-};
-
-/* waits.c */
-
-struct seen_wait {
-    uint64_t time;
-    uint64_t weight;
-    uint64_t place; /* a hash of its pc and sp */
-    uint32_t stack;
-    uint32_t quality;
-    bool stack_was_read;
-};
-
-struct thread_waits {
-    VECTOR(struct seen_wait) seen; /* since the last settlement */
-    struct seen_wait latest;
-    bool is_asleep; /* in `latest`, as far as is known */
-    struct map stack_by_place;
-    uint64_t blocked_placed;
-    uint64_t runnable_placed;
-    uint64_t preempted_placed; /* of that */
+struct thread_outer_frames {
+    struct whole_stack latest[REMEMBERED_WHOLE_STACKS]; /* in no order */
+    size_t whole_count;                                 /* of all that were seen */
+    uint64_t last_whole_ns;
+    uint64_t last_live_read_ns;
+    VECTOR(struct held_sample) held; /* until a later whole stack is seen; oldest first */
+    id_vector held_locations;        /* their stacks, end to end */
+    size_t released;                 /* how many at the start of those two have left */
+    size_t released_locations;
 };

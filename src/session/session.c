@@ -5,9 +5,11 @@
 #include "sources/merger.h"
 #include "sources/waits/thread_watch.h"
 #include "target/machine.h"
+#include "target/procfs.h"
 
 #include <sys/epoll.h>
 #include <sys/param.h>
+#include <sys/random.h>
 #include <sys/timerfd.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -17,17 +19,20 @@
 
 struct session {
     struct engine *engine;
-    struct recorder *recorder;
-    struct thread_watch *watch;
-    struct sink to_recorder;
+    struct source *thread_watch;
     struct merger merger;
+    struct recorder *recorder;
+    struct sink to_recorder;
     const char *command_line;
     int waiter;
-    int timer; /* for the looks at waits, which need a finer clock than epoll's; otherwise -1 */
-    uint64_t next_wake;
+    int timer; /* for sources that need a finer clock than epoll's; otherwise -1 */
+    uint64_t next_tick_ns;
+    /* The last sleep ended for the caller. A source's wake-up may have come with that, and comes
+     * only once, so a round must follow even if the caller's descriptors stay busy. */
+    bool owes_round;
 };
 
-static void deliver_to_both(void *context, const struct record *record)
+static void deliver_to_recorder(void *context, const struct record *record)
 {
     struct session *session = context;
     struct record known;
@@ -39,21 +44,18 @@ static void deliver_to_both(void *context, const struct record *record)
         session->command_line = NULL;
         record = &known;
     }
-    thread_watch_note(session->watch, record);
     deliver(&session->to_recorder, record);
 }
 
 static void find_mappings(void *context, uint32_t pid, uint32_t tid)
 {
-    struct session *session = context;
-
-    merger_find_mappings(&session->merger, pid, tid);
+    merger_find_mappings(context, pid, tid);
 }
 
 static void describe_run(struct session *session)
 {
     struct profile *profile = recorder_profile(session->recorder);
-    struct run *run = profile->runs.items;
+    struct run *run = profile_edit_run(profile, 0);
     struct utsname names = {0};
 
     uname(&names);
@@ -67,12 +69,14 @@ static void describe_run(struct session *session)
     run->ring_size = session->engine->ring_size;
     run->stack_copy_size = session->engine->stack_copy_size;
     run->started = read_clock(CLOCK_REALTIME) / MICROSECOND;
+    if (getrandom(&run->identity, sizeof run->identity, GRND_NONBLOCK) < 0)
+        run->identity = 0;
 }
 
 static void wait_on(struct session *session, int descriptor, uint32_t events, int tag)
 {
     epoll_ctl(session->waiter, EPOLL_CTL_ADD, descriptor,
-              &(struct epoll_event){events, {.fd = tag}});
+              &(struct epoll_event){.events = events, .data.fd = tag});
 }
 
 void session_watch(struct session *session, int descriptor)
@@ -80,43 +84,66 @@ void session_watch(struct session *session, int descriptor)
     wait_on(session, descriptor, EPOLLIN, descriptor);
 }
 
-struct session *session_create(const struct session_options *options)
+static void add_source(struct session *session, struct source *source)
 {
-    struct session *session = allocate(1, sizeof *session);
-    struct engine *engine = options->engine;
+    merger_add(&session->merger, source);
+    /* Edges only: a ring whose program is exiting stays "hung up". */
+    vector_each (descriptor, &source->descriptors)
+        wait_on(session, (int)*descriptor, EPOLLIN | EPOLLET, OWN_DESCRIPTOR);
+    if (source->needs_exact_rounds && session->timer < 0) {
+        session->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+        wait_on(session, session->timer, EPOLLIN | EPOLLET, OWN_DESCRIPTOR);
+    }
+}
+
+static void add_sources(struct session *session, const struct session_options *options)
+{
+    uint64_t wall_period_ns =
+        options->recorder.with_wall_time ? options->events->items[0].period * MICROSECOND : 0;
+
+    add_source(session, &options->engine->source);
+    session->thread_watch =
+        thread_watch_create(wall_period_ns, merger_visibility(&session->merger));
+    add_source(session, session->thread_watch);
+}
+
+static struct recorder *create_recorder(struct session *session,
+                                        const struct session_options *options)
+{
     struct recorder_options recorder = options->recorder;
     AUTO_VECTOR VECTOR(struct recorded_event) events = {0};
 
-    vector_each (event, options->events)
-        vector_push(&events, {event->name, event->kind == EVENT_CPU_TIME, event->period});
+    vector_each (event, options->events) {
+        enum metric_kind kind =
+            event->kind == EVENT_CPU_TIME ? METRIC_OF_CPU_TIME : METRIC_OF_EVENT;
+        vector_push(&events, {.metric = event->name, .kind = kind, .period = event->period});
+    }
     recorder.events = events.items;
     recorder.event_count = events.count;
-    recorder.origin = now();
+    recorder.origin_ns = now();
     recorder.is_live = true;
-    recorder.sees = engine->source.sees;
-    recorder.find_mappings = find_mappings;
-    recorder.context = session;
+    recorder.sees = merger_visibility(&session->merger);
+    recorder.mapping_finder =
+        (struct mapping_finder){.find = find_mappings, .context = &session->merger};
+    return recorder_create(&recorder);
+}
 
-    uint64_t wall_period =
-        recorder.with_wall_time ? options->events->items[0].period * MICROSECOND : 0;
+struct session *session_create(const struct session_options *options)
+{
+    struct session *session = allocate(1, sizeof *session);
+
     *session = (struct session){
-        .engine = engine,
-        .recorder = recorder_create(&recorder),
-        .watch = thread_watch_create(wall_period, engine->source.sees.context_switches),
-        .merger.sink = {deliver_to_both, session},
+        .engine = options->engine,
+        .merger.sink = {.deliver = deliver_to_recorder, .context = session},
         .command_line = options->command_line,
         .waiter = epoll_create1(EPOLL_CLOEXEC),
-        .timer = wall_period ? timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC) : -1,
-        .next_wake = wall_period ? recorder.origin + wall_period : engine->source.next_round_ns,
+        .timer = -1,
+        .next_tick_ns = UINT64_MAX,
     };
+    add_sources(session, options);
+    session->recorder = create_recorder(session, options);
     session->to_recorder = recorder_sink(session->recorder);
-    merger_add(&session->merger, &engine->source);
     describe_run(session);
-    /* Edges only: a ring whose program is exiting stays "hung up". */
-    vector_each (descriptor, &engine->source.descriptors)
-        wait_on(session, (int)*descriptor, EPOLLIN | EPOLLET, OWN_DESCRIPTOR);
-    if (session->timer >= 0)
-        wait_on(session, session->timer, EPOLLIN | EPOLLET, OWN_DESCRIPTOR);
     prefer_low_latency();
     prefer_dense_heap();
     return session;
@@ -128,7 +155,7 @@ void session_destroy(struct session *session)
         return;
     recorder_destroy(session->recorder);
     merger_deinit(&session->merger);
-    thread_watch_destroy(session->watch);
+    session->thread_watch->destroy(session->thread_watch);
     close_descriptor(&session->waiter);
     close_descriptor(&session->timer);
     free(session);
@@ -139,16 +166,18 @@ struct recorder *session_recorder(struct session *session)
     return session->recorder;
 }
 
-static int sleep_until(struct session *session, uint64_t time)
+/* Gives one of the caller's descriptors that is readable, or -1. */
+static int sleep_until(struct session *session, uint64_t time_ns)
 {
     struct epoll_event events[MAX_WAKE_EVENTS];
-    int timeout = (int)((excess(time, now()) + MILLISECOND - 1) / MILLISECOND);
+    int timeout_ms = (int)((excess(time_ns, now()) + MILLISECOND - 1) / MILLISECOND);
 
-    if (session->timer >= 0)
+    if (session->timer >= 0 && timeout_ms) {
         timerfd_settime(session->timer, TFD_TIMER_ABSTIME,
-                        &(struct itimerspec){.it_value = timespec_of(time)}, NULL);
-    int count =
-        epoll_wait(session->waiter, events, MAX_WAKE_EVENTS, session->timer >= 0 ? -1 : timeout);
+                        &(struct itimerspec){.it_value = timespec_of(time_ns)}, NULL);
+        timeout_ms = -1;
+    }
+    int count = epoll_wait(session->waiter, events, MAX_WAKE_EVENTS, timeout_ms);
     for (int i = 0; i < count; i++) {
         if (events[i].data.fd != OWN_DESCRIPTOR)
             return events[i].data.fd;
@@ -156,49 +185,74 @@ static int sleep_until(struct session *session, uint64_t time)
     return -1;
 }
 
-int session_run(struct session *session, uint64_t deadline)
+int session_run(struct session *session, uint64_t deadline_ns)
 {
-    struct engine *engine = session->engine;
-
-    for (uint64_t time = 0; time < deadline && !engine->target_has_ended;) {
-        int readable = sleep_until(session, MIN(session->next_wake, deadline));
-        if (readable >= 0)
+    for (uint64_t time_ns = 0; time_ns < deadline_ns && !session->engine->target_has_ended;) {
+        uint64_t due_ns = MIN(merger_next_round_ns(&session->merger), session->next_tick_ns);
+        int readable = sleep_until(session, MIN(due_ns, deadline_ns));
+        if (readable >= 0 && !session->owes_round) {
+            session->owes_round = true;
+            session->next_tick_ns = 0;
             return readable;
-        time = now();
-        merger_run_round(&session->merger, time);
-        uint64_t next_look = thread_watch_look(session->watch, false, &session->to_recorder);
-        uint64_t next_tick = recorder_tick(session->recorder, time);
-        session->next_wake = MIN(merger_next_round_ns(&session->merger), next_tick);
-        if (session->timer >= 0)
-            session->next_wake = MIN(session->next_wake, next_look);
+        }
+        time_ns = now();
+        merger_run_round(&session->merger, time_ns);
+        session->next_tick_ns = recorder_tick(session->recorder, time_ns);
+        session->owes_round = false;
     }
     return -1;
+}
+
+static void store_unsampled_programs(struct profile *profile, const struct engine *engine)
+{
+    profile_edit_run(profile, 0)->unsampled_programs = engine->unsampled_programs;
+    vector_each (program, &engine->unsampled) {
+        vector_push(&profile->skipped_programs,
+                    {.pid = program->pid,
+                     .count = program->count,
+                     .name = profile_string(profile, program->name),
+                     .reason = profile_string(profile, program->reason)});
+    }
+}
+
+/* getrusage has only the processes that have been waited for. */
+static struct cpu_times with_live_processes(const struct session *session,
+                                            const struct rusage *usage)
+{
+    AUTO_VECTOR id_vector pids = {0};
+    struct cpu_times total = {.user_ns = nanoseconds_of_timeval(usage->ru_utime),
+                              .system_ns = nanoseconds_of_timeval(usage->ru_stime)};
+
+    recorder_live_processes(session->recorder, &pids);
+    vector_each (pid, &pids) {
+        struct cpu_times times = process_tree_times((pid_t)*pid);
+        total.user_ns += times.user_ns;
+        total.system_ns += times.system_ns;
+    }
+    return total;
 }
 
 bool session_finish(struct session *session, const struct rusage *usage, int interruption,
                     struct error *error)
 {
-    struct run *run = recorder_profile(session->recorder)->runs.items;
-    uint64_t end = now();
-    uint64_t cpu_time = 0;
+    struct profile *profile = recorder_profile(session->recorder);
+    uint64_t end_ns = now();
+    struct cpu_times total = {0};
 
     merger_finish(&session->merger);
-    thread_watch_look(session->watch, true, &session->to_recorder);
-    run->unsampled_programs = session->engine->unsampled_programs;
+    store_unsampled_programs(profile, session->engine);
     if (usage) {
-        /* How a process that outlives the command divides its time is not worth finding out. */
-        uint64_t user =
-            nanoseconds_of_timeval(usage->ru_utime) + recorder_live_cpu_time(session->recorder);
-        uint64_t system = nanoseconds_of_timeval(usage->ru_stime);
-        cpu_time = user + system;
-        run->user = user / MICROSECOND;
-        run->system_time = system / MICROSECOND;
+        struct run *run = profile_edit_run(profile, 0);
+        total = with_live_processes(session, usage);
+        run->user = total.user_ns / MICROSECOND;
+        run->system_time = total.system_ns / MICROSECOND;
         run->flags |= RUN_HAS_TIMES;
     }
-    return recorder_finish(session->recorder, end, cpu_time, interruption, error);
+    return recorder_finish(session->recorder, end_ns, total.user_ns + total.system_ns, interruption,
+                           error);
 }
 
 bool session_waits_were_denied(const struct session *session)
 {
-    return thread_watch_was_denied(session->watch);
+    return thread_watch_was_denied(session->thread_watch);
 }

@@ -1,5 +1,5 @@
-/* One live recording: an engine, the watch on its threads and a recorder, driven until the target
- * ends. */
+/* Runs one live recording's sources, an engine and the watch on its threads, and feeds their merged
+ * stream to a recorder. */
 #pragma once
 
 #include "events/event.h"
@@ -25,7 +25,7 @@ struct recorder *session_recorder(struct session *session);
 
 /* Records until one of the descriptors given to session_watch is readable, which it returns, or
  * until a deadline or the end that the engine reports, when it returns -1. */
-int session_run(struct session *session, uint64_t deadline);
+int session_run(struct session *session, uint64_t deadline_ns);
 void session_watch(struct session *session, int descriptor);
 
 /* Stops the engine and finishes the profile. `usage`, which may be NULL, is what the kernel counted

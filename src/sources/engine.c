@@ -7,6 +7,7 @@ void engine_deinit(struct engine *engine)
     vector_each (setting, &engine->settings)
         free((char *)*setting);
     vector_deinit(&engine->settings);
+    vector_deinit(&engine->unsampled);
     source_deinit(&engine->source);
 }
 

@@ -3,14 +3,25 @@
 
 #include "sources/source.h"
 
+/* A program that an engine could not sample, for one reason. */
+struct unsampled_program {
+    uint32_t pid; /* of the first such process, or zero */
+    uint32_t count;
+    char name[64];
+    const char *reason; /* static text, such as "statically linked" */
+};
+
 struct engine {
     struct source source;
     const char *name;
     bool target_has_ended; /* for an engine that learns of that itself */
     uint32_t ring_size;
     uint32_t stack_copy_size;
-    uint32_t unsampled_programs; /* known after its last round */
-    text_vector settings;        /* for the command's environment; from malloc */
+    text_vector settings; /* for the command's environment; from malloc */
+
+    /* Known after its last round. */
+    uint32_t unsampled_programs; /* how many programs or threads in all */
+    VECTOR(struct unsampled_program) unsampled;
 };
 
 /* Frees what every engine has. */

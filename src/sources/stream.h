@@ -9,43 +9,51 @@
 
 /* What a source can see, or a stream that several sources were merged into. */
 struct visibility {
-    bool kernel; /* it takes samples while a thread is in the kernel too */
-    bool
-        context_switches; /* it reports each one; otherwise threads' CPU clocks tell how they ran */
-    bool waits;           /* it reads the stacks of sleeping threads */
-    uint64_t tick_ns;     /* of the kernel, if CPU samples come only at its ticks; otherwise zero */
+    bool kernel;           /* it takes samples while a thread is in the kernel too */
+    bool context_switches; /* it reports each one; otherwise threads' clocks tell how they ran */
+    bool waits;            /* it reads the stacks of sleeping threads */
+    uint64_t tick_ns; /* of the kernel, if CPU samples come only at its ticks; otherwise zero */
 };
 
+/* The field of the record's union is in brackets. */
 enum record_kind {
-    RECORD_SAMPLE,
-    RECORD_MAPPING,
+    RECORD_SAMPLE,           /* [sample] an event's period ended while the thread ran */
+    RECORD_MAPPING,          /* [mapping] the process mapped code */
+    RECORD_UNMAPPING,        /* [mapping] it unloaded the code at that start and size */
     RECORD_MAPPINGS_CLEARED, /* a list of all the process's mappings follows */
-    RECORD_BIRTH,
-    RECORD_PRESENCE, /* the thread was there before the recording */
-    RECORD_ABSENCE,  /* it has gone by now, though more of its records may follow */
-    RECORD_EXEC,
-    RECORD_NAME,
-    RECORD_EXIT,
-    RECORD_PROCESS_EXIT, /* ends all of its threads */
-    RECORD_SWITCH_IN,
-    RECORD_SWITCH_OUT,
-    RECORD_THREAD_TIMES,
-    RECORD_WAIT,         /* the thread was seen asleep */
-    RECORD_WAIT_GOES_ON, /* and is still in the same sleep */
-    RECORD_WAIT_ENDED,   /* at about this time */
-    RECORD_PAUSE,
-    RECORD_RESUME,
-    RECORD_LOSS,
-    RECORD_THROTTLE,
-    RECORD_EVENT_TOTAL,
+    RECORD_BIRTH,            /* [parent] a new thread, in a new process if the pids differ */
+    RECORD_PRESENCE,         /* the thread was there before the recording */
+    RECORD_ABSENCE,          /* the thread has gone by now, though more of its records may follow */
+    RECORD_EXEC,             /* [task] the process began another program */
+    RECORD_NAME,             /* [task] the thread has this name from now on */
+    RECORD_EXIT,             /* [last_alive_ns] the thread ended */
+    RECORD_PROCESS_EXIT,     /* all of the process's threads ended */
+    RECORD_SWITCH_IN,        /* the thread came onto a CPU */
+    RECORD_SWITCH_OUT,       /* [was_preempted] it left the CPU */
+    RECORD_THREAD_TIMES,     /* [times] a reading of the kernel's totals for the thread */
+    RECORD_WAIT,             /* [sample] a poll found the thread asleep */
+    RECORD_WAIT_GOES_ON,     /* a later poll found that it had not run since */
+    RECORD_WAIT_ENDED,       /* a later poll found that it had */
+    RECORD_PAUSE,            /* the process switched sampling off */
+    RECORD_RESUME,           /* it switched sampling on */
+    RECORD_LOSS,             /* [loss] records were dropped for want of room; about no thread */
+    RECORD_THROTTLE,         /* the kernel held sampling back for a while; about no thread */
+    RECORD_EVENT_TOTAL,      /* [total] an event's count at the end; about no thread */
 };
 
+/* What a sleeping thread waits for. */
 enum wait_kind {
-    WAIT_LOCK,
-    WAIT_IO,
-    WAIT_SLEEP,
-    WAIT_JOIN,
-    WAIT_OTHER,
+    WAIT_LOCK,  /* a futex, semaphore or file lock */
+    WAIT_IO,    /* a file, pipe or socket */
+    WAIT_SLEEP, /* time to pass, or a signal */
+    WAIT_JOIN,  /* a thread or process to end */
+    WAIT_OTHER, /* anything else, such as a page from the disk */
+};
+
+enum loss_kind {
+    LOSS_SAMPLES,  /* their time goes under [lost] */
+    LOSS_TASKS,    /* births, names or exits, which are only counted */
+    LOSS_MAPPINGS, /* perhaps among others, so each process's mappings are read again */
 };
 
 /* A list of addresses, innermost first, that may be unaligned. */
@@ -55,19 +63,26 @@ struct call_chain {
 };
 
 struct sample_record {
-    uint32_t event;             /* an index into the recording's events */
-    uint64_t weight;            /* nanoseconds for a clock or a wait */
+    uint32_t event; /* an index into the recording's events */
+    /* The events that it stands for; nanoseconds for a clock. For a wait, the time from one sweep
+     * of polls to the next. */
+    uint64_t weight;
     struct registers registers; /* of user mode; none are known for a kernel thread */
     uint64_t stack_address;
-    struct bytes stack;
+    struct bytes stack;         /* for a wait, empty if the thread ran during the poll */
     uint64_t far_stack_address; /* the thread's own stack, if it was running on another */
     struct bytes far_stack;
     struct call_chain kernel_chain;
     struct call_chain user_chain; /* from frame pointers, where there is no stack */
     bool in_kernel;
-    uint64_t thread_cpu_time; /* if the source knows it */
+    uint64_t thread_cpu_time; /* zero if the source does not know it */
     bool is_first; /* of its thread: it also stands for threads too short to be sampled */
-    enum wait_kind wait;
+    struct {
+        enum wait_kind kind;
+        uint64_t poll_began_ns; /* the thread was asleep at some time from then to the record's */
+        uint64_t
+            delay_ns; /* the scale of the polls' random delays; see sources/waits/poll_pace.h */
+    } wait;
 };
 
 struct mapping_record {
@@ -87,7 +102,7 @@ struct record {
     uint32_t cpu;
     uint64_t time;
     union {
-        const struct sample_record *sample; /* also for waits */
+        const struct sample_record *sample;
         struct mapping_record mapping;
         struct {
             uint32_t pid;
@@ -98,18 +113,18 @@ struct record {
             const char *command_line; /* for an exec, if the source knows it */
             uint32_t caller_tid;      /* likewise: the thread that called exec */
         } task;
+        uint64_t last_alive_ns; /* of a thread that was only found to be gone; otherwise zero */
         bool was_preempted;
         struct {
             uint64_t cpu;
             uint64_t runnable;
-            bool is_exact; /* the thread was off its CPU and not waiting for one, or reported itself
-                            */
+            uint64_t arrivals; /* on a CPU; zero if the source does not know */
+            bool is_exact;     /* the thread was asleep, so the kernel had nothing left to add */
         } times;
         struct {
             uint64_t count;
             uint32_t event;
-            bool has_mappings; /* the lost records were not samples but mappings, births and deaths
-                                */
+            enum loss_kind kind;
         } loss;
         struct {
             uint32_t event;

@@ -98,17 +98,87 @@ long procfs_status_number(pid_t pid, const char *label)
     return last ? strtol(last, NULL, 10) : -1;
 }
 
-bool procfs_threads(pid_t pid, id_vector *tids)
+static bool list_numbers(const char *path, id_vector *numbers)
 {
-    AUTO_FREE char *path = format_text("/proc/%d/task", pid);
     AUTO_CLOSEDIR DIR *folder = opendir(path);
 
     for (struct dirent *entry; folder && (entry = readdir(folder));) {
-        uint32_t tid = strtoul(entry->d_name, NULL, 10);
-        if (tid)
-            vector_push(tids, tid);
+        uint32_t number = strtoul(entry->d_name, NULL, 10);
+        if (number)
+            vector_push(numbers, number);
     }
     return folder != NULL;
+}
+
+bool procfs_threads(pid_t pid, id_vector *tids)
+{
+    AUTO_FREE char *path = format_text("/proc/%d/task", pid);
+
+    return list_numbers(path, tids);
+}
+
+void procfs_processes(id_vector *pids)
+{
+    list_numbers("/proc", pids);
+}
+
+uint32_t procfs_newest_id(void)
+{
+    AUTO_VECTOR char_vector text = {0};
+    const char *last_field = read_file("/proc/loadavg", &text) ? strrchr(text.items, ' ') : NULL;
+
+    return last_field ? strtoul(last_field, NULL, 10) : 0;
+}
+
+/* Fields of /proc/PID/stat, numbered as in proc(5). */
+enum stat_field {
+    STAT_STATE = 3,
+    STAT_PARENT = 4,
+    STAT_USER_TICKS = 14,
+    STAT_SYSTEM_TICKS = 15,
+    STAT_CHILDREN_USER_TICKS = 16,
+    STAT_CHILDREN_SYSTEM_TICKS = 17,
+    STAT_FIELD_LIMIT,
+};
+
+/* Leaves the fields as they are if the process is gone. */
+static void read_stat(pid_t pid, uint64_t fields[STAT_FIELD_LIMIT])
+{
+    AUTO_VECTOR char_vector text = {0};
+    /* The name before it may hold anything. */
+    char *at = procfs_read(pid, "stat", &text) ? strrchr(text.items, ')') : NULL;
+
+    if (!at)
+        return;
+    at = skip_field(at + 1);
+    for (int field = STAT_STATE + 1; field < STAT_FIELD_LIMIT; field++)
+        fields[field] = strtoull(at, &at, 10);
+}
+
+pid_t procfs_parent(pid_t pid)
+{
+    uint64_t fields[STAT_FIELD_LIMIT] = {0};
+
+    read_stat(pid, fields);
+    return (pid_t)fields[STAT_PARENT];
+}
+
+struct cpu_times process_tree_times(pid_t pid)
+{
+    uint64_t fields[STAT_FIELD_LIMIT] = {0};
+    uint64_t tick_ns = SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
+
+    read_stat(pid, fields);
+    /* The file rounds down to whole ticks, so it gives only the proportion of the exact clock. */
+    uint64_t own_ns = process_cpu_time(pid);
+    uint64_t own_ticks = fields[STAT_USER_TICKS] + fields[STAT_SYSTEM_TICKS];
+    double system_share = own_ticks ? (double)fields[STAT_SYSTEM_TICKS] / (double)own_ticks : 0;
+    uint64_t system_ns = (uint64_t)((double)own_ns * system_share);
+
+    return (struct cpu_times){
+        .user_ns = excess(own_ns, system_ns) + fields[STAT_CHILDREN_USER_TICKS] * tick_ns,
+        .system_ns = system_ns + fields[STAT_CHILDREN_SYSTEM_TICKS] * tick_ns,
+    };
 }
 
 uint64_t process_cpu_time(pid_t pid)

@@ -38,6 +38,21 @@ long procfs_status_number(pid_t pid, const char *label);
 /* Appends the process's thread IDs. */
 bool procfs_threads(pid_t pid, id_vector *tids);
 
+struct cpu_times {
+    uint64_t user_ns;
+    uint64_t system_ns;
+};
+
+/* What a live process and the children that it has waited for have used; zeroes if it is gone. */
+struct cpu_times process_tree_times(pid_t pid);
+
+/* Zero if the process is gone. */
+pid_t procfs_parent(pid_t pid);
+/* Appends the IDs of all processes. */
+void procfs_processes(id_vector *pids);
+/* The ID that was last given to a new thread or process; zero if that is not known. */
+uint32_t procfs_newest_id(void);
+
 /* Nanoseconds of CPU time that a process has used; zero if it is gone. */
 uint64_t process_cpu_time(pid_t pid);
 

@@ -1,8 +1,8 @@
 #include "target/target.h"
 
 #include "base/file.h"
-#include "base/map.h"
 #include "base/number_list.h"
+#include "target/attach.h"
 #include "target/machine.h"
 #include "target/procfs.h"
 
@@ -12,37 +12,10 @@
 
 #define CGROUP_ROOT "/sys/fs/cgroup"
 
-/* A process that makes threads without pause is never seen whole; its newest ones inherit. */
-#define MAX_THREAD_SCANS 8
-
 void target_deinit(struct target *target)
 {
     vector_deinit(&target->pids);
     vector_deinit(&target->cpus);
-}
-
-typedef bool subject_opener(void *context, struct subject subject, struct error *error);
-
-static bool open_threads(pid_t pid, subject_opener *open_subject, void *context,
-                         struct error *error)
-{
-    CLEANUP(map_deinit) struct map seen = {0};
-    size_t seen_before = SIZE_MAX;
-
-    for (int scan = 0; scan < MAX_THREAD_SCANS && seen.count != seen_before; scan++) {
-        AUTO_VECTOR id_vector tids = {0};
-        if (!procfs_threads(pid, &tids) && scan == 0)
-            return fail(error, "there is no process %d", pid);
-        seen_before = seen.count;
-        vector_each (tid, &tids) {
-            if (map_get(&seen, *tid))
-                continue;
-            map_put(&seen, *tid, true);
-            if (!open_subject(context, (struct subject){pid, (pid_t)*tid}, error))
-                return false;
-        }
-    }
-    return true;
 }
 
 static bool open_cgroup(const char *path, subject_opener *open_subject, void *context,
@@ -55,24 +28,20 @@ static bool open_cgroup(const char *path, subject_opener *open_subject, void *co
         folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0)
         return fail(error, "cannot open the cgroup %s: %s", path, strerror(errno));
-    return open_subject(context, (struct subject){0, folder}, error);
+    return open_subject(context, (struct subject){.handle = folder}, error);
 }
 
 bool target_each_subject(const struct target *target, subject_opener *open_subject, void *context,
                          struct error *error)
 {
     if (target->kind == TARGET_MACHINE)
-        return open_subject(context, (struct subject){0, -1}, error);
+        return open_subject(context, (struct subject){.handle = -1}, error);
     if (target->kind == TARGET_CGROUP)
         return open_cgroup(target->cgroup_path, open_subject, context, error);
-    vector_each (item, &target->pids) {
-        pid_t pid = (pid_t)*item;
-        if (target->kind == TARGET_COMMAND
-                ? !open_subject(context, (struct subject){pid, pid}, error)
-                : !open_threads(pid, open_subject, context, error))
-            return false;
-    }
-    return true;
+    if (target->kind == TARGET_PROCESSES)
+        return attach_to_processes(target, open_subject, context, error);
+    pid_t child = (pid_t)target->pids.items[0];
+    return open_subject(context, (struct subject){.pid = child, .handle = child}, error);
 }
 
 /* Gives up one feature, the newest first. */
@@ -118,7 +87,7 @@ int target_open_member(const struct target *target, struct subject subject, int 
                                        attribute, event->precision == BEST_PRECISION);
 
     if (!follows)
-        *leader = (struct group_leader){event->group, descriptor};
+        *leader = (struct group_leader){.group = event->group, .descriptor = descriptor};
     return descriptor;
 }
 

@@ -6,10 +6,10 @@
 #include <sys/types.h>
 
 enum target_kind {
-    TARGET_COMMAND, /* a child that has yet to exec */
-    TARGET_PROCESSES,
-    TARGET_CGROUP,
-    TARGET_MACHINE,
+    TARGET_COMMAND,   /* a child that has yet to exec */
+    TARGET_PROCESSES, /* running processes, with their descendants */
+    TARGET_CGROUP,    /* whatever runs in a cgroup */
+    TARGET_MACHINE,   /* whatever runs on the CPUs */
 };
 
 struct target {
@@ -35,11 +35,11 @@ struct subject {
     pid_t handle;
 };
 
-/* Calls `open` for each subject of the target. For running processes it goes on until it has met
- * every thread; `open` should treat a thread that has ended (ESRCH) as done. */
-bool target_each_subject(const struct target *target,
-                         bool (*open)(void *context, struct subject subject, struct error *error),
-                         void *context, struct error *error);
+/* Treats a thread that has ended (ESRCH) as done. */
+typedef bool subject_opener(void *context, struct subject subject, struct error *error);
+
+bool target_each_subject(const struct target *target, subject_opener *open_subject, void *context,
+                         struct error *error);
 
 /* Opens an event on a subject. It sets the attribute's inheritance and start for the kind of
  * target, and gives up what an older kernel or a lesser PMU lacks. Returns -1 with errno set. */

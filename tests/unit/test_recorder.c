@@ -14,14 +14,15 @@ struct script {
 
 static struct script begin_with(bool sees_switches, bool with_wall_time)
 {
-    struct recorder_options options = {.descriptor = -1,
-                                       .events = &(struct recorded_event){NULL, true, 1000},
-                                       .event_count = 1,
-                                       .with_arguments = true,
-                                       .with_wall_time = with_wall_time,
-                                       .sees.context_switches = sees_switches,
-                                       .origin = SECOND,
-                                       .sees.tick_ns = sees_switches ? 0 : 4 * MILLISECOND};
+    struct recorder_options options = {
+        .descriptor = -1,
+        .events = &(struct recorded_event){.kind = METRIC_OF_CPU_TIME, .period = 1000},
+        .event_count = 1,
+        .with_arguments = true,
+        .with_wall_time = with_wall_time,
+        .sees.context_switches = sees_switches,
+        .origin_ns = SECOND,
+        .sees.tick_ns = sees_switches ? 0 : 4 * MILLISECOND};
     struct recorder *recorder = recorder_create(&options);
 
     return (struct script){recorder, recorder_profile(recorder), SECOND};
@@ -246,7 +247,8 @@ static uint64_t runnable_under(const struct script *script, uint64_t address)
 
 static void find_asleep(struct script *script, enum wait_kind kind)
 {
-    struct sample_record wait = {.wait = kind, .weight = 1, .stack = {(const uint8_t *)"stack", 5}};
+    struct sample_record wait = {
+        .wait.kind = kind, .weight = MILLISECOND, .stack = {(const uint8_t *)"stack", 5}};
 
     register_set(&wait.registers, REGISTER_PC, 0x1100);
     register_set(&wait.registers, REGISTER_SP, 0x7000);

@@ -248,9 +248,14 @@ static bool decode_body(struct perf_event_header header, struct cursor *cursor,
         record->tid = cursor_u32(cursor);
         record->task.name = cursor_text(cursor);
         return true;
-    case PERF_RECORD_FORK:
     case PERF_RECORD_EXIT:
-        record->kind = header.type == PERF_RECORD_FORK ? RECORD_BIRTH : RECORD_EXIT;
+        record->kind = RECORD_EXIT;
+        record->pid = cursor_u32(cursor);
+        cursor_u32(cursor); /* the parent */
+        record->tid = cursor_u32(cursor);
+        return true;
+    case PERF_RECORD_FORK:
+        record->kind = RECORD_BIRTH;
         record->pid = cursor_u32(cursor);
         record->parent.pid = cursor_u32(cursor);
         record->tid = cursor_u32(cursor);

@@ -296,9 +296,10 @@ static void report_loss(struct perf_engine *perf, struct cpu_ring *ring, uint64_
     struct record record = {.kind = RECORD_LOSS, .time = time};
 
     record.loss.count = excess(lost_so_far, ring->lost_delivered);
-    record.loss.has_mappings = (ring - perf->rings.items) % RING_ROLE_COUNT == RING_TASKS;
+    bool is_task_ring = (ring - perf->rings.items) % RING_ROLE_COUNT == RING_TASKS;
+    record.loss.kind = is_task_ring ? LOSS_MAPPINGS : LOSS_SAMPLES;
     ring->lost_delivered += record.loss.count;
-    if (record.loss.has_mappings)
+    if (is_task_ring)
         map_deinit(&perf->maps_were_read);
     if (record.loss.count)
         deliver(sink, &record);

@@ -60,7 +60,7 @@ static void deliver_loss(uint32_t *delivered, uint32_t total, bool has_mappings,
     struct record record = {.kind = RECORD_LOSS, .time = time};
 
     record.loss.count = total - *delivered;
-    record.loss.has_mappings = has_mappings;
+    record.loss.kind = has_mappings ? LOSS_MAPPINGS : LOSS_SAMPLES;
     *delivered = total;
     if (record.loss.count)
         deliver(sink, &record);

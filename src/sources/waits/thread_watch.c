@@ -1,130 +1,107 @@
 #include "sources/waits/thread_watch.h"
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/map.h"
-#include "base/order.h"
-#include "sources/waits/wait_kind.h"
-#include "target/procfs.h"
+#include "sources/waits/poll_pace.h"
+#include "sources/waits/thread_probe.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <sys/param.h>
-#include <unistd.h>
+#include <sys/resource.h>
 
-#define TIMES_INTERVAL (250 * MILLISECOND)
-/* Without switch records, a long sleep is looked at ever less often, so it may be seen to end this
- * fraction of its length late. */
+#define SLOWEST_POLL (250 * MILLISECOND)
+/* Where no source says when it wakes, a long sleep is polled ever less often, so it may be seen to
+ * end this fraction of its length late. */
 #define BACKOFF_DIVISOR 16
-#define EXPECTED_DESCRIPTORS 4000
-#define LARGEST_STACK (16 * MIB)
-#define LARGEST_UNGUARDED_STACK (64 * KIB)
-/* The looks may take this share of a CPU; with more busy threads than that allows, they thin out.
- */
-#define MAX_DUTY_DIVISOR 5
+/* A sweep makes way for a round after so much, so that the engine's buffers do not overflow. */
+#define LONGEST_SLICE (2 * MILLISECOND)
+#define LARGEST_SLICE (4 * MIB)
+/* Keeping a thread's files open halves the cost of a poll. Those of this many threads fit a new
+ * process's descriptor table, whose growth would stall the recorder for milliseconds. */
+#define THREADS_WITH_OPEN_FILES 12
+#define SMALL_DESCRIPTOR_LIMIT 256
+#define NEVER UINT64_MAX
 
-struct schedule_counts {
-    uint64_t cpu;
-    uint64_t runnable;
-    uint64_t turns;
+struct watched_thread {
+    struct probed_thread probed;
+    struct scheduler_counts counts; /* at the last poll */
+    bool is_asleep;                 /* at the last poll */
+    bool is_absent;                 /* by the other sources, so /proc is not asked */
+    bool has_gone;                  /* by the last poll */
+    uint64_t asleep_since_ns;
+    uint64_t last_poll_ns;
+    uint64_t last_record_ns; /* of the other sources */
+    uint64_t next_poll_ns;
 };
 
-struct region {
-    uint64_t start;
-    uint64_t end;
-    bool is_guarded;
-};
-
-struct watched {
-    uint32_t pid;
-    uint32_t tid;
-    int schedule_file;
-    int system_call_file;
-    struct schedule_counts counts; /* at the last look */
-    bool is_asleep;                /* it was, at the last look */
-    bool has_woken;                /* the stream has shown it running since */
-    bool is_on_cpu;
-    bool is_absent; /* says the stream, so /proc is not asked */
-    bool has_gone;
-    uint64_t asleep_since;
-    uint64_t last_look;
-    uint64_t last_seen; /* in the stream */
-    uint64_t next_look;
-    struct region stack;
+/* A record that waits for the next round. A RECORD_WAIT's sample and stack are stored apart, in the
+ * same order. */
+struct poll_queue {
+    VECTOR(struct record) records;
+    VECTOR(struct sample_record) samples;
+    byte_vector stacks;
+    size_t next_record;
+    size_t next_sample;
+    size_t next_stack_byte;
 };
 
 struct thread_watch {
-    uint64_t period;
-    bool samples_waits;
-    bool sees_switches;
-    bool was_denied;
-    uint64_t last_round;
-    uint64_t next_round;
-    uint64_t last_cost;
-    unsigned seed;
-    VECTOR(struct watched) threads;
+    struct source source;
+    struct visibility others;
+    struct thread_probe probe;
+    VECTOR(struct watched_thread) threads;
     struct map by_tid;
-    byte_vector stack;
-    VECTOR(struct region) regions; /* of one process, read in this round */
-    uint32_t regions_pid;
+    struct poll_queue queue;
+
+    struct poll_pace pace;
+    size_t left_in_sweep; /* the threads below this index */
 };
 
-struct thread_watch *thread_watch_create(uint64_t wall_period, bool sees_switches)
-{
-    struct thread_watch *watch = allocate(1, sizeof *watch);
-
-    watch->period = wall_period ? wall_period : TIMES_INTERVAL;
-    watch->samples_waits = wall_period != 0;
-    watch->sees_switches = sees_switches;
-    watch->last_round = now();
-    watch->next_round = watch->last_round + watch->period;
-    /* Once a process has a second thread, each growth of its descriptor table stalls it for
-     * milliseconds. */
-    if (watch->samples_waits)
-        close_descriptor(&(int){fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, EXPECTED_DESCRIPTORS)});
-    return watch;
-}
-
-static void close_files(struct watched *thread)
-{
-    close_descriptor(&thread->schedule_file);
-    close_descriptor(&thread->system_call_file);
-}
-
-void thread_watch_destroy(struct thread_watch *watch)
-{
-    if (!watch)
-        return;
-    vector_each (thread, &watch->threads)
-        close_files(thread);
-    vector_deinit(&watch->threads);
-    vector_deinit(&watch->stack);
-    vector_deinit(&watch->regions);
-    map_deinit(&watch->by_tid);
-    free(watch);
-}
-
-static struct watched *find(const struct thread_watch *watch, uint32_t tid)
+static struct watched_thread *find(const struct thread_watch *watch, uint32_t tid)
 {
     uint32_t found = map_get(&watch->by_tid, tid);
 
     return found ? &watch->threads.items[found - 1] : NULL;
 }
 
-static void forget(struct thread_watch *watch, struct watched *thread)
+static void forget(struct thread_watch *watch, struct watched_thread *thread)
 {
-    close_files(thread);
-    map_remove(&watch->by_tid, thread->tid);
+    size_t index = (size_t)(thread - watch->threads.items);
+
+    probe_close_files(&watch->probe, &thread->probed);
+    map_remove(&watch->by_tid, thread->probed.tid);
     *thread = watch->threads.items[--watch->threads.count];
-    if (thread != watch->threads.items + watch->threads.count)
-        map_put(&watch->by_tid, thread->tid, (uint32_t)(thread - watch->threads.items) + 1);
+    if (index < watch->threads.count)
+        map_put(&watch->by_tid, thread->probed.tid, index + 1);
+    watch->left_in_sweep = MIN(watch->left_in_sweep, watch->threads.count);
 }
 
-void thread_watch_note(struct thread_watch *watch, const struct record *record)
+/* For a record that shows the thread on a CPU. */
+static void reschedule(struct thread_watch *watch, struct watched_thread *thread,
+                       const struct record *record)
 {
+    bool is_old_news = thread->is_asleep && record->time < thread->asleep_since_ns;
+    uint64_t time_ns = record->time;
+
+    thread->last_record_ns = time_ns;
+    if (is_old_news || thread->next_poll_ns <= time_ns)
+        return;
+    if (!watch->source.sees.waits)
+        thread->next_poll_ns = time_ns;
+    else if (!watch->others.context_switches)
+        thread->next_poll_ns = MIN(thread->next_poll_ns, time_ns + watch->pace.delay_ns);
+    else if (record->kind == RECORD_SWITCH_OUT && !record->was_preempted)
+        thread->next_poll_ns = time_ns + pace_delay_into_sleep(&watch->pace);
+    else
+        thread->next_poll_ns = thread->last_poll_ns + SLOWEST_POLL + watch->pace.delay_ns;
+}
+
+static void observe(struct source *source, const struct record *record)
+{
+    struct thread_watch *watch = (struct thread_watch *)source;
     enum record_kind kind = record->kind;
     bool begins = kind == RECORD_BIRTH || kind == RECORD_PRESENCE || kind == RECORD_EXEC;
-    struct watched *thread = find(watch, record->tid);
+    struct watched_thread *thread = find(watch, record->tid);
 
     if (thread && (begins || kind == RECORD_EXIT)) {
         forget(watch, thread);
@@ -132,218 +109,258 @@ void thread_watch_note(struct thread_watch *watch, const struct record *record)
         thread->is_absent = true;
     } else if (thread &&
                (kind == RECORD_SAMPLE || kind == RECORD_SWITCH_IN || kind == RECORD_SWITCH_OUT)) {
-        thread->last_seen = record->time;
-        thread->has_woken |= record->time > thread->last_look;
-        thread->is_on_cpu = watch->sees_switches && kind != RECORD_SWITCH_OUT;
+        reschedule(watch, thread, record);
     }
     if (begins) {
-        size_t index = vector_push(&watch->threads, {.pid = record->pid,
-                                                     .tid = record->tid,
-                                                     .schedule_file = -1,
-                                                     .system_call_file = -1,
-                                                     .has_woken = true});
-        map_put(&watch->by_tid, record->tid, index + 1);
+        vector_push(&watch->threads,
+                    {.probed = probed_thread(record->pid, record->tid),
+                     .next_poll_ns = record->time + pace_delay_between_polls(&watch->pace) / 2,
+                     .last_poll_ns = record->time,
+                     .last_record_ns = record->time});
+        map_put(&watch->by_tid, record->tid, watch->threads.count);
     }
 }
 
-static bool read_task_file(const struct watched *thread, int *file, const char *name, char *text,
-                           size_t size)
+static struct record record_about(const struct watched_thread *thread, enum record_kind kind,
+                                  uint64_t time_ns)
 {
-    if (*file < 0) {
-        snprintf(text, size, "/proc/%u/task/%u/%s", thread->pid, thread->tid, name);
-        *file = open(text, O_RDONLY | O_CLOEXEC);
-    }
-    ssize_t length = *file < 0 ? -1 : pread(*file, text, size - 1, 0);
-    text[length > 0 ? length : 0] = '\0';
-    return length > 0;
+    return (struct record){
+        .kind = kind, .pid = thread->probed.pid, .tid = thread->probed.tid, .time = time_ns};
 }
 
-static bool read_counts(struct watched *thread, struct schedule_counts *counts)
+/* `thread->counts` were read just before `began_ns`. */
+static void sample_sleep(struct thread_watch *watch, struct watched_thread *thread,
+                         uint64_t began_ns)
 {
-    char text[96];
-    char *rest = text;
-
-    if (!read_task_file(thread, &thread->schedule_file, "schedstat", text, sizeof text))
-        return false;
-    counts->cpu = strtoull(rest, &rest, 10);
-    counts->runnable = strtoull(rest, &rest, 10);
-    counts->turns = strtoull(rest, &rest, 10);
-    return true;
-}
-
-static bool has_run(struct schedule_counts before, struct schedule_counts after)
-{
-    return before.turns != after.turns || before.cpu != after.cpu;
-}
-
-static void read_regions(struct thread_watch *watch, const struct watched *thread)
-{
-    AUTO_VECTOR char_vector maps = {0};
-    struct maps_line line;
-    uint64_t guard_end = 0;
-
-    watch->regions.count = 0;
-    watch->regions_pid = thread->pid;
-    if (!procfs_read((pid_t)thread->tid, "maps", &maps))
-        return;
-    for (char *rest = maps.items; procfs_next_mapping(&rest, &line);
-         guard_end = line.is_readable ? 0 : line.end)
-        vector_push(&watch->regions, {line.start, line.end,
-                                      guard_end == line.start || !strcmp(line.path, "[stack]")});
-}
-
-static void find_stack(struct thread_watch *watch, struct watched *thread, uint64_t sp)
-{
-    if (watch->regions_pid != thread->pid)
-        read_regions(watch, thread);
-    const struct region *region = vector_floor(&watch->regions, sp);
-    thread->stack = region && sp < region->end ? *region : (struct region){sp, sp, false};
-}
-
-static struct bytes read_stack(struct thread_watch *watch, struct watched *thread, uint64_t sp)
-{
-    if (sp < thread->stack.start || sp >= thread->stack.end)
-        find_stack(watch, thread, sp);
-    /* A mapping with no guard below it is a heap that stacks are cut from, or several stacks. */
-    size_t size = MIN(thread->stack.end - sp,
-                      thread->stack.is_guarded ? LARGEST_STACK : LARGEST_UNGUARDED_STACK);
-    vector_reserve(&watch->stack, size);
-    return (struct bytes){watch->stack.items,
-                          process_read((pid_t)thread->tid, sp, watch->stack.items, size)};
-}
-
-static void deliver_times(const struct watched *thread, uint64_t time, const struct sink *sink)
-{
-    deliver(sink, &(struct record){
-                      .kind = RECORD_THREAD_TIMES,
-                      .pid = thread->pid,
-                      .tid = thread->tid,
-                      .time = time,
-                      .times = {thread->counts.cpu, thread->counts.runnable, thread->is_asleep}});
-}
-
-static void deliver_wait(const struct watched *thread, enum record_kind kind, uint64_t time,
-                         const struct sample_record *wait, const struct sink *sink)
-{
-    deliver(
-        sink,
-        &(struct record){
-            .kind = kind, .pid = thread->pid, .tid = thread->tid, .time = time, .sample = wait});
-}
-
-/* `thread->counts` were read just before. */
-static void sample_wait(struct thread_watch *watch, struct watched *thread, uint64_t time,
-                        const struct sink *sink)
-{
-    struct sample_record wait = {.weight = time - watch->last_round};
-    struct schedule_counts after;
+    struct poll_queue *queue = &watch->queue;
+    struct scheduler_counts after;
     struct system_call call;
-    char text[256];
 
-    if (!read_task_file(thread, &thread->system_call_file, "syscall", text, sizeof text))
-        watch->was_denied |= errno == EPERM || errno == EACCES;
-    if (!parse_system_call(text, &call))
+    if (!probe_system_call(&watch->probe, &thread->probed, &call))
         return;
-    register_set(&wait.registers, REGISTER_PC, call.pc);
-    register_set(&wait.registers, REGISTER_SP, call.sp);
-    wait.wait = find(watch, joined_thread(&call)) ? WAIT_JOIN : classify_wait(&call);
-    wait.stack_address = call.sp;
-    wait.stack = read_stack(watch, thread, call.sp);
+    uint64_t time_ns = now();
+    size_t stack_start = queue->stacks.count;
+    probe_stack(&watch->probe, &thread->probed, call.sp, &queue->stacks);
 
-    /* Turns count arrivals on a CPU. The thread may have been finishing one at the first reading.
-     */
-    thread->is_asleep = read_counts(thread, &after) && after.turns == thread->counts.turns;
+    /* The stack is good only if the thread did not run meanwhile. Its CPU time may have grown, as
+     * it may have been on its way to sleep at the first reading. */
+    thread->is_asleep =
+        probe_counts(&thread->probed, &after) && after.arrivals == thread->counts.arrivals;
     if (thread->is_asleep) {
         thread->counts = after;
-        thread->asleep_since = time;
+        thread->asleep_since_ns = time_ns;
     } else {
-        wait.stack.size = 0;
+        queue->stacks.count = stack_start;
     }
-    deliver_wait(thread, RECORD_WAIT, time, &wait, sink);
+
+    struct sample_record sample = {
+        .weight = MAX(watch->pace.sweep_spacing_ns, time_ns - watch->pace.sweep_began_ns),
+        .stack_address = call.sp,
+        .stack.size = queue->stacks.count - stack_start,
+        .wait = {.kind = find(watch, joined_thread(&call)) ? WAIT_JOIN : classify_wait(&call),
+                 .poll_began_ns = began_ns,
+                 .delay_ns = watch->pace.delay_ns},
+    };
+    register_set(&sample.registers, REGISTER_PC, call.pc);
+    register_set(&sample.registers, REGISTER_SP, call.sp);
+    vector_push(&queue->samples, sample);
+    vector_push(&queue->records, record_about(thread, RECORD_WAIT, time_ns));
 }
 
-static bool is_due(const struct thread_watch *watch, const struct watched *thread, uint64_t time)
+static void schedule_next_poll(struct thread_watch *watch, struct watched_thread *thread,
+                               uint64_t time_ns)
 {
-    if (thread->is_on_cpu && watch->samples_waits)
-        return time - thread->last_look >= TIMES_INTERVAL || thread->has_woken;
-    if (watch->sees_switches && !watch->samples_waits)
-        return thread->has_woken;
-    return thread->has_woken || time >= thread->next_look;
+    uint64_t asleep_ns = thread->is_asleep ? excess(time_ns, thread->asleep_since_ns) : 0;
+    uint64_t delay_ns = pace_delay_between_polls(&watch->pace);
+    uint64_t backoff_ns = MIN(asleep_ns / BACKOFF_DIVISOR, SLOWEST_POLL);
+
+    thread->last_poll_ns = time_ns;
+    if (!watch->others.context_switches)
+        thread->next_poll_ns = time_ns + MAX(delay_ns, backoff_ns);
+    else if (watch->source.sees.waits) /* in case its switches are lost */
+        thread->next_poll_ns = time_ns + delay_ns + SLOWEST_POLL;
+    else
+        thread->next_poll_ns = NEVER;
+    /* Busier threads can make better use of the descriptors. */
+    if (asleep_ns >= SLOWEST_POLL)
+        probe_close_files(&watch->probe, &thread->probed);
+    else
+        probe_end_poll(&watch->probe, &thread->probed);
 }
 
-static void schedule_next_look(const struct thread_watch *watch, struct watched *thread,
-                               uint64_t time)
+static void poll_thread(struct thread_watch *watch, struct watched_thread *thread)
 {
-    uint64_t backoff = MIN((time - thread->asleep_since) / BACKOFF_DIVISOR, TIMES_INTERVAL);
+    struct scheduler_counts before = thread->counts;
+    uint64_t began_ns = now();
 
-    thread->last_look = time;
-    thread->has_woken = false;
-    thread->next_look = time;
-    if (thread->is_asleep)
-        thread->next_look += watch->sees_switches ? TIMES_INTERVAL : backoff;
-}
-
-/* False if the thread has gone. */
-static bool look_at(struct thread_watch *watch, struct watched *thread, uint64_t time,
-                    const struct sink *sink)
-{
-    struct schedule_counts before = thread->counts;
-
-    if (thread->is_absent)
-        return false;
-    if (!read_counts(thread, &thread->counts))
-        return errno != ENOENT && errno != ESRCH;
+    if (thread->is_absent || !probe_counts(&thread->probed, &thread->counts)) {
+        thread->has_gone = thread->is_absent || errno == ENOENT || errno == ESRCH;
+        probe_close_files(&watch->probe, &thread->probed);
+        return;
+    }
+    uint64_t time_ns = now();
     if (thread->is_asleep) {
-        /* A sleep that has ended lasted at least to the last round if the stream would have shown
-         * it waking, and otherwise, on average, half way. */
-        bool goes_on = !has_run(before, thread->counts);
-        uint64_t unseen = excess(watch->last_round, thread->last_look);
-        uint64_t end = thread->last_look + (watch->sees_switches ? unseen : unseen / 2);
-        deliver_wait(thread, goes_on ? RECORD_WAIT_GOES_ON : RECORD_WAIT_ENDED,
-                     goes_on ? time : end, NULL, sink);
-        thread->is_asleep = goes_on;
+        thread->is_asleep =
+            before.arrivals == thread->counts.arrivals && before.cpu_ns == thread->counts.cpu_ns;
+        vector_push(&watch->queue.records,
+                    record_about(thread,
+                                 thread->is_asleep ? RECORD_WAIT_GOES_ON : RECORD_WAIT_ENDED,
+                                 thread->is_asleep ? began_ns : time_ns));
     }
-    if (!thread->is_asleep && watch->samples_waits)
-        sample_wait(watch, thread, time, sink);
-    deliver_times(thread, now(), sink);
-    schedule_next_look(watch, thread, time);
-    if (!watch->samples_waits)
-        close_files(thread);
-    return true;
+    if (!thread->is_asleep && watch->source.sees.waits)
+        sample_sleep(watch, thread, time_ns);
+
+    /* It bears the time of the poll's last record, at which an exact reading held. */
+    struct record times = record_about(thread, RECORD_THREAD_TIMES, began_ns);
+    if (watch->queue.records.count)
+        times.time = MAX(began_ns, vector_last(&watch->queue.records)->time);
+    times.times.cpu = thread->counts.cpu_ns;
+    times.times.runnable = thread->counts.runnable_ns;
+    times.times.arrivals = thread->counts.arrivals;
+    times.times.is_exact = thread->is_asleep;
+    vector_push(&watch->queue.records, times);
+    schedule_next_poll(watch, thread, began_ns);
 }
 
-uint64_t thread_watch_look(struct thread_watch *watch, bool is_last, const struct sink *sink)
+/* The engine has had a round in which to report the thread's exit, so the thread was killed. */
+static void report_if_gone(struct thread_watch *watch, struct watched_thread *thread,
+                           uint64_t round_ns, const struct sink *sink)
 {
-    uint64_t time = now();
+    if (!thread->has_gone)
+        return;
+    struct record exit = record_about(thread, RECORD_EXIT, round_ns);
+    exit.last_alive_ns = MAX(thread->last_poll_ns, thread->last_record_ns);
+    deliver(sink, &exit);
+    forget(watch, thread);
+}
 
-    if (time < watch->next_round && !is_last)
-        return watch->next_round;
-    watch->regions_pid = 0;
-    for (size_t i = watch->threads.count; i-- > 0;) {
-        struct watched *thread = &watch->threads.items[i];
-        if (!thread->has_gone) {
-            thread->has_gone =
-                (is_last || is_due(watch, thread, time)) && !look_at(watch, thread, time, sink);
-        } else {
-            /* The engine has had a round in which to report the exit, so the thread was killed. */
-            deliver(sink, &(struct record){.kind = RECORD_EXIT,
-                                           .pid = thread->pid,
-                                           .tid = thread->tid,
-                                           .time = MAX(thread->last_look, thread->last_seen)});
-            forget(watch, thread);
+static void begin_sweep(struct thread_watch *watch, uint64_t round_ns, const struct sink *sink)
+{
+    for (size_t i = watch->threads.count; i-- > 0;)
+        report_if_gone(watch, &watch->threads.items[i], round_ns, sink);
+    pace_begin_sweep(&watch->pace, round_ns);
+    watch->left_in_sweep = watch->threads.count;
+    watch->probe.regions_pid = 0;
+}
+
+/* Gives the time of the next slice. */
+static uint64_t sweep_a_slice(struct thread_watch *watch, uint64_t round_ns)
+{
+    uint64_t cpu_before_ns = read_clock(CLOCK_THREAD_CPUTIME_ID);
+    uint64_t deadline_ns = now() + LONGEST_SLICE;
+
+    while (watch->left_in_sweep) {
+        struct watched_thread *thread = &watch->threads.items[--watch->left_in_sweep];
+        if (thread->has_gone || thread->next_poll_ns > round_ns)
+            continue;
+        poll_thread(watch, thread);
+        if (thread->last_poll_ns > deadline_ns || watch->queue.stacks.count > LARGEST_SLICE)
+            break;
+    }
+    uint64_t cost_ns = read_clock(CLOCK_THREAD_CPUTIME_ID) - cpu_before_ns;
+    uint64_t earliest_ns = pace_after_work(&watch->pace, cost_ns, now());
+    if (watch->left_in_sweep)
+        return earliest_ns;
+    uint64_t next_sweep_ns = pace_next_sweep_ns(&watch->pace, watch->threads.count);
+    return MAX(earliest_ns, next_sweep_ns);
+}
+
+static void end_round(struct source *source, uint64_t round_ns, const struct sink *sink)
+{
+    struct thread_watch *watch = (struct thread_watch *)source;
+
+    if (round_ns < source->next_round_ns && !source->is_stopped)
+        return;
+    if (!watch->left_in_sweep || source->is_stopped)
+        begin_sweep(watch, round_ns, sink);
+    if (!source->is_stopped)
+        source->next_round_ns = sweep_a_slice(watch, round_ns);
+}
+
+/* A last reading of every thread. The recording is over, so no new stack is wanted. */
+static void stop(struct source *source)
+{
+    struct thread_watch *watch = (struct thread_watch *)source;
+
+    source->sees.waits = false;
+    vector_each (thread, &watch->threads) {
+        if (!thread->has_gone)
+            poll_thread(watch, thread);
+    }
+}
+
+static uint64_t gather(struct source *source, uint64_t until_ns)
+{
+    const struct poll_queue *queue = &((struct thread_watch *)source)->queue;
+
+    (void)until_ns; /* every poll was in an earlier round */
+    return queue->next_record < queue->records.count ? queue->records.items[queue->next_record].time
+                                                     : NO_RECORD;
+}
+
+static uint64_t drain(struct source *source, uint64_t until_ns, const struct sink *sink)
+{
+    struct poll_queue *queue = &((struct thread_watch *)source)->queue;
+
+    while (gather(source, until_ns) <= until_ns) {
+        struct record *record = &queue->records.items[queue->next_record++];
+        if (record->kind == RECORD_WAIT) {
+            struct sample_record *sample = &queue->samples.items[queue->next_sample++];
+            sample->stack.data =
+                sample->stack.size ? queue->stacks.items + queue->next_stack_byte : NULL;
+            queue->next_stack_byte += sample->stack.size;
+            record->sample = sample;
         }
+        deliver(sink, record);
     }
-    /* An uneven pace cannot fall into step with the program's own. */
-    uint64_t pause = watch->period / 2 + (uint64_t)rand_r(&watch->seed) % watch->period;
-    watch->last_round = time;
-    /* One slow round, as when many threads begin, must not leave a long gap. */
-    uint64_t cost = now() - time;
-    watch->next_round = time + MAX(pause, MIN(cost, watch->last_cost) * MAX_DUTY_DIVISOR);
-    watch->last_cost = cost;
-    return watch->next_round;
+    if (queue->next_record == queue->records.count) {
+        queue->records.count = queue->samples.count = queue->stacks.count = 0;
+        queue->next_record = queue->next_sample = queue->next_stack_byte = 0;
+    }
+    return gather(source, until_ns);
 }
 
-bool thread_watch_was_denied(const struct thread_watch *watch)
+static void destroy(struct source *source)
 {
-    return watch->was_denied;
+    struct thread_watch *watch = (struct thread_watch *)source;
+
+    vector_each (thread, &watch->threads)
+        probe_close_files(&watch->probe, &thread->probed);
+    thread_probe_deinit(&watch->probe);
+    vector_deinit(&watch->threads);
+    vector_deinit(&watch->queue.records);
+    vector_deinit(&watch->queue.samples);
+    vector_deinit(&watch->queue.stacks);
+    map_deinit(&watch->by_tid);
+    source_deinit(source);
+    free(watch);
+}
+
+struct source *thread_watch_create(uint64_t wall_period_ns, struct visibility others)
+{
+    struct thread_watch *watch = allocate(1, sizeof *watch);
+    struct rlimit descriptors = {0};
+
+    getrlimit(RLIMIT_NOFILE, &descriptors);
+    watch->others = others;
+    watch->pace = poll_pace(wall_period_ns ? wall_period_ns : SLOWEST_POLL, now());
+    if (wall_period_ns && descriptors.rlim_cur >= SMALL_DESCRIPTOR_LIMIT)
+        watch->probe.spare_keepers = THREADS_WITH_OPEN_FILES;
+    watch->source = (struct source){
+        .sees.waits = wall_period_ns != 0,
+        .next_round_ns = now() + watch->pace.period_ns,
+        .needs_exact_rounds = wall_period_ns != 0,
+        .gather = gather,
+        .drain = drain,
+        .end_round = end_round,
+        .destroy = destroy,
+        .observe = observe,
+        .stop = stop,
+    };
+    return &watch->source;
+}
+
+bool thread_watch_was_denied(const struct source *source)
+{
+    return ((const struct thread_watch *)source)->probe.was_denied;
 }

@@ -1,0 +1,209 @@
+#include "record/collector.h"
+
+#include "record/outer_frames.h"
+
+static const struct collector_type *const collector_types[] = {
+    [METRIC_OF_EVENT] = &event_collector,
+    [METRIC_OF_CPU_TIME] = &cpu_time_collector,
+    [METRIC_OF_WALL_TIME] = &wall_time_collector,
+};
+
+/* Puts frames into a stack that unwinding cannot give, such as the kernel's or an interpreter's. */
+typedef void splicer(struct locations *locations, const struct sample_record *sample,
+                     struct stack *stack);
+
+static void splice_kernel_frames(struct locations *locations, const struct sample_record *sample,
+                                 struct stack *stack)
+{
+    if (sample->in_kernel)
+        locations_append_kernel(locations, &sample->kernel_chain, &stack->locations);
+}
+
+static splicer *const splicers[] = {splice_kernel_frames};
+
+static struct collector *add_collector(struct collection *collection,
+                                       const struct recorded_event *event)
+{
+    const struct collector_type *type = collector_types[event->kind];
+    struct collector *collector = allocate(1, type->size);
+
+    *collector = (struct collector){
+        .type = type, .collection = collection, .index = collection->collectors.count};
+    collector->metric = type->init(collector, event);
+    vector_push(&collection->collectors, collector);
+    if (type->observe || type->observe_charge)
+        vector_push(&collection->observers, collector);
+    return collector;
+}
+
+void collection_add_collectors(struct collection *collection,
+                               const struct recorder_options *options)
+{
+    /* The first metric is the one that reports rank by. */
+    if (options->with_wall_time)
+        add_collector(collection, &(struct recorded_event){.kind = METRIC_OF_WALL_TIME,
+                                                           .period = options->events[0].period});
+    for (size_t i = 0; i < options->event_count; i++)
+        vector_push(&collection->by_event, add_collector(collection, &options->events[i]));
+}
+
+void collection_deinit(struct collection *collection)
+{
+    vector_each (collector, &collection->collectors)
+        free(*collector);
+    vector_deinit(&collection->collectors);
+    vector_deinit(&collection->by_event);
+    vector_deinit(&collection->observers);
+    stack_deinit(&collection->stack);
+    stack_walker_deinit(&collection->walker);
+}
+
+void *collector_thread_state(const struct collector *collector, struct live_thread *thread)
+{
+    void **state = vector_slot(&thread->collector_states, collector->index);
+
+    if (!*state)
+        *state = allocate(1, collector->type->thread_state_size);
+    return *state;
+}
+
+void collection_forget_thread(struct collection *collection, struct live_thread *thread)
+{
+    for (size_t i = 0; i < thread->collector_states.count; i++) {
+        const struct collector_type *type = collection->collectors.items[i]->type;
+        void *state = thread->collector_states.items[i];
+        if (state && type->deinit_thread_state)
+            type->deinit_thread_state(state);
+        free(state);
+    }
+    vector_deinit(&thread->collector_states);
+}
+
+static void enter(struct collection *collection, struct live_thread *thread,
+                  const struct charge *charge)
+{
+    vector_push(&collection->output->profile.samples, charge->row);
+    vector_each (observer, &collection->observers) {
+        if ((*observer)->type->observe_charge && *observer != charge->collector)
+            (*observer)->type->observe_charge(*observer, thread, charge);
+    }
+}
+
+void collect_row(struct collector *collector, struct sample row)
+{
+    row.metric = collector->metric;
+    if (row.weight)
+        enter(collector->collection, NULL, &(struct charge){.collector = collector, .row = row});
+}
+
+void collect_unsampled(struct collector *collector, uint32_t thread_row, uint64_t time_ns,
+                       uint64_t weight, enum marker marker)
+{
+    struct output *output = collector->collection->output;
+
+    if (weight)
+        collect_row(collector,
+                    (struct sample){.time = output_time_us(output, time_ns),
+                                    .weight = weight,
+                                    .thread = thread_row,
+                                    .stack = profile_marker_node(&output->profile, 0, marker),
+                                    .quality = QUALITY_NOT_A_SAMPLE});
+}
+
+static void unwind_and_splice(struct collection *collection, struct live_thread *thread,
+                              const struct record *record, struct stack *stack)
+{
+    stack_unwind(&collection->walker, thread, record, stack);
+    for (size_t i = 0; i < COUNT_OF(splicers); i++)
+        splicers[i](collection->walker.locations, record->sample, stack);
+}
+
+struct interned_stack collect_stack(struct collector *collector, struct live_thread *thread,
+                                    const struct record *record)
+{
+    struct collection *collection = collector->collection;
+    struct stack *stack = &collection->stack;
+
+    tasks_use_row(thread);
+    unwind_and_splice(collection, thread, record, stack);
+    return (struct interned_stack){
+        .node = stack_intern(&collection->output->profile, &thread->path, stack),
+        .quality = stack->quality};
+}
+
+static void enter_with_stack(struct collection *collection, struct live_thread *thread,
+                             struct charge charge, const struct stack *stack)
+{
+    charge.row.stack = stack_intern(&collection->output->profile, &thread->path, stack);
+    charge.row.quality = stack->quality;
+    enter(collection, thread, &charge);
+}
+
+void collection_release_held(struct collection *collection, struct live_thread *thread,
+                             uint64_t expiry_ns)
+{
+    struct stack *stack = &collection->stack;
+    struct charge charge;
+
+    while (outer_frames_release(collection->walker.locations, thread, expiry_ns, stack, &charge))
+        enter_with_stack(collection, thread, charge, stack);
+}
+
+void collect_sample(struct collector *collector, struct live_thread *thread,
+                    const struct record *record, uint64_t weight)
+{
+    struct collection *collection = collector->collection;
+    struct stack *stack = &collection->stack;
+    struct charge charge = {.collector = collector,
+                            .row = {.time = output_time_us(collection->output, record->time),
+                                    .weight = weight,
+                                    .thread = thread->row,
+                                    .metric = collector->metric},
+                            .thread_cpu_ns = thread->account.cpu_ns};
+
+    tasks_use_row(thread);
+    unwind_and_splice(collection, thread, record, stack);
+    if (stack->outer.depth)
+        outer_frames_note_whole(thread, &stack->outer, record->time);
+    /* Observers see a thread's samples in order, so none overtakes one that is held. */
+    if (stack->quality == QUALITY_STACK_CUT || thread->outer_frames.held.count) {
+        outer_frames_hold(&collection->walker, thread, record, stack, charge);
+        collection_release_held(collection, thread, 0);
+    } else {
+        enter_with_stack(collection, thread, charge, stack);
+    }
+}
+
+static struct collector *collector_of(const struct collection *collection, uint32_t event)
+{
+    return event < collection->by_event.count ? collection->by_event.items[event] : NULL;
+}
+
+void collection_take(struct collection *collection, struct live_thread *thread,
+                     const struct record *record)
+{
+    if (record->kind == RECORD_EVENT_TOTAL) {
+        struct collector *owner = collector_of(collection, record->total.event);
+        if (owner && owner->type->take_total)
+            owner->type->take_total(owner, record);
+        return;
+    }
+    if (record->kind == RECORD_SAMPLE) {
+        struct collector *owner = collector_of(collection, record->sample->event);
+        if (owner && owner->type->take_sample)
+            owner->type->take_sample(owner, thread, record);
+    }
+    vector_each (observer, &collection->observers) {
+        if ((*observer)->type->observe)
+            (*observer)->type->observe(*observer, thread, record);
+    }
+}
+
+void collection_settle(struct collection *collection, struct live_thread *thread, uint64_t time_ns,
+                       bool closes_row)
+{
+    vector_each (collector, &collection->collectors) {
+        if ((*collector)->type->settle)
+            (*collector)->type->settle(*collector, thread, time_ns, closes_row);
+    }
+}
