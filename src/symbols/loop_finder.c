@@ -1,5 +1,6 @@
 #include "symbols/loop_finder.h"
 
+#include "base/library_source.h"
 #include "base/order.h"
 #include "base/text.h"
 #include "binary/instruction.h"
@@ -189,26 +190,13 @@ static void widen_to_body(struct symbolizer *symbolizer, const struct function_l
         keep_outer(chain, depths.items[depths.count / 4]);
 }
 
-static bool is_in_library(const struct source_frame *frame)
-{
-    static const char *const folders[] = {"/usr/include/", "/include/c++/", "/include/d/",
-                                          "/rustc/",       "/rust/deps/",   "/rustlib/src/",
-                                          "/src/rustc-"};
-
-    for (size_t i = 0; i < COUNT_OF(folders); i++) {
-        if (strstr(frame->function->file, folders[i]))
-            return true;
-    }
-    return false;
-}
-
 /* Every use of std::accumulate or of an iterator's `fold` has its loop on one line of the library.
  * The line that called it tells them apart. */
 static void leave_library(source_frames *chain)
 {
     size_t inside = 0;
 
-    while (inside < chain->count && is_in_library(&chain->items[inside]))
+    while (inside < chain->count && is_library_source(chain->items[inside].function->file))
         inside++;
     if (inside < chain->count)
         keep_outer(chain, chain->count - inside);
