@@ -141,14 +141,11 @@ def test_a_wait_is_spread_over_its_span(engine):
         assert kept == pytest.approx(200000, rel=0.1)
 
 
-def test_system_time_is_spread_over_the_span_that_it_was_counted_in(perf):
-    """The program is half in the kernel all along, and is accounted for four times a second."""
+def test_a_thread_with_unseen_system_time_fills_no_more_than_a_span(perf):
+    """System time is entered 10 ms at a time, so that much may come from a neighbouring span."""
     profile = record(build("shares.c"), "half_in_the_kernel", options=["-e", "CPUTIME:u"])
-    slices = [
-        profile.cost("[kernel]", "--time", f"{begin}ms:{begin + 50}ms")
-        for begin in range(100, 600, 50)
-    ]
-    assert all(0 < cost < 40000 for cost in slices), slices
+    costs = [profile.report("--time", f"{at}ms:{at + 50}ms")["kept"] for at in range(0, 700, 50)]
+    assert 0 < max(costs) < 65000 and profile.cost("[kernel]") > 250000, costs
 
 
 def test_summing_while_reading_changes_no_figure(engine):

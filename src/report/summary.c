@@ -3,9 +3,9 @@
 #include "analysis/names.h"
 #include "analysis/scope_label.h"
 #include "base/console.h"
+#include "base/library_source.h"
 #include "base/text.h"
 #include "profile/figures.h"
-#include "profile/meaning.h"
 #include "report/advice.h"
 #include "report/overview.h"
 #include "report/table.h"
@@ -42,7 +42,7 @@ static bool is_standard_library(const struct tree *tree, uint32_t node)
 
     return !scope_module(tree, tree_scope(tree, node)) || role == ROLE_KERNEL ||
            role == ROLE_LIBC || role == ROLE_CXX_LIBRARY || role == ROLE_SONDE ||
-           starts_with(path, "/usr/include/") || starts_with(path, "/rustc/");
+           is_library_source(path);
 }
 
 /* A call from outside a library, and how much of some function's own cost came through it. */
@@ -258,7 +258,6 @@ void print_summary(FILE *stream, struct profile *profile, const struct census *c
     fputc('\n', stream);
     print_run_line(stream, profile, census);
     print_times_line(stream, census);
-    complete_all_rows(profile);
     name_locations_by_module(profile);
     if (!selection_init(&selection, profile, &(struct filter){0}, &error))
         return;
