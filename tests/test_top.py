@@ -3,7 +3,7 @@
 import time
 
 import pytest
-from support import build, sonde, sonde_path, start
+from support import Session, build, sonde, sonde_path, start
 
 pytestmark = pytest.mark.usefixtures("perf")
 
@@ -59,6 +59,13 @@ def test_a_command_is_watched_to_its_end(terminal, engine):
     terminal.type("C-c")
     terminal.type("echo back | tr a-z A-Z", "Enter")
     terminal.wait_for("BACK")
+
+
+def test_the_program_can_turn_sampling_off(terminal, engine):
+    program = build("switches.c", f"-I{Session.installed('include')}")
+    terminal.type(f"{sonde_path()} top --engine {engine} {program}", "Enter")
+    screen = terminal.wait_for(r"ENDED(.|\n)*during")
+    assert "before" in screen and "after" not in screen
 
 
 def test_it_needs_a_terminal():

@@ -84,6 +84,14 @@ static void leave_group_with_command(struct relay_state *relay)
     memset(relay->copies, 0, sizeof relay->copies);
 }
 
+static bool is_stopped(pid_t pid)
+{
+    AUTO_VECTOR char_vector status = {0};
+    const char *name_end = procfs_read(pid, "stat", &status) ? strrchr(status.items, ')') : NULL;
+
+    return name_end && strncasecmp(name_end, ") T", 3) == 0;
+}
+
 static bool has_reached_command(struct relay_state *relay, const struct request *request)
 {
     struct copies *copies = &relay->copies[request->number];
@@ -102,6 +110,8 @@ static bool has_reached_command(struct relay_state *relay, const struct request 
         copies->matched_ns = request->time_ns;
         return true;
     }
+    if (number == SIGCONT && is_stopped(relay->command))
+        return false;
     /* timeout(1) signals its child, and then its whole group. */
     return number < SIGRTMIN && request->time_ns < copies->matched_ns + BROADCAST_SPREAD_NS;
 }
@@ -115,14 +125,6 @@ static void pass_unless_broadcast(struct relay_state *relay, const struct reques
             return;
         }
     }
-}
-
-static bool is_stopped(pid_t pid)
-{
-    AUTO_VECTOR char_vector status = {0};
-    const char *name_end = procfs_read(pid, "stat", &status) ? strrchr(status.items, ')') : NULL;
-
-    return name_end && strncasecmp(name_end, ") T", 3) == 0;
 }
 
 /* Only a parent hears that a process has been continued, so the relay looks: often at first, since
