@@ -1,12 +1,12 @@
 cmake_minimum_required(VERSION 3.20)
 project(sonde VERSION 0.1.0 DESCRIPTION "A sampling profiler for Linux" LANGUAGES C)
 
-include(CTest)
-
 if(NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
 endif()
 option(SONDE_WERROR "Treat compiler warnings as errors, and keep assertions" OFF)
+option(BUILD_TESTING "Build the tests, which need cmocka" OFF)
+option(SONDE_BENCHMARKS "Build the benchmarks' programs" OFF)
 set(SONDE_SANITIZE "" CACHE STRING "Sanitizers for everything but libsonde.so, as for -fsanitize")
 
 set(CMAKE_C_STANDARD 11)
@@ -75,9 +75,7 @@ target_link_libraries(sonde_commands PUBLIC sonde_core)
 add_executable(sonde src/cli/main.c)
 target_link_libraries(sonde PRIVATE sonde_commands)
 
-if(NOT CMAKE_CROSSCOMPILING)
-    find_package(MPI QUIET COMPONENTS C)
-endif()
+include(packaging/mpi.cmake)
 if(MPI_C_FOUND)
     add_executable(sonde-merge-mpi src/mpi/merge_mpi.c)
     target_link_libraries(sonde-merge-mpi PRIVATE sonde_commands MPI::MPI_C)
@@ -103,9 +101,9 @@ add_custom_target(sonde_links ALL
 include(packaging/install.cmake)
 
 if(BUILD_TESTING)
+    enable_testing()
     add_subdirectory(tests)
 endif()
-option(SONDE_BENCHMARKS "Build the benchmarks' programs" OFF)
 if(SONDE_BENCHMARKS)
     add_subdirectory(bench)
 endif()

@@ -96,14 +96,19 @@ def perf_rooted() -> int:
     return rooted
 
 
-def perf(*options: str) -> Profiler:
+def perf(*options: str, call_graph: str = "dwarf") -> Profiler:
     return Profiler(
-        lambda: [*PERF, "--call-graph", "dwarf", "-o", "out.data", *options, "--"],
+        lambda: [*PERF, "--call-graph", call_graph, "-o", "out.data", *options, "--"],
         ["out.data"],
         lambda: run(["perf", "script", "-G", "-F", "tid", "-i", "out.data"]).output.count("\n"),
         perf_rooted,
         ["perf", "report", "--stdio", "--no-inline", "-i", "out.data"],
     )
+
+
+def expert_perf() -> Profiler:
+    """perf with its largest stack copy, and a ring that has room for such samples."""
+    return perf("--mmap-pages", "8M", call_graph="dwarf,65528")
 
 
 def samply_roots() -> list[tuple[str, int]]:

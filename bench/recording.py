@@ -20,7 +20,18 @@ from harness import (
     run,
     seconds_of,
 )
-from profilers import PERF, RATE, Profiler, measure, perf, samply, sonde, sonde_count, sonde_info
+from profilers import (
+    PERF,
+    RATE,
+    Profiler,
+    expert_perf,
+    measure,
+    perf,
+    samply,
+    sonde,
+    sonde_count,
+    sonde_info,
+)
 
 UNPRIVILEGED = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 
@@ -41,6 +52,7 @@ def print_costs(programs: dict[str, list[str]]) -> None:
         "Sonde, empty cache": sonde(cold=True),
         "Sonde": sonde(),
         "perf": perf(),
+        "perf, 64 KiB of stack": expert_perf(),
         "samply": samply(),
         "samply with names": samply("--unstable-presymbolicate"),
     }
@@ -85,7 +97,7 @@ def stacks() -> None:
         preloaded = (
             "static" if "Go" in program else rooted_share(sonde("--engine", "preload"), command)
         )
-        peers = [rooted_share(peer, command) for peer in (perf(), samply())]
+        peers = [rooted_share(peer, command) for peer in (perf(), expert_perf(), samply())]
         rows.append([program, of_all, f"{100 * rooted / copied:.2f}%", preloaded, *peers])
     headings = [
         "",
@@ -93,6 +105,7 @@ def stacks() -> None:
         "of those copied whole",
         "Sonde, preload engine",
         "perf",
+        "perf, 64 KiB of stack",
         "samply",
     ]
     print_table("Stacks that reach the entry", headings, rows)

@@ -21,8 +21,12 @@ if(TARGET sonde-merge-mpi)
     install(TARGETS sonde-merge-mpi DESTINATION bin COMPONENT mpi)
 endif()
 
-if(NOT CMAKE_CROSSCOMPILING AND NOT SONDE_SANITIZE)
-    find_program(help2man help2man REQUIRED)
+find_program(help2man help2man)
+execute_process(COMMAND ${help2man} --version RESULT_VARIABLE help2man_failed
+    OUTPUT_QUIET ERROR_QUIET)
+if(help2man_failed)
+    message(STATUS "No working help2man, so the manual pages are left out")
+elseif(NOT CMAKE_CROSSCOMPILING AND NOT SONDE_SANITIZE)
     set(pages ${PROJECT_BINARY_DIR}/share/man/man1)
     add_custom_command(OUTPUT ${pages}/sonde.1.gz
         COMMAND ${CMAKE_COMMAND} -D help2man=${help2man} -D sonde=$<TARGET_FILE:sonde>

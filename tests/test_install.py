@@ -39,6 +39,22 @@ def test_the_package_depends_on_what_it_links_and_profiles(engine, folder):
     assert "L2_LD" in run("root/usr/bin/sonde", "events", "--pmu", "p6").stdout
 
 
+@plain_build_only
+def test_a_plain_configuration_needs_no_test_library_and_leaves_out_what_is_broken(folder):
+    wrapper = folder / "mpicc"  # as Open MPI's, when its headers are not installed
+    wrapper.write_text(
+        "#!/bin/sh\ncase $1 in\n"
+        "-showme:compile) echo -I/no/such/include ;;\n"
+        "-showme:link) echo -lm ;;\n"
+        "*) exit 1 ;;\nesac\n"
+    )
+    wrapper.chmod(0o755)
+    broken = [f"-DMPI_C_COMPILER={wrapper}", "-Dhelp2man=/bin/false"]
+    said = tool("cmake", "-S", ROOT, "-B", "build", *broken)
+    assert "sonde-merge-mpi is left out" in said and "manual pages are left out" in said
+    assert "cmocka_library" not in pathlib.Path("build/CMakeCache.txt").read_text()
+
+
 def test_the_version_is_the_changelogs():
     version = re.search(r"^## (\S+)", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE)[1]
     assert sonde("--version").stdout == sonde("record", "--version").stdout == f"Sonde {version}\n"

@@ -126,15 +126,18 @@ static bool copy_is_undisturbed(struct live_file *file)
     return status.st_size == file->copied_size;
 }
 
-/* Whether a file is empty or an earlier state of this profile, as when the command has truncated it
+/* Whether a file is empty or what remains of this profile, as when the command has truncated it
  * or has put it away and back. Anything else is the command's own. */
 static bool is_leftover(const struct live_file *file, const char *path)
 {
-    AUTO_CLOSE int found = open_regular(path, &(struct stat){0});
+    struct stat status;
+    AUTO_CLOSE int found = open_regular(path, &status);
     char theirs[LARGEST_COMPARED];
     char ours[LARGEST_COMPARED];
     ssize_t size = read(found, theirs, MIN((size_t)file->header_size, sizeof theirs));
 
+    if (size > 0 && descriptor_is_file(file->copy.descriptor, &status) && holds_profile(path))
+        return true;
     return size >= 0 && pread(file->master, ours, (size_t)size, 0) == size &&
            memcmp(theirs, ours, (size_t)size) == 0;
 }
