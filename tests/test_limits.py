@@ -1,6 +1,8 @@
 """Input past a stated limit is refused, within a cap on memory and CPU time."""
 
 import gzip
+import json
+import os
 import pathlib
 import re
 import struct
@@ -10,6 +12,9 @@ from support import BUILD, IS_SANITIZED, Profile, build, run, sonde_path, tool
 
 MIB = 2**20
 CAPS = ["prlimit", "--cpu=20"] if IS_SANITIZED else ["prlimit", "--cpu=5", f"--as={1536 * MIB}"]
+under_a_cap = pytest.mark.skipif(
+    IS_SANITIZED, reason="a sanitizer cannot start under a cap on memory"
+)
 
 
 def refusal(*words, source=None):
@@ -99,7 +104,7 @@ def test_deep_nesting_in_what_users_type():
     assert "more than 64 deep" in refusal("report", "--derive", "x=" + "(" * 4000, "stacks")
 
 
-@pytest.mark.skipif(IS_SANITIZED, reason="a sanitizer cannot start under a cap on memory")
+@under_a_cap
 def test_running_out_of_memory_is_said():
     tool(BUILD / "tests/make_profile", "input", 4000000, 10)
     pathlib.Path("input").chmod(0o644)
@@ -120,3 +125,79 @@ def test_a_bomb_in_a_debug_section_costs_only_the_modules_lines():
     pathlib.Path("app").write_bytes(moved + bomb)
     run(*CAPS, sonde_path(), "record", "-o", "out.sonde", "./app")
     assert Profile("out.sonde").cost("nest") > 0 and Profile("out.sonde").cost("stir") == 0
+
+
+def capped(mebibytes, *words, limit="as", **options):
+    """Runs Sonde under a soft limit, and with no cache to spare it the work."""
+    cap = f"--{limit}={mebibytes * MIB}:unlimited"
+    return run("prlimit", cap, "env", "XDG_CACHE_HOME=/dev/null", sonde_path(), *words, **options)
+
+
+def with_huge_dwarf(name, *options, compressed):
+    """loops.c, with 900 MiB of zeroes after its DWARF's strings."""
+    tool("objcopy", *options, "--dump-section", ".debug_str=strings", build("loops.c"), name)
+    strings = pathlib.Path("strings").read_bytes()
+    size = len(strings) + 900 * MIB
+    program = bytearray(pathlib.Path(name).read_bytes())
+    place = re.search(r"\.debug_str +\w+ +\w+ (\w+) (\w+)", tool("readelf", "-SW", name)).groups()
+    extent_at = program.index(struct.pack("<QQ", *(int(number, 16) for number in place)))
+    stored = strings
+    if compressed:
+        # A skippable frame keeps the section within the most that one may expand.
+        filler = struct.pack("<II", 0x184D2A50, MIB) + bytes(MIB)
+        stored = struct.pack("<IIQQ", 2, 0, size, 1) + filler + repeated_in_zstd(b"\0", 900 * MIB)
+        program[extent_at - 15] |= 0x08  # SHF_COMPRESSED
+    stored_size = len(stored) if compressed else size
+    struct.pack_into("<QQ", program, extent_at, len(program), stored_size)
+    pathlib.Path(name).write_bytes(program + stored)
+    os.truncate(name, len(program) + stored_size)
+
+
+def assert_named_from_symbols(mebibytes, limit="as"):
+    rows = json.loads(capped(mebibytes, "report", "--json", "out.sonde", limit=limit).stdout)[
+        "rows"
+    ]
+    names = [row["name"] for row in rows]
+    assert "nest" in names and "_start" in names and "stir" not in names
+    assert Profile("out.sonde").info["finished"]
+
+
+@under_a_cap
+@pytest.mark.parametrize("options", [[], ["--no-symbols"]], ids=["named", "named_later"])
+@pytest.mark.parametrize("where", ["inside", "compressed", "apart"])
+def test_dwarf_that_does_not_fit_leaves_the_symbols(engine, options, where):
+    if where == "apart":
+        with_huge_dwarf("app.debug", "--only-keep-debug", compressed=False)
+        pathlib.Path("link").write_bytes(b"app.debug".ljust(16, b"\0"))
+        tool("objcopy", "-S", "--add-section", ".gnu_debuglink=link", build("loops.c"), "app")
+    else:
+        with_huge_dwarf("app", compressed=where == "compressed")
+    capped(780, "record", "-o", "out.sonde", "--engine", engine, *options, "./app")
+    assert_named_from_symbols(780)
+
+
+@under_a_cap
+def test_a_limit_on_data_leaves_the_symbols_too():
+    with_huge_dwarf("app", compressed=True)
+    capped(780, "record", "-o", "out.sonde", "./app", limit="data")
+    assert_named_from_symbols(780, "data")
+
+
+@under_a_cap
+@pytest.mark.parametrize("room", [24, 48, 72, 96])
+def test_pythons_real_dwarf_in_any_room(room):
+    script = "import json\nfor i in range(60000): json.dumps([i] * 9)"
+    rings = 4 * os.cpu_count() + 40
+    unlimited = ["prlimit", "--as=unlimited"]
+    capped(rings + room, "record", "-o", "out.sonde", *unlimited, "/usr/bin/python3", "-c", script)
+    profile = Profile("out.sonde")
+    assert profile.info["finished"] and profile.cost("Py_BytesMain") > 0.5 * profile.total()
+
+
+@under_a_cap
+def test_a_recorder_that_runs_out_keeps_what_it_has_and_waits(perf):
+    cap = f"--as={(4 * os.cpu_count() + 32) * MIB}:unlimited"
+    script = f"exec prlimit {cap} {sonde_path()} record -F 4000 -o out.sonde $0 >errors 2>&1"
+    run("sh", "-c", script, build("endless_stacks.c"), status=125)
+    assert "out of memory" in pathlib.Path("errors").read_text() and os.path.exists("ended")
+    assert Profile("out.sonde").cost("steady") > 0

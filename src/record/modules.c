@@ -51,6 +51,7 @@ struct image *module_release(struct modules *modules, struct loaded_module *modu
     module->unwind = NULL;
     module->image = NULL;
     module->was_loaded = true;
+    module->is_released = true;
     return image;
 }
 
@@ -224,7 +225,7 @@ uint32_t modules_for_mapping(struct modules *modules, const struct record *recor
     while ((known = known_module(modules, identity, &index)) &&
            is_in_other_image(modules, known, mapping))
         identity++;
-    if (!known || (found_path && !has_file(known) && !known->is_not_elf)) {
+    if (!known || known->is_released || (found_path && !has_file(known) && !known->is_not_elf)) {
         index = add_mapped_module(modules, record, path, found_path);
         map_put(&modules->by_identity, identity, index + 1);
     } else if (known->root) {

@@ -23,6 +23,7 @@ struct loaded_module {
     struct address_range code; /* the offsets in the file that were first mapped */
     uint64_t content_hash;     /* if its image is a copy of a process's memory */
     bool was_loaded;
+    bool is_released;
     bool has_changed; /* the file at its path is another */
     bool is_not_elf;  /* its file, or the memory that it is mapped to, was seen not to be */
     bool is_libc;

@@ -22,11 +22,21 @@ struct named_module {
     struct symbolizer *symbolizer;
     struct loop_finder loops;
     uint64_t checked_in_batch;
-    id_vector function_rows; /* the recording thread's own */
+
+    /* These are the recording thread's own. */
+    id_vector function_rows;
+    bool may_hold_debug_info;
 };
 
-/* A request, and then its answer. With no location, it retires its module. */
+enum job_kind {
+    JOB_NAME,      /* look up a location's address */
+    JOB_MAKE_ROOM, /* have the symbolizer notice that memory is short */
+    JOB_RETIRE,    /* nothing, but when it comes back no other job needs the module's image */
+};
+
+/* A request, and then its answer. */
 struct job {
+    enum job_kind kind;
     struct named_module *module;
     uint32_t location;
     uint32_t frame_count;
@@ -101,9 +111,10 @@ static void answer(struct namer *namer, struct batch *batch)
     vector_each (job, &batch->jobs) {
         struct named_module *module = job->module;
         size_t frames_before = batch->frames.count;
-        if (!job->location)
+        if (job->kind != JOB_RETIRE)
+            prepare(namer, module);
+        if (job->kind != JOB_NAME)
             continue;
-        prepare(namer, module);
         symbolize(module->symbolizer, job->address, &batch->frames);
         job->frame_count = batch->frames.count - frames_before;
         job->origin = symbolizer_source(module->symbolizer);
@@ -166,16 +177,35 @@ static struct named_module *named_module(struct namer *namer, uint32_t index)
 void namer_request(struct namer *namer, uint32_t module, uint32_t location)
 {
     const struct location *row = &namer->modules->output->profile.locations.items[location];
+    struct job job = {.kind = JOB_NAME,
+                      .module = named_module(namer, module),
+                      .location = location,
+                      .address = location_code_address(row)};
 
+    job.module->may_hold_debug_info = true;
     *vector_slot(&namer->module_of_location, location) = module + 1;
-    vector_push(&namer->gathering.jobs, {.module = named_module(namer, module),
-                                         .location = location,
-                                         .address = location_code_address(row)});
+    vector_push(&namer->gathering.jobs, job);
 }
 
 void namer_retire(struct namer *namer, uint32_t module, struct image *image)
 {
-    vector_push(&namer->gathering.jobs, {.module = named_module(namer, module), .retired = image});
+    struct job job = {.kind = JOB_RETIRE, .module = named_module(namer, module), .retired = image};
+
+    job.module->may_hold_debug_info = false;
+    vector_push(&namer->gathering.jobs, job);
+}
+
+/* The samples come first, so DWARF goes when the recorder grows into the room that was left it. */
+static void make_room_if_short(struct namer *namer)
+{
+    if (memory_has_room(0, PRIORITY_DEBUG_INFO))
+        return;
+    vector_each (module, &namer->named) {
+        if (*module && (*module)->may_hold_debug_info) {
+            (*module)->may_hold_debug_info = false;
+            vector_push(&namer->gathering.jobs, {.kind = JOB_MAKE_ROOM, .module = *module});
+        }
+    }
 }
 
 static void note_origin(struct profile *profile, uint32_t row, enum name_source origin)
@@ -207,11 +237,12 @@ static void enter_answers(struct namer *namer, const struct batch *batch)
     const struct source_frame *frames = batch->frames.items;
 
     vector_each (job, &batch->jobs) {
-        if (!job->location) {
+        if (job->kind == JOB_RETIRE) {
             forget_module(job->module);
             image_destroy(job->retired);
-            continue;
         }
+        if (job->kind != JOB_NAME)
+            continue;
         profile_name_location(profile, job->location, frames, job->frame_count,
                               &job->module->function_rows);
         note_origin(profile, profile->locations.items[job->location].module, job->origin);
@@ -226,7 +257,7 @@ static bool start_thread(struct namer *namer)
 
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, THREAD_STACK_SIZE);
-    bool has_started = memory_has_room(THREAD_STACK_SIZE, PRIORITY_DEBUG_INFO) &&
+    bool has_started = memory_has_room(THREAD_STACK_SIZE, PRIORITY_SYMBOLS) &&
                        pthread_create(&namer->thread, &attributes, run_thread, namer) == 0;
     pthread_attr_destroy(&attributes);
     return has_started;
@@ -236,6 +267,7 @@ void namer_exchange(struct namer *namer)
 {
     CLEANUP(batch_deinit) struct batch answered = {0};
 
+    make_room_if_short(namer);
     if (namer->gathering.jobs.count && !namer->thread_is_running)
         namer->thread_is_running = start_thread(namer);
     if (!namer->thread_is_running)
@@ -303,7 +335,7 @@ void namer_find_loops(struct namer *namer, const uint64_t *location_costs)
     for (uint32_t id = 1; id < namer->module_of_location.count; id++) {
         if (namer->module_of_location.items[id] && location_costs[id] &&
             profile->locations.items[id].kind <= LOCATION_RETURN)
-            vector_push(&order, {UINT64_MAX - location_costs[id], id});
+            vector_push(&order, {.key = UINT64_MAX - location_costs[id], .index = id});
     }
     vector_sort_by_key(&order);
     vector_each (ranked, &order) {
