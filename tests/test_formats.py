@@ -11,7 +11,7 @@ import re
 import xml.etree.ElementTree
 
 import pytest
-from support import Profile, build, node_tool, record, sonde, tool
+from support import Profile, build, node_tool, record, run, sonde, tool
 
 ODD_NAME = '<b a="1">&amp;\'$(x)'
 
@@ -50,6 +50,28 @@ def test_pprof_as_pprof_writes_it(profile):
     assert Profile("theirs.pb.gz").stacks() == profile.stacks()
     pathlib.Path("plain").write_bytes(gzip.decompress(pathlib.Path("theirs.pb.gz").read_bytes()))
     assert Profile("plain").stacks() == profile.stacks()
+
+
+def test_the_types_and_units_of_pprof_survive():
+    def types(path):
+        line = re.search(r"Samples:\n(.*)", pprof("-raw", path))[1]
+        return set(line.replace("[dflt]", "").split())
+
+    def top(path):
+        return re.findall(r"(?m)^ *(\S+) .*%  (\S+)", pprof("-top", "-nodefraction=0", path))
+
+    run(build("allocates.go"))
+    for name, unit in (("cpu", "us"), ("heap", "bytes")):
+        sonde("merge", "-o", f"{name}.sonde", f"{name}.pprof")
+        merged = Profile(f"{name}.sonde")
+        assert merged.report()["unit"] == unit
+        assert types(export(merged, "pprof")) == types(f"{name}.pprof")
+        assert sorted(top("out.pprof")) == sorted(top(f"{name}.pprof"))
+    assert merged.cost("main.keep") >= 4 << 20
+    assert "self inuse_space (bytes)" in csv_rows(merged)[0]
+    assert "inuse_space (bytes)" in export(merged, "callgrind").read_text()
+    assert " bytes, " in export(merged, "svg").read_text()
+    assert '"weightType":"bytes"' in export(merged, "firefox").read_text()
 
 
 def test_callgrind(profile):
@@ -214,9 +236,3 @@ def test_merge_adds_up_and_keeps_processes_apart(profile):
     both = Profile("both.sonde")
     assert both.stacks("--loops") == profile.stacks("--loops") + other.stacks("--loops")
     assert both.info["processes"] == 2
-
-
-@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
-def test_folded_lines_end_in_any_way(ending):
-    pathlib.Path("stacks").write_bytes(f"\ufeffa;b 2{ending}{ending}a 1".encode())
-    assert Profile("stacks").stacks() == {("a", "b"): 2, ("a",): 1}

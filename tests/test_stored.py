@@ -35,7 +35,8 @@ DIGESTED = ["report --json", *(f"export -f {name} -o out" for name in EXPORTS)]
 
 
 def output_of(command, name):
-    result = sonde(*command.split(), name, env={"TZ": "UTC", "LC_ALL": "C.UTF-8"})
+    words = command.split() + ["--arguments"] * command.startswith("export")
+    result = sonde(*words, name, env={"TZ": "UTC", "LC_ALL": "C.UTF-8"})
     return result.stderr + result.stdout
 
 

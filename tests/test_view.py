@@ -27,6 +27,10 @@ def view(*words):
     return sonde("view", "-o", "page.html", *words).stderr
 
 
+def unpacked(data):
+    return gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
+
+
 def payload():
     text = re.search(r'id="payload"[^>]*>([^<]*)', pathlib.Path("page.html").read_text())[1]
     return gzip.decompress(base64.b64decode(text))
@@ -57,6 +61,42 @@ def test_its_numbers_are_those_of_the_report():
         [row["name"], row["self"]] for row in rows if row["self"]
     )
     assert hot == profile.report("--view", "hot-path")["rows"][-1]["name"]
+
+
+def test_it_agrees_with_the_commands_on_every_stored_profile():
+    names = ["perf", "preload", "wall", "two-metrics", "ranks", "unfinished"]
+    for name in names:
+        shutil.copy(TESTS / f"stored/{name}.profile", name)
+    # The options, the fragment of the page's address, and the filter that does the same.
+    cases = [([name], "", []) for name in names] + [
+        (["perf", "preload", "ranks"], "", []),
+        (["--loops", "--hide", "^mix$", "preload"], "", []),
+        (["--no-inline", "--focus", "worker", "wall"], "", []),
+        (["--metric", "page-faults", "two-metrics"], "", []),
+        (["--time", "0.03:0.09", "wall"], "", []),
+        (["wall"], "&range=10.20", ["--time", "0.04:0.08"]),
+        (["ranks"], "&range=2.9", ["--time", "0.008:0.036"]),
+    ]
+    pages, expected = [], []
+    for number, (words, fragment, same_filter) in enumerate(cases):
+        sonde("view", "-o", f"{number}.html", *words)
+        pages.append(f"{number}.html#view=flat{fragment}")
+        rows = json.loads(sonde("report", "--json", *same_filter, *words).stdout)["rows"]
+        expected.append(sorted([r["name"], r["self"], r["total"]] for r in rows if r["total"]))
+    view("--diff", "perf", "preload")
+    *tables, compared = browse(
+        f"""const tables = [];
+        for (const name of {json.dumps([*pages, "page.html#view=flat"])}) {{
+            await page.goto(new URL(name, page.url()).href); {READY} tables.push(await {TABLE});
+        }}
+        return tables;"""
+    )
+    for case, table, rows in zip(cases, tables, expected, strict=True):
+        assert sorted(row[:3] for row in table) == rows, case
+    rows = json.loads(sonde("diff", "--json", "--min-share", 0, "perf", "preload").stdout)["rows"]
+    assert sorted([row[0], *row[2:]] for row in compared if any(row[2:])) == sorted(
+        [row["name"], row["before"], row["after"]] for row in rows if row["before"] or row["after"]
+    )
 
 
 def test_zoom_search_keys_and_history():
@@ -103,7 +143,7 @@ def test_the_timeline_narrows_the_other_views():
         int(bucket) * span for bucket in re.search(r"range=(\d+)\.(\d+)", address).groups()
     )
     expected = profile.cost("spin", "--time", f"{first}us:{last}us")
-    assert next(row[2] for row in of_range if row[0] == "spin") == pytest.approx(expected, rel=0.1)
+    assert next(row[2] for row in of_range if row[0] == "spin") == expected
 
 
 def test_source_and_instructions_have_heat():

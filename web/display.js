@@ -61,11 +61,20 @@ export function timeText(microseconds) {
     : `${(microseconds / 1e3).toFixed(size < 1e5 ? 1 : 0)} ms`;
 }
 
+/** @param {number} bytes */
+function sizeText(bytes) {
+  const size = Math.abs(bytes);
+  if (size < 1e3) return `${bytes.toFixed(0)} bytes`;
+  return size < 1e6 ? `${(bytes / 1e3).toFixed(0)} KB` : `${(bytes / 1e6).toFixed(1)} MB`;
+}
+
 const WHOLE_NUMBERS = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 
 /** @param {Metric} metric @param {number} cost */
 export function costText(metric, cost) {
-  return metric.unit === "us" ? timeText(cost) : WHOLE_NUMBERS.format(cost);
+  if (metric.unitKind === "time") return timeText(cost);
+  if (metric.unitKind === "bytes") return sizeText(cost);
+  return `${WHOLE_NUMBERS.format(cost)} ${metric.unitKind === "other" ? metric.unit : ""}`.trim();
 }
 
 /** @param {number} part @param {number} whole */

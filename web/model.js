@@ -2,7 +2,7 @@
 
 /** @typedef {"code" | "loop" | "kernel" | "waiting" | "uncertain"} Kind */
 /** @typedef {{name: string, label: string, module: string, file: number, line: number, kind: Kind}} Func */
-/** @typedef {{name: string, unit: string}} Metric */
+/** @typedef {{name: string, unit: string, unitKind: "time" | "bytes" | "count" | "other"}} Metric */
 /** @typedef {[address: string, text: string, loops: number, at: number, after: number]} Instruction */
 /**
  * @typedef {object} Facts

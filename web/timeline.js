@@ -18,7 +18,7 @@ function activityPicture(model, metric) {
   const { running, waiting } = sumActivity(model, metric);
   const pixels = new ImageData(model.buckets, model.tracks.length);
   const full =
-    model.metrics[metric].unit === "us"
+    model.metrics[metric].unitKind === "time"
       ? model.bucketSpan
       : running.reduce((a, b) => Math.max(a, b), 1);
   running.forEach((run, at) => {

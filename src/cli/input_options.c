@@ -111,14 +111,6 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 
 const struct argp input_parser = {.options = options, .parser = parse_option};
 
-void input_options_deinit(struct input_options *input)
-{
-    vector_deinit(&input->paths);
-    vector_deinit(&input->formulas);
-    vector_deinit(&input->source_maps);
-    filter_deinit(&input->filter);
-}
-
 unsigned parse_grouping(const struct argp_state *state, const char *text)
 {
     /* In the order of enum grouping's bits. */

@@ -76,8 +76,16 @@ static void put_heading(const struct writer *writer, const struct tree *tree)
 
     fprintf(writer->stream,
             "# callgrind format\nversion: 1\ncreator: Sonde " SONDE_VERSION
-            "\ncmd: %s\npositions: line\nevents:",
+            "\ncmd: %s\npositions: line\n",
             command);
+    vector_each (metric, &writer->profile->metrics) {
+        const char *unit = unusual_unit(writer->profile, metric);
+        AUTO_FREE char *name = safe_file_name(profile_text(writer->profile, metric->name));
+        AUTO_FREE char *safe_unit = unit ? printable(unit) : NULL;
+        if (unit)
+            fprintf(writer->stream, "event: %s : %s (%s)\n", name, name, safe_unit);
+    }
+    fputs("events:", writer->stream);
     vector_each (metric, &writer->profile->metrics) {
         AUTO_FREE char *name = safe_file_name(profile_text(writer->profile, metric->name));
         fprintf(writer->stream, " %s", name);
@@ -105,7 +113,7 @@ static bool export(const struct export_request *request, struct error *error)
     AUTO_FREE bool *is_outermost = tree_find_outermost(&tree);
     put_heading(&writer, &tree);
     for (uint32_t node = 1; node < tree.nodes.count; node++)
-        vector_push(&order, {tree_scope(&tree, node)->function, node});
+        vector_push(&order, {.function = tree_scope(&tree, node)->function, .node = node});
     vector_sort_by_key(&order);
     vector_each (item, &order) {
         vector_push(&nodes, item->node);

@@ -31,9 +31,10 @@ static void put_heading(FILE *stream, const struct tree *flat)
                                         : "function,module,file,line",
           stream);
     for (size_t i = 0; i < 2 * flat->metric_count; i++) {
-        AUTO_FREE char *title =
-            format_text("%s %s", i % 2 ? "total" : "self",
-                        profile_text(profile, profile->metrics.items[i / 2].name));
+        const struct metric *metric = &profile->metrics.items[i / 2];
+        const char *unit = unusual_unit(profile, metric);
+        AUTO_FREE char *title = format_text(unit ? "%s %s (%s)" : "%s %s", i % 2 ? "total" : "self",
+                                            profile_text(profile, metric->name), unit);
         fputc(',', stream);
         csv_put_text(stream, title);
     }

@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "base/order.h"
 #include "formats/format.h"
+#include "formats/moments.h"
 
 #include <inttypes.h>
 
@@ -23,11 +24,6 @@
     "[]},"                                                                                         \
     "\"resourceTable\":{\"length\":0,\"lib\":[],\"name\":[],\"host\":[],\"type\":[]},"             \
     "\"pausedRanges\":[]"
-
-struct thread_sample {
-    uint64_t key;
-    const struct sample *sample;
-};
 
 /* Gives the rows of a profile's table numbers of their own, from 0, in order of first use. */
 struct numbering {
@@ -155,11 +151,19 @@ static void put_functions_and_strings(struct thread_writer *writer)
     fputs("]}", stream);
 }
 
+static const char *weight_type(const struct metric *metric)
+{
+    if (metric->unit_kind == UNIT_TIME)
+        return "tracing-ms";
+    return metric->unit_kind == UNIT_BYTES ? "bytes" : "samples";
+}
+
+/* A thread that was renamed goes by its last name. */
 static void put_thread(FILE *stream, const struct selection *selection,
-                       const struct thread_sample *samples, size_t count)
+                       const struct moment *moments, size_t count)
 {
     const struct profile *profile = selection->profile;
-    const struct thread *thread = &profile->threads.items[samples->sample->thread];
+    const struct thread *thread = &profile->threads.items[moments[count - 1].thread];
     uint32_t pid = profile->processes.items[thread->process].pid;
     bool is_time = metric_is_time(profile, selection->metric);
     struct thread_writer writer = {.stream = stream, .selection = selection};
@@ -173,14 +177,13 @@ static void put_thread(FILE *stream, const struct selection *selection,
             "\"processStartupTime\":0,"
             "\"processShutdownTime\":null,\"registerTime\":0,\"unregisterTime\":null," EMPTY_TABLES
             ",\"samples\":{\"length\":%zu,\"weightType\":\"%s\"",
-            pid, thread->process, thread->tid, samples->sample->thread,
-            thread->tid == pid ? "true" : "false", count, is_time ? "tracing-ms" : "samples");
-    PUT_COLUMN(stream, "stack", count, "%u",
-               stack_for(&writer, selection_step(selection, samples[i].sample)));
-    PUT_COLUMN(stream, "time", count, "%.3f",
-               (double)selection_time(selection, samples[i].sample) / 1e3);
+            pid, thread->process, thread->tid, (uint32_t)moments->key,
+            thread->tid == pid ? "true" : "false", count,
+            weight_type(&profile->metrics.items[selection->metric]));
+    PUT_COLUMN(stream, "stack", count, "%u", stack_for(&writer, moments[i].step));
+    PUT_COLUMN(stream, "time", count, "%.3f", (double)moments[i].time_us / 1e3);
     PUT_COLUMN(stream, "weight", count, is_time ? "%.3f" : "%.0f",
-               (double)samples[i].sample->weight / (is_time ? 1e3 : 1));
+               (double)moments[i].weight / (is_time ? 1e3 : 1));
     put_stacks_and_frames(&writer);
     put_functions_and_strings(&writer);
     for (int table = 0; table < NUMBERING_COUNT; table++) {
@@ -198,17 +201,12 @@ static bool export(const struct export_request *request, struct error *error)
     uint64_t period = metric_is_time(profile, selection->metric)
                           ? profile->metrics.items[selection->metric].period
                           : 0;
-    AUTO_VECTOR VECTOR(struct thread_sample) order = {0};
+    AUTO_VECTOR moment_list order = list_moments(selection);
+    AUTO_FREE uint32_t *first_rows = find_first_rows(profile, false);
 
     (void)error;
-    vector_each (sample, &profile->samples) {
-        if (sample->metric == selection->metric &&
-            selection_step(selection, sample) != DROPPED_STACK)
-            vector_push(&order, {sample->time, sample});
-    }
-    vector_sort_by_key(&order);
-    vector_each (item, &order)
-        item->key = item->sample->thread;
+    vector_each (moment, &order)
+        moment->key = first_rows[moment->thread];
     vector_sort_by_key(&order);
 
     fprintf(request->stream,

@@ -2,13 +2,15 @@
  * cost. */
 #include "analysis/scope_label.h"
 #include "base/text.h"
+#include "formats/folded_line.h"
 #include "formats/format.h"
 
-#include <errno.h>
 #include <inttypes.h>
+#include <math.h>
+#include <sys/param.h>
 
-#define BLANKS " \t\r"
-#define MAX_TOTAL ((uint64_t)1 << 62)
+#define MAX_TOTAL 0x1p62L
+#define SNIFFED_SIZE 512
 
 /* Readers split at semicolons, and take "name 1 2" for a line with two costs. */
 static char *frame_text(const struct tree *tree, const struct scope *scope)
@@ -53,78 +55,100 @@ static bool export(const struct export_request *request, struct error *error)
     return true;
 }
 
-struct folded_line {
-    const char *stack;
-    size_t stack_length;
-    uint64_t cost;
-};
-
-enum line_kind {
-    LINE_STACK,
-    LINE_BLANK,
-    LINE_BAD,
-    LINE_NONE
-};
-
-static bool is_blank(char character)
+static bool is_utf16(struct bytes contents)
 {
-    return character && strchr(BLANKS, character);
+    return contents.size >= 2 &&
+           (memcmp(contents.data, "\xff\xfe", 2) == 0 || memcmp(contents.data, "\xfe\xff", 2) == 0);
 }
 
-static bool parse_cost(const char *text, size_t length, uint64_t *cost)
-{
-    char copy[32] = "";
-    char *end;
-
-    if (!length || length >= sizeof copy || !strchr("0123456789", *text))
-        return false;
-    memcpy(copy, text, length);
-    /* Some tools write whole numbers with a fraction or an exponent. */
-    long double value = strtold(copy, &end);
-    *cost = value <= MAX_TOTAL ? (uint64_t)(value + 0.5L) : 0;
-    return end == copy + length && value <= MAX_TOTAL;
-}
-
-static enum line_kind next_line(struct cursor *cursor, struct folded_line *line)
-{
-    if (!cursor->left)
-        return LINE_NONE;
-    const char *start = (const char *)cursor->at;
-    const char *limit = start + cursor->left;
-    const char *end = start;
-
-    while (end < limit && *end != '\n' && *end != '\r')
-        end++;
-    bool is_crlf = limit - end > 1 && end[0] == '\r' && end[1] == '\n';
-    cursor_take(cursor, (size_t)(end - start) + (end < limit) + is_crlf);
-    while (start < end && is_blank(*start))
-        start++;
-    while (end > start && is_blank(end[-1]))
-        end--;
-    if (start == end || *start == '#')
-        return LINE_BLANK;
-    const char *cost = end;
-    while (cost > start && !is_blank(cost[-1]))
-        cost--;
-    const char *stack_end = cost;
-    while (stack_end > start && is_blank(stack_end[-1]))
-        stack_end--;
-    *line = (struct folded_line){start, (size_t)(stack_end - start), 0};
-    bool is_text = !memchr(start, '\0', (size_t)(end - start));
-    return is_text && line->stack_length && parse_cost(cost, (size_t)(end - cost), &line->cost)
-               ? LINE_STACK
-               : LINE_BAD;
-}
-
+/* Any text is taken, so that import can say what is wrong with it. */
 static bool recognize(struct bytes contents)
 {
-    struct cursor cursor = cursor_from(without_byte_order_mark(contents), 0);
-    struct folded_line line;
-    enum line_kind kind;
+    return is_utf16(contents) || !memchr(contents.data, '\0', MIN(contents.size, SNIFFED_SIZE));
+}
 
-    while ((kind = next_line(&cursor, &line)) == LINE_BLANK)
-        continue;
-    return kind == LINE_STACK;
+/* What all the lines of a text are like. */
+struct survey {
+    size_t count[LINE_KIND_COUNT];
+    size_t first_line[LINE_KIND_COUNT];
+    long double total;
+    long double least; /* of the weights that are not zero */
+    bool has_fractions;
+    bool is_before_indented_line; /* the first bad line is */
+};
+
+static struct survey survey_lines(struct cursor cursor)
+{
+    struct survey survey = {.least = MAX_TOTAL};
+    struct folded_line line;
+    size_t number = 1;
+
+    for (enum line_kind kind; (kind = next_folded_line(&cursor, &line)) != LINE_NONE; number++) {
+        if (!survey.count[kind]++)
+            survey.first_line[kind] = number;
+        if (kind == LINE_BAD) {
+            survey.is_before_indented_line = cursor.left && *cursor.at == '\t';
+            break;
+        }
+        if (kind == LINE_BLANK || line.weight == 0)
+            continue;
+        survey.total += line.weight;
+        survey.least = fminl(survey.least, line.weight);
+        survey.has_fractions |= line.weight != floorl(line.weight);
+    }
+    return survey;
+}
+
+/* A few lines may have strange names. If most do, the text is something else. */
+static bool check_is_folded(const struct survey *survey, struct error *error)
+{
+    const size_t *count = survey->count;
+    size_t lines = count[LINE_STACK] + count[LINE_TWO_COUNTS] + count[LINE_ODD];
+
+    if (survey->is_before_indented_line && !count[LINE_STACK])
+        return fail(error,
+                    "is not folded stacks: line %zu heads a list of frames, as perf script prints "
+                    "them. Give Sonde the perf.data, or fold the text first",
+                    survey->first_line[LINE_BAD]);
+    if (count[LINE_BAD])
+        return fail(error, "%s line %zu is not frames, a space and a number",
+                    count[LINE_STACK] ? "looks like folded stacks, but"
+                                      : NOT_A_PROFILE ". As folded stacks,",
+                    survey->first_line[LINE_BAD]);
+    if (!lines)
+        return fail(error, "is not a profile: it has only comments and blank lines");
+    if (count[LINE_TWO_COUNTS] > lines / 2)
+        return fail(error,
+                    "has two counts on line %zu, and folded stacks have one. If it compares two "
+                    "profiles, give those to sonde diff",
+                    survey->first_line[LINE_TWO_COUNTS]);
+    if (count[LINE_ODD] && count[LINE_ODD] + count[LINE_TWO_COUNTS] > lines / 2)
+        return fail(error,
+                    NOT_A_PROFILE ". Line %zu ends in a number, but is not frames joined by "
+                                  "semicolons",
+                    survey->first_line[LINE_ODD]);
+    return survey->total <= MAX_TOTAL || fail(error, "has weights that add up to too much");
+}
+
+struct weight_scale {
+    const char *metric;
+    long double factor;
+};
+
+/* Weights are whole numbers, so fractions are counted in a smaller unit, which the metric's name
+ * gives. It is the first in which the least weight has three digits, as far as the total allows. */
+static struct weight_scale choose_scale(const struct survey *survey)
+{
+    static const struct weight_scale scales[] = {{.metric = "samples", .factor = 1},
+                                                 {.metric = "microsamples", .factor = 1e6L},
+                                                 {.metric = "picosamples", .factor = 1e12L}};
+    const struct weight_scale *scale = scales;
+
+    while (survey->has_fractions && scale + 1 < scales + COUNT_OF(scales) &&
+           (scale == scales || survey->least * scale->factor < 100) &&
+           survey->total * scale[1].factor <= MAX_TOTAL)
+        scale++;
+    return *scale;
 }
 
 static uint32_t location_named(struct profile *profile, struct map *locations, const char *name,
@@ -140,36 +164,44 @@ static uint32_t location_named(struct profile *profile, struct map *locations, c
     return location;
 }
 
+static uint32_t read_stack(struct profile *profile, struct map *locations,
+                           const struct folded_line *line)
+{
+    uint32_t stack = 0;
+
+    for (const char *at = line->stack, *end = at + line->stack_length; at < end;) {
+        const char *separator = memchr(at, ';', (size_t)(end - at));
+        size_t length = (size_t)((separator ? separator : end) - at);
+        if (length)
+            stack = profile_node(profile, stack, location_named(profile, locations, at, length));
+        at += length + 1;
+    }
+    return stack;
+}
+
 static bool import(struct profile *profile, const struct foreign_file *file, struct error *error)
 {
     struct cursor cursor = cursor_from(without_byte_order_mark(file->contents), 0);
     CLEANUP(map_deinit) struct map locations = {0};
-    struct sample sample = {.thread = import_begin(profile, "folded", base_name(file->path)),
-                            .metric = profile_metric(profile, "samples", EVENT_UNIT, 1),
-                            .quality = QUALITY_IMPORTED};
+    struct survey survey = survey_lines(cursor);
     struct folded_line line;
-    uint64_t total = 0;
-    size_t number = 1;
 
-    for (enum line_kind kind; (kind = next_line(&cursor, &line)) != LINE_NONE; number++) {
-        if (kind == LINE_BAD)
-            return fail(
-                error, "looks like folded stacks, but line %zu is not frames, a space and a number",
-                number);
+    if (is_utf16(file->contents))
+        return fail(error, "is UTF-16 text; convert it with: iconv -f UTF-16 -t UTF-8");
+    if (!check_is_folded(&survey, error))
+        return false;
+
+    struct weight_scale scale = choose_scale(&survey);
+    struct sample sample = {
+        .thread = import_begin(profile, "folded", base_name(file->path)),
+        .metric = profile_metric(profile, scale.metric, EVENT_UNIT, (uint64_t)scale.factor),
+        .quality = QUALITY_IMPORTED};
+    for (enum line_kind kind; (kind = next_folded_line(&cursor, &line)) != LINE_NONE;) {
         if (kind == LINE_BLANK)
             continue;
-        if ((total += line.cost) > MAX_TOTAL)
-            return fail(error, "has costs that add up to too much, at line %zu", number);
-        sample.stack = 0;
-        sample.weight = line.cost;
-        for (const char *at = line.stack, *end = at + line.stack_length; at < end;) {
-            const char *separator = memchr(at, ';', (size_t)(end - at));
-            size_t length = (size_t)((separator ? separator : end) - at);
-            if (length)
-                sample.stack = profile_node(profile, sample.stack,
-                                            location_named(profile, &locations, at, length));
-            at += length + 1;
-        }
+        sample.stack = read_stack(profile, &locations, &line);
+        /* However small a weight is, its stack stays. */
+        sample.weight = (uint64_t)fmaxl(roundl(line.weight * scale.factor), line.weight > 0);
         vector_push(&profile->samples, sample);
     }
     return true;
@@ -179,6 +211,7 @@ const struct format folded_format = {
     .name = "folded",
     .description = "a line for each stack, for FlameGraph and speedscope",
     .needs_only_stacks = true,
+    .is_undated = true,
     .export = export,
     .recognize = recognize,
     .import = import,

@@ -2,35 +2,45 @@
 
 #include "base/text.h"
 
-extern const struct format callgrind_format;
-extern const struct format csv_format;
-extern const struct format firefox_format;
-extern const struct format folded_format;
-extern const struct format gmon_format;
-extern const struct format hpcrun_flat_format;
-extern const struct format perf_script_format;
-extern const struct format pmcstat_annotate_format;
-extern const struct format pmcstat_annotate_cg_format;
-extern const struct format pmcstat_callgraph_format;
-extern const struct format pprof_format;
-extern const struct format svg_format;
-
 /* Files are recognized in this order, and folded text has the loosest test. */
-const struct format *const formats[] = {
-    &hpcrun_flat_format,
-    &pprof_format,
-    &folded_format,
-    &firefox_format,
-    &callgrind_format,
-    &perf_script_format,
-    &svg_format,
-    &csv_format,
-    &gmon_format,
-    &pmcstat_callgraph_format,
-    &pmcstat_annotate_format,
-    &pmcstat_annotate_cg_format,
-    NULL,
-};
+#define EACH_FORMAT(X)                                                                             \
+    X(sonde_format)                                                                                \
+    X(perf_data_format)                                                                            \
+    X(hpcrun_flat_format)                                                                          \
+    X(pprof_format)                                                                                \
+    X(folded_format)                                                                               \
+    X(firefox_format)                                                                              \
+    X(callgrind_format)                                                                            \
+    X(perf_script_format)                                                                          \
+    X(svg_format)                                                                                  \
+    X(csv_format)                                                                                  \
+    X(gmon_format)                                                                                 \
+    X(pmcstat_callgraph_format)                                                                    \
+    X(pmcstat_annotate_format)                                                                     \
+    X(pmcstat_annotate_cg_format)
+
+#define DECLARATION(name) extern const struct format name;
+#define ADDRESS(name) &(name),
+
+EACH_FORMAT(DECLARATION)
+
+const struct format *const formats[] = {EACH_FORMAT(ADDRESS) NULL};
+
+const struct format *format_of(struct bytes contents)
+{
+    const struct format *const *format = formats;
+
+    while (*format && !((*format)->recognize && (*format)->recognize(contents)))
+        format++;
+    return *format;
+}
+
+const char *unusual_unit(const struct profile *profile, const struct metric *metric)
+{
+    return metric->unit_kind == UNIT_TIME || metric->unit_kind == UNIT_COUNT || !metric->unit
+               ? NULL
+               : profile_text(profile, metric->unit);
+}
 
 uint32_t import_begin(struct profile *profile, const char *format, const char *program)
 {

@@ -1,4 +1,5 @@
-/* Other tools' formats. Each has a file of its own; this is what they share. */
+/* The formats that Sonde reads and writes. Each is one file, which defines a struct format, and one
+ * line of the list in format.c. This is what they share. */
 #pragma once
 
 #include "analysis/names.h"
@@ -6,6 +7,9 @@
 #include "base/cursor.h"
 
 #include <stdio.h>
+
+#define NOT_A_PROFILE                                                                              \
+    "is not a profile: it is in neither Sonde's format nor another that Sonde reads"
 
 struct export_request {
     const struct selection *selection;
@@ -19,7 +23,8 @@ struct export_request {
 struct foreign_file {
     struct bytes contents;
     const char *path;
-    uint64_t modified; /* nanoseconds since 1970 */
+    uint64_t modified_ns; /* since 1970 */
+    const char *sysroot;  /* where its binaries are sought first, or NULL */
 };
 
 struct format {
@@ -28,15 +33,25 @@ struct format {
     bool is_binary;
     bool is_several_files;
     bool needs_only_stacks; /* and no sample's time or thread, unless asked for tasks */
+    bool is_undated; /* two runs may give the same contents, so only their files tell them apart */
+    /* NULL for a format that is only read. */
     bool (*export)(const struct export_request *request, struct error *error);
     /* Both are NULL for a format that is only written. An error is a predicate that follows the
      * file's name. */
     bool (*recognize)(struct bytes contents);
     bool (*import)(struct profile *profile, const struct foreign_file *file, struct error *error);
+    /* Whether a file is plainly not one of Sonde's exports. NULL if that never shows. */
+    bool (*is_from_other_tool)(struct bytes contents);
 };
 
 /* Ends with NULL. */
 extern const struct format *const formats[];
+
+/* The format that would be asked to import a file, or NULL. */
+const struct format *format_of(struct bytes contents);
+
+/* A metric's unit if a reader would not expect it, as it does microseconds and counts; or NULL. */
+const char *unusual_unit(const struct profile *profile, const struct metric *metric);
 
 /* Gives an imported profile its one run, process and thread, and returns the thread. */
 uint32_t import_begin(struct profile *profile, const char *format, const char *program);

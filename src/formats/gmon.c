@@ -43,7 +43,8 @@ static void put_stretch(byte_vector *file, struct histogram_record record,
         has_more = false;
         for (size_t bin = 0; bin < BINS_IN_RECORD; bin++) {
             record.bins[bin] = (uint16_t)MIN(counts[bin], UINT16_MAX);
-            has_more |= (counts[bin] -= record.bins[bin]) != 0;
+            counts[bin] -= record.bins[bin];
+            has_more |= counts[bin] != 0;
         }
         vector_append(file, &record, sizeof record);
     }
@@ -54,8 +55,10 @@ static bool write_module(const struct export_request *request, const hit_list *h
 {
     const struct profile *profile = request->selection->profile;
     bool is_time = metric_is_time(profile, metric);
-    struct histogram_record record = {GMON_TAG_TIME_HIST, .bin_count = BINS_IN_RECORD,
-                                      .unit = "seconds", .unit_letter = 's'};
+    struct histogram_record record = {.tag = GMON_TAG_TIME_HIST,
+                                      .bin_count = BINS_IN_RECORD,
+                                      .unit = "seconds",
+                                      .unit_letter = 's'};
     AUTO_VECTOR byte_vector file = {0};
     uint64_t counts[BINS_IN_RECORD] = {0};
     uint64_t grain = 1;
@@ -65,10 +68,11 @@ static bool write_module(const struct export_request *request, const hit_list *h
         grain *= 10;
     record.counts_a_unit = 1000000 / grain;
     if (!is_time) {
-        memcpy(record.unit, "Mevents", sizeof "Mevents");
+        snprintf(record.unit, sizeof record.unit, "M%s",
+                 profile_text(profile, profile->metrics.items[metric].unit));
         record.unit_letter = 'M';
     }
-    vector_append(&file, &((struct gmon_hdr){GMON_MAGIC, {GMON_VERSION}, {0}}),
+    vector_append(&file, &((struct gmon_hdr){.cookie = GMON_MAGIC, .version = {GMON_VERSION}}),
                   sizeof(struct gmon_hdr));
     vector_each (hit, hits) {
         if (hit->module != module)
@@ -110,8 +114,9 @@ static bool export(const struct export_request *request, struct error *error)
                 &profile->locations.items[tree_scope(&flat, row)->location];
             uint64_t cost = flat.self.items[row * flat.metric_count + metric];
             if (cost && location->kind <= LOCATION_FUNCTION)
-                vector_push(&hits, {location_code_address(location), location->module,
-                                    MIN(cost, MOST_COUNTS * 1000000)});
+                vector_push(&hits, {.address = location_code_address(location),
+                                    .module = location->module,
+                                    .cost = MIN(cost, MOST_COUNTS * 1000000)});
         }
         vector_sort_by_key(&hits);
         for (uint32_t module = 1; module < profile->modules.count; module++) {

@@ -66,9 +66,10 @@ struct flat_writer {
     const struct selection *selection;
     const struct profile *profile;
     const struct flat_options *options;
-    owned_rows mappings; /* by process */
-    uint64_t *periods;   /* for each metric, in its own unit */
-    uint64_t *carried;   /* what has yet to make up a period */
+    owned_rows mappings;        /* by process */
+    const uint32_t *first_rows; /* of each thread, before it was renamed */
+    uint64_t *periods;          /* for each metric, in its own unit */
+    uint64_t *carried;          /* what has yet to make up a period */
     unsigned seed;
     VECTOR(struct bucket) buckets;
     struct map bucket_index;
@@ -115,9 +116,10 @@ static struct bucket *bucket_for(struct flat_writer *writer, const struct sample
             &profile->locations.items[writer->selection->steps.items[step].location];
         for (uint32_t i = 0; i < count; i++) {
             const struct mapping *mapping = &profile->mappings.items[mappings[i].row];
-            struct bucket empty = {(location_code_address(location) - mapping->link_start) /
-                                       BUCKET_SIZE * BUCKET_SIZE,
-                                   i, sample->metric, 0};
+            uint64_t offset = location_code_address(location) - mapping->link_start;
+            struct bucket empty = {.offset = offset / BUCKET_SIZE * BUCKET_SIZE,
+                                   .mapping = i,
+                                   .metric = sample->metric};
             if (mapping->module != location->module || empty.offset >= mapping->size)
                 continue;
             uint64_t key =
@@ -141,9 +143,9 @@ static void add_sample(struct flat_writer *writer, const struct sample *sample)
 
     if (!bucket)
         return;
-    uint64_t due = writer->carried[sample->metric] + sample->weight;
+    uint64_t due = writer->carried[sample->metric] + selection_weight(writer->selection, sample);
     uint64_t periods = due / period;
-    uint64_t overshoot = writer->carried[sample->metric] = due % period;
+    uint64_t overshoot = due % period;
     uint64_t each = flags & HISTOGRAM_WEIGHTED
                         ? MAX((uint64_t)((double)overshoot / (double)period * MOST_WEIGHT), 1)
                         : 1;
@@ -156,6 +158,7 @@ static void add_sample(struct flat_writer *writer, const struct sample *sample)
             ((flags & HISTOGRAM_COMPRESS) && (uint64_t)rand_r(&writer->seed) % 65536 < count);
         count += is_dropped ? 0 : each;
     }
+    writer->carried[sample->metric] = overshoot;
     bucket->count = MIN(count, UINT32_MAX);
 }
 
@@ -261,7 +264,7 @@ static bool save_file(const struct flat_writer *writer, const char *folder, uint
 static uint64_t owner_of(const struct flat_writer *writer, uint32_t thread)
 {
     return writer->options->combines_threads ? writer->profile->threads.items[thread].process
-                                             : thread;
+                                             : writer->first_rows[thread];
 }
 
 bool write_flat_files(const struct selection *selection, const char *folder,
@@ -270,7 +273,12 @@ bool write_flat_files(const struct selection *selection, const char *folder,
     const struct profile *profile = selection->profile;
     AUTO_FREE uint64_t *periods = allocate(profile->metrics.count, sizeof *periods);
     AUTO_FREE uint64_t *carried = allocate(profile->metrics.count, sizeof *carried);
-    struct flat_writer writer = {selection, profile, options, .periods = periods,
+    AUTO_FREE uint32_t *first_rows = find_first_rows(profile, false);
+    struct flat_writer writer = {.selection = selection,
+                                 .profile = profile,
+                                 .options = options,
+                                 .first_rows = first_rows,
+                                 .periods = periods,
                                  .carried = carried};
     AUTO_VECTOR owned_rows samples = {0};
     CLEANUP(map_deinit) struct map written = {0};
@@ -279,9 +287,10 @@ bool write_flat_files(const struct selection *selection, const char *folder,
     for (uint32_t metric = 0; metric < profile->metrics.count; metric++)
         periods[metric] = period_of(profile, metric);
     for (uint32_t i = 1; i < profile->mappings.count; i++)
-        vector_push(&writer.mappings, {profile->mappings.items[i].process, i});
+        vector_push(&writer.mappings, {.owner = profile->mappings.items[i].process, .row = i});
     for (uint32_t i = 0; i < profile->samples.count; i++)
-        vector_push(&samples, {owner_of(&writer, profile->samples.items[i].thread), i});
+        vector_push(&samples,
+                    {.owner = owner_of(&writer, profile->samples.items[i].thread), .row = i});
     vector_sort_by_key(&writer.mappings);
     vector_sort_by_key(&samples);
     for (uint32_t thread = 1; thread < profile->threads.count && is_saved; thread++) {
@@ -345,7 +354,7 @@ static void read_module(struct profile *profile, struct cursor *cursor,
     struct mapping mapping = {.process = 1};
     const char *path = read_string(profile, cursor);
 
-    mapping.module = add_module_by_path(profile, path, file->modified, &mapping.link_start);
+    mapping.module = add_module_by_path(profile, path, file->modified_ns, &mapping.link_start);
     mapping.start = cursor_u64(cursor);
     for (uint32_t events = cursor_u32(cursor); events && !cursor->failed; events--) {
         uint64_t period;
@@ -355,8 +364,9 @@ static void read_module(struct profile *profile, struct cursor *cursor,
         for (uint64_t buckets = cursor_u64(cursor); buckets && !cursor->failed; buckets--) {
             bool overflows = __builtin_mul_overflow(cursor_u32(cursor), period, &sample.weight);
             uint64_t offset = cursor_u64(cursor);
-            struct location location = {mapping.module, LOCATION_INSTRUCTION,
-                                        mapping.link_start + offset};
+            struct location location = {.module = mapping.module,
+                                        .kind = LOCATION_INSTRUCTION,
+                                        .address = mapping.link_start + offset};
             sample.stack = profile_node(profile, 0, profile_location(profile, location));
             mapping.size = MAX(mapping.size, offset + BUCKET_SIZE);
             vector_push(&profile->samples, sample);
@@ -410,6 +420,7 @@ const struct format hpcrun_flat_format = {
     .name = "hpcrun-flat",
     .description = "HPCToolkit's flat files, by process or --by thread",
     .is_several_files = true,
+    .is_undated = true,
     .export = export,
     .recognize = recognize,
     .import = import,

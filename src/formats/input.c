@@ -9,25 +9,19 @@
 static bool load(struct input *input, const char *const *paths, size_t count,
                  struct input_options *options, struct error *error)
 {
-    CLEANUP(file_list_deinit) file_list files = {0};
+    CLEANUP(file_list_deinit) struct file_list list = {0};
 
-    *input = (struct input){0};
     profile_init(&input->profile);
     input->profile.may_sum = options->needs_only_stacks && !filter_picks_samples(&options->filter);
-    if (count > 1)
-        input->label = format_text("%s and %zu more", paths[0], count - 1);
-    else
-        input->label = count ? copy_text(paths[0]) : newest_profile(error);
-    if (!input->label)
+    input->label =
+        count > 1 ? format_text("%s and %zu more", paths[0], count - 1) : copy_text(paths[0]);
+    if (!file_list_init(&list, paths, count, error))
         return false;
-    if (!count)
-        say("reading %s", input->label);
-    if (!list_files(&files, count ? paths : (const char *[]){input->label}, count ? count : 1,
-                    error) ||
-        !read_files(&input->profile, files.items, files.count, options->search.sysroot, NULL,
-                    error) ||
-        !check_whole(&input->profile, error))
+    struct reading reading = {
+        .list = &list, .end = list.files.count, .sysroot = options->search.sysroot};
+    if (!read_files(&input->profile, &reading, error) || !check_whole(&input->profile, error))
         return false;
+    input->files_left_out = reading.files_left_out;
     name_all_locations(&input->profile, &options->search);
     if (options->filter.with_loops) {
         struct disassembler *disassembler = disassembler_create(&input->profile, &options->search);
@@ -43,6 +37,14 @@ static bool load(struct input *input, const char *const *paths, size_t count,
 
 bool input_open(struct input *input, struct input_options *options, struct error *error)
 {
+    *input = (struct input){0};
+    if (!options->paths.count) {
+        options->newest_path = newest_profile(error);
+        if (!options->newest_path)
+            return false;
+        say("reading %s", options->newest_path);
+        vector_push(&options->paths, options->newest_path);
+    }
     return load(input, options->paths.items, options->paths.count, options, error) &&
            selection_init(&input->selection, &input->profile, &options->filter, error);
 }
@@ -72,6 +74,15 @@ bool input_load_pair(struct input sides[2], struct input_options *options, struc
             return fail(error, "%s: %s", side->label, error->message);
     }
     return true;
+}
+
+void input_options_deinit(struct input_options *options)
+{
+    vector_deinit(&options->paths);
+    vector_deinit(&options->formulas);
+    vector_deinit(&options->source_maps);
+    filter_deinit(&options->filter);
+    free(options->newest_path);
 }
 
 void input_deinit(struct input *input)

@@ -7,6 +7,7 @@
 
 struct input_options {
     text_vector paths;
+    char *newest_path; /* owned; input_open adds it to the paths if there are none */
     struct filter filter;
     struct search search;
     text_vector formulas;

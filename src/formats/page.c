@@ -12,19 +12,22 @@
 
 #define LARGE_PAYLOAD (4 * MIB)
 
+/* What decides a function's colour. */
 static const char *kind_of(const struct profile *profile, const struct function *function)
 {
-    const char *name = profile_text(profile, function->name);
-
-    if (function->module && profile->modules.items[function->module].kind == MODULE_KERNEL)
+    if (profile->modules.items[function->module].kind == MODULE_KERNEL ||
+        function_is_marker(function, MARKER_KERNEL))
         return "kernel";
-    if (starts_with(name, "loop in "))
+    switch (function->kind) {
+    case FUNCTION_LOOP:
         return "loop";
-    if (starts_with(name, "[off-cpu: "))
+    case FUNCTION_OFF_CPU:
         return "waiting";
-    if (strcmp(name, marker_name(MARKER_KERNEL)) == 0)
-        return "kernel";
-    return !function->module && *name == '[' ? "uncertain" : "code";
+    case FUNCTION_MARKER:
+        return "uncertain";
+    default:
+        return "code";
+    }
 }
 
 static json_t *functions_json(const struct tree *tree)
@@ -48,12 +51,18 @@ static json_t *functions_json(const struct tree *tree)
 
 static json_t *metrics_json(const struct profile *profile)
 {
+    static const char *const unit_kinds[] = {[UNIT_OTHER] = "other",
+                                             [UNIT_TIME] = "time",
+                                             [UNIT_BYTES] = "bytes",
+                                             [UNIT_COUNT] = "count"};
     json_t *metrics = json_array();
 
     vector_each (metric, &profile->metrics)
-        json_array_append_new(
-            metrics, json_pack("{s:o, s:o}", "name", json_text(profile_text(profile, metric->name)),
-                               "unit", json_text(profile_text(profile, metric->unit))));
+        json_array_append_new(metrics,
+                              json_pack("{s:o, s:o, s:s}", "name",
+                                        json_text(profile_text(profile, metric->name)), "unit",
+                                        json_text(profile_text(profile, metric->unit)), "unitKind",
+                                        unit_kinds[metric->unit_kind]));
     return metrics;
 }
 

@@ -70,7 +70,9 @@ json_t *page_sources(struct page_request *request, const struct tree *tree)
             function->line <= frame->line)
             first = function->line;
         if (frame->file && frame->line)
-            vector_push(&lines, {pair_key(frame->file, frame->line), first, function->module});
+            vector_push(&lines, {.key = pair_key(frame->file, frame->line),
+                                 .first = first,
+                                 .module = function->module});
     }
     vector_sort_by_key(&lines);
     for (size_t first = 0, end = 0; first < lines.count; first = end) {
@@ -143,7 +145,7 @@ json_t *page_listings(const struct page_request *request, const struct tree *tre
         return listings;
     for (uint32_t id = 0; id < profile->locations.count; id++) {
         const struct location *location = &profile->locations.items[id];
-        vector_push(&order, {UINT64_MAX, id});
+        vector_push(&order, {.key = UINT64_MAX, .index = id});
         if (id && location->kind <= LOCATION_RETURN)
             map_put(
                 &locations,

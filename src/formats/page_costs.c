@@ -14,7 +14,8 @@
 #define STEP_SHIFT (BUCKET_BITS + TRACK_BITS + METRIC_BITS)
 #define LOW_BITS(value, count) ((value) & (((uint64_t)1 << (count)) - 1))
 #define MOST_CELLS 1500000
-#define SHORTEST_BUCKET 4000 /* microseconds: several samples at the usual rate */
+#define FEWEST_BUCKETS 32
+#define SHORTEST_BUCKET_US 4000 /* several samples at the usual rate */
 
 struct keyed {
     uint64_t key;
@@ -34,7 +35,7 @@ static keyed_list order_steps(const struct tree *tree)
         rank_of_node[node] = rank;
     for (uint32_t step = 1; step < tree->selection->steps.count; step++) {
         if (tree->node_of_step[step])
-            vector_push(&order, {rank_of_node[tree->node_of_step[step]], step});
+            vector_push(&order, {.key = rank_of_node[tree->node_of_step[step]], .value = step});
     }
     vector_sort_by_key(&order);
     return order;
@@ -88,31 +89,59 @@ static json_t *track_label(const struct page_request *request, uint32_t thread)
     return json_text(label);
 }
 
+/* For each thread, the row that stands for its track. A renamed thread has one, by its last name.
+ */
+static uint32_t *group_into_tracks(const struct profile *profile, unsigned grouping)
+{
+    uint32_t *groups = group_threads(profile, grouping);
+
+    for (uint32_t id = 0; id < profile->threads.count; id++)
+        groups[id] = grouping & BY_THREAD ? id : groups[id] - 1;
+    for (uint32_t id = profile->threads.count - 1; id && (grouping & BY_THREAD); id--) {
+        if (thread_was_renamed(profile, id))
+            groups[profile->threads.items[id].continues] = groups[id];
+    }
+    return groups;
+}
+
 /* Gives each thread's track. Groups with no cost get none. */
-static uint32_t *make_tracks(const struct page_request *request, json_t *facts)
+static uint32_t *make_tracks(const struct page_request *request, json_t *labels)
 {
     const struct profile *profile = request->selection->profile;
-    AUTO_FREE uint32_t *groups = group_threads(profile, request->tracks);
-    AUTO_FREE bool *has_cost = allocate(profile->threads.count, sizeof *has_cost);
+    AUTO_FREE uint32_t *groups = group_into_tracks(profile, request->tracks);
+    AUTO_FREE bool *needs_track = allocate(profile->threads.count, sizeof *needs_track);
     uint32_t *tracks = allocate(profile->threads.count, sizeof *tracks);
-    json_t *labels = request->runs_before ? json_pack("[s, s]", "before", "after") : json_array();
     const size_t last = ((size_t)1 << TRACK_BITS) - 1;
 
     vector_each (sample, &profile->samples)
-        has_cost[groups[sample->thread] - 1] |=
+        needs_track[groups[sample->thread]] |=
             selection_step(request->selection, sample) != DROPPED_STACK;
     for (uint32_t thread = 0; thread < profile->threads.count; thread++) {
+        uint32_t group = groups[thread];
         size_t count = json_array_size(labels);
-        if (request->runs_before)
-            tracks[thread] = (size_t)(run_of_thread(profile, thread) - profile->runs.items) >=
-                             request->runs_before;
-        else
-            tracks[thread] = has_cost[thread] ? MIN(count, last) : tracks[groups[thread] - 1];
-        if (!request->runs_before && has_cost[thread] && count <= last)
-            json_array_append_new(labels, count < last ? track_label(request, thread)
-                                                       : json_string("all the others"));
+        if (needs_track[group]) {
+            needs_track[group] = false;
+            tracks[group] = MIN(count, last);
+            if (count <= last)
+                json_array_append_new(labels, count < last ? track_label(request, group)
+                                                           : json_string("all the others"));
+        }
+        tracks[thread] = tracks[group];
     }
-    json_object_set_new(facts, "tracks", labels);
+    return tracks;
+}
+
+/* A comparison's two tracks are its sides. */
+static uint32_t *make_sides(const struct page_request *request, json_t *labels)
+{
+    const struct profile *profile = request->selection->profile;
+    uint32_t *tracks = allocate(profile->threads.count, sizeof *tracks);
+
+    json_array_append_new(labels, json_string("before"));
+    json_array_append_new(labels, json_string("after"));
+    for (uint32_t thread = 0; thread < profile->threads.count; thread++)
+        tracks[thread] =
+            run_of_thread(profile, thread) >= profile->runs.items + request->runs_before;
     return tracks;
 }
 
@@ -127,47 +156,74 @@ static void join_cells(keyed_list *cells, unsigned dropped_bits)
         if (kept && cells->items[kept - 1].key == key)
             cells->items[kept - 1].value += cell->value;
         else
-            cells->items[kept++] = (struct keyed){key, cell->value};
+            cells->items[kept++] = (struct keyed){.key = key, .value = cell->value};
     }
     cells->count = kept;
+}
+
+/* Adds a cell for each bucket that a sample covers. */
+static void spread_sample(keyed_list *cells, uint64_t key, const struct selection *selection,
+                          const struct sample *sample, uint64_t bucket_us)
+{
+    struct span span = sample_span(selection, sample);
+    uint64_t last = span.end_us / bucket_us;
+    uint64_t left = selection_weight(selection, sample);
+
+    for (uint64_t bucket = span.begin_us / bucket_us; bucket < last; bucket++) {
+        struct span part = {.begin_us = bucket * bucket_us, .end_us = (bucket + 1) * bucket_us};
+        uint64_t weight = sample_weight_in(selection, sample, part);
+        if (weight)
+            vector_push(cells, {.key = key | bucket, .value = weight});
+        left -= weight;
+    }
+    if (left)
+        vector_push(cells, {.key = key | last, .value = left});
+}
+
+/* A comparison has no timeline, so all of its time is one bucket. */
+static keyed_list make_cells(const struct page_request *request, const uint32_t *step_ids,
+                             uint64_t bucket_us, json_t *labels)
+{
+    const struct selection *selection = request->selection;
+    AUTO_FREE uint32_t *tracks = (request->runs_before ? make_sides : make_tracks)(request, labels);
+    keyed_list cells = {0};
+    uint32_t thread = 0;
+
+    vector_each (sample, &selection->profile->samples) {
+        uint32_t step = selection_step(selection, sample);
+        thread = request->runs_before ? thread_for_run(sample, thread) : sample->thread;
+        if (step == DROPPED_STACK)
+            continue;
+        uint64_t key = (uint64_t)step_ids[step] << STEP_SHIFT |
+                       (uint64_t)sample->metric << (BUCKET_BITS + TRACK_BITS) |
+                       (uint64_t)tracks[thread] << BUCKET_BITS;
+        if (request->runs_before)
+            vector_push(&cells, {.key = key, .value = selection_weight(selection, sample)});
+        else
+            spread_sample(&cells, key, selection, sample, bucket_us);
+    }
+    vector_sort_by_key(&cells);
+    join_cells(&cells, 0);
+    return cells;
 }
 
 static void put_cells(const struct page_request *request, const uint32_t *step_ids, json_t *facts,
                       byte_vector *numbers)
 {
     const struct selection *selection = request->selection;
-    AUTO_FREE uint32_t *tracks = make_tracks(request, facts);
-    AUTO_VECTOR keyed_list cells = {0};
-    uint64_t end = 0;
+    json_t *labels = json_array();
+    uint64_t end_us = 0;
     uint64_t last_step = 0;
 
     vector_each (sample, &selection->profile->samples)
-        end = MAX(end, request->runs_before ? 0 : selection_time(selection, sample));
-    uint64_t span = MAX((end >> BUCKET_BITS) + 1, SHORTEST_BUCKET);
-    vector_each (sample, &selection->profile->samples) {
-        uint32_t step = selection_step(selection, sample);
-        if (step == DROPPED_STACK)
-            continue;
-        uint64_t key = (uint64_t)step_ids[step] << STEP_SHIFT |
-                       (uint64_t)sample->metric << (BUCKET_BITS + TRACK_BITS) |
-                       (uint64_t)tracks[sample->thread] << BUCKET_BITS;
-        uint64_t time = MIN(selection_time(selection, sample), end);
-        uint64_t left = sample->weight;
-        /* A long wait is entered when it ends, and belongs to all the buckets that it spans. */
-        if (left > span && metric_is_time(selection->profile, sample->metric)) {
-            for (; time >= span && left > time % span + 1; time -= time % span + 1) {
-                vector_push(&cells, {key | time / span, time % span + 1});
-                left -= time % span + 1;
-            }
-        }
-        vector_push(&cells, {key | time / span, left});
-    }
-    vector_sort_by_key(&cells);
-    join_cells(&cells, 0);
-    for (; cells.count > MOST_CELLS && end / span >= 32; span *= 2)
+        end_us = MAX(end_us, request->runs_before ? 0 : selection_time(selection, sample));
+    uint64_t bucket_us = MAX((end_us >> BUCKET_BITS) + 1, SHORTEST_BUCKET_US);
+    AUTO_VECTOR keyed_list cells = make_cells(request, step_ids, bucket_us, labels);
+    for (; cells.count > MOST_CELLS && end_us / bucket_us >= FEWEST_BUCKETS; bucket_us *= 2)
         join_cells(&cells, 1);
-    json_object_set_new(facts, "bucketSpan", json_count(span));
-    json_object_set_new(facts, "buckets", json_count(end / span + 1));
+    json_object_set_new(facts, "tracks", labels);
+    json_object_set_new(facts, "bucketSpan", json_count(bucket_us));
+    json_object_set_new(facts, "buckets", json_count(end_us / bucket_us + 1));
 
     append_varint(numbers, cells.count);
     vector_each (cell, &cells) {

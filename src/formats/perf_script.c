@@ -2,6 +2,7 @@
  * innermost first. */
 #include "base/file.h"
 #include "formats/format.h"
+#include "formats/moments.h"
 
 #include <inttypes.h>
 
@@ -25,20 +26,16 @@ static bool export(const struct export_request *request, struct error *error)
     CLEANUP(safe_strings_deinit) struct safe_strings strings = {.profile = profile};
     CLEANUP(name_list_deinit) name_list lines = {0};
     CLEANUP(map_deinit) struct map line_of_place = {0};
+    AUTO_VECTOR moment_list moments = list_moments(selection);
 
     (void)error;
-    vector_each (sample, &profile->samples) {
-        const struct thread *thread = &profile->threads.items[sample->thread];
-        uint32_t step =
-            sample->metric == selection->metric ? selection_step(selection, sample) : DROPPED_STACK;
-        uint64_t time = selection_time(selection, sample);
-        if (step == DROPPED_STACK)
-            continue;
+    vector_each (moment, &moments) {
+        const struct thread *thread = &profile->threads.items[moment->thread];
         fprintf(request->stream, "%s %u/%u %" PRIu64 ".%06" PRIu64 ": %" PRIu64 " %s:\n",
                 safe_string(&strings, thread->name), profile->processes.items[thread->process].pid,
-                thread->tid, time / 1000000, time % 1000000, sample->weight,
-                safe_string(&strings, profile->metrics.items[sample->metric].name));
-        for (; step; step = selection->steps.items[step].parent) {
+                thread->tid, moment->time_us / 1000000, moment->time_us % 1000000, moment->weight,
+                safe_string(&strings, profile->metrics.items[selection->metric].name));
+        for (uint32_t step = moment->step; step; step = selection->steps.items[step].parent) {
             const struct step *place = &selection->steps.items[step];
             size_t line = map_get_or_put(&line_of_place, pair_key(place->frame, place->location),
                                          lines.count + 1) -

@@ -71,7 +71,7 @@ static uint64_t run_time_address(const struct walker *walker, const struct sampl
 
 static bool has_symbol(const struct walker *walker, uint32_t step)
 {
-    return !function_is_unnamed(walker->profile, step_frame(walker->selection, step)->function);
+    return step_function(walker->selection, step)->kind != FUNCTION_UNNAMED;
 }
 
 static bool export_stacks(const struct export_request *request, struct error *error)
@@ -175,10 +175,12 @@ static void put_event(const struct export_request *request, struct walker *walke
                 : DROPPED_STACK;
     counted.samples = (sample_list){0};
     vector_each (sample, &walker->profile->samples) {
-        if (sample->metric == metric && sample->quality)
-            vector_push(&counted.samples,
-                        {sample->time, 1, sample->thread, sample->stack, metric, sample->quality});
+        struct sample one = *sample;
+        one.weight = 1;
+        if (sample->metric == metric && sample->quality && selection_keeps(&selection, sample))
+            vector_push(&counted.samples, one);
     }
+    selection.has_time_filter = false;
     selection.profile = &counted;
     selection.metric = metric;
     selection.steps.items = steps;

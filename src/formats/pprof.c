@@ -8,12 +8,57 @@
 
 #include <inttypes.h>
 #include <libdeflate.h>
+#include <math.h>
 #include <sys/param.h>
 
 #define GZIP_MAGIC "\x1f\x8b"
 #define GZIP_MEMBER_SIZE (4 * MIB)
 #define LARGEST_INFLATED (512 * MIB)
 #define MAX_SAMPLE_TYPES 256
+
+/* The share of a time metric that rounding it to microseconds may move. */
+#define MOST_ROUNDING 1e-3
+
+/* The microseconds in one of a unit; zero if it is not a unit of time. */
+static double microseconds_in(const char *unit)
+{
+    static const struct {
+        const char *name;
+        double microseconds;
+    } units[] = {{.name = "nanoseconds", .microseconds = 1e-3},
+                 {.name = "microseconds", .microseconds = 1},
+                 {.name = "milliseconds", .microseconds = 1e3},
+                 {.name = "seconds", .microseconds = 1e6}};
+
+    for (size_t i = 0; i < COUNT_OF(units); i++) {
+        if (strcmp(unit, units[i].name) == 0)
+            return units[i].microseconds;
+    }
+    return 0;
+}
+
+/* A metric that came from pprof goes back under the name and in the unit that it had. */
+static const char *type_name(const struct profile *profile, const struct metric *metric)
+{
+    return profile_text(profile, metric->foreign_name ? metric->foreign_name : metric->name);
+}
+
+static const char *type_unit(const struct profile *profile, const struct metric *metric)
+{
+    if (metric->foreign_unit)
+        return profile_text(profile, metric->foreign_unit);
+    if (metric->unit_kind == UNIT_TIME)
+        return "microseconds";
+    return metric->unit_kind == UNIT_COUNT ? "count" : profile_text(profile, metric->unit);
+}
+
+/* What one of a metric's pprof values weighs. */
+static double weight_of_value(const struct profile *profile, const struct metric *metric)
+{
+    double microseconds = microseconds_in(type_unit(profile, metric));
+
+    return metric->unit_kind == UNIT_TIME && microseconds > 0 ? microseconds : 1;
+}
 
 /* A message may come in pieces that each have some of its fields, and a gzip file in several
  * members, so the output needs no more memory than one of each. */
@@ -64,45 +109,64 @@ static void put_tables(struct writer *writer, const struct tree *tree)
     AUTO_FREE bool *is_written = allocate(profile->functions.count, sizeof *is_written);
 
     vector_each (metric, &profile->metrics) {
-        bool is_time = metric_is_time(profile, (uint32_t)(metric - profile->metrics.items));
-        PUT_ONE(writer, sample_types, Pprof__ValueType, BASE(value_type),
-                string_of(writer, profile_text(profile, metric->name)),
-                string_of(writer, is_time ? "microseconds" : "count"));
+        int64_t name = string_of(writer, type_name(profile, metric));
+        PUT_ONE(writer, sample_types, Pprof__ValueType, BASE(value_type), .name = name,
+                .unit = string_of(writer, type_unit(profile, metric)));
     }
-    for (uint32_t id = 1; id < profile->modules.count; id++)
-        PUT_ONE(writer, mappings, Pprof__Mapping, BASE(mapping), id, 0, 0, 0,
-                string_of(writer, profile_text(profile, profile->modules.items[id].path)),
-                string_of(writer, profile_text(profile, profile->modules.items[id].build_id)), true,
-                true, true, true);
+    for (uint32_t id = 1; id < profile->modules.count; id++) {
+        const struct module *module = &profile->modules.items[id];
+        int64_t path = string_of(writer, profile_text(profile, module->path));
+        PUT_ONE(writer, mappings, Pprof__Mapping, BASE(mapping), .id = id, .path = path,
+                .build_id = string_of(writer, profile_text(profile, module->build_id)),
+                .has_functions = true, .has_files = true, .has_lines = true, .has_inlines = true);
+    }
     for (uint32_t id = 1; id < tree->scopes.count; id++) {
         const struct scope *scope = &tree->scopes.items[id];
         const struct function *function = &profile->functions.items[scope->function];
         if (!scope->has_code)
             continue;
         if (!is_written[scope->function])
-            PUT_ONE(writer, functions, Pprof__Function, BASE(function), scope->function + 1ULL,
-                    string_of(writer, profile_text(profile, function->name)),
-                    string_of(writer,
-                              profile_text(profile, function->file ? function->file : scope->file)),
-                    function->line);
+            PUT_ONE(writer, functions, Pprof__Function, BASE(function),
+                    .id = scope->function + 1ULL,
+                    .name = string_of(writer, profile_text(profile, function->name)),
+                    .file = string_of(writer, profile_text(profile, function->file ? function->file
+                                                                                   : scope->file)),
+                    .first_line = function->line);
         is_written[scope->function] = true;
         PUT_ONE(writer, locations, Pprof__Location, BASE(location), .id = id,
                 .mapping = function->module, .n_lines = 1,
-                .lines = &(Pprof__Line *){
-                    &(Pprof__Line){BASE(line), scope->function + 1ULL, scope->line}});
+                .lines = &(Pprof__Line *){&(Pprof__Line){
+                    BASE(line), .function = scope->function + 1ULL, .line = scope->line}});
     }
+}
+
+/* False if they are all zero. */
+static bool get_values(const struct tree *tree, uint32_t node, const double *value_weights,
+                       int64_t *values)
+{
+    bool has_cost = false;
+
+    for (size_t metric = 0; metric < tree->metric_count; metric++) {
+        uint64_t cost = tree->self.items[node * tree->metric_count + metric];
+        values[metric] = value_weights[metric] == 1
+                             ? (int64_t)cost
+                             : llround(fmin((double)cost / value_weights[metric], 0x1p62));
+        has_cost |= cost != 0;
+    }
+    return has_cost;
 }
 
 static void put_samples(struct writer *writer, const struct tree *tree)
 {
+    const struct profile *profile = tree->selection->profile;
     AUTO_VECTOR VECTOR(uint64_t) stack = {0};
+    AUTO_FREE double *value_weights = allocate(tree->metric_count, sizeof *value_weights);
+    AUTO_FREE int64_t *values = allocate(tree->metric_count, sizeof *values);
 
+    for (size_t metric = 0; metric < tree->metric_count; metric++)
+        value_weights[metric] = weight_of_value(profile, &profile->metrics.items[metric]);
     for (uint32_t node = 1; node < tree->nodes.count; node++) {
-        int64_t *values = (int64_t *)tree->self.items + node * tree->metric_count;
-        size_t metric = 0;
-        while (metric < tree->metric_count && !values[metric])
-            metric++;
-        if (metric == tree->metric_count)
+        if (!get_values(tree, node, value_weights, values))
             continue;
         stack.count = 0;
         for (uint32_t at = node; at && tree_scope(tree, at)->has_code;
@@ -110,10 +174,11 @@ static void put_samples(struct writer *writer, const struct tree *tree)
             vector_push(&stack, tree->nodes.items[at].scope);
         AUTO_FREE char *task =
             tree->grouping & GROUPS_TASKS ? task_name(tree, tree_scope(tree, node)) : NULL;
-        Pprof__Label label = {BASE(label), task ? string_of(writer, "task") : 0,
-                              task ? string_of(writer, task) : 0};
-        PUT_ONE(writer, samples, Pprof__Sample, BASE(sample), stack.count, stack.items,
-                tree->metric_count, values, task != NULL, &(Pprof__Label *){&label});
+        Pprof__Label label = {BASE(label), .key = task ? string_of(writer, "task") : 0,
+                              .text = task ? string_of(writer, task) : 0};
+        PUT_ONE(writer, samples, Pprof__Sample, BASE(sample), .n_locations = stack.count,
+                .locations = stack.items, .n_values = tree->metric_count, .values = values,
+                .n_labels = task != NULL, .labels = &(Pprof__Label *){&label});
     }
 }
 
@@ -134,12 +199,11 @@ static bool export(const struct export_request *request, struct error *error)
             .start_nanoseconds = (int64_t)(profile->runs.items[0].started * 1000),
             .duration_nanoseconds = (int64_t)(profile->runs.items[0].elapsed * 1000),
             .default_sample_type = string_of(
-                &writer,
-                profile_text(profile, profile->metrics.items[request->selection->metric].name))});
+                &writer, type_name(profile, &profile->metrics.items[request->selection->metric]))});
     vector_each (text, &writer.strings.texts)
-        put(&writer,
-            (Pprof__Profile){.n_strings = 1,
-                             .strings = &(ProtobufCBinaryData){strlen(*text), (uint8_t *)*text}});
+        put(&writer, (Pprof__Profile){.n_strings = 1,
+                                      .strings = &(ProtobufCBinaryData){.len = strlen(*text),
+                                                                        .data = (uint8_t *)*text}});
     flush(&writer);
     libdeflate_free_compressor(writer.compressor);
     vector_deinit(&writer.pending);
@@ -166,7 +230,8 @@ static bool inflate(struct bytes contents, size_t most, byte_vector *plain)
                                                plain->items + plain->count, room, &consumed, &size);
         if (result == LIBDEFLATE_SUCCESS) {
             plain->count += size;
-            contents = (struct bytes){contents.data + consumed, contents.size - consumed};
+            contents =
+                (struct bytes){.data = contents.data + consumed, .size = contents.size - consumed};
         } else if (result != LIBDEFLATE_INSUFFICIENT_SPACE || plain->count + room == most) {
             break;
         } else {
@@ -205,7 +270,9 @@ static void keep_memory(void *context, void *memory)
 
 static const Pprof__Profile *unpack(struct unpacker *unpacker, struct bytes contents)
 {
-    return pprof__profile__unpack(&(ProtobufCAllocator){take_memory, keep_memory, unpacker},
+    return pprof__profile__unpack(&(ProtobufCAllocator){.alloc = take_memory,
+                                                        .free = keep_memory,
+                                                        .allocator_data = unpacker},
                                   contents.size, contents.data);
 }
 
@@ -245,7 +312,8 @@ static void read_location(struct reader *reader, const Pprof__Location *from)
 {
     struct profile *profile = reader->profile;
     uint32_t module = map_get(&reader->modules, from->mapping);
-    uint32_t location = vector_push(&profile->locations, {module, LOCATION_NAME, from->address});
+    uint32_t location = vector_push(
+        &profile->locations, {.module = module, .kind = LOCATION_NAME, .address = from->address});
     uint32_t frame = 0;
 
     map_put(&reader->locations, from->id, location);
@@ -253,18 +321,21 @@ static void read_location(struct reader *reader, const Pprof__Location *from)
         uint32_t index = map_get(&reader->functions, from->lines[i]->function);
         const Pprof__Function *named =
             index ? reader->message->functions[index - 1] : &(Pprof__Function){0};
-        struct function function = {read_string(reader, named->name), module,
-                                    read_string(reader, named->file), (uint32_t)named->first_line,
-                                    0};
-        frame = profile_frame(profile,
-                              (struct frame){profile_function(profile, function), function.file,
-                                             (uint32_t)from->lines[i]->line, frame});
+        struct function function = {.name = read_string(reader, named->name),
+                                    .module = module,
+                                    .line = (uint32_t)named->first_line};
+        function.file = read_string(reader, named->file);
+        frame =
+            profile_frame(profile, (struct frame){.function = profile_function(profile, function),
+                                                  .file = function.file,
+                                                  .line = (uint32_t)from->lines[i]->line,
+                                                  .inlined_into = frame});
     }
-    *vector_slot(&profile->location_frames, location) = frame;
+    profile_set_frame(profile, location, frame);
     if (!frame) {
         AUTO_FREE char *name =
             format_text("%s+0x%" PRIx64, module_label(profile, module), from->address);
-        profile_label_location(profile, location, name);
+        profile_label_unnamed(profile, location, name);
     }
 }
 
@@ -277,7 +348,7 @@ static void read_code(struct reader *reader)
                                 .names = NAMES_SYMBOLS};
         module.build_id = read_string(reader, message->mappings[i]->build_id);
         map_put(&reader->modules, message->mappings[i]->id,
-                vector_push(&reader->profile->modules, module));
+                profile_add_module(reader->profile, module));
     }
     for (size_t i = 0; i < message->n_functions; i++)
         map_put(&reader->functions, message->functions[i]->id, i + 1);
@@ -285,89 +356,140 @@ static void read_code(struct reader *reader)
         read_location(reader, message->locations[i]);
 }
 
-/* Gives what a value must be multiplied by. */
-static double read_metric(struct reader *reader, const Pprof__ValueType *type, uint32_t *metric)
+/* Whether a type's values are too short to be kept as whole microseconds. */
+static bool is_too_fine(const Pprof__Profile *message, size_t type, double microseconds)
 {
-    static const struct {
-        const char *name;
-        double microseconds;
-    } units[] = {
-        {"nanoseconds", 1e-3}, {"microseconds", 1}, {"milliseconds", 1e3}, {"seconds", 1e6}};
-    struct profile *profile = reader->profile;
-    uint32_t name_index = read_string(reader, type->name);
-    uint32_t unit_index = read_string(reader, type->unit);
-    const char *name = profile_text(profile, name_index);
-    const char *unit = profile_text(profile, unit_index);
+    double total = 0;
+    double rounding = 0;
 
-    for (size_t i = 0; i < COUNT_OF(units); i++) {
-        if (strcmp(unit, units[i].name) == 0) {
-            *metric =
-                profile_metric(profile, strcmp(name, "cpu") ? name : CPU_TIME_METRIC, TIME_UNIT,
-                               (uint64_t)((double)MAX(reader->message->period, 0) *
-                                          MIN(units[i].microseconds, 1)));
-            return units[i].microseconds;
-        }
+    for (size_t i = 0; i < message->n_samples && microseconds < 1; i++) {
+        const Pprof__Sample *sample = message->samples[i];
+        double weight = type < sample->n_values ? (double)sample->values[type] * microseconds : 0;
+        total += weight;
+        rounding += fabs(weight - round(weight));
     }
-    *metric = profile_metric(profile, name, strcmp(unit, "count") ? unit : EVENT_UNIT, 0);
-    return 1;
+    return rounding > total * MOST_ROUNDING;
+}
+
+static uint32_t read_metric(struct reader *reader, size_t type)
+{
+    struct profile *profile = reader->profile;
+    const Pprof__Profile *message = reader->message;
+    uint32_t foreign_name = read_string(reader, message->sample_types[type]->name);
+    uint32_t foreign_unit = read_string(reader, message->sample_types[type]->unit);
+    const char *name = profile_text(profile, foreign_name);
+    const char *unit = profile_text(profile, foreign_unit);
+    double microseconds = microseconds_in(unit);
+    uint32_t id;
+
+    if (microseconds > 0 && !is_too_fine(message, type, microseconds))
+        id = profile_metric(profile, strcmp(name, "cpu") ? name : CPU_TIME_METRIC, TIME_UNIT,
+                            (uint64_t)((double)MAX(message->period, 0) * MIN(microseconds, 1)));
+    else
+        id = profile_metric(profile, name, strcmp(unit, "count") ? unit : EVENT_UNIT, 0);
+    struct metric *metric = profile_edit_metric(profile, id);
+    metric->foreign_name = foreign_name;
+    metric->foreign_unit = foreign_unit;
+    return id;
+}
+
+/* pprof shows the last type unless it is told otherwise. */
+static size_t leading_type(const Pprof__Profile *message)
+{
+    for (size_t i = 0; i < message->n_sample_types && message->default_sample_type; i++) {
+        if (message->sample_types[i]->name == message->default_sample_type)
+            return i;
+    }
+    return message->n_sample_types - 1;
 }
 
 static bool read_samples(struct reader *reader, uint32_t thread, struct error *error)
 {
+    struct profile *profile = reader->profile;
     const Pprof__Profile *message = reader->message;
-    uint32_t metrics[MAX_SAMPLE_TYPES];
-    double scales[MAX_SAMPLE_TYPES] = {0};
-    size_t leading = message->n_sample_types - 1; /* pprof shows the last unless told otherwise */
+    uint32_t metrics[MAX_SAMPLE_TYPES] = {0};
+    double value_weights[MAX_SAMPLE_TYPES] = {0};
+    size_t leading = leading_type(message);
     double total = 0;
 
-    for (size_t i = 0; i < message->n_sample_types; i++)
-        leading = message->default_sample_type &&
-                          message->sample_types[i]->name == message->default_sample_type
-                      ? i
-                      : leading;
-    read_metric(reader, message->sample_types[leading], &metrics[leading]);
-    for (size_t i = 0; i < message->n_sample_types; i++)
-        scales[i] = read_metric(reader, message->sample_types[i], &metrics[i]);
+    /* A profile's first metric is the one that reports rank by. */
+    read_metric(reader, leading);
+    for (size_t i = 0; i < message->n_sample_types; i++) {
+        metrics[i] = read_metric(reader, i);
+        value_weights[i] = weight_of_value(profile, &profile->metrics.items[metrics[i]]);
+    }
     for (size_t s = 0; s < message->n_samples; s++) {
         const Pprof__Sample *from = message->samples[s];
-        uint32_t stack = 0;
+        struct sample sample = {.thread = thread};
         for (size_t i = from->n_locations; i-- > 0;) {
-            if (!map_get(&reader->locations, from->locations[i]))
+            uint32_t location = map_get(&reader->locations, from->locations[i]);
+            if (!location)
                 return fail(error,
                             "is a damaged pprof file: a sample has a location that is not listed");
-            stack = profile_node(reader->profile, stack,
-                                 map_get(&reader->locations, from->locations[i]));
+            sample.stack = profile_node(profile, sample.stack, location);
         }
         for (size_t i = 0; i < MIN(from->n_values, message->n_sample_types); i++) {
-            double weight = (double)from->values[i] * scales[i];
-            if (weight < 0 || (total += weight) > 0x1p62)
+            double weight = (double)from->values[i] * value_weights[i];
+            total += weight;
+            if (weight < 0 || total > 0x1p62)
                 return fail(error, "is a pprof file with negative or enormous values, such as a "
                                    "difference; use sonde diff on its two sides");
+            /* However small a weight is, its stack stays. */
+            sample.weight = (uint64_t)fmax(round(weight), 1);
+            sample.metric = metrics[i];
+            sample.quality = i == leading ? QUALITY_IMPORTED : QUALITY_NOT_A_SAMPLE;
             if (weight > 0)
-                vector_push(&reader->profile->samples,
-                            {0, (uint64_t)(weight + 0.5), thread, stack, metrics[i],
-                             i == leading ? QUALITY_IMPORTED : QUALITY_NOT_A_SAMPLE});
+                vector_push(&profile->samples, sample);
         }
     }
     return true;
 }
 
-static bool import(struct profile *profile, const struct foreign_file *file, struct error *error)
+/* NULL if the contents, once inflated, are no profile. The unpacker holds the result. */
+static const Pprof__Profile *read_message(struct unpacker *unpacker, struct bytes contents,
+                                          struct error *error)
 {
     AUTO_VECTOR byte_vector plain = {0};
-    size_t most = MIN(expansion_limit(file->contents.size) / 4, LARGEST_INFLATED);
-    CLEANUP(unpacker_deinit)
-    struct unpacker unpacker = {.memory_left = expansion_limit(file->contents.size)};
+    size_t most = MIN(expansion_limit(contents.size) / 4, LARGEST_INFLATED);
 
-    if (is_gzip(file->contents) && !inflate(file->contents, most, &plain))
-        return fail(error, "is damaged gzip data, or inflates to over %zu MiB", most / MIB);
+    unpacker->memory_left = expansion_limit(contents.size);
+    if (is_gzip(contents) && !inflate(contents, most, &plain)) {
+        error_set(error, "is damaged gzip data, or inflates to over %zu MiB", most / MIB);
+        return NULL;
+    }
     const Pprof__Profile *message =
-        unpack(&unpacker, plain.count ? (struct bytes){plain.items, plain.count} : file->contents);
-    if (!unpacker.memory_left)
-        return fail(error, "is a pprof file that expands to over " EXPANSION_WORDS);
-    if (!is_profile(message) || message->n_sample_types > MAX_SAMPLE_TYPES)
-        return fail(error, "is gzip data but not a pprof profile; for another format, give Sonde "
-                           "the inflated file");
+        unpack(unpacker,
+               plain.count ? (struct bytes){.data = plain.items, .size = plain.count} : contents);
+    if (!unpacker->memory_left)
+        error_set(error, "is a pprof file that expands to over " EXPANSION_WORDS);
+    else if (!is_profile(message) || message->n_sample_types > MAX_SAMPLE_TYPES)
+        error_set(error, "is gzip data but not a pprof profile; for another format, give Sonde "
+                         "the inflated file");
+    else
+        return message;
+    return NULL;
+}
+
+/* Sonde's exports name a default type, and have no period and no addresses. */
+static bool is_from_other_tool(struct bytes contents)
+{
+    CLEANUP(unpacker_deinit) struct unpacker unpacker = {0};
+    const Pprof__Profile *message = read_message(&unpacker, contents, &(struct error){0});
+
+    for (size_t i = 0; message && i < message->n_locations; i++) {
+        if (message->locations[i]->address)
+            return true;
+    }
+    return message && (message->period_type || !message->default_sample_type);
+}
+
+static bool import(struct profile *profile, const struct foreign_file *file, struct error *error)
+{
+    CLEANUP(unpacker_deinit) struct unpacker unpacker = {0};
+    const Pprof__Profile *message = read_message(&unpacker, file->contents, error);
+
+    if (!message)
+        return false;
 
     struct reader reader = {.profile = profile, .message = message};
     uint32_t thread = import_begin(profile, "pprof", base_name(file->path));
@@ -389,4 +511,5 @@ const struct format pprof_format = {
     .export = export,
     .recognize = recognize,
     .import = import,
+    .is_from_other_tool = is_from_other_tool,
 };

@@ -1,6 +1,7 @@
 #include "formats/profile_file.h"
 
 #include "base/file.h"
+#include "base/text.h"
 #include "formats/perf_import.h"
 #include "profile/limits.h"
 #include "profile/reader.h"
@@ -10,6 +11,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 #define LARGEST_PIPED_FILE (1000 * MIB)
 
@@ -27,11 +29,15 @@ static void contents_deinit(struct file_contents *contents)
         free((void *)contents->bytes.data);
 }
 
+static const char *path_to_open(const char *path)
+{
+    return strcmp(path, "-") == 0 ? "/dev/stdin" : path;
+}
+
 /* A pipe is welcome, as in `sonde report <(zcat stacks.gz)`. */
 static bool contents_init(struct file_contents *contents, const char *path, struct error *error)
 {
-    AUTO_CLOSE int file =
-        open(strcmp(path, "-") ? path : "/dev/stdin", O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    AUTO_CLOSE int file = open(path_to_open(path), O_RDONLY | O_CLOEXEC | O_NOCTTY);
     char_vector piped = {0};
 
     if (file < 0 && errno == ENOENT)
@@ -40,7 +46,7 @@ static bool contents_init(struct file_contents *contents, const char *path, stru
         return fail(error, "cannot open %s: %s", path, strerror(errno));
     if (S_ISFIFO(contents->status.st_mode)) {
         bool is_read = read_rest(file, LARGEST_PIPED_FILE, &piped);
-        contents->bytes = (struct bytes){(uint8_t *)piped.items, piped.count};
+        contents->bytes = (struct bytes){.data = (uint8_t *)piped.items, .size = piped.count};
         if (!is_read)
             return fail(error, "cannot read %s: %s; a pipe may give at most %zu MiB", path,
                         strerror(errno), LARGEST_PIPED_FILE / MIB);
@@ -50,34 +56,87 @@ static bool contents_init(struct file_contents *contents, const char *path, stru
         void *data = mmap(NULL, (size_t)contents->status.st_size, PROT_READ, MAP_PRIVATE, file, 0);
         if (data == MAP_FAILED)
             return fail(error, "cannot read %s: %s", path, strerror(errno));
-        contents->bytes = (struct bytes){data, (size_t)contents->status.st_size};
+        contents->bytes = (struct bytes){.data = data, .size = (size_t)contents->status.st_size};
         contents->is_mapped = true;
     }
     return contents->bytes.size || fail(error, "%s is empty", path);
 }
 
-static bool parse_by_content(struct profile *profile, const struct foreign_file *file,
-                             const char *sysroot, struct error *error)
+static bool import_sonde(struct profile *profile, const struct foreign_file *file,
+                         struct error *error)
 {
-    if (is_sonde_file(file->contents))
-        return profile_read(profile, file->contents, error);
-    if (is_perf_data(file->contents))
-        return import_perf_data(profile, file->contents, sysroot, error);
-    for (const struct format *const *format = formats; *format; format++) {
-        if ((*format)->recognize && (*format)->recognize(file->contents))
-            return (*format)->import(profile, file, error);
+    return profile_read(profile, file->contents, error);
+}
+
+const struct format sonde_format = {
+    .name = "sonde", .recognize = is_sonde_file, .import = import_sonde};
+
+static bool import_perf(struct profile *profile, const struct foreign_file *file,
+                        struct error *error)
+{
+    return import_perf_data(profile, file->contents, file->sysroot, error);
+}
+
+const struct format perf_data_format = {
+    .name = "perf.data", .recognize = is_perf_data, .import = import_perf};
+
+static uint64_t hash_text(const char *text, uint64_t seed)
+{
+    return XXH3_64bits_withSeed(text, strlen(text), seed);
+}
+
+static uint64_t identity_of_file(const struct format *format, const struct foreign_file *file)
+{
+    uint64_t seed = format->is_undated ? hash_text(base_name(file->path), file->modified_ns) : 0;
+
+    return XXH3_64bits_withSeed(file->contents.data, file->contents.size, seed);
+}
+
+/* A stored run with no identity is known by where and when it began, or failing that by its file.
+ */
+static void identify_runs(struct profile *profile, const struct format *format,
+                          const struct foreign_file *file)
+{
+    uint64_t of_file = 0;
+
+    for (uint32_t id = 0; id < profile->runs.count; id++) {
+        struct run *run = &profile->runs.items[id];
+        if (format == &sonde_format && run->identity)
+            continue;
+        if (format == &sonde_format && run->started) {
+            uint64_t place = hash_text(profile_text(profile, run->host), run->rank);
+            run->identity = hash_text(profile_text(profile, run->command), place + run->started);
+        } else {
+            of_file = of_file ? of_file : identity_of_file(format, file);
+            run->identity = of_file + id;
+        }
     }
+}
+
+static bool refuse(const struct foreign_file *file, struct error *error)
+{
     if (file->contents.size >= SELFMAG && memcmp(file->contents.data, ELFMAG, SELFMAG) == 0)
         return fail(error, "is a program, not a profile; to profile it: sonde record -- %s",
                     file->path);
-    return fail(error,
-                "is not a profile: it is in neither Sonde's format nor another that Sonde reads");
+    return fail(error, NOT_A_PROFILE);
 }
 
-bool parse_profile(struct profile *profile, const struct foreign_file *file, const char *sysroot,
-                   struct error *error)
+bool parse_profile(struct profile *profile, const struct foreign_file *file, struct error *error)
 {
-    return parse_by_content(profile, file, sysroot, error) && profile_check_limits(profile, error);
+    const struct format *format = format_of(file->contents);
+
+    if (!format)
+        return refuse(file, error);
+    if (!format->import(profile, file, error) || !profile_check_limits(profile, error))
+        return false;
+    identify_runs(profile, format, file);
+    return true;
+}
+
+static struct foreign_file file_with(const struct file_contents *contents, const char *path)
+{
+    return (struct foreign_file){
+        .contents = contents->bytes, .path = path, .modified_ns = modified_time(&contents->status)};
 }
 
 bool read_profile(struct profile *profile, const char *path, const char *sysroot,
@@ -87,10 +146,29 @@ bool read_profile(struct profile *profile, const char *path, const char *sysroot
 
     if (!contents_init(&contents, path, error))
         return false;
-    if (!parse_profile(
-            profile, &(struct foreign_file){contents.bytes, path, modified_time(&contents.status)},
-            sysroot, error))
+    struct foreign_file file = file_with(&contents, path);
+    file.sysroot = sysroot;
+    if (!parse_profile(profile, &file, error))
         return fail(error, "%s %s", path, error->message);
     profile_scale_multiplexed(profile);
+    return true;
+}
+
+bool peek_at_runs(struct profile *profile, const char *path)
+{
+    CLEANUP(contents_deinit) struct file_contents contents = {0};
+    struct stat status;
+    struct error unneeded;
+
+    if (stat(path_to_open(path), &status) != 0 || !S_ISREG(status.st_mode) ||
+        !contents_init(&contents, path, &unneeded))
+        return false;
+    struct foreign_file file = file_with(&contents, path);
+    const struct format *format = format_of(file.contents);
+    if (!format || (format == &sonde_format && !profile_read_runs(profile, file.contents)))
+        return false;
+    if (format != &sonde_format)
+        vector_resize(&profile->runs, 1);
+    identify_runs(profile, format, &file);
     return true;
 }

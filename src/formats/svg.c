@@ -37,7 +37,9 @@ static void put_box(FILE *stream, const struct tree *tree, uint32_t node, double
     uint32_t module = scope_module(tree, scope);
     AUTO_FREE char *name = scope_name(tree, scope, true);
     AUTO_FREE char *label = scope_name(tree, scope, false);
-    bool is_marker = !scope->has_code || *name == '[';
+    enum function_kind kind = profile->functions.items[scope->function].kind;
+    bool is_grey = !scope->has_code || kind == FUNCTION_MARKER || kind == FUNCTION_OFF_CPU ||
+                   (kind == FUNCTION_UNNAMED && profile->modules.items[module].kind == MODULE_JIT);
 
     fputs("<g><title>", stream);
     put_text(stream, name, SIZE_MAX);
@@ -48,7 +50,7 @@ static void put_box(FILE *stream, const struct tree *tree, uint32_t node, double
             ", %.2f%%)</title><rect x=\"%.2f\" y=\"%zu\" width=\"%.2f\" height=\"%d\" "
             "fill=\"hsl(%u,%d%%,%u%%)\"/>",
             100.0 * (double)tree_total(tree, node) / (double)tree_whole(tree), x, y, width, ROW - 1,
-            (module * 47 + 340) % 360, is_marker ? 0 : 75,
+            (module * 47 + 340) % 360, is_grey ? 0 : 75,
             (tree->nodes.items[node].is_inlined ? 80 : 64) + scope->function % 3 * 3);
     if (width > 4 * LETTER_WIDTH) {
         fprintf(stream, "<text x=\"%.1f\" y=\"%zu\">", x + 3, y + ROW - 5);

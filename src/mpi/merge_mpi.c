@@ -93,7 +93,7 @@ static bool take_from_child(struct reducer *reducer, int child, struct error *er
     while (receive_bytes(&bytes, child)) {
         CLEANUP(profile_deinit) struct profile part;
         profile_init(&part);
-        if (!profile_read(&part, (struct bytes){bytes.items, bytes.count}, error))
+        if (!profile_read(&part, (struct bytes){.data = bytes.items, .size = bytes.count}, error))
             return fail(error, "the profile from process %d %s", child, error->message);
         profile_merge(&reducer->output.profile, &part);
         if (!unload(reducer, 0, error))
@@ -103,27 +103,30 @@ static bool take_from_child(struct reducer *reducer, int child, struct error *er
     return true;
 }
 
-static bool reduce(struct reducer *reducer, struct merge_options *chosen, int size,
+static bool reduce(struct reducer *reducer, struct merge_request *chosen, int size,
                    struct error *error)
 {
     int rank = reducer->rank;
-    size_t first = chosen->files.count * (size_t)rank / (size_t)size;
-    size_t end = chosen->files.count * (size_t)(rank + 1) / (size_t)size;
+    size_t count = chosen->list.files.count;
+    struct reading reading = {.list = &chosen->list,
+                              .first = count * (size_t)rank / (size_t)size,
+                              .end = count * (size_t)(rank + 1) / (size_t)size,
+                              .sysroot = chosen->search.sysroot,
+                              .after_file = unload,
+                              .context = reducer};
 
     if (rank != 0)
         profile_init(&reducer->output.profile);
-    else if (!merged_file_init(&reducer->output, chosen->path, error))
+    else if (!merged_file_init(&reducer->output, chosen->output, error))
         return false;
-    if (!read_files(&reducer->output.profile, chosen->files.items + first, end - first,
-                    chosen->input.search.sysroot, &(struct reading_watcher){unload, reducer},
-                    error))
+    if (!read_files(&reducer->output.profile, &reading, error))
         return false;
     for (int distance = 1; rank + distance < size && !(rank & distance); distance *= 2) {
         if (!take_from_child(reducer, rank + distance, error))
             return false;
     }
     if (rank == 0)
-        return merged_file_finish(&reducer->output, &chosen->input.search, error);
+        return merged_file_finish(&reducer->output, &chosen->search, error);
     if (!close_batch(reducer, error))
         return false;
     vector_push(&reducer->batches, {0});
@@ -133,13 +136,14 @@ static bool reduce(struct reducer *reducer, struct merge_options *chosen, int si
 
 int main(int count, char **arguments)
 {
-    CLEANUP(merge_options_deinit) struct merge_options chosen;
     struct reducer reducer = {0};
     struct error error;
     int size;
 
     argp_err_exit_status = EXIT_USAGE;
-    if (!merge_options_init(&chosen, count, arguments, description, &error))
+    CLEANUP(merge_request_deinit)
+    struct merge_request chosen = parse_merge_options(count, arguments, description);
+    if (!merge_request_list(&chosen, &error))
         return report_failure(&error);
     MPI_Init(NULL, NULL);
     MPI_Comm_rank(MPI_COMM_WORLD, &reducer.rank);

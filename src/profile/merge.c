@@ -4,6 +4,8 @@
 
 #include <sys/param.h>
 
+#define DROPPED_ROW UINT32_MAX
+
 struct merge {
     struct profile *whole;
     struct profile *part;
@@ -141,4 +143,57 @@ void profile_merge(struct profile *whole, struct profile *part)
         whole->summed[quality] += part->summed[quality];
     for (enum table table = TABLE_STRINGS; table < TABLE_COUNT; table++)
         free(merge.new_ids[table]);
+}
+
+void profile_take_over(struct profile *whole, struct profile *part)
+{
+    struct profile empty = *whole;
+
+    /* A writer may be following `whole`, and its marks stay with it. */
+    memcpy(empty.saved, part->saved, sizeof empty.saved);
+    memcpy(part->saved, whole->saved, sizeof part->saved);
+    *whole = *part;
+    *part = empty;
+}
+
+/* Points a row at the rows that are kept. False if one that it refers to is dropped. */
+static bool renumber(uint32_t *const new_ids[TABLE_COUNT], enum table table, char *row)
+{
+    for (size_t c = 0; c < schema[table].column_count; c++) {
+        const struct column *column = &schema[table].columns[c];
+        if (!new_ids[column->refers_to])
+            continue;
+        uint32_t id = new_ids[column->refers_to][column_get(column, row)];
+        if (id == DROPPED_ROW)
+            return false;
+        column_set(column, row, id);
+    }
+    return true;
+}
+
+void profile_drop_runs(struct profile *profile, const bool *is_dropped)
+{
+    uint32_t *new_ids[TABLE_COUNT] = {0};
+
+    for (enum table table = TABLE_RUNS; table < TABLE_COUNT; table++) {
+        struct any_vector *rows = table_rows(profile, table);
+        size_t size = schema[table].row_size;
+        uint32_t kept_count = schema[table].has_none_row;
+        bool is_kept = !is_dropped[0];
+        if (is_shared(table))
+            continue;
+        new_ids[table] = allocate(rows->count, sizeof(uint32_t));
+        for (uint32_t id = kept_count; id < rows->count; id++) {
+            char *row = rows->items + id * size;
+            /* A sample with no thread goes with the one before it. */
+            if (table != TABLE_SAMPLES || profile->samples.items[id].thread)
+                is_kept = table == TABLE_RUNS ? !is_dropped[id] : renumber(new_ids, table, row);
+            new_ids[table][id] = is_kept ? kept_count : DROPPED_ROW;
+            if (is_kept)
+                memmove(rows->items + kept_count++ * size, row, size);
+        }
+        rows->count = kept_count;
+    }
+    for (enum table table = TABLE_RUNS; table < TABLE_COUNT; table++)
+        free(new_ids[table]);
 }

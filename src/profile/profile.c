@@ -33,8 +33,9 @@ void profile_deinit(struct profile *profile)
 static void mark_changed(struct profile *profile, enum table table, uint32_t row)
 {
     id_vector *changed = &profile->saved[table].changed;
+    bool is_stored = row >= schema[table].has_none_row && row < profile->saved[table].count;
 
-    if (row < profile->saved[table].count && !(changed->count && *vector_last(changed) == row))
+    if (is_stored && !(changed->count && *vector_last(changed) == row))
         vector_push(changed, row);
 }
 

@@ -101,6 +101,12 @@ static inline bool metric_is_time(const struct profile *profile, uint32_t metric
     return profile->metrics.items[metric].unit_kind == UNIT_TIME;
 }
 
+/* Whether `sonde merge` wrote the file. Release 0.1.0 did not say so, but only it joined runs. */
+static inline bool is_merged(const struct profile *profile)
+{
+    return profile->runs.count > 1 || (profile->runs.items[0].flags & RUN_IS_COPY);
+}
+
 /* The innermost frame of a location, or none if it has not been named. */
 static inline uint32_t profile_frame_of(const struct profile *profile, uint32_t location)
 {

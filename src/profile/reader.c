@@ -10,8 +10,15 @@
 #define BLOCK_ROWS 256
 #define MAX_TOTAL_WEIGHT ((uint64_t)1 << 62)
 
+struct chunk {
+    struct chunk_header header;
+    const uint8_t *payload;
+};
+
 struct reader {
     struct profile *profile;
+    bool wants_only_runs;
+    VECTOR(struct chunk) unread_strings;
     ZSTD_DCtx *decompressor;
     byte_vector chunk;
     id_vector revised;
@@ -24,6 +31,7 @@ static void reader_deinit(struct reader *reader)
 {
     ZSTD_freeDCtx(reader->decompressor);
     vector_deinit(&reader->chunk);
+    vector_deinit(&reader->unread_strings);
     vector_deinit(&reader->revised);
     sample_sums_deinit(&reader->sums);
 }
@@ -219,9 +227,10 @@ static bool read_rows(struct reader *reader, enum table table, struct cursor chu
     return true;
 }
 
-static bool read_chunk(struct reader *reader, const struct chunk_header *header,
-                       const uint8_t *payload, struct error *error)
+static bool read_chunk(struct reader *reader, const struct chunk *chunk, struct error *error)
 {
+    const struct chunk_header *header = &chunk->header;
+    const uint8_t *payload = chunk->payload;
     enum table table = table_numbered(header->table_number);
 
     if (chunk_checksum(payload, header->size) != header->payload_checksum)
@@ -248,29 +257,60 @@ static bool is_all_zeroes(const uint8_t *bytes, size_t size)
     return !bytes[0] && memcmp(bytes, bytes + 1, size - 1) == 0;
 }
 
+/* Strings are most of the rest of a file, so they are read only once a run is found to need them.
+ */
+static bool read_chunk_for_runs(struct reader *reader, const struct chunk *chunk,
+                                struct error *error)
+{
+    enum table table = table_numbered(chunk->header.table_number);
+    size_t known_runs = reader->profile->runs.count;
+
+    if (table == TABLE_STRINGS)
+        vector_push(&reader->unread_strings, *chunk);
+    if (table != TABLE_RUNS || read_chunk(reader, chunk, error))
+        return true;
+    reader->profile->runs.count = known_runs;
+    vector_each (strings, &reader->unread_strings) {
+        if (!read_chunk(reader, strings, error))
+            return false;
+    }
+    reader->unread_strings.count = 0;
+    return read_chunk(reader, chunk, error);
+}
+
+static bool has_all_it_wants(const struct reader *reader)
+{
+    const struct profile *profile = reader->profile;
+
+    return reader->wants_only_runs && profile->runs.count && profile->runs.items[0].identity &&
+           !is_merged(profile);
+}
+
 static bool read_chunks(struct reader *reader, struct bytes file, struct error *error)
 {
     struct cursor cursor = cursor_from(file, sizeof(struct file_header));
-    struct chunk_header header;
+    struct chunk chunk;
 
-    for (size_t at = file.size - cursor.left; cursor_copy(&cursor, &header, sizeof header);
-         at = file.size - cursor.left) {
+    while (!has_all_it_wants(reader)) {
+        size_t at = file.size - cursor.left;
         size_t checked = offsetof(struct chunk_header, header_checksum);
-        if (chunk_checksum(&header, checked) != header.header_checksum) {
+        if (!cursor_copy(&cursor, &chunk.header, sizeof chunk.header))
+            break;
+        if (chunk_checksum(&chunk.header, checked) != chunk.header.header_checksum) {
             /* A power cut can leave a file's last blocks unwritten. */
             return is_all_zeroes(file.data + at, file.size - at) ||
                    fail(error, "is damaged at byte %zu: a checksum does not match", at);
         }
-        const uint8_t *payload = cursor_take(&cursor, header.size);
-        if (payload && !read_chunk(reader, &header, payload, error))
+        chunk.payload = cursor_take(&cursor, chunk.header.size);
+        if (chunk.payload &&
+            !(reader->wants_only_runs ? read_chunk_for_runs : read_chunk)(reader, &chunk, error))
             return fail(error, "is damaged at byte %zu: %s", at, error->message);
     }
     return true;
 }
 
-bool profile_read(struct profile *profile, struct bytes file, struct error *error)
+static bool read_tables(struct reader *reader, struct bytes file, struct error *error)
 {
-    CLEANUP(reader_deinit) struct reader reader = {.profile = profile};
     struct cursor cursor = cursor_from(file, 0);
     struct file_header header = {0};
 
@@ -279,9 +319,24 @@ bool profile_read(struct profile *profile, struct bytes file, struct error *erro
     if (cursor_copy(&cursor, &header, sizeof header) && header.version != FILE_VERSION)
         return fail(error, "has format version %u and this Sonde reads version %d; upgrade Sonde",
                     header.version, FILE_VERSION);
-    reader.decompressor = ZSTD_createDCtx();
-    reader.memory_left = expansion_limit(file.size);
-    if (!read_chunks(&reader, file, error))
+    reader->decompressor = ZSTD_createDCtx();
+    reader->memory_left = expansion_limit(file.size);
+    return read_chunks(reader, file, error);
+}
+
+bool profile_read_runs(struct profile *profile, struct bytes file)
+{
+    CLEANUP(reader_deinit) struct reader reader = {.profile = profile, .wants_only_runs = true};
+    struct error unneeded;
+
+    return read_tables(&reader, file, &unneeded) && profile->runs.count;
+}
+
+bool profile_read(struct profile *profile, struct bytes file, struct error *error)
+{
+    CLEANUP(reader_deinit) struct reader reader = {.profile = profile};
+
+    if (!read_tables(&reader, file, error))
         return false;
     if (profile->may_sum)
         sample_sums_restore(&reader.sums, profile);

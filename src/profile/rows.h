@@ -48,7 +48,7 @@ struct run {
     uint64_t paused;
     uint64_t lost;
     uint64_t throttled;
-    uint64_t identity; /* the same in every file that holds this run; see profile/runs.h */
+    uint64_t identity; /* the same in every file that holds this run */
 };
 
 /* What one unit of a metric's weights is. */

@@ -81,7 +81,10 @@ void fuzz_profile(struct bytes input)
 
     profile_init(&profile);
     /* From the heap, since the sanitizer cannot see a read past the end of a mapped file. */
-    if (parse_profile(&profile, &(struct foreign_file){input, path, UINT64_MAX}, NULL, &error))
+    if (parse_profile(
+            &profile,
+            &(struct foreign_file){.contents = input, .path = path, .modified_ns = UINT64_MAX},
+            &error))
         run_command(&uses[XXH3_64bits(input.data, input.size) % COUNT_OF(uses)], path);
 }
 

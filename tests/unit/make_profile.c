@@ -1,6 +1,8 @@
 /* make_profile FILE SAMPLES STACKS [RANK]: writes a made-up profile of a large program. The stacks
- * depend on their number alone, so the ranks of a job share them. */
+ * depend on their number alone, so the ranks of a job share them.
+ * make_profile --again PROFILE FILE...: writes a profile to each file as another run. */
 #include "base/file.h"
+#include "formats/profile_file.h"
 #include "profile/writer.h"
 
 #include <fcntl.h>
@@ -53,10 +55,29 @@ static void add_stacks(struct profile *profile, size_t count, id_vector *leaves)
     }
 }
 
+/* Copies of one run count once, so each of these is given an identity of its own. */
+static bool write_as_new_runs(const char *original, char **paths)
+{
+    CLEANUP(profile_deinit) struct profile profile;
+    struct error error;
+
+    profile_init(&profile);
+    bool is_well = read_profile(&profile, original, NULL, &error);
+    for (; is_well && *paths; paths++) {
+        AUTO_CLOSE int file = open(*paths, O_WRONLY | O_CREAT | O_TRUNC, 0600);
+        vector_each (run, &profile.runs)
+            run->identity++;
+        is_well = profile_write(file, &profile, &error);
+    }
+    return is_well;
+}
+
 int main(int count, char **arguments)
 {
     if (count < 4)
         return 2;
+    if (strcmp(arguments[1], "--again") == 0)
+        return !write_as_new_runs(arguments[2], arguments + 3);
     AUTO_CLOSE int file = open(arguments[1], O_WRONLY | O_CREAT | O_TRUNC, 0600);
     size_t samples = strtoull(arguments[2], NULL, 10);
     uint32_t rank = count > 4 ? strtoul(arguments[4], NULL, 10) : 0;
@@ -84,8 +105,11 @@ int main(int count, char **arguments)
         double chance = (double)rand_r(&seed) / ((double)RAND_MAX + 1);
         size_t leaf =
             i < leaves.count ? i : (size_t)(chance * chance * chance * (double)leaves.count);
-        vector_push(&profile.samples, {i / THREADS * PERIOD, PERIOD, 1 + i % THREADS,
-                                       leaves.items[leaf], 0, QUALITY_COMPLETE});
+        vector_push(&profile.samples, {.time = i / THREADS * PERIOD,
+                                       .weight = PERIOD,
+                                       .thread = 1 + i % THREADS,
+                                       .stack = leaves.items[leaf],
+                                       .quality = QUALITY_COMPLETE});
     }
     return !profile_write(file, &profile, &error);
 }

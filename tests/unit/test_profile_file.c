@@ -226,6 +226,7 @@ TEST(rows_that_change_after_a_flush_are_written_again)
     profile_edit_metric(&written, 2)->period = 7;
     profile_edit_module(&written, 3)->size = 7;
     profile_label_location(&written, 5, "late");
+    profile_set_loop(&written, 0, 0);
     profile_set_loop(&written, 6, profile_loop(&written, (struct loop){.address = 7}));
     assert_true(profile_writer_finish(writer, &error));
     profile_writer_destroy(writer);

@@ -1,0 +1,118 @@
+#include "formats/folded_line.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+
+#define LONGEST_NUMBER 63
+
+static bool is_blank(char character)
+{
+    return character == ' ' || character == '\t';
+}
+
+static bool is_digit(char character)
+{
+    return isdigit((unsigned char)character);
+}
+
+static const char *trimmed_end(const char *start, const char *end)
+{
+    while (end > start && is_blank(end[-1]))
+        end--;
+    return end;
+}
+
+static const char *last_word(const char *start, const char *end)
+{
+    while (end > start && !is_blank(end[-1]))
+        end--;
+    return end;
+}
+
+/* A decimal number with no sign, which may have a fraction and an exponent. */
+static bool parse_weight(const char *start, const char *end, long double *weight)
+{
+    char copy[LONGEST_NUMBER + 1] = "";
+    size_t length = (size_t)(end - start);
+    char *rest;
+
+    if (!length || length > LONGEST_NUMBER || !(is_digit(*start) || *start == '.'))
+        return false;
+    memcpy(copy, start, length);
+    *weight = strtold(copy, &rest);
+    return rest == copy + length && !strpbrk(copy, "xX");
+}
+
+/* Such as 12:34:56 or 2024-01-31. */
+static bool has_time_or_date(const char *start, const char *end)
+{
+    for (const char *at = start + 2; at + 3 < end; at++) {
+        if ((*at == ':' || *at == '-' || *at == '/') && is_digit(at[-2]) && is_digit(at[-1]) &&
+            is_digit(at[1]) && is_digit(at[2]) && at[3] == *at)
+            return true;
+    }
+    return false;
+}
+
+/* Whether a stack of one frame is a function's name, and not words or columns. */
+static bool is_name(const char *start, const char *end)
+{
+    bool has_letter = false;
+
+    for (const char *at = start; at < end && !strchr("(<[", *at); at++) {
+        if (*at == ',' || (is_blank(*at) && !strchr("([", at[1])))
+            return memmem(start, (size_t)(end - start), "::", 2) != NULL;
+        has_letter |= !is_digit(*at) && *at != '.';
+    }
+    return has_letter || (start < end && strchr("(<[", *start));
+}
+
+static bool is_odd(const char *start, const char *end)
+{
+    const char *root_end = memchr(start, ';', (size_t)(end - start));
+
+    if (start == end || strchr(",=|", end[-1]) ||
+        has_time_or_date(start, root_end ? root_end : end))
+        return true;
+    return !root_end && (end[-1] == ':' || !is_name(start, end));
+}
+
+static enum line_kind parse_line(const char *start, const char *end, struct folded_line *line)
+{
+    const char *weight = last_word(start, end);
+    const char *stack_end = trimmed_end(start, weight);
+    const char *word_before = last_word(start, stack_end);
+    long double unneeded;
+
+    *line = (struct folded_line){.stack = start, .stack_length = (size_t)(stack_end - start)};
+    bool has_weight = parse_weight(weight, end, &line->weight);
+    /* A name may begin with #, as Ruby's do. */
+    if (start == end || (*start == '#' && (!has_weight || is_blank(start[1]) || start[1] == '#')))
+        return LINE_BLANK;
+    if (!has_weight || memchr(start, '\0', (size_t)(end - start)))
+        return LINE_BAD;
+    if (word_before > start && parse_weight(word_before, stack_end, &unneeded))
+        return LINE_TWO_COUNTS;
+    return is_odd(start, stack_end) ? LINE_ODD : LINE_STACK;
+}
+
+enum line_kind next_folded_line(struct cursor *cursor, struct folded_line *line)
+{
+    if (!cursor->left)
+        return LINE_NONE;
+    const char *start = (const char *)cursor->at;
+    const char *limit = start + cursor->left;
+    const char *end = start;
+
+    while (end < limit && *end != '\n' && *end != '\r')
+        end++;
+    bool is_crlf = limit - end > 1 && end[0] == '\r' && end[1] == '\n';
+    cursor_take(cursor, (size_t)(end - start) + (end < limit) + is_crlf);
+    bool is_indented = is_blank(*start);
+    while (start < end && is_blank(*start))
+        start++;
+    enum line_kind kind = parse_line(start, trimmed_end(start, end), line);
+    /* Some tools give an empty stack a line, but a number alone is more likely a line's lost end.
+     */
+    return kind == LINE_ODD && !line->stack_length && !is_indented ? LINE_BAD : kind;
+}
