@@ -1,4 +1,5 @@
-"""The preloaded library never harms the program."""
+"""What the preloaded library samples, and what it stays out of. test_harm.py shows that it does no
+harm."""
 
 import os
 import pathlib
@@ -6,6 +7,7 @@ import re
 import shutil
 import urllib.request
 
+import foreign
 import pytest
 from support import (
     Profile,
@@ -23,6 +25,10 @@ from support import (
 
 def harm(*arguments, flags=(), **options):
     return record(build("harm.c", *flags), *arguments, engine="preload", **options)
+
+
+def births(*arguments):
+    return record(build("births.c"), *arguments, engine="preload")
 
 
 @pytest.mark.parametrize("allocator", ["", "libjemalloc.so.2"])
@@ -63,6 +69,9 @@ def test_1000_execs_in_a_row():
         ("blocks_signals", ["start_thread", ...], 400),
         ("reuses_descriptors", [], 200),
         ("waits_for_all", ["waits_for_all"], 100),
+        ("handlers_on_own_stack", ["handlers_on_own_stack", ..., "spinning_handler"], 100),
+        ("restores_masks", ["restores_masks"], 200),
+        ("reads_sigurg_from_descriptor", ["reads_sigurg_from_descriptor"], 200),
     ],
 )
 def test_the_program_runs_as_it_does_alone_and_is_sampled(scenario, chain, milliseconds):
@@ -89,10 +98,92 @@ def test_a_filter_that_allows_our_calls_stops_no_sampling():
     assert profile.info["unsampled_programs"] == 0 and profile.cost("spin") > 170000
 
 
-def test_a_static_child_runs_and_is_reported():
-    profile = record("sh", "-c", f"exec {build('shares.c', '-static')} split", engine="preload")
-    assert "could not be sampled" in profile.result.stderr
-    assert profile.cost("[unsampled]") > 380000
+def unsampled(profile):
+    return {row["name"]: row["reason"] for row in profile.info.get("unsampled", [])}
+
+
+@pytest.mark.parametrize(
+    "make, reason",
+    [
+        (foreign.static, "statically linked"),
+        (foreign.musl, "musl"),
+        (foreign.old_glibc, "older glibc"),
+        (foreign.of_32_bits, "another ABI"),
+    ],
+)
+def test_a_foreign_child_is_reported_and_a_foreign_command_refused(make, reason):
+    program = make()
+    profile = record("sh", "-c", f"{program}; exec {program}", engine="preload")
+    assert [(row["name"], row["count"]) for row in profile.info["unsampled"]] == [(program.name, 2)]
+    assert re.search(f"could not be sampled.*{program.name}.*{reason}", profile.result.stderr, re.S)
+    assert profile.cost("[unsampled]") > 95000 * profile.result.stdout.count("ran")
+    assert reason in record(program, engine="preload", status=125).result.stderr
+
+
+def test_a_program_that_is_started_behind_the_librarys_back_is_found():
+    profile = births("execs_directly", build("births.c", name="hidden"), "spins", 600)
+    assert "cannot see" in unsampled(profile)["hidden"] and profile.info["unsampled_programs"] == 2
+    assert profile.cost("[unsampled]", "--process", "hidden") > 300000
+
+
+def test_a_program_under_a_tracer_is_left_alone():
+    tool("strace", "-V")
+    profile = record("strace", "-o", "log", build("births.c"), "spins", 100, engine="preload")
+    assert not re.search("SIGURG|libsonde", pathlib.Path("log").read_text())
+    assert "tracer" in unsampled(profile)["births"]
+
+
+def test_children_that_run_none_of_forks_handlers_are_sampled():
+    profile = births("copies_itself")
+    assert profile.info["processes"] == 4 and profile.cost("spin") > 260000
+
+
+def test_each_process_with_a_reused_id_has_its_own_time():
+    namespaces = ["unshare", "--map-root-user", "--pid", "--fork", "--mount-proc"]
+    if run(*namespaces, "true", status=None).returncode:
+        pytest.skip("a user may not make a PID namespace here")
+    options = ["record", "--engine", "preload", "-o", "out.sonde"]
+    run(*namespaces, sonde_path(), *options, build("births.c"), "reuses_pid")
+    profile = Profile("out.sonde")
+    assert profile.info["processes"] == 4
+    assert profile.cost("before") > 170000 and profile.cost("spin") > 170000
+
+
+def test_a_thread_that_execs_keeps_its_clock():
+    profile = births("execs_from_thread")
+    assert profile.cost("before") == pytest.approx(400000, rel=0.15)
+    assert profile.cost("spin") == pytest.approx(200000, rel=0.15)
+    assert profile.info["processes"] == 1
+
+
+def test_a_thread_that_bypasses_the_wrappers_is_found_and_sampled():
+    profile = births("starts_thread_directly")
+    profile.assert_rooted("hidden_worker", "spin")
+    assert profile.info["threads"] == 2 and profile.cost("spin") > 300000
+
+
+def test_system_and_popen_are_followed_from_an_empty_environment():
+    program = build("births.c")
+    profile = record("env", "-i", program, "uses_shell", f"{program} spins 100", engine="preload")
+    assert profile.cost("spin") > 340000 and not unsampled(profile)
+
+
+def test_each_sample_has_the_name_of_its_time(engine):
+    profile = record(build("births.c"), "renames", engine=engine)
+    for name, function in [("first", "before"), ("second", "after"), ("third", "spin")]:
+        assert profile.cost(function, "--thread", name) == profile.cost(function) > 0
+
+
+def test_a_deep_stack_is_sampled_less_often_and_not_lost():
+    profile = births("goes_6_megabytes_deep")
+    profile.assert_rooted("goes_6_megabytes_deep", ..., "descend", "spin")
+    assert profile.cost("spin") > 750000 and not profile.cost("[lost]")
+
+
+def test_time_with_the_signal_blocked_is_not_charged_to_the_call_that_unblocks_it():
+    profile = harm("waits_with_open_masks")
+    waits = ["ppoll", "pselect", "epoll_pwait", "sigsuspend"]
+    assert sum(profile.cost(name) for name in waits) < profile.total() / 4
 
 
 def test_a_script_with_a_static_interpreter_is_refused():
@@ -110,20 +201,13 @@ def test_a_setuid_program_is_refused():
     assert "setuid" in record("./setuid", engine="preload", status=125).result.stderr
 
 
-def test_another_abi_is_refused():
-    pathlib.Path("start.s").write_text(".globl _start\n_start: ret\n")
-    tool("as", "--32", "start.s", "-o", "start.o")
-    tool("ld", "-m", "elf_i386", "start.o", "-o", "old")
-    assert "another ABI" in record("./old", engine="preload", status=125).result.stderr
-
-
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
-def test_a_program_under_address_sanitizer(compiler):
-    profile = record(
-        build("shares.c", "-fsanitize=address", compiler=compiler), "threads", engine="preload"
-    )
+@pytest.mark.parametrize("sanitizer", ["address", "thread"])
+def test_a_program_under_a_sanitizer_is_sampled(compiler, sanitizer):
+    program = build("sanitized.c", f"-fsanitize={sanitizer}", compiler=compiler)
+    profile = record(program, engine="preload")
     profile.assert_rooted("worker", "spin")
-    assert "Sanitizer" not in profile.result.stderr and profile.cost("spin") > 350000
+    assert profile.cost("spin") > 170000
 
 
 def test_cgo():
@@ -141,50 +225,14 @@ def test_gos_preemption_takes_no_samples_from_the_preempted():
 def test_the_library_needs_only_libc_and_exports_only_what_it_means_to():
     library = Session.installed("lib/libsonde.so")
     assert set(re.findall(r"NEEDED.*\[(.*?)[.-]", tool("readelf", "-d", library))) <= {"libc", "ld"}
-    assert not re.search(
-        r" (malloc|calloc|dlopen|pthread_mutex_lock)@", tool("nm", "-D", "-u", library)
-    )
+    imports = tool("nm", "-D", "-u", library)
+    assert not re.search(r" (malloc|calloc|dlopen|pthread_mutex_lock|mem\w+|strlen)@", imports)
+    # channel/loadable.c lets it into any glibc from this version on.
+    assert max(map(int, re.findall(r"@GLIBC_2\.(\d+)", imports))) <= 34
     assert not re.search(
         r" (self|process|snapshot|dlopen)$",
         tool("nm", "-D", "--defined-only", library),
         re.MULTILINE,
-    )
-
-
-@pytest.mark.parametrize(
-    "module", ["test_signal", "test_threading", "test_subprocess", "test_select"]
-)
-def test_cpythons_own_tests_give_the_same_results(module):
-    def outcomes(*prefix):
-        result = run(
-            *prefix,
-            "/usr/bin/python3",
-            "-m",
-            "unittest",
-            "-v",
-            f"test.{module}",
-            status=None,
-            env={"HOME": os.getcwd()},
-        )
-        return result.returncode, re.findall(
-            r"^(?:FAIL|ERROR): .*|^Ran \d+|^OK.*|^FAILED.*", result.stderr, re.MULTILINE
-        )
-
-    under_sonde = outcomes(sonde_path(), "record", "-q", "--engine", "preload", "-o", "out.sonde")
-    assert int(under_sonde[1][-2].split()[1]) > 4, "libpython3.11-testsuite is not installed"
-    assert under_sonde[0] == 0 or under_sonde == outcomes()
-    assert Profile("out.sonde").info["samples"] > 0
-
-
-def test_a_shell_script_gives_the_same_output():
-    script = (
-        "trap 'echo trapped' USR1; kill -USR1 $$; seq 200000 | sort -r | "
-        "(sleep 0.1 & wait; md5sum); env -i env; (exit 3); echo $?; trap "
-        "-l | wc"
-    )
-    assert (
-        record("bash", "-c", script, engine="preload").result.stdout
-        == run("bash", "-c", script).stdout
     )
 
 

@@ -1,9 +1,11 @@
 /* The shared memory through which libsonde.so, in any number of processes, feeds one recorder.
  *
- * It is an array of blocks, each with an owner word. A sender claims a run of free blocks by
- * writing its pid to their words, fills them with one message, and marks the first ready. The
- * recorder takes the ready messages in order of time and frees their blocks. Nobody ever waits for
- * anybody, so a sender may be a signal handler, and one that is killed half way holds up no other.
+ * It is three pools of blocks, and each block has an owner word. A sender claims a run of free
+ * blocks by writing its pid to their words, fills them with one message, and marks the first ready.
+ * The recorder takes the ready messages of all pools in order of time and frees their blocks.
+ * Nobody ever waits for anybody, so a sender may be a signal handler, and one that is killed half
+ * way holds up no other. A message that finds no room is counted as lost, by what it would have
+ * told.
  *
  * The recorder trusts nothing in it. */
 #pragma once
@@ -12,34 +14,79 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <sys/ucontext.h>
 
 #define CHANNEL_VARIABLE "SONDE_CHANNEL"
 #define SAMPLING_VARIABLE "SONDE_SAMPLING"
 #define SERVE_COMMAND "serve-preload"
 
-#define CHANNEL_MAGIC 0x32656e6e616863ULL /* changes with the layout */
-#define CHANNEL_BLOCK_SIZE ((size_t)8192)
-#define CHANNEL_BLOCKS 4096U
-#define CHANNEL_SAMPLE_BLOCKS (CHANNEL_BLOCKS / 4 * 3) /* the rest are kept for other messages */
+#define CHANNEL_MAGIC 0x33656e6e616863ULL /* changes with the layout */
 #define CHANNEL_MAX_COUNTERS 512
 #define BLOCK_READY 0x80000000U
 #define THREAD_NAME_SIZE 16
+#define MESSAGE_PARTS 3
 
+/* The recorder queues this signal, with this value, for a thread that the library has not met. */
+#define ADOPTION_SIGNAL SIGURG
+#define ADOPTION_VALUE 0x536f6e64
+
+/* Each pool has its own room, so a flood of samples crowds out nothing else. */
+enum pool {
+    POOL_EVENTS,  /* messages of about a hundred bytes */
+    POOL_MAPS,    /* lists of a process's mappings */
+    POOL_SAMPLES, /* copies of stacks */
+    POOL_COUNT,
+};
+
+#define CHANNEL_BLOCKS (16384 + 3072 + 6144)
+#define CHANNEL_BYTES ((size_t)32 << 20)
+
+/* Blocks are numbered through all pools. */
+static const struct pool_shape {
+    uint32_t first_block;
+    uint32_t block_count;
+    size_t block_size;
+    size_t offset; /* in the channel's bytes */
+} pool_shapes[POOL_COUNT] = {
+    [POOL_EVENTS] = {.first_block = 0, .block_count = 16384, .block_size = 128, .offset = 0},
+    [POOL_MAPS] = {.first_block = 16384,
+                   .block_count = 3072,
+                   .block_size = 2048,
+                   .offset = 2 << 20},
+    [POOL_SAMPLES] = {.first_block = 16384 + 3072,
+                      .block_count = 6144,
+                      .block_size = 4096,
+                      .offset = 8 << 20},
+};
+
+/* What a lost message would have told. */
+enum topic {
+    TOPIC_SAMPLES,  /* where a thread's time went */
+    TOPIC_TASKS,    /* births, names, clocks and ends */
+    TOPIC_MAPPINGS, /* what code is where */
+    TOPIC_COUNT,
+};
+
+/* After each, the member of the message's union that it fills, and its payload's parts. */
 enum message_kind {
-    MESSAGE_PROGRAM, /* payload: the arguments, then the maps */
-    MESSAGE_BIRTH,
-    MESSAGE_SAMPLE, /* payload: the stack, then the far stack */
-    MESSAGE_TIMES,
-    MESSAGE_MAPS, /* payload: the executable lines of the maps file, as the second part */
-    MESSAGE_THREAD_END,
-    MESSAGE_PROCESS_END,
-    MESSAGE_SWITCH,
-    MESSAGE_EXEC_BEGUN,
-    MESSAGE_EXEC_FAILED,
+    MESSAGE_PROGRAM,     /* the library has started in a program: `parent`; arguments, maps */
+    MESSAGE_MAPS,        /* all of the process's code: nothing, the maps file's executable lines */
+    MESSAGE_LOADED,      /* one piece of a library's code: `code`; its path */
+    MESSAGE_UNLOADED,    /* a library has gone: `code` */
+    MESSAGE_SAMPLE,      /* `sample`; registers, the stack, the stack that a handler interrupted */
+    MESSAGE_TIMES,       /* the thread's clock, in place of a sample */
+    MESSAGE_BIRTH,       /* of a thread, or of a process by fork: `parent` */
+    MESSAGE_NAME,        /* the thread has been renamed */
+    MESSAGE_THREAD_END,  /* `runnable_ns` */
+    MESSAGE_PROCESS_END, /* `runnable_ns` */
+    MESSAGE_SWITCH,      /* the program has paused sampling or resumed it */
+    MESSAGE_EXEC, /* this process or a new child is about to run a program: `exec`; its name */
+    MESSAGE_EXEC_FAILED, /* and has not, after all: `exec` */
+    MESSAGE_GIVING_UP,   /* the library stops sampling the thread or its process: `exec.cause` */
+    MESSAGE_KIND_COUNT,
 };
 
 #if defined(__x86_64__)
@@ -49,64 +96,88 @@ typedef unsigned long long saved_registers[33]; /* x0 to x30, sp, pc */
 #endif
 
 struct message {
-    uint32_t kind;
-    uint32_t blocks;
+    uint8_t kind;
+    uint8_t is_paused;
+    uint16_t block_count;
     uint32_t pid;
     uint32_t tid;
-    uint64_t time;
-    uint64_t cpu_time; /* of the thread */
-    uint64_t runnable_time;
-    uint32_t part_sizes[2];
+    uint32_t part_sizes[MESSAGE_PARTS];
+    uint64_t time_ns;
+    uint64_t cpu_time_ns;        /* of the thread */
     char name[THREAD_NAME_SIZE]; /* of the thread; empty if it was not looked up */
-    uint32_t other_pid;          /* the parent, or the process that execs */
-    uint32_t other_tid;
-    uint8_t is_paused;
-
-    uint8_t in_kernel;
-    uint8_t is_first;
-    uint32_t event;
-    uint64_t weight;
-    uint64_t part_addresses[2];
-    saved_registers registers;
-} __attribute__((aligned(64)));
+    union {
+        struct {
+            uint64_t weight; /* nanoseconds for a clock */
+            uint64_t stack_addresses[2];
+            uint32_t event;
+            uint8_t in_kernel;
+            uint8_t is_first;
+        } sample;
+        struct {
+            uint32_t pid;
+            uint32_t tid;
+        } parent;
+        struct {
+            uint64_t start;
+            uint64_t size;
+            uint64_t file_offset;
+            uint64_t inode;
+        } code;
+        struct {
+            uint32_t pid;
+            uint32_t cause; /* an enum skip_cause */
+        } exec;
+        uint64_t runnable_ns;
+    };
+};
 
 struct channel_counter {
     struct perf_event_attr attribute;
     uint32_t event;
 };
 
+struct pool_state {
+    atomic_uint next_block; /* within the pool; only a hint of where there is room */
+    atomic_uint blocks_ever_used;
+};
+
 struct channel {
+    /* Set by the recorder before the command starts. */
     uint64_t magic;
     int32_t recorder_pid;
     int32_t root_pid;
+    int32_t tracer_pid;     /* of the recorder itself; zero for none */
     uint64_t pid_namespace; /* IDs from any other would mean other threads to the recorder */
     bool follows_children;
     bool is_detached; /* the root process waits at its exit for `is_closed` */
     bool starts_paused;
-    bool has_several_core_types; /* so a counter is idle on some of them, and that is no
-                                    multiplexing */
-    uint64_t cpu_period;         /* nanoseconds; zero for no CPU timer */
+    bool has_several_core_types; /* so a counter can be idle without being multiplexed */
+    uint64_t cpu_period_ns;      /* zero for no CPU timer */
+    uint64_t tick_ns;
     uint32_t counter_count;
 
     atomic_uint is_closed;
     atomic_uint root_has_ended;
     int32_t root_status;
     struct rusage root_usage[2]; /* its own and its children's */
-    atomic_uint lost_samples;
-    atomic_uint lost_messages;
-    atomic_uint failed_threads; /* that could not get a timer or a counter */
-    atomic_uint next_block;     /* only a hint */
-    atomic_uint blocks_ever_used;
-    atomic_uint owners[CHANNEL_BLOCKS];
+    atomic_uint lost[TOPIC_COUNT];
+    struct pool_state pools[POOL_COUNT];
     struct channel_counter counters[CHANNEL_MAX_COUNTERS];
-    _Alignas(4096) unsigned char blocks[CHANNEL_BLOCKS][CHANNEL_BLOCK_SIZE];
+    atomic_uint owners[CHANNEL_BLOCKS];
+    _Alignas(4096) unsigned char bytes[CHANNEL_BYTES];
 };
 
-static inline uint64_t own_pid_namespace(void)
+static inline struct message *message_at(const struct channel *channel, enum pool pool,
+                                         uint32_t block_in_pool)
 {
-    struct stat status;
+    const struct pool_shape *shape = &pool_shapes[pool];
 
-    return stat("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
+    return (struct message *)(channel->bytes + shape->offset + block_in_pool * shape->block_size);
+}
+
+static inline atomic_uint *owners_of(struct channel *channel, enum pool pool)
+{
+    return channel->owners + pool_shapes[pool].first_block;
 }
 
 static inline unsigned char *message_payload(const struct message *message)

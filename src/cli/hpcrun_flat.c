@@ -101,7 +101,7 @@ int command_hpcrun_flat(int count, char **arguments)
     if (chosen.listing)
         return command_events(chosen.listing == 'L' ? 2 : 1,
                               (char *[]){arguments[0], "--long", NULL});
-    if (!prepare_flat_recording(chosen.command[0], &error)) {
+    if (!prepare_flat_recording(chosen.command, &error)) {
         say("%s", error.message);
         return EXIT_OWN_FAILURE;
     }

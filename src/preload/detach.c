@@ -8,37 +8,36 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define RECORDER_FROM_LIBRARY "../bin/sonde"
-#define LIVENESS_CHECK_NANOSECONDS 100000000
+#define LIVENESS_CHECK_NS 100000000
 
 /* A fork that runs no handlers and, for the first one, sends the program no SIGCHLD. */
 static pid_t quiet_fork(void)
 {
-    return (pid_t)syscall(SYS_clone, 0, NULL, NULL, NULL, NULL);
+    return (pid_t)system_call(SYS_clone);
 }
 
 static _Noreturn void become_recorder(char *const *arguments, int reply)
 {
-    char **preloads = (char **)find_setting(environ, "LD_PRELOAD");
+    char **preloads = (char **)find_setting(environ, PRELOAD_VARIABLE);
     int nothing = open("/dev/null", O_RDONLY);
 
     if (preloads)
-        *preloads = "LD_PRELOAD=";
+        *preloads = PRELOAD_VARIABLE "=";
     setsid();
     if (reply == STDOUT_FILENO)
         fcntl(reply, F_SETFD, 0);
     dup2(reply, STDOUT_FILENO);
     dup2(nothing, STDIN_FILENO);
     closefrom(STDERR_FILENO + 1);
-    syscall(SYS_execve, arguments[0], arguments, environ);
+    int cause = -(int)system_call(SYS_execve, arguments[0], arguments, environ);
     dprintf(STDERR_FILENO, "sonde: cannot run %s: %s; the program runs unprofiled\n", arguments[0],
-            strerror(errno));
+            strerror(cause));
     for (;;)
-        syscall(SYS_exit_group, 1);
+        system_call(SYS_exit_group, 1);
 }
 
 static void ask_for_channel(char *const *arguments, char *path, size_t room)
@@ -51,7 +50,7 @@ static void ask_for_channel(char *const *arguments, char *path, size_t room)
     if (go_between == 0) {
         if (quiet_fork() == 0)
             become_recorder(arguments, reply[1]);
-        syscall(SYS_exit_group, 0);
+        system_call(SYS_exit_group, 0);
     }
     close(reply[1]);
     if (go_between > 0) {
@@ -62,57 +61,58 @@ static void ask_for_channel(char *const *arguments, char *path, size_t room)
     close(reply[0]);
 }
 
-static void extend_environment(char *channel, char *sampling)
+/* setenv would call malloc. */
+static void add_setting(char *setting)
 {
     size_t count = count_settings(environ);
-    char **extended = mmap(NULL, (count + 3) * sizeof *extended, PROT_READ | PROT_WRITE,
-                           MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char **extended = map_memory((count + 2) * sizeof *extended, PROT_READ | PROT_WRITE,
+                                 MAP_PRIVATE | MAP_ANONYMOUS, -1);
 
-    if (extended == MAP_FAILED)
+    if (!extended)
         return;
     memcpy(extended, environ, count * sizeof *extended);
-    extended[count] = channel;
-    extended[count + 1] = sampling;
+    extended[count] = setting;
     environ = extended;
 }
 
 void start_detached_recorder(void)
 {
-    static char channel[sizeof process.channel_setting] = CHANNEL_VARIABLE "=";
     static char sampling[] = SAMPLING_VARIABLE "=1";
+    char *channel_path = process.channel_setting + sizeof CHANNEL_VARIABLE;
     char library[PATH_MAX];
     char recorder[PATH_MAX + sizeof RECORDER_FROM_LIBRARY];
     char pid[16];
-    size_t prefix = strlen(channel);
 
     if (!realpath(process.library_path, library))
         return;
     *strrchr(library, '/') = '\0';
     snprintf(recorder, sizeof recorder, "%s/%s", library, RECORDER_FROM_LIBRARY);
-    snprintf(pid, sizeof pid, "%d", getpid());
+    snprintf(pid, sizeof pid, "%d", own_pid());
     char *const arguments[] = {recorder, SERVE_COMMAND, pid, process.library_path, NULL};
-    ask_for_channel(arguments, channel + prefix, sizeof channel - prefix);
-    /* With no channel, the empty setting keeps each child from trying, and complaining, again. */
-    extend_environment(channel, channel[prefix] ? sampling : NULL);
+    ask_for_channel(arguments, channel_path,
+                    sizeof process.channel_setting - sizeof CHANNEL_VARIABLE);
+    if (*channel_path)
+        add_setting(sampling);
 }
 
 /* Where nothing reaps orphans, a dead recorder keeps its pid, but not its descriptors. */
 static bool recorder_is_alive(void)
 {
-    const char *path = strchr(process.channel_setting, '=') + 1;
+    const char *path = process.channel_setting + sizeof CHANNEL_VARIABLE;
 
-    return syscall(SYS_faccessat, AT_FDCWD, path, F_OK) == 0 || errno != ENOENT;
+    return system_call(SYS_faccessat, AT_FDCWD, path, F_OK) != -ENOENT &&
+           system_call(SYS_kill, process.channel->recorder_pid, 0) == 0;
 }
 
 void wait_for_detached_recorder(int status)
 {
     struct channel *channel = process.channel;
-    struct timespec interval = {0, LIVENESS_CHECK_NANOSECONDS};
+    struct timespec interval = {.tv_nsec = LIVENESS_CHECK_NS};
 
-    getrusage(RUSAGE_SELF, &channel->root_usage[0]);
-    getrusage(RUSAGE_CHILDREN, &channel->root_usage[1]);
+    system_call(SYS_getrusage, RUSAGE_SELF, &channel->root_usage[0]);
+    system_call(SYS_getrusage, RUSAGE_CHILDREN, &channel->root_usage[1]);
     channel->root_status = W_EXITCODE(status & 0xff, 0);
     channel->root_has_ended = true;
-    while (!channel->is_closed && recorder_is_alive() && kill(channel->recorder_pid, 0) == 0)
-        syscall(SYS_futex, &channel->is_closed, FUTEX_WAIT, 0, &interval, NULL, 0);
+    while (!channel->is_closed && recorder_is_alive())
+        system_call(SYS_futex, &channel->is_closed, FUTEX_WAIT, 0, &interval, NULL, 0);
 }

@@ -1,9 +1,13 @@
 /* libsonde.so: samples the threads of the program that it is loaded into, and sends their registers
  * and stacks to the recorder. It uses libc alone, holds no descriptor and never calls malloc.
- * Unless noted, its functions are async-signal-safe. */
+ * Unless noted, its functions are async-signal-safe and leave errno alone.
+ *
+ * This is the interface of its core. Each wrap_*.c stands in for one family of libc's functions. */
 #pragma once
 
 #include "channel/channel.h"
+#include "channel/loadable.h"
+#include "channel/system_call.h"
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -12,17 +16,21 @@
 
 #define EXPORTED __attribute__((visibility("default")))
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
-#define NANOSECONDS 1000000000ULL
+#define SECOND_NS 1000000000ULL
+#define SIGNAL_BIT(signal) ((uint64_t)1 << ((signal)-1))
+#define MOST_THREADS 65536
 
-/* Declares the function that one of ours wraps. Each is looked up at load time, since dlsym is not
- * async-signal-safe, or on first use if another library's constructor gets there first. */
-#define WRAPPED(name)                                                                              \
-    static __typeof__(name) *real_##name(void)                                                     \
+/* Declares real_NAME(), which gives the function that one of ours wraps. Each is looked up at load
+ * time, since dlsym is not async-signal-safe, or on first use if another library's constructor gets
+ * there first. */
+#define WRAPPED(name) WRAPPED_AS(name, __typeof__(name), dlsym(RTLD_NEXT, #name))
+#define WRAPPED_AS(name, type, lookup)                                                             \
+    static type *real_##name(void)                                                                 \
     {                                                                                              \
         static void *_Atomic address;                                                              \
         if (!address)                                                                              \
-            address = dlsym(RTLD_NEXT, #name);                                                     \
-        return (__typeof__(name) *)address;                                                        \
+            address = lookup;                                                                      \
+        return (type *)address;                                                                    \
     }                                                                                              \
     __attribute__((constructor)) static void find_##name(void)                                     \
     {                                                                                              \
@@ -30,8 +38,9 @@
     }
 
 struct process_state {
-    struct channel *channel; /* NULL while the library is doing nothing */
+    struct channel *channel; /* NULL while the library is not sampling this process */
     pid_t pid;               /* differs from getpid() in a vfork child, which shares this memory */
+    bool is_only_providing;  /* the hpctoolkit_ functions, here and in children */
     atomic_bool is_paused;
     atomic_bool has_retired; /* it must make no system call of its own */
     atomic_uint busy_threads;
@@ -47,17 +56,20 @@ struct address_span {
 struct counter;
 
 struct thread_state {
-    pid_t tid; /* zero unless the thread is being sampled */
+    pid_t tid;     /* zero unless the thread is being sampled */
+    unsigned slot; /* below MOST_THREADS, and no other thread's */
     struct address_span stack;
     stack_t own_signal_stack;
     stack_t programs_signal_stack;
-    uint64_t hidden_blocked; /* our signals that the program believes it has blocked */
+    uint64_t left_out_of_blanket; /* see wrap_signal_masks.c */
+    bool wait_was_cut_by_us;      /* likewise */
+    bool is_in_own_work;          /* which calls libc, and is not the program's time */
 
     int timer;
-    atomic_int *timer_entry;
     int timer_signal; /* zero if there is no timer */
-    uint64_t sampled_until;
-    uint64_t user_time;
+    uint64_t sampled_until_ns;
+    uint64_t user_time_ns;
+    uint64_t deferred_ns; /* of ticks on a deep stack, for the next copy of one to stand for */
     uint32_t sample_count;
     struct counter *counters;
     unsigned exit_rounds;
@@ -66,55 +78,186 @@ struct thread_state {
 extern struct process_state process;
 extern _Thread_local struct thread_state self __attribute__((tls_model("initial-exec")));
 
+static inline pid_t own_pid(void)
+{
+    return (pid_t)system_call(SYS_getpid);
+}
+
+static inline pid_t own_tid(void)
+{
+    return (pid_t)system_call(SYS_gettid);
+}
+
+static inline bool span_contains(struct address_span span, uintptr_t address)
+{
+    return address >= span.low && address < span.high;
+}
+
+static inline struct address_span span_of_stack(const stack_t *stack)
+{
+    uintptr_t low = (uintptr_t)stack->ss_sp;
+
+    return (struct address_span){.low = low, .high = low + stack->ss_size};
+}
+
+/* The kernel's signals are the first word of libc's set. */
+static inline uint64_t *bits_of(const sigset_t *set)
+{
+    return (uint64_t *)set;
+}
+
 /* startup.c */
 
 /* Not signal-safe. Does its work once. */
 void start_library(void);
 /* False too once the library has retired. */
 bool is_in_own_process(void);
+void end_process(int status, void *unused);
+
+/* environment.c */
+
 /* The entry "NAME=..." of an environment, or NULL. Shells replace getenv with their own. */
 char *const *find_setting(char *const *environment, const char *name);
+/* NULL if the variable is not set. */
+const char *setting_value(char *const *environment, const char *name);
 size_t count_settings(char *const *environment);
+/* Takes the library and its channel out of this program's environment. False if LD_PRELOAD does not
+ * name it, as when the program links it. */
+bool hide_our_settings(void);
+
+/* A call that starts a program. */
+struct launch {
+    const char *path;
+    char *const *arguments;
+    char *const *environment;
+    int folder;       /* as for execveat */
+    bool is_searched; /* for in PATH */
+    int (*make)(const struct launch *launch, char *const *environment);
+    void *context; /* for `make` */
+};
+
+/* Whether a program that runs as process `pid` is one to pass the library on to. A child that does
+ * not exist yet is zero. */
+bool wants_to_follow(pid_t pid);
+struct loadability check_launch(const struct launch *launch);
+/* Makes the call, with our settings added if the check allows that. */
+int make_launch(const struct launch *launch, const struct loadability *check);
+void send_exec(enum message_kind kind, pid_t pid, const struct launch *launch,
+               enum skip_cause cause);
 
 /* detach.c. Not signal-safe. */
 
-/* Starts a recorder for this process and puts its channel in the environment. */
+/* Starts a recorder for this process, and sets `process.channel_setting` if that works. */
 void start_detached_recorder(void);
 void wait_for_detached_recorder(int status);
 
 /* send.c */
 
-uint64_t read_clock(clockid_t clock);
+uint64_t read_clock_ns(clockid_t clock);
+/* NULL if that fails. */
+void *map_memory(size_t size, int protection, int flags, int descriptor);
+/* Gives how much was read; zero on failure. */
+size_t read_small_file(const char *path, void *buffer, size_t room);
+uint64_t parse_decimal(const char *text);
 /* NULL if there is no room. */
 struct message *message_begin(enum message_kind kind, size_t payload_size);
+/* The same, with the thread's name and clock filled in and no payload. */
+struct message *message_begin_described(enum message_kind kind);
+/* Does nothing with NULL. */
 void message_send(struct message *message);
-/* A message with the thread's name and times and nothing else. */
-void send_plain(enum message_kind kind, pid_t other_pid, pid_t other_tid);
+void send_birth(pid_t parent_pid, pid_t parent_tid);
+void send_giving_up(enum skip_cause cause);
+/* MESSAGE_PROGRAM or MESSAGE_MAPS. */
 void send_maps(enum message_kind kind);
+
+/* threads.c */
+
+/* Not signal-safe. */
+void adopt_main_thread(void);
+/* Starts to sample a thread whose `self.stack` is set, once its birth has been sent. */
+void adopt_thread(unsigned slot);
+/* From a handler, for a thread that was started behind the library's back. */
+void adopt_interrupted_thread(ucontext_t *context);
+/* Around any way of copying the process. The child is passed what the first gave. */
+pid_t before_fork(void);
+void after_fork_in_child(pid_t forking_tid);
 
 /* signals.c */
 
 void claim_signals(void);
+/* Gives them back to the program for good. */
+void release_signals(void);
+/* Makes the kernel's actions what the program believes, for an exec. */
+void reveal_actions(void);
+bool is_our_signal(int signal);
 int timer_signal(void);
 int counter_signal(void);
-/* Takes a new thread's or program's real signal mask as the one that the program believes in. */
-void hide_blocked_signals(uint64_t inherited);
-/* Makes the kernel's state what the program believes, for an exec; and takes that back. */
-void reveal_signals(void);
-/* Gives the signals back to the program for good. */
-void release_signals(void);
+/* Both of ours, or none once they have been released. */
+uint64_t claimed_signals(void);
+/* Those of ours that stay unblocked when the program blocks everything. */
+uint64_t signals_kept_unblocked(void);
+/* Moves the timers off the first signal, because the program has a use for it. */
+void share_first_signal(void);
+/* What the program believes that `sigaction` does, for one of our signals. */
+int set_programs_action(int signal, const struct sigaction *action, struct sigaction *old);
+
+/* wrap_signal_actions.c */
+
+int set_real_action(int signal, const struct sigaction *action, struct sigaction *old);
+
+/* wrap_signal_masks.c */
+
+/* Whether a real mask is one in which some of our signals only seem to be blocked. */
+bool is_blanket(uint64_t mask);
+/* What the program believes, given the real mask. */
+uint64_t apparent_mask(uint64_t real);
+/* Gives the old mask. */
+uint64_t change_real_mask(int how, uint64_t signals);
+/* Makes the real mask what the program believes; and takes that back. */
+void reveal_mask(void);
+void hide_mask(void);
 
 /* signal_stack.c */
 
-bool map_signal_stack(stack_t *stack);
-void unmap_signal_stack(const stack_t *stack);
-void install_signal_stack(const stack_t *stack);
+/* False if there is no memory for another. */
+bool claim_signal_stack(unsigned *slot);
+void release_signal_stack(unsigned slot);
+stack_t signal_stack_of(unsigned slot);
+/* Both are for the calling thread's slot. */
+void install_signal_stack(void);
 void remove_signal_stack(void);
+
+/* signal_frame.c */
+
+typedef void signal_handler(int signal, siginfo_t *info, void *context);
+
+/* What the kernel has put on the stack for a handler. */
+struct signal_frame {
+    siginfo_t *info;
+    ucontext_t *context;
+    uintptr_t entry_sp; /* the caller's, in DWARF's sense */
+    uintptr_t entry_frame_pointer;
+    uintptr_t return_address;
+};
+
+#define THIS_SIGNAL_FRAME(signal_info, signal_context)                                             \
+    ((struct signal_frame){.info = (signal_info),                                                  \
+                           .context = (signal_context),                                            \
+                           .entry_sp = (uintptr_t)__builtin_dwarf_cfa(),                           \
+                           .entry_frame_pointer = *(uintptr_t *)__builtin_frame_address(0),        \
+                           .return_address = (uintptr_t)__builtin_return_address(0)})
+
+/* Runs a handler of the program's on the stack that it would have had without us. May not return.
+ */
+void run_programs_handler(const struct signal_frame *frame, int signal, signal_handler *handler,
+                          bool wants_signal_stack);
 
 /* sampler.c */
 
 void start_sampling(void);
 void stop_sampling(void);
+/* If the thread's timer is on a signal that the timers have left. */
+void move_timer(void);
 /* Of every thread, once none is busy. */
 void stop_all_timers(void);
 /* In a fork's child, where the timer and counters that `self` names are gone. */
@@ -124,24 +267,23 @@ void take_samples(const siginfo_t *info, const ucontext_t *context);
 
 /* snapshot.c */
 
+uintptr_t interrupted_sp(const ucontext_t *context);
+uintptr_t interrupted_pc(const ucontext_t *context);
+bool was_in_system_call(const ucontext_t *context);
+size_t snapshot_size(const ucontext_t *context);
 /* A sample of the interrupted code, for the caller to finish and send; NULL if there is no room. */
 struct message *snapshot(const ucontext_t *context);
-bool was_in_system_call(const ucontext_t *context);
-
-/* threads.c */
-
-/* Not signal-safe. */
-void adopt_main_thread(void);
-
-/* exec.c */
-
-/* Undoes what an exec wrapper added to this program's environment. */
-void restore_environment(void);
-/* Empties the channel's setting, which tells the library in a new program to do nothing. */
-void withdraw_channel(char **environment);
 
 /* sandbox.c */
+
+struct sock_fprog;
 
 /* Around system calls that no other thread's filter may overtake. False once it is too late. */
 bool begin_system_calls(void);
 void end_system_calls(void);
+/* Before the program confines itself, strictly or with a filter. */
+void prepare_for_seccomp(bool is_strict, const struct sock_fprog *filter);
+
+/* wrap_threads.c */
+
+void send_own_name(void);

@@ -1,15 +1,22 @@
+/* Each thread's CPU timer and counters, and the samples that their signals call for. */
 #include "preload/library.h"
 
-#include <fcntl.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 /* The calling thread's user time, which moves only at the ticks that find it in user mode. */
 #define USER_TIME_CLOCK ((clockid_t)-3)
+/* A thread can also be renamed through /proc, so one sample in this many has its name. */
 #define NAME_INTERVAL 16
+/* A copy of a deep stack stands for at least this much time for each byte. */
+#define DEEP_STACK_SIZE ((size_t)512 << 10)
+#define DEEP_STACK_NS_PER_BYTE 3
+
+/* The linker's bounds of this library's code. */
+extern const char __ehdr_start[] __attribute__((visibility("hidden")));
+extern const char __etext[] __attribute__((visibility("hidden")));
 
 /* Mapping a perf event keeps it alive once its descriptor is closed. Each overflow writes one
  * record to its ring, over the oldest. */
@@ -19,24 +26,22 @@ struct counter {
     int former_descriptor;
 };
 
-/* Each thread's timer, plus one, where another thread can find it. */
-static atomic_int listed_timers[4096];
+/* By thread slot: its timer plus one, where another thread can find it. */
+static atomic_int listed_timers[MOST_THREADS];
+static atomic_uint listed_slots;
 
 static void list_timer(void)
 {
-    self.timer_entry = NULL;
-    for (size_t i = 0; i < COUNT_OF(listed_timers) && !self.timer_entry; i++) {
-        atomic_int *entry = &listed_timers[((size_t)self.tid + i) % COUNT_OF(listed_timers)];
-        if (!*entry && atomic_compare_exchange_strong(entry, &(int){0}, self.timer + 1))
-            self.timer_entry = entry;
-    }
+    for (unsigned count = listed_slots; count <= self.slot;)
+        atomic_compare_exchange_weak(&listed_slots, &count, self.slot + 1);
+    listed_timers[self.slot] = self.timer + 1;
 }
 
 void stop_all_timers(void)
 {
-    for (size_t i = 0; i < COUNT_OF(listed_timers); i++) {
+    for (size_t i = 0; i < listed_slots; i++) {
         if (listed_timers[i])
-            syscall(SYS_timer_delete, listed_timers[i] - 1);
+            system_call(SYS_timer_delete, listed_timers[i] - 1);
     }
 }
 
@@ -50,58 +55,73 @@ static size_t counters_size(void)
     return process.channel->counter_count * sizeof *self.counters;
 }
 
-static bool start_timer(uint64_t first_expiry)
+static struct timespec timespec_of(uint64_t time_ns)
 {
-    uint64_t period = process.channel->cpu_period;
+    return (struct timespec){.tv_sec = (time_t)(time_ns / SECOND_NS),
+                             .tv_nsec = (long)(time_ns % SECOND_NS)};
+}
+
+static bool start_timer(uint64_t first_expiry_ns)
+{
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID,
                              .sigev_signo = timer_signal(),
                              .sigev_value.sival_ptr = &process,
                              ._sigev_un._tid = self.tid};
-    struct itimerspec times = {
-        {(time_t)(period / NANOSECONDS), (long)(period % NANOSECONDS)},
-        {(time_t)(first_expiry / NANOSECONDS), (long)(first_expiry % NANOSECONDS)}};
+    struct itimerspec times = {.it_interval = timespec_of(process.channel->cpu_period_ns),
+                               .it_value = timespec_of(first_expiry_ns)};
 
-    if (syscall(SYS_timer_create, CLOCK_THREAD_CPUTIME_ID, &event, &self.timer) != 0)
+    if (system_call(SYS_timer_create, CLOCK_THREAD_CPUTIME_ID, &event, &self.timer) != 0)
         return false;
     list_timer();
     self.timer_signal = event.sigev_signo;
-    return syscall(SYS_timer_settime, self.timer, 0, &times, NULL) == 0;
+    return system_call(SYS_timer_settime, self.timer, 0, &times, NULL) == 0;
 }
 
 static void stop_timer(void)
 {
     if (self.timer_signal) {
         self.timer_signal = 0;
-        if (self.timer_entry)
-            *self.timer_entry = 0;
-        syscall(SYS_timer_delete, self.timer);
+        listed_timers[self.slot] = 0;
+        system_call(SYS_timer_delete, self.timer);
     }
+}
+
+void move_timer(void)
+{
+    /* The handler would move it too. */
+    uint64_t mask = change_real_mask(SIG_SETMASK, UINT64_MAX);
+
+    if (self.timer_signal && self.timer_signal != timer_signal()) {
+        stop_timer();
+        start_timer(process.channel->cpu_period_ns);
+    }
+    change_real_mask(SIG_SETMASK, mask);
 }
 
 static bool start_counter(struct counter *counter, struct perf_event_attr attribute)
 {
-    struct f_owner_ex owner = {F_OWNER_TID, self.tid};
-    int event = (int)syscall(SYS_perf_event_open, &attribute, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
+    struct f_owner_ex owner = {.type = F_OWNER_TID, .pid = self.tid};
+    int event = (int)system_call(SYS_perf_event_open, &attribute, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
 
     if (event < 0)
         return false;
-    void *ring = mmap(NULL, ring_mapping_size(), PROT_READ, MAP_SHARED, event, 0);
-    *counter = (struct counter){ring == MAP_FAILED ? NULL : ring, 0, event};
-    bool is_running = counter->ring && fcntl(event, F_SETOWN_EX, &owner) == 0 &&
-                      fcntl(event, F_SETSIG, counter_signal()) == 0 &&
-                      fcntl(event, F_SETFL, O_ASYNC) == 0 &&
-                      ioctl(event, PERF_EVENT_IOC_ENABLE, 0) == 0;
-    syscall(SYS_close, event);
+    *counter =
+        (struct counter){.ring = map_memory(ring_mapping_size(), PROT_READ, MAP_SHARED, event),
+                         .former_descriptor = event};
+    bool is_running = counter->ring && system_call(SYS_fcntl, event, F_SETOWN_EX, &owner) == 0 &&
+                      system_call(SYS_fcntl, event, F_SETSIG, counter_signal()) == 0 &&
+                      system_call(SYS_fcntl, event, F_SETFL, O_ASYNC) == 0 &&
+                      system_call(SYS_ioctl, event, PERF_EVENT_IOC_ENABLE, 0) == 0;
+    system_call(SYS_close, event);
     return is_running;
 }
 
 static bool start_counters(void)
 {
-    void *counters =
-        mmap(NULL, counters_size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    bool all_started = counters != MAP_FAILED;
+    self.counters =
+        map_memory(counters_size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+    bool all_started = self.counters != NULL;
 
-    self.counters = all_started ? counters : NULL;
     for (uint32_t i = 0; self.counters && i < process.channel->counter_count; i++)
         all_started &= start_counter(&self.counters[i], process.channel->counters[i].attribute);
     return all_started;
@@ -115,10 +135,10 @@ static void release_counters(bool rings_are_mapped)
     atomic_signal_fence(memory_order_seq_cst);
     for (uint32_t i = 0; counters && rings_are_mapped && i < process.channel->counter_count; i++) {
         if (counters[i].ring)
-            munmap(counters[i].ring, ring_mapping_size());
+            system_call(SYS_munmap, counters[i].ring, ring_mapping_size());
     }
     if (counters)
-        munmap(counters, counters_size());
+        system_call(SYS_munmap, counters, counters_size());
 }
 
 void start_sampling(void)
@@ -126,15 +146,16 @@ void start_sampling(void)
     struct channel *channel = process.channel;
 
     self.sample_count = 0;
-    self.sampled_until = read_clock(CLOCK_THREAD_CPUTIME_ID);
-    self.user_time = read_clock(USER_TIME_CLOCK);
+    self.deferred_ns = 0;
+    self.sampled_until_ns = read_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    self.user_time_ns = read_clock_ns(USER_TIME_CLOCK);
     /* A timer that is due at once fires at the first tick that finds the thread running, which
      * gives even the shortest thread its fair chance. It must not be due before it is set, or it
      * fires now. */
-    const uint64_t almost_at_once = 5000;
-    bool has_timer = !channel->cpu_period || start_timer(almost_at_once);
+    const uint64_t almost_at_once_ns = 5000;
+    bool has_timer = !channel->cpu_period_ns || start_timer(almost_at_once_ns);
     if (!has_timer || (channel->counter_count && !start_counters()))
-        atomic_fetch_add(&channel->failed_threads, 1);
+        send_giving_up(SKIP_NO_TIMER);
 }
 
 void stop_sampling(void)
@@ -146,10 +167,8 @@ void stop_sampling(void)
 void forget_sampling(void)
 {
     self.timer_signal = 0;
-    for (size_t i = 0; i < COUNT_OF(listed_timers); i++) {
-        if (listed_timers[i])
-            listed_timers[i] = 0;
-    }
+    for (size_t i = 0; i < listed_slots; i++)
+        listed_timers[i] = 0;
     release_counters(false);
 }
 
@@ -157,6 +176,8 @@ bool is_sampling_signal(const siginfo_t *info)
 {
     if (info->si_code == SI_TIMER)
         return info->si_value.sival_ptr == &process;
+    if (info->si_code == SI_QUEUE)
+        return info->si_signo == ADOPTION_SIGNAL && info->si_value.sival_int == ADOPTION_VALUE;
     if (info->si_code != POLL_IN || !process.channel || !process.channel->counter_count)
         return false;
     for (uint32_t i = 0; self.counters && i < process.channel->counter_count; i++) {
@@ -169,30 +190,68 @@ bool is_sampling_signal(const siginfo_t *info)
 static void send_sample(struct message *message)
 {
     if (self.sample_count++ % NAME_INTERVAL == 0)
-        syscall(SYS_prctl, PR_GET_NAME, message->name);
+        system_call(SYS_prctl, PR_GET_NAME, message->name);
     message_send(message);
+}
+
+static bool was_in_own_work(const ucontext_t *context)
+{
+    struct address_span code = {.low = (uintptr_t)__ehdr_start, .high = (uintptr_t)__etext};
+
+    return self.is_in_own_work || span_contains(code, interrupted_pc(context));
+}
+
+/* A signal that was blocked for several ticks comes at the system call that unblocks it, which is
+ * not where the time went. */
+static bool was_held_back(const ucontext_t *context, uint64_t user_time_ns)
+{
+    uint64_t longest_gap_ns = process.channel->cpu_period_ns + 2 * process.channel->tick_ns;
+
+    return user_time_ns - self.user_time_ns > longest_gap_ns && was_in_system_call(context);
+}
+
+/* The time that a sample stands for, or zero if none is to be taken. Copying a deep stack at every
+ * tick would fill the channel, so the time of several such ticks goes to the last of them. */
+static uint64_t weigh_tick(size_t stack_size, uint64_t passed_ns)
+{
+    if (stack_size < DEEP_STACK_SIZE)
+        return passed_ns;
+    self.deferred_ns += passed_ns;
+    if (self.deferred_ns < stack_size * DEEP_STACK_NS_PER_BYTE)
+        return 0;
+    uint64_t weight_ns = self.deferred_ns;
+    self.deferred_ns = 0;
+    return weight_ns;
 }
 
 static void sample_cpu_time(const ucontext_t *context)
 {
-    uint64_t cpu_time = read_clock(CLOCK_THREAD_CPUTIME_ID);
-    uint64_t user_time = read_clock(USER_TIME_CLOCK);
-    struct message *message =
-        process.is_paused ? message_begin(MESSAGE_TIMES, 0) : snapshot(context);
+    uint64_t cpu_time_ns = read_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    uint64_t user_time_ns = read_clock_ns(USER_TIME_CLOCK);
+    size_t stack_size = snapshot_size(context);
+    struct message *message = NULL;
+    uint64_t weight_ns = 0;
 
+    if (process.is_paused || was_in_own_work(context) || was_held_back(context, user_time_ns))
+        message = message_begin(MESSAGE_TIMES, 0);
+    else if ((weight_ns = weigh_tick(stack_size, cpu_time_ns - self.sampled_until_ns)))
+        message = snapshot(context);
     if (message) {
-        message->cpu_time = cpu_time;
-        message->weight = cpu_time - self.sampled_until;
-        message->in_kernel = user_time == self.user_time || was_in_system_call(context);
-        message->is_first = self.sample_count == 0;
+        message->cpu_time_ns = cpu_time_ns;
+        if (weight_ns) {
+            message->sample.weight = weight_ns;
+            message->sample.in_kernel =
+                user_time_ns == self.user_time_ns || was_in_system_call(context);
+            message->sample.is_first = self.sample_count == 0;
+        }
         send_sample(message);
     }
-    self.sampled_until = cpu_time;
-    self.user_time = user_time;
-    if (self.timer_signal != timer_signal()) {
-        stop_timer();
-        start_timer(process.channel->cpu_period);
-    }
+    /* A long copy is not the program's time. */
+    self.sampled_until_ns =
+        stack_size < DEEP_STACK_SIZE ? cpu_time_ns : read_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    self.user_time_ns = user_time_ns;
+    if (self.timer_signal != timer_signal())
+        move_timer();
 }
 
 static uint64_t events_since_last_look(struct counter *counter,
@@ -228,10 +287,11 @@ static void sample_counters(const ucontext_t *context)
         struct counter *counter = &self.counters[i];
         uint64_t events =
             counter->ring ? events_since_last_look(counter, &channel->counters[i].attribute) : 0;
-        struct message *message = events && !process.is_paused ? snapshot(context) : NULL;
+        struct message *message =
+            events && !process.is_paused && !was_in_own_work(context) ? snapshot(context) : NULL;
         if (message) {
-            message->event = channel->counters[i].event;
-            message->weight = events;
+            message->sample.event = channel->counters[i].event;
+            message->sample.weight = events;
             send_sample(message);
             /* What the handler itself caused is not the program's. */
             events_since_last_look(counter, &channel->counters[i].attribute);

@@ -2,14 +2,9 @@
  * filter that forbids one takes hold, the library retires for good, here and in all children. */
 #include "preload/library.h"
 
-#include <errno.h>
 #include <linux/audit.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
-#include <stdarg.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #if defined(__x86_64__)
 #define OWN_ABI AUDIT_ARCH_X86_64
@@ -17,15 +12,18 @@
 #define OWN_ABI AUDIT_ARCH_AARCH64
 #endif
 
-#define PATIENCE_MILLISECONDS 1000
-
-WRAPPED(prctl)
-WRAPPED(syscall)
+#define PATIENCE_MS 1000
 
 static const uint32_t needed_calls[] = {
     SYS_clock_gettime,
     SYS_close,
+    SYS_fgetxattr,
+    SYS_fstatfs,
     SYS_futex,
+    SYS_getegid,
+    SYS_geteuid,
+    SYS_getgid,
+    SYS_getuid,
     SYS_getpid,
     SYS_getppid,
     SYS_getrusage,
@@ -33,7 +31,6 @@ static const uint32_t needed_calls[] = {
     SYS_kill,
     SYS_madvise,
     SYS_mmap,
-    SYS_mprotect,
     SYS_munmap,
     SYS_nanosleep,
     SYS_faccessat,
@@ -41,7 +38,9 @@ static const uint32_t needed_calls[] = {
     SYS_openat,
     SYS_prctl,
     SYS_prlimit64,
+    SYS_pread64,
     SYS_read,
+    SYS_readlinkat,
     SYS_rt_sigaction,
     SYS_rt_sigprocmask,
     SYS_rt_sigqueueinfo,
@@ -128,62 +127,25 @@ static bool lets_us_work(const struct sock_fprog *program)
 
 static void retire(void)
 {
-    int saved_errno = errno;
+    const struct timespec millisecond = {.tv_nsec = SECOND_NS / 1000};
 
     stop_sampling();
     send_maps(MESSAGE_MAPS);
-    atomic_fetch_add(&process.channel->failed_threads, 1);
+    send_giving_up(SKIP_SANDBOXED);
     process.has_retired = true;
     /* A filter may cover the other threads too. */
-    for (int waited = 0; process.busy_threads && waited < PATIENCE_MILLISECONDS; waited++)
-        syscall(SYS_nanosleep, &(struct timespec){0, NANOSECONDS / 1000}, NULL);
+    for (int waited_ms = 0; process.busy_threads && waited_ms < PATIENCE_MS; waited_ms++)
+        system_call(SYS_nanosleep, &millisecond, NULL);
     stop_all_timers();
     release_signals();
-    withdraw_channel(environ);
-    errno = saved_errno;
 }
 
 /* A call with no filter only asks whether the kernel has seccomp. */
-static void prepare_for(bool is_strict, const struct sock_fprog *program)
+void prepare_for_seccomp(bool is_strict, const struct sock_fprog *filter)
 {
-    if ((is_strict || (program && program->filter)) && is_in_own_process() &&
-        (is_strict || !lets_us_work(program)))
+    if (!is_strict && (!filter || !filter->filter))
+        return;
+    process.is_only_providing = false;
+    if (is_in_own_process() && (is_strict || !lets_us_work(filter)))
         retire();
-}
-
-/* Like libc's, these two take as many arguments as the kernel does, given or not. */
-static void take_arguments(va_list list, long *arguments, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        arguments[i] = va_arg(list, long);
-}
-
-EXPORTED int prctl(int option, ...)
-{
-    long given[4];
-    va_list list;
-
-    va_start(list, option);
-    take_arguments(list, given, COUNT_OF(given));
-    va_end(list);
-    if (option == PR_SET_SECCOMP)
-        prepare_for((int)given[0] == SECCOMP_MODE_STRICT, (const struct sock_fprog *)given[1]);
-    return real_prctl()(option, given[0], given[1], given[2], given[3]);
-}
-
-EXPORTED long syscall(long number, ...)
-{
-    long given[6];
-    va_list list;
-
-    va_start(list, number);
-    take_arguments(list, given, COUNT_OF(given));
-    va_end(list);
-    if (number == SYS_prctl && (int)given[0] == PR_SET_SECCOMP)
-        prepare_for((int)given[1] == SECCOMP_MODE_STRICT, (const struct sock_fprog *)given[2]);
-    else if (number == SYS_seccomp && (int)given[0] == SECCOMP_SET_MODE_FILTER)
-        prepare_for(false, (const struct sock_fprog *)given[2]);
-    else if (number == SYS_seccomp && (int)given[0] == SECCOMP_SET_MODE_STRICT)
-        prepare_for(!(int)given[1], NULL);
-    return real_syscall()(number, given[0], given[1], given[2], given[3], given[4], given[5]);
 }

@@ -1,171 +1,230 @@
+/* The sending end of the channel. */
 #include "preload/library.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #define CLAIM_ATTEMPTS 32
-#define FIRST_MAPS_ROOM (2 * CHANNEL_BLOCK_SIZE - sizeof(struct message))
-#define LARGEST_MAPS_ROOM (256 * CHANNEL_BLOCK_SIZE)
-#define LONGEST_ARGUMENTS (8 * CHANNEL_BLOCK_SIZE)
+#define FIRST_MAPS_ROOM ((size_t)16 << 10)
+#define LARGEST_MAPS_ROOM ((size_t)4 << 20)
+#define LONGEST_ARGUMENTS ((size_t)64 << 10)
+#define LAST_ERROR_NUMBER 4095
 
-uint64_t read_clock(clockid_t clock)
+uint64_t read_clock_ns(clockid_t clock)
 {
     struct timespec time = {0};
 
-    /* A program may replace clock_gettime, as libfaketime does. */
-    syscall(SYS_clock_gettime, clock, &time);
-    return (uint64_t)time.tv_sec * NANOSECONDS + (uint64_t)time.tv_nsec;
+    system_call(SYS_clock_gettime, clock, &time);
+    return (uint64_t)time.tv_sec * SECOND_NS + (uint64_t)time.tv_nsec;
 }
 
-static void free_blocks(uint32_t first, uint32_t count)
+void *map_memory(size_t size, int protection, int flags, int descriptor)
+{
+    long address = system_call(SYS_mmap, NULL, size, protection, flags, descriptor, 0);
+
+    return address < 0 && address >= -LAST_ERROR_NUMBER ? NULL : (void *)address;
+}
+
+static int open_own(const char *path)
+{
+    return (int)system_call(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+}
+
+static size_t read_some(int file, void *buffer, size_t room)
+{
+    long size = system_call(SYS_read, file, buffer, room);
+
+    return size > 0 ? (size_t)size : 0;
+}
+
+size_t read_small_file(const char *path, void *buffer, size_t room)
+{
+    int file = open_own(path);
+
+    if (file < 0)
+        return 0;
+    size_t size = read_some(file, buffer, room);
+    system_call(SYS_close, file);
+    return size;
+}
+
+uint64_t parse_decimal(const char *text)
+{
+    uint64_t number = 0;
+
+    for (; *text >= '0' && *text <= '9'; text++)
+        number = number * 10 + (uint64_t)(*text - '0');
+    return number;
+}
+
+static enum pool pool_for(enum message_kind kind)
+{
+    if (kind == MESSAGE_SAMPLE)
+        return POOL_SAMPLES;
+    return kind == MESSAGE_PROGRAM || kind == MESSAGE_MAPS ? POOL_MAPS : POOL_EVENTS;
+}
+
+static enum topic topic_of(enum message_kind kind)
+{
+    if (kind == MESSAGE_SAMPLE)
+        return TOPIC_SAMPLES;
+    return pool_for(kind) == POOL_MAPS || kind == MESSAGE_LOADED || kind == MESSAGE_UNLOADED
+               ? TOPIC_MAPPINGS
+               : TOPIC_TASKS;
+}
+
+static uint32_t blocks_for(enum pool pool, size_t payload_size)
+{
+    size_t block_size = pool_shapes[pool].block_size;
+
+    return (sizeof(struct message) + payload_size + block_size - 1) / block_size;
+}
+
+static void free_blocks(atomic_uint *owners, uint32_t count)
 {
     for (uint32_t i = 0; i < count; i++)
-        atomic_store_explicit(&process.channel->owners[first + i], 0, memory_order_release);
+        atomic_store_explicit(&owners[i], 0, memory_order_release);
 }
 
-static bool claim_run(uint32_t first, uint32_t count)
+static bool claim_run(atomic_uint *owners, uint32_t count)
 {
     for (uint32_t i = 0; i < count; i++) {
         unsigned nobody = 0;
-        if (!atomic_compare_exchange_strong(&process.channel->owners[first + i], &nobody,
-                                            process.pid)) {
-            free_blocks(first, i);
+        if (!atomic_compare_exchange_strong(&owners[i], &nobody, process.pid)) {
+            free_blocks(owners, i);
             return false;
         }
     }
     return true;
 }
 
-static struct message *claim(uint32_t count, uint32_t limit)
+static struct message *claim(enum pool pool, uint32_t count)
 {
-    struct channel *channel = process.channel;
+    struct pool_state *state = &process.channel->pools[pool];
+    uint32_t limit = pool_shapes[pool].block_count;
 
-    for (int attempt = 0; attempt < CLAIM_ATTEMPTS; attempt++) {
-        uint32_t first = channel->next_block;
-        if (first > limit || count > limit - first)
-            break;
-        if (!atomic_compare_exchange_strong(&channel->next_block, &first, first + count) ||
-            !claim_run(first, count))
+    for (int attempt = 0; attempt < CLAIM_ATTEMPTS && count <= limit; attempt++) {
+        uint32_t hint = state->next_block;
+        uint32_t first = hint <= limit - count ? hint : 0;
+        if (!atomic_compare_exchange_strong(&state->next_block, &hint, first + count) ||
+            !claim_run(owners_of(process.channel, pool) + first, count))
             continue;
-        for (unsigned used = channel->blocks_ever_used; used < first + count;)
-            atomic_compare_exchange_weak(&channel->blocks_ever_used, &used, first + count);
-        return (struct message *)channel->blocks[first];
+        for (unsigned used = state->blocks_ever_used; used < first + count;)
+            atomic_compare_exchange_weak(&state->blocks_ever_used, &used, first + count);
+        return message_at(process.channel, pool, first);
     }
     return NULL;
 }
 
-static uint32_t blocks_for(size_t payload_size)
-{
-    return (sizeof(struct message) + payload_size + CHANNEL_BLOCK_SIZE - 1) / CHANNEL_BLOCK_SIZE;
-}
-
-static uint32_t first_block_of(const struct message *message)
-{
-    return ((const unsigned char *)message - process.channel->blocks[0]) / CHANNEL_BLOCK_SIZE;
-}
-
 struct message *message_begin(enum message_kind kind, size_t payload_size)
 {
-    struct channel *channel = process.channel;
-    bool is_sample = kind == MESSAGE_SAMPLE || kind == MESSAGE_TIMES;
-    uint32_t blocks = blocks_for(payload_size);
+    uint32_t block_count = blocks_for(pool_for(kind), payload_size);
 
-    if (channel->is_closed)
+    if (process.channel->is_closed)
         return NULL;
-    struct message *message = claim(blocks, is_sample ? CHANNEL_SAMPLE_BLOCKS : CHANNEL_BLOCKS);
+    struct message *message = claim(pool_for(kind), block_count);
     if (!message) {
-        atomic_fetch_add(is_sample ? &channel->lost_samples : &channel->lost_messages, 1);
+        atomic_fetch_add(&process.channel->lost[topic_of(kind)], 1);
         return NULL;
     }
     *message = (struct message){.kind = kind,
-                                .blocks = blocks,
+                                .block_count = block_count,
                                 .pid = process.pid,
-                                .tid = self.tid ? self.tid : gettid(),
-                                .time = read_clock(CLOCK_MONOTONIC),
+                                .tid = self.tid ? self.tid : own_tid(),
+                                .time_ns = read_clock_ns(CLOCK_MONOTONIC),
                                 .is_paused = process.is_paused};
     return message;
 }
 
+/* Gives back a message's blocks but for the first `kept`, and returns the number of its first. */
+static uint32_t shorten(struct message *message, uint32_t kept)
+{
+    enum pool pool = pool_for(message->kind);
+    size_t offset = (char *)message - (char *)message_at(process.channel, pool, 0);
+    uint32_t first = offset / pool_shapes[pool].block_size;
+    uint32_t end = first + message->block_count;
+
+    if (first + kept < end) {
+        message->block_count = kept;
+        free_blocks(owners_of(process.channel, pool) + first + kept, end - first - kept);
+        atomic_compare_exchange_strong(&process.channel->pools[pool].next_block, &end,
+                                       first + kept);
+    }
+    return first;
+}
+
 void message_send(struct message *message)
 {
-    uint32_t first = first_block_of(message);
-    uint32_t used = blocks_for((size_t)message->part_sizes[0] + message->part_sizes[1]);
+    size_t payload_size = 0;
 
-    free_blocks(first + used, message->blocks - used);
-    message->blocks = used;
-    atomic_store_explicit(&process.channel->owners[first], process.pid | BLOCK_READY,
+    if (!message)
+        return;
+    enum pool pool = pool_for(message->kind);
+    for (size_t i = 0; i < MESSAGE_PARTS; i++)
+        payload_size += message->part_sizes[i];
+    uint32_t first = shorten(message, blocks_for(pool, payload_size));
+    atomic_store_explicit(owners_of(process.channel, pool) + first, process.pid | BLOCK_READY,
                           memory_order_release);
-}
-
-/* Raw calls, because libc's are points at which a thread can be cancelled. */
-static int open_own(const char *path)
-{
-    return (int)syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
-}
-
-static size_t read_some(int file, void *buffer, size_t room)
-{
-    long size = syscall(SYS_read, file, buffer, room);
-
-    return size > 0 ? (size_t)size : 0;
-}
-
-static size_t read_small_file(const char *path, void *buffer, size_t room)
-{
-    int file = open_own(path);
-    size_t size = file < 0 ? 0 : read_some(file, buffer, room);
-
-    if (file >= 0)
-        syscall(SYS_close, file);
-    return size;
 }
 
 static void describe_thread(struct message *message)
 {
-    char text[64] = "";
-
-    syscall(SYS_prctl, PR_GET_NAME, message->name);
-    message->cpu_time = read_clock(CLOCK_THREAD_CPUTIME_ID);
-    if (message->kind != MESSAGE_THREAD_END && message->kind != MESSAGE_PROCESS_END)
-        return;
-    read_small_file("/proc/thread-self/schedstat", text, sizeof text - 1);
-    message->runnable_time = strtoull(text + strcspn(text, " "), NULL, 10);
+    system_call(SYS_prctl, PR_GET_NAME, message->name);
+    if (message->kind == MESSAGE_THREAD_END || message->kind == MESSAGE_PROCESS_END) {
+        char times[64] = "";
+        read_small_file("/proc/thread-self/schedstat", times, sizeof times - 2);
+        message->runnable_ns = parse_decimal(times + strcspn(times, " ") + 1);
+    }
+    message->cpu_time_ns = read_clock_ns(CLOCK_THREAD_CPUTIME_ID);
 }
 
-void send_plain(enum message_kind kind, pid_t other_pid, pid_t other_tid)
+struct message *message_begin_described(enum message_kind kind)
 {
-    int saved_errno = errno;
     struct message *message = message_begin(kind, 0);
 
-    if (message) {
-        message->other_pid = other_pid;
-        message->other_tid = other_tid;
+    if (message)
         describe_thread(message);
+    return message;
+}
+
+void send_birth(pid_t parent_pid, pid_t parent_tid)
+{
+    struct message *message = message_begin_described(MESSAGE_BIRTH);
+
+    if (message) {
+        message->parent.pid = parent_pid;
+        message->parent.tid = parent_tid;
         message_send(message);
     }
-    errno = saved_errno;
+}
+
+void send_giving_up(enum skip_cause cause)
+{
+    struct message *message = message_begin_described(MESSAGE_GIVING_UP);
+
+    if (message) {
+        message->exec.cause = cause;
+        message_send(message);
+    }
 }
 
 /* Moves the whole executable lines of text[*kept, size) to `*kept`, and returns the new size. */
 static size_t keep_executable_lines(char *text, size_t *kept, size_t size)
 {
-    char *line = text + *kept;
+    size_t line = *kept;
 
-    for (char *end; (end = memchr(line, '\n', (size_t)(text + size - line))); line = end + 1) {
-        const char *space = memchr(line, ' ', (size_t)(end - line));
-        if (space && space + 3 < end && space[3] == 'x') {
-            memmove(text + *kept, line, (size_t)(end + 1 - line));
-            *kept += (size_t)(end + 1 - line);
+    for (size_t at = line; at < size; at++) {
+        if (text[at] != '\n')
+            continue;
+        const char *permissions = strchr(text + line, ' ') + 1;
+        if (permissions[2] == 'x') {
+            memmove(text + *kept, text + line, at + 1 - line);
+            *kept += at + 1 - line;
         }
+        line = at + 1;
     }
-    size_t unfinished = (size_t)(text + size - line);
-    memmove(text + *kept, line, unfinished);
-    return *kept + unfinished;
+    memmove(text + *kept, text + line, size - line);
+    return *kept + size - line;
 }
 
 /* False if there was too little room. */
@@ -178,30 +237,30 @@ static bool read_maps(char *text, size_t room, uint32_t *result)
     for (size_t more; file >= 0 && (more = read_some(file, text + size, room - size));)
         size = keep_executable_lines(text, &kept, size + more);
     if (file >= 0)
-        syscall(SYS_close, file);
+        system_call(SYS_close, file);
     *result = kept;
     return size < room;
 }
 
 void send_maps(enum message_kind kind)
 {
-    int saved_errno = errno;
     size_t arguments_room = kind == MESSAGE_PROGRAM ? LONGEST_ARGUMENTS : 0;
 
     for (size_t room = FIRST_MAPS_ROOM; room <= LARGEST_MAPS_ROOM; room *= 4) {
         struct message *message = message_begin(kind, arguments_room + room);
         if (!message)
-            break;
+            return;
         char *payload = (char *)message_payload(message);
-        describe_thread(message);
-        if (arguments_room)
+        if (kind == MESSAGE_PROGRAM) {
+            describe_thread(message);
+            message->parent.pid = message->parent.tid = system_call(SYS_getppid);
             message->part_sizes[0] = read_small_file("/proc/self/cmdline", payload, arguments_room);
-        if (read_maps(payload + message->part_sizes[0], room, &message->part_sizes[1]) ||
-            room * 4 > LARGEST_MAPS_ROOM) {
-            message_send(message);
-            break;
         }
-        free_blocks(first_block_of(message), message->blocks);
+        if (read_maps(payload + message->part_sizes[0], room, &message->part_sizes[1]) ||
+            room == LARGEST_MAPS_ROOM) {
+            message_send(message);
+            return;
+        }
+        shorten(message, 0);
     }
-    errno = saved_errno;
 }

@@ -1,8 +1,8 @@
+/* Copies the registers and the stack of the code that a signal has interrupted. */
 #include "preload/library.h"
 
-#include <sys/syscall.h>
+#include <string.h>
 #include <sys/uio.h>
-#include <unistd.h>
 
 #define LARGEST_COPY ((size_t)16 << 20)
 #define BOTTOM_MARGIN 8192
@@ -12,12 +12,15 @@
 #if defined(__x86_64__)
 #define RED_ZONE 128
 #define REGISTERS(context) ((context)->uc_mcontext.gregs)
-#define STACK_POINTER(context) ((uintptr_t)REGISTERS(context)[REG_RSP])
 
-/* Not memcpy: AddressSanitizer's would object to the red zones on the stack. */
-static void copy_memory(void *to, uintptr_t from, size_t size)
+uintptr_t interrupted_sp(const ucontext_t *context)
 {
-    __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
+    return (uintptr_t)REGISTERS(context)[REG_RSP];
+}
+
+uintptr_t interrupted_pc(const ucontext_t *context)
+{
+    return (uintptr_t)REGISTERS(context)[REG_RIP];
 }
 
 /* The syscall instruction leaves its return address in rcx. */
@@ -28,12 +31,15 @@ bool was_in_system_call(const ucontext_t *context)
 #else
 #define RED_ZONE 0
 #define REGISTERS(context) ((context)->uc_mcontext.regs)
-#define STACK_POINTER(context) ((uintptr_t)(context)->uc_mcontext.sp)
 
-static void copy_memory(void *to, uintptr_t from, size_t size)
+uintptr_t interrupted_sp(const ucontext_t *context)
 {
-    for (size_t i = 0; i < size / sizeof(uint64_t); i++)
-        ((uint64_t *)to)[i] = ((const volatile uint64_t *)from)[i];
+    return context->uc_mcontext.sp;
+}
+
+uintptr_t interrupted_pc(const ucontext_t *context)
+{
+    return context->uc_mcontext.pc;
 }
 
 bool was_in_system_call(const ucontext_t *context)
@@ -51,36 +57,36 @@ struct part {
     bool is_known_readable;
 };
 
-static bool contains(struct address_span span, uintptr_t address)
-{
-    return address >= span.low && address < span.high;
-}
-
 static struct part part_of(struct address_span span, uintptr_t sp)
 {
-    /* A stack's known bounds leave out its very bottom. */
-    bool may_be_on_it = sp < span.low && span.low - sp < (span.high - span.low) / 3 + BOTTOM_MARGIN;
-
-    if (!contains(span, sp))
-        return (struct part){
-            sp, may_be_on_it && span.high - sp < LARGEST_COPY ? span.high - sp : UNKNOWN_STACK_COPY,
-            false};
-    uintptr_t start = sp - span.low > RED_ZONE ? sp - RED_ZONE : sp;
-    size_t size = span.high - start;
-    return (struct part){start, size < LARGEST_COPY ? size : LARGEST_COPY, true};
+    if (span_contains(span, sp)) {
+        uintptr_t start = sp - span.low > RED_ZONE ? sp - RED_ZONE : sp;
+        size_t size = span.high - start;
+        return (struct part){.start = start,
+                             .size = size < LARGEST_COPY ? size : LARGEST_COPY,
+                             .is_known_readable = true};
+    }
+    /* A stack's known bounds leave out its very bottom, or all but its top. */
+    size_t unknown_depth =
+        span.low == span.high ? LARGEST_COPY : (span.high - span.low) / 3 + BOTTOM_MARGIN;
+    bool may_be_on_it =
+        sp < span.low && span.low - sp < unknown_depth && span.high - sp < LARGEST_COPY;
+    return (struct part){.start = sp, .size = may_be_on_it ? span.high - sp : UNKNOWN_STACK_COPY};
 }
 
 static uint32_t copy_part(unsigned char *to, struct part part)
 {
-    struct iovec local = {to, part.size};
-    struct iovec remote = {(void *)part.start, part.size};
+    struct iovec local = {.iov_base = to, .iov_len = part.size};
+    struct iovec remote = {.iov_base = (void *)part.start, .iov_len = part.size};
 
-    if (part.is_known_readable || !part.size) {
-        copy_memory(to, part.start, part.size);
+    if (!part.size)
+        return 0;
+    if (part.is_known_readable) {
+        memcpy(to, remote.iov_base, part.size);
         return part.size;
     }
     /* This stops cleanly at a guard page. */
-    long copied = syscall(SYS_process_vm_readv, self.tid, &local, 1, &remote, 1, 0);
+    long copied = system_call(SYS_process_vm_readv, self.tid, &local, 1, &remote, 1, 0);
     return copied > 0 ? (uint32_t)copied : 0;
 }
 
@@ -100,29 +106,42 @@ static const ucontext_t *outermost_context(const stack_t *stack, uintptr_t sp)
     return NULL;
 }
 
+/* The stack that was in use, and the thread's own if that was a signal stack. */
+static void find_parts(const ucontext_t *context, struct part parts[2])
+{
+    struct address_span handlers = span_of_stack(&context->uc_stack);
+    uintptr_t sp = interrupted_sp(context);
+    bool is_in_handler = span_contains(handlers, sp);
+    const ucontext_t *outer = is_in_handler ? outermost_context(&context->uc_stack, sp) : NULL;
+
+    parts[0] = part_of(is_in_handler ? handlers : self.stack, sp);
+    parts[1] = outer ? part_of(self.stack, interrupted_sp(outer)) : (struct part){0};
+}
+
+size_t snapshot_size(const ucontext_t *context)
+{
+    struct part parts[2];
+
+    find_parts(context, parts);
+    return parts[0].size + parts[1].size;
+}
+
 struct message *snapshot(const ucontext_t *context)
 {
-    const stack_t *signal_stack = &context->uc_stack;
-    struct address_span handlers = {(uintptr_t)signal_stack->ss_sp,
-                                    (uintptr_t)signal_stack->ss_sp + signal_stack->ss_size};
-    uintptr_t sp = STACK_POINTER(context);
-    struct part parts[2] = {part_of(self.stack, sp)};
+    struct part parts[2];
 
-    if (contains(handlers, sp)) {
-        const ucontext_t *interrupted = outermost_context(signal_stack, sp);
-        parts[0] = part_of(handlers, sp);
-        if (interrupted)
-            parts[1] = part_of(self.stack, STACK_POINTER(interrupted));
-    }
-    struct message *message = message_begin(MESSAGE_SAMPLE, parts[0].size + parts[1].size);
+    find_parts(context, parts);
+    struct message *message =
+        message_begin(MESSAGE_SAMPLE, sizeof(saved_registers) + parts[0].size + parts[1].size);
     if (!message)
         return NULL;
-    copy_memory(message->registers, (uintptr_t)REGISTERS(context), sizeof message->registers);
     unsigned char *payload = message_payload(message);
+    memcpy(payload, REGISTERS(context), sizeof(saved_registers));
+    message->part_sizes[0] = sizeof(saved_registers);
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
-        message->part_addresses[i] = parts[i].start;
-        message->part_sizes[i] = copy_part(payload, parts[i]);
         payload += message->part_sizes[i];
+        message->sample.stack_addresses[i] = parts[i].start;
+        message->part_sizes[i + 1] = copy_part(payload, parts[i]);
     }
     return message;
 }

@@ -182,7 +182,7 @@ bool record_detached(pid_t pid, const char *library, struct error *error)
     return finish(&server, error);
 }
 
-bool prepare_flat_recording(const char *program, struct error *error)
+bool prepare_flat_recording(char *const *command, struct error *error)
 {
     struct hpcrun_settings settings;
     bool are_valid = read_hpcrun_settings(&settings, error);
@@ -190,10 +190,10 @@ bool prepare_flat_recording(const char *program, struct error *error)
     event_list_deinit(&settings.events);
     if (!are_valid)
         return false;
-    if (!can_be_preloaded(program, error))
+    if (!can_be_preloaded(command[0], error))
         return fail(error, "%s, so no library can be preloaded; use: sonde record -- COMMAND",
                     error->message);
     AUTO_FREE char *library = find_library(FLAT_LIBRARY_NAME, error);
-    AUTO_FREE char *setting = library ? preload_setting(library) : NULL;
+    AUTO_FREE char *setting = library ? preload_setting(library, command) : NULL;
     return setting && setenv("LD_PRELOAD", strchr(setting, '=') + 1, true) == 0;
 }

@@ -12,4 +12,4 @@ bool record_detached(pid_t pid, const char *library, struct error *error);
 
 /* Checks the variables and the program, and sets LD_PRELOAD so that an exec of the program will be
  * recorded into flat files. */
-bool prepare_flat_recording(const char *program, struct error *error);
+bool prepare_flat_recording(char *const *command, struct error *error);

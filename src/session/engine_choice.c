@@ -35,8 +35,11 @@ static struct engine *create_preload(const struct recording_request *request, st
         return NULL;
     }
     AUTO_FREE char *library = find_library(LIBRARY_NAME, error);
-    struct preload_options options = {&request->workload.target, &request->workload.events, library,
-                                      request->recorder.starts_paused};
+    struct preload_options options = {.target = &request->workload.target,
+                                      .events = &request->workload.events,
+                                      .library = library,
+                                      .command = request->workload.command,
+                                      .starts_paused = request->recorder.starts_paused};
     return library ? preload_engine_create(&options, error) : NULL;
 }
 
@@ -49,7 +52,7 @@ static void provide_hpctoolkit_calls(const struct recording_request *request, st
                                   : NULL;
 
     if (library)
-        vector_push(&engine->settings, preload_setting(library));
+        vector_push(&engine->settings, preload_setting(library, request->workload.command));
 }
 
 static bool is_cramped(const struct recording_request *request, const struct engine *perf)

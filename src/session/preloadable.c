@@ -3,12 +3,11 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "binary/symbol_table.h"
+#include "channel/loadable.h"
 #include "target/launch.h"
 
 #include <errno.h>
 #include <inttypes.h>
-#include <sys/statvfs.h>
-#include <sys/xattr.h>
 #include <unistd.h>
 #include <xxhash.h>
 
@@ -34,37 +33,14 @@ static struct image *open_program(const char *command)
     return NULL;
 }
 
-static bool gains_privileges(const struct image *program)
-{
-    const struct stat *status = &program->status;
-    struct statvfs mount = {0};
-
-    if (statvfs(program->path, &mount) == 0 && (mount.f_flag & ST_NOSUID))
-        return false;
-    return ((status->st_mode & S_ISUID) && status->st_uid != getuid()) ||
-           ((status->st_mode & S_ISGID) && status->st_gid != getgid()) ||
-           (getuid() && getxattr(program->path, "security.capability", NULL, 0) > 0);
-}
-
 bool can_be_preloaded(const char *command, struct error *reason)
 {
-    AUTO_IMAGE struct image *program = open_program(command);
+    enum skip_cause cause = check_command(command, getenv("PATH"), NULL).cause;
+    AUTO_FREE char *path = find_program(command);
 
-    if (!program)
+    if (!cause || cause == SKIP_NOT_FOUND || !path || access(path, X_OK) != 0)
         return true;
-    if (!program->is_native)
-        return fail(reason, "%s is built for another ABI", program->path);
-    if (gains_privileges(program))
-        return fail(reason, "%s is setuid, setgid or has file capabilities", program->path);
-
-    const Elf64_Phdr *interpreter = image_segment(program, PT_INTERP);
-    if (!interpreter)
-        return starts_with(base_name(program->path), "ld-linux") ||
-               !strcmp(base_name(program->path), "ld.so") ||
-               fail(reason, "%s is statically linked", program->path);
-    struct cursor cursor = cursor_from(program->file, interpreter->p_offset);
-    return !strstr(cursor_text(&cursor), "ld-musl") ||
-           fail(reason, "%s is built for musl, not glibc", program->path);
+    return fail(reason, "%s is %s", path, skip_reason(cause));
 }
 
 bool uses_hpctoolkit_calls(const char *command)

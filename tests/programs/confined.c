@@ -70,19 +70,15 @@ SCENARIO(with_threads)
         pthread_join(threads[i], NULL);
 }
 
-/* The program that it starts gets a copy of the environment from before the filter. */
 SCENARIO(with_children)
 {
-    char *settings[3] = {0};
     int status;
 
-    CHECK(asprintf(&settings[0], "LD_PRELOAD=%s", getenv("LD_PRELOAD") ?: "") > 0 &&
-          asprintf(&settings[1], "SONDE_CHANNEL=%s", getenv("SONDE_CHANNEL") ?: "") > 0);
     spin(100);
     confine();
     if (fork() == 0) {
         burn(NULL);
-        execle("/proc/self/exe", "confined", "just_burns", NULL, settings);
+        execl("/proc/self/exe", "confined", "just_burns", NULL);
         _exit(1);
     }
     CHECK(wait(&status) > 0 && status == 0);

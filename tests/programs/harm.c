@@ -9,16 +9,19 @@
 #include <link.h>
 #include <poll.h>
 #include <semaphore.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdatomic.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/select.h>
+#include <sys/signalfd.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
+#include <ucontext.h>
 
 SPINNER(spin)
 
@@ -327,7 +330,252 @@ SCENARIO(waits_for_all)
     CHECK(children == 1);
 }
 
+static char *volatile frame_of_main;
+
+KEPT void roomy_handler(int number, siginfo_t *info, void *context)
+{
+    volatile char room[2 << 20];
+    volatile double changes_registers = number;
+
+    for (size_t i = sizeof room; i > 0; i -= 1024)
+        room[i - 1] = 1;
+    CHECK(info->si_signo == number && context && changes_registers * 0.5 > 0);
+    CHECK((size_t)(frame_of_main - room) < sizeof room + (1 << 16));
+    handled += room[sizeof room - 1];
+}
+
+KEPT void spinning_handler(int number)
+{
+    spin(number ? 100 : 0);
+    STAY();
+}
+
+/* With no signal stack, a handler runs on the thread's own, whether it asks for one or not. */
+SCENARIO(handlers_on_own_stack)
+{
+    const struct sigaction roomy = {.sa_sigaction = roomy_handler,
+                                    .sa_flags = SA_SIGINFO | SA_ONSTACK};
+    struct sigaction old;
+    double sum = 0;
+    long rounds = 0;
+
+    frame_of_main = __builtin_frame_address(0);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = spinning_handler, .sa_flags = SA_ONSTACK},
+              NULL);
+    raise(SIGUSR1);
+    sigaction(SIGUSR1, NULL, &old);
+    CHECK(old.sa_handler == spinning_handler && !(old.sa_flags & SA_SIGINFO));
+    CHECK(signal(SIGUSR1, SIG_DFL) == spinning_handler);
+    sigaction(SIGURG, &(struct sigaction){.sa_sigaction = roomy_handler, .sa_flags = SA_SIGINFO},
+              NULL);
+    raise(SIGURG);
+    sigaction(SIGALRM, &roomy, NULL);
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, 5000}, {0, 5000}}, NULL);
+    for (; handled < 10; rounds++)
+        sum += 0.5;
+    signal(SIGALRM, SIG_IGN);
+    CHECK(sum * 2 == (double)rounds);
+}
+
+static int is_blocked(int number)
+{
+    sigset_t mask;
+
+    sigprocmask(SIG_BLOCK, NULL, &mask);
+    return sigismember(&mask, number);
+}
+
+static void block_everything(int unused)
+{
+    sigset_t every;
+
+    sigfillset(&every);
+    sigprocmask(SIG_BLOCK, &every, NULL);
+    CHECK(unused >= 0 && is_blocked(SIGURG));
+}
+
+SCENARIO(restores_masks)
+{
+    static sigjmp_buf open_point;
+    static sigjmp_buf closed_point;
+    sigset_t nothing;
+
+    sigemptyset(&nothing);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = block_everything}, NULL);
+    raise(SIGUSR1);
+    CHECK(!is_blocked(SIGURG));
+    if (!sigsetjmp(open_point, 1)) {
+        block_everything(0);
+        siglongjmp(open_point, 1);
+    }
+    CHECK(!is_blocked(SIGURG) && !is_blocked(SIGRTMAX - 3));
+    block_everything(0);
+    if (!sigsetjmp(closed_point, 1)) {
+        sigprocmask(SIG_SETMASK, &nothing, NULL);
+        siglongjmp(closed_point, 1);
+    }
+    CHECK(is_blocked(SIGURG) && is_blocked(SIGRTMAX - 3));
+    spin(200);
+}
+
+/* Each wait lets in every signal that became pending while the kernel had them all blocked. */
+SCENARIO(waits_with_open_masks)
+{
+    const struct timespec brief = {0, 100000};
+    int waiter = epoll_create1(0);
+    sigset_t nothing;
+    sigset_t every;
+
+    sigemptyset(&nothing);
+    sigfillset(&every);
+    signal(SIGALRM, count_signal);
+    for (int round = 0; round < 12; round++) {
+        syscall(SYS_rt_sigprocmask, SIG_SETMASK, &every, NULL, 8);
+        spin(20);
+        handled = 0;
+        if (round % 4 == 0)
+            CHECK(ppoll(NULL, 0, &brief, &nothing) == 0);
+        else if (round % 4 == 1)
+            CHECK(pselect(0, NULL, NULL, NULL, &brief, &nothing) == 0);
+        else if (round % 4 == 2)
+            CHECK(epoll_pwait(waiter, &(struct epoll_event){0}, 1, 1, &nothing) == 0);
+        else
+            CHECK(ualarm(1000, 0) == 0 && sigsuspend(&nothing) == -1 && handled == 1);
+        CHECK(is_blocked(SIGURG));
+    }
+}
+
+/* As PostgreSQL does. */
+SCENARIO(reads_sigurg_from_descriptor)
+{
+    struct signalfd_siginfo taken;
+    sigset_t urgent;
+
+    sigemptyset(&urgent);
+    sigaddset(&urgent, SIGURG);
+    sigprocmask(SIG_BLOCK, &urgent, NULL);
+    int file = signalfd(-1, &urgent, SFD_NONBLOCK);
+    for (int round = 0; round < 10; round++) {
+        kill(getpid(), SIGURG);
+        spin(20);
+        CHECK(read(file, &taken, sizeof taken) > 0 && taken.ssi_code == SI_USER);
+        CHECK(read(file, &taken, sizeof taken) < 0);
+    }
+}
+
+/* Of a file in /proc that has no size. */
+static long count_in_file(const char *path, int letter)
+{
+    FILE *file = fopen(path, "r");
+    long count = 0;
+
+    for (int next; (next = getc(file)) != EOF;)
+        count += next == letter;
+    fclose(file);
+    return count;
+}
+
+static void *wait_at(void *barrier)
+{
+    pthread_barrier_wait(barrier);
+    return NULL;
+}
+
+/* A process may have 65,530 mappings, and libc makes two for a thread. */
+SCENARIO(counts_mappings_of_threads)
+{
+    enum {
+        THREADS = 1000
+    };
+    static pthread_barrier_t barrier;
+    pthread_attr_t attributes;
+    pthread_t thread;
+
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, 1 << 17);
+    pthread_barrier_init(&barrier, NULL, THREADS + 1);
+    for (int i = 0; i < THREADS; i++)
+        CHECK(pthread_create(&thread, &attributes, wait_at, &barrier) == 0);
+    CHECK(count_in_file("/proc/self/maps", '\n') < THREADS * 2 + THREADS / 5);
+    wait_at(&barrier);
+}
+
+static long bytes_read(void)
+{
+    char text[64] = "";
+    int file = open("/proc/self/io", O_RDONLY);
+
+    CHECK(read(file, text, sizeof text - 1) > 0 && close(file) == 0);
+    return strtol(text + strlen("rchar:"), NULL, 10);
+}
+
+/* A hundred unloadings read less than one list of the process's mappings. */
+SCENARIO(unloads_among_many_mappings)
+{
+    const int mappings = 10000;
+
+    for (int i = 0; i < mappings; i++)
+        CHECK(mmap(NULL, 1, i % 2 ? PROT_READ : PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) !=
+              MAP_FAILED);
+    long before = bytes_read();
+    for (int i = 0; i < 100; i++)
+        CHECK(dlclose(dlopen(arguments[0], RTLD_NOW)) == 0);
+    CHECK(bytes_read() - before < mappings * 40);
+}
+
+#ifdef __x86_64__
+__typeof__(posix_spawn) first_posix_spawn;
+__asm__(".symver first_posix_spawn, posix_spawn@GLIBC_2.2.5");
+#endif
+
+/* Only the first version of posix_spawn gives a file that is no program to the shell. */
+SCENARIO(spawns_plain_text)
+{
+    char *words[] = {"./text", NULL};
+    int file = open("text", O_WRONLY | O_CREAT, 0700);
+    pid_t child;
+
+    CHECK(dprintf(file, "exit 7\n") > 0 && close(file) == 0);
+    CHECK(posix_spawn(&child, "./text", NULL, NULL, words, environ) == ENOEXEC);
+    CHECK(posix_spawnp(&child, "./text", NULL, NULL, words, environ) == ENOEXEC);
+#ifdef __x86_64__
+    int status = 0;
+    CHECK(first_posix_spawn(&child, "./text", NULL, NULL, words, environ) == 0);
+    CHECK(waitpid(child, &status, 0) == child && WEXITSTATUS(status) == 7);
+#endif
+}
+
+static int received[NSIG];
+
+static void note_signal(int number)
+{
+    received[number]++;
+}
+
+/* Catches every signal, works, runs a command if it is given one, and prints what it received. */
+SCENARIO(watches)
+{
+    int status = 0;
+
+    for (int number = 1; number < NSIG; number++)
+        sigaction(number, &(struct sigaction){.sa_handler = note_signal, .sa_flags = SA_RESTART},
+                  NULL);
+    spin(20);
+    pid_t child = fork();
+    if (child == 0)
+        _exit(arguments[0] ? execvp(arguments[0], arguments) : 0);
+    CHECK(waitpid(child, &status, 0) == child);
+    printf("wait status %#x\n", (unsigned)status);
+    for (int number = 1; number < NSIG; number++) {
+        if (received[number])
+            printf("signal %d came %d times\n", number, received[number]);
+    }
+}
+
 MAIN(ENTRY(locks), ENTRY(waits), ENTRY(execs), ENTRY(failed_exec), ENTRY(counts_environment),
      ENTRY(own_environments), ENTRY(resets_handlers), ENTRY(own_timer), ENTRY(uses_every_signal),
      ENTRY(small_alternate_stack), ENTRY(full_stack), ENTRY(blocks_signals),
-     ENTRY(reuses_descriptors), ENTRY(waits_for_all))
+     ENTRY(reuses_descriptors), ENTRY(waits_for_all), ENTRY(handlers_on_own_stack),
+     ENTRY(restores_masks), ENTRY(waits_with_open_masks), ENTRY(reads_sigurg_from_descriptor),
+     ENTRY(counts_mappings_of_threads), ENTRY(unloads_among_many_mappings),
+     ENTRY(spawns_plain_text), ENTRY(watches))

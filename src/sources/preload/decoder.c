@@ -1,70 +1,80 @@
 #include "sources/preload/decoder.h"
 
-#include "sources/engine.h"
 #include "target/procfs.h"
 
+#include <stdio.h>
 #include <sys/param.h>
 
-#define EVEN_BALANCE 0x40000000U
+/* No sum of weights overflows with this as the most. */
+#define HEAVIEST_SAMPLE ((uint64_t)1 << 44)
 
-bool check_message(const struct channel *channel, uint32_t block, struct checked_message *checked)
+bool check_message(const struct channel *channel, enum pool pool, uint32_t block,
+                   struct checked_message *checked)
 {
+    const struct pool_shape *shape = &pool_shapes[pool];
+    const struct message *shared = message_at(channel, pool, block);
     struct message *header = &checked->header;
 
-    memcpy(header, channel->blocks[block], sizeof *header);
+    memcpy(header, shared, sizeof *header);
     header->name[THREAD_NAME_SIZE - 1] = '\0';
-    if (!header->blocks || header->blocks > CHANNEL_BLOCKS - block)
-        header->blocks = 1;
-    struct cursor cursor = cursor_over(channel->blocks[block] + sizeof *header,
-                                       header->blocks * CHANNEL_BLOCK_SIZE - sizeof *header);
-    for (size_t i = 0; i < COUNT_OF(checked->parts); i++)
-        checked->parts[i] =
-            (struct bytes){cursor_take(&cursor, header->part_sizes[i]), header->part_sizes[i]};
+    if (!header->block_count || header->block_count > shape->block_count - block)
+        header->block_count = 1;
+    struct cursor cursor = cursor_over(message_payload(shared),
+                                       header->block_count * shape->block_size - sizeof *header);
+    for (size_t i = 0; i < MESSAGE_PARTS; i++)
+        checked->parts[i] = (struct bytes){.data = cursor_take(&cursor, header->part_sizes[i]),
+                                           .size = header->part_sizes[i]};
     return !cursor.failed;
 }
 
 static struct record record_for(const struct message *message, enum record_kind kind)
 {
     return (struct record){
-        .kind = kind, .pid = message->pid, .tid = message->tid, .time = message->time};
+        .kind = kind, .pid = message->pid, .tid = message->tid, .time = message->time_ns};
 }
 
-static struct registers registers_of(const struct message *message)
+/* The caller frees it. */
+static char *text_of(struct bytes part)
 {
-    struct registers registers = {0};
+    char *text = allocate(part.size + 1, 1);
 
-    for (unsigned number = 0; number < REGISTER_COUNT; number++)
-        register_set(&registers, number, (uint64_t)message->registers[signal_context_slot(number)]);
-    return registers;
+    return memcpy(text, part.data, part.size);
 }
 
 static void deliver_sample(const struct checked_message *checked, const struct sink *sink)
 {
     const struct message *message = &checked->header;
     struct record record = record_for(message, RECORD_SAMPLE);
+    saved_registers saved;
     struct sample_record sample = {
-        .event = message->event,
-        .weight = MIN(message->weight, (uint64_t)1 << 44),
-        .registers = registers_of(message),
-        .stack_address = message->part_addresses[0],
-        .stack = checked->parts[0],
-        .far_stack_address = message->part_addresses[1],
-        .far_stack = checked->parts[1],
-        .in_kernel = message->in_kernel,
-        .thread_cpu_time = message->cpu_time,
-        .is_first = message->is_first,
+        .event = message->sample.event,
+        .weight = MIN(message->sample.weight, HEAVIEST_SAMPLE),
+        .stack_address = message->sample.stack_addresses[0],
+        .stack = checked->parts[1],
+        .far_stack_address = message->sample.stack_addresses[1],
+        .far_stack = checked->parts[2],
+        .in_kernel = message->sample.in_kernel,
+        .thread_cpu_time = message->cpu_time_ns,
+        .is_first = message->sample.is_first,
     };
 
+    if (checked->parts[0].size != sizeof saved)
+        return;
+    memcpy(saved, checked->parts[0].data, sizeof saved);
+    for (unsigned number = 0; number < REGISTER_COUNT; number++)
+        register_set(&sample.registers, number, (uint64_t)saved[signal_context_slot(number)]);
     record.sample = &sample;
     deliver(sink, &record);
 }
 
-static void deliver_times(const struct message *message, const struct sink *sink)
+static void deliver_times(const struct message *message, uint64_t runnable_ns,
+                          const struct sink *sink)
 {
     struct record record = record_for(message, RECORD_THREAD_TIMES);
 
-    record.times.cpu = message->cpu_time;
-    record.times.runnable = message->runnable_time;
+    record.times.cpu = message->cpu_time_ns;
+    /* No thread is older than the clock. */
+    record.times.runnable = MIN(runnable_ns, message->time_ns);
     deliver(sink, &record);
 }
 
@@ -73,114 +83,205 @@ static void deliver_plain(const struct message *message, enum record_kind kind,
 {
     struct record record = record_for(message, kind);
 
-    if (kind == RECORD_BIRTH) {
-        record.parent.pid = message->other_pid;
-        record.parent.tid = message->other_tid;
-    } else if (kind == RECORD_NAME) {
-        record.task.name = message->name;
-    }
     deliver(sink, &record);
 }
 
-void deliver_maps_part(const struct checked_message *checked, bool is_from_later,
-                       const struct sink *sink)
+static void deliver_name(const struct message *message, const struct sink *sink)
 {
-    struct record model = record_for(&checked->header, RECORD_MAPPING);
-    AUTO_VECTOR char_vector text = {0};
+    struct record record = record_for(message, RECORD_NAME);
 
-    if (!checked->parts[1].size)
-        return;
-    vector_append(&text, checked->parts[1].data, checked->parts[1].size);
-    vector_push(&text, '\0');
-    model.mapping.only_if_unmapped = is_from_later;
-    deliver_maps(text.items, &model, sink);
+    record.task.name = message->name;
+    if (*message->name)
+        deliver(sink, &record);
 }
 
-static void adjust_balance(struct preload_decoder *decoder, uint32_t pid, int change)
-{
-    uint32_t balance = map_get_or_put(&decoder->exec_balance, pid, EVEN_BALANCE) + (uint32_t)change;
-
-    if (balance == EVEN_BALANCE)
-        map_remove(&decoder->exec_balance, pid);
-    else
-        map_put(&decoder->exec_balance, pid, balance);
-}
-
-static void deliver_program(struct preload_decoder *decoder, const struct checked_message *checked,
-                            const struct sink *sink)
+void deliver_mappings(const struct checked_message *checked, bool is_from_later,
+                      const struct sink *sink)
 {
     const struct message *message = &checked->header;
-    struct record record = record_for(message, RECORD_EXEC);
-    AUTO_FREE char *arguments = copy_bytes(checked->parts[0].data, checked->parts[0].size);
-    AUTO_VECTOR char_vector command_line = {0};
+    bool is_list = message->kind == MESSAGE_MAPS || message->kind == MESSAGE_PROGRAM;
+    struct record record = record_for(message, RECORD_MAPPING);
+    AUTO_FREE char *text = text_of(checked->parts[is_list ? 1 : 0]);
 
-    join_arguments(arguments, checked->parts[0].size, &command_line);
-    record.task.name = message->name;
-    record.task.command_line = command_line.items;
+    record.mapping.only_if_unmapped = is_from_later;
+    if (is_list) {
+        if (*text)
+            deliver_maps(text, &record, sink);
+        return;
+    }
+    record.kind = message->kind == MESSAGE_LOADED ? RECORD_MAPPING : RECORD_UNMAPPING;
+    record.mapping.start = message->code.start;
+    record.mapping.size = message->code.size;
+    record.mapping.file_offset = message->code.file_offset;
+    record.mapping.inode = message->code.inode;
+    record.mapping.path = text;
     deliver(sink, &record);
-    deliver_plain(message, message->is_paused ? RECORD_PAUSE : RECORD_RESUME, sink);
-    deliver_maps_part(checked, false, sink);
-    adjust_balance(decoder, message->pid, -1);
 }
 
-void deliver_message(struct preload_decoder *decoder, const struct checked_message *checked,
+/* A process that has not been heard of in its own right yet. */
+static bool is_known_only_from_proc(const struct roster_process *process)
+{
+    return process->state == PROCESS_GLIMPSED ||
+           (process->state == PROCESS_UNSAMPLED && process->cause == SKIP_UNSEEN_START);
+}
+
+/* Only a process that has announced an exec goes on. Any other, such as the child of a vfork or of
+ * posix_spawn, is new, even if its ID is not. */
+static void take_program(struct roster *roster, const struct checked_message *checked,
+                         const struct sink *sink)
+{
+    const struct message *message = &checked->header;
+    struct roster_process *process = roster_find(roster, message->pid);
+    AUTO_FREE char *arguments = text_of(checked->parts[0]);
+    AUTO_VECTOR char_vector command_line = {0};
+    bool goes_on = process && (is_known_only_from_proc(process) ||
+                               (process->state == PROCESS_STARTING && !process->cause));
+
+    if (!goes_on)
+        process = roster_add(roster, message->pid, message->parent.pid, message->time_ns, sink);
+    process->state = PROCESS_SAMPLED;
+    join_arguments(arguments, checked->parts[0].size, &command_line);
+    roster_deliver_exec(process, message->name, command_line.items, message->time_ns, sink);
+    deliver_plain(message, message->is_paused ? RECORD_PAUSE : RECORD_RESUME, sink);
+    deliver_mappings(checked, false, sink);
+}
+
+static void take_birth(struct roster *roster, const struct message *message,
+                       const struct sink *sink)
+{
+    struct roster_process *process = roster_find(roster, message->pid);
+    struct record record = record_for(message, RECORD_BIRTH);
+    bool is_new = true;
+
+    if (message->parent.pid != message->pid) {
+        if (!process || !is_known_only_from_proc(process))
+            process = roster_add(roster, message->pid, message->parent.pid, message->time_ns, sink);
+        is_new = !process->is_in_stream;
+        process->is_in_stream = true;
+        process->state = PROCESS_SAMPLED;
+    }
+    if (process && !roster_add_thread(process, message->tid))
+        is_new = false;
+    record.parent.pid = message->parent.pid;
+    record.parent.tid = message->parent.tid;
+    if (is_new)
+        deliver(sink, &record);
+    deliver_name(message, sink);
+}
+
+static void take_exec(struct roster *roster, const struct checked_message *checked,
+                      const struct sink *sink)
+{
+    const struct message *message = &checked->header;
+    uint32_t pid = message->exec.pid;
+    struct roster_process *process = roster_find(roster, pid);
+    enum skip_cause cause = message->exec.cause % SKIP_CAUSE_COUNT;
+    AUTO_FREE char *name = text_of(checked->parts[0]);
+
+    /* `system` does not tell which process its shell is. */
+    if (!pid) {
+        roster_list_unsampled(roster, 0, name, cause);
+        return;
+    }
+    if (!process || (pid != message->pid && !is_known_only_from_proc(process)))
+        process = roster_add(roster, pid, message->pid, message->time_ns, sink);
+    process->state = PROCESS_STARTING;
+    process->exec_time_ns = message->time_ns;
+    process->caller_tid = pid == message->pid ? message->tid : 0;
+    process->cause = cause;
+    snprintf(process->name, sizeof process->name, "%s", name);
+}
+
+static void take_failed_exec(struct roster *roster, const struct message *message)
+{
+    struct roster_process *process = roster_find(roster, message->exec.pid);
+
+    if (process) {
+        process->state = process->pid == message->pid ? PROCESS_SAMPLED : PROCESS_GLIMPSED;
+        process->caller_tid = 0;
+    }
+}
+
+static void take_giving_up(struct roster *roster, const struct message *message)
+{
+    struct roster_process *process = roster_find(roster, message->pid);
+    enum skip_cause cause = message->exec.cause % SKIP_CAUSE_COUNT;
+
+    if (cause == SKIP_SANDBOXED && process) {
+        process->state = PROCESS_UNSAMPLED;
+        process->cause = cause;
+        snprintf(process->name, sizeof process->name, "%s", message->name);
+    } else {
+        roster_list_unsampled(roster, message->pid, message->name, cause);
+    }
+}
+
+static void take_end(struct roster_process *process, const struct message *message,
+                     const struct sink *sink)
+{
+    bool is_whole = message->kind == MESSAGE_PROCESS_END;
+
+    deliver_name(message, sink);
+    deliver_times(message, message->runnable_ns, sink);
+    deliver_plain(message, is_whole ? RECORD_PROCESS_EXIT : RECORD_EXIT, sink);
+    if (process && is_whole)
+        process->state = PROCESS_ENDED;
+    else if (process)
+        map_remove(&process->threads, message->tid);
+}
+
+void deliver_message(struct roster *roster, const struct checked_message *checked,
                      const struct sink *sink)
 {
     const struct message *message = &checked->header;
+    struct roster_process *process = roster_find(roster, message->pid);
 
-    if (*message->name && (message->kind == MESSAGE_SAMPLE || message->kind == MESSAGE_THREAD_END ||
-                           message->kind == MESSAGE_PROCESS_END))
-        deliver_plain(message, RECORD_NAME, sink);
+    if (process)
+        process->was_heard = true;
     switch (message->kind) {
     case MESSAGE_PROGRAM:
-        deliver_program(decoder, checked, sink);
+        take_program(roster, checked, sink);
         break;
-    case MESSAGE_BIRTH:
-        deliver_plain(message, RECORD_BIRTH, sink);
+    case MESSAGE_MAPS:
+    case MESSAGE_LOADED:
+    case MESSAGE_UNLOADED:
+        deliver_mappings(checked, false, sink);
         break;
     case MESSAGE_SAMPLE:
+        if (process && process->strays.count)
+            roster_add_thread(process, message->tid);
+        deliver_name(message, sink);
         deliver_sample(checked, sink);
         break;
     case MESSAGE_TIMES:
-        deliver_times(message, sink);
+        deliver_times(message, 0, sink);
         break;
-    case MESSAGE_MAPS:
-        deliver_maps_part(checked, false, sink);
+    case MESSAGE_BIRTH:
+        take_birth(roster, message, sink);
+        break;
+    case MESSAGE_NAME:
+        /* A thread that is named before it has started will bring the name with it. */
+        if (process && roster_has_in_stream(process, message->tid))
+            deliver_name(message, sink);
         break;
     case MESSAGE_THREAD_END:
     case MESSAGE_PROCESS_END:
-        deliver_times(message, sink);
-        deliver_plain(
-            message, message->kind == MESSAGE_THREAD_END ? RECORD_EXIT : RECORD_PROCESS_EXIT, sink);
+        take_end(process, message, sink);
         break;
     case MESSAGE_SWITCH:
-        deliver_times(message, sink);
+        deliver_times(message, 0, sink);
         deliver_plain(message, message->is_paused ? RECORD_PAUSE : RECORD_RESUME, sink);
         break;
-    case MESSAGE_EXEC_BEGUN:
+    case MESSAGE_EXEC:
+        take_exec(roster, checked, sink);
+        break;
     case MESSAGE_EXEC_FAILED:
-        adjust_balance(decoder, message->other_pid, message->kind == MESSAGE_EXEC_BEGUN ? 1 : -1);
+        take_failed_exec(roster, message);
+        break;
+    case MESSAGE_GIVING_UP:
+        take_giving_up(roster, message);
         break;
     default:
         break;
     }
-}
-
-void preload_decoder_expect_program(struct preload_decoder *decoder, uint32_t pid)
-{
-    adjust_balance(decoder, pid, 1);
-}
-
-uint32_t preload_decoder_unseen_programs(const struct preload_decoder *decoder)
-{
-    uint32_t count = 0;
-
-    for (size_t i = 0; i < decoder->exec_balance.capacity; i++)
-        count += decoder->exec_balance.entries[i].value > EVEN_BALANCE;
-    return count;
-}
-
-void preload_decoder_deinit(struct preload_decoder *decoder)
-{
-    map_deinit(&decoder->exec_balance);
 }

@@ -4,8 +4,10 @@
 #include "base/file.h"
 #include "base/map.h"
 #include "base/order.h"
+#include "base/text.h"
+#include "channel/system_call.h"
 #include "sources/preload/decoder.h"
-#include "sources/preload/senders.h"
+#include "sources/preload/search.h"
 #include "target/machine.h"
 #include "target/procfs.h"
 
@@ -17,82 +19,77 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define BUSY_SLEEP (10 * MILLISECOND)
-#define IDLE_SLEEP (40 * MILLISECOND)
-#define RECLAIM_INTERVAL SECOND
+#define FLOODED_SLEEP_NS MILLISECOND
+#define BUSY_SLEEP_NS (10 * MILLISECOND)
+#define IDLE_SLEEP_NS (40 * MILLISECOND)
+#define RECLAIM_INTERVAL_NS SECOND
 #define SHORTEST_HARDWARE_PERIOD 10000
 
 struct ready_message {
-    uint64_t time;
-    uint32_t block;
+    uint64_t time_ns;
+    uint32_t block; /* within its pool */
+    enum pool pool;
 };
+
+typedef VECTOR(struct ready_message) ready_list;
 
 struct preload_engine {
     struct engine engine;
     int descriptor;
     struct channel *channel;
     char *channel_path;
-    VECTOR(struct ready_message) ready; /* of this round, oldest first */
+    ready_list ready; /* of this round, oldest first */
     size_t next_ready;
-    struct map maps_were_read; /* in this drain */
-    uint32_t lost_samples;
-    uint32_t lost_messages;
-    uint64_t next_reclaim;
-    struct preload_decoder decoder;
+    struct map maps_were_read;          /* by pid, in this round */
+    struct map unnamed_code_was_sought; /* by pid, since the last reclaiming */
+    uint32_t delivered_losses[TOPIC_COUNT];
+    uint64_t next_reclaim_ns;
+    struct roster roster;
     struct preload_senders senders;
+    struct task_search search;
 };
 
-static uint32_t blocks_in_use(const struct channel *channel)
+static uint32_t blocks_in_use(const struct channel *channel, enum pool pool)
 {
-    uint32_t used = channel->blocks_ever_used;
+    uint32_t used = channel->pools[pool].blocks_ever_used;
 
-    return MIN(used, CHANNEL_BLOCKS);
+    return MIN(used, pool_shapes[pool].block_count);
 }
 
-static bool is_ready(const struct channel *channel, uint32_t block)
+static bool is_ready(const atomic_uint *owner)
 {
-    return atomic_load_explicit(&channel->owners[block], memory_order_acquire) & BLOCK_READY;
-}
-
-static void deliver_loss(uint32_t *delivered, uint32_t total, bool has_mappings, uint64_t time,
-                         const struct sink *sink)
-{
-    struct record record = {.kind = RECORD_LOSS, .time = time};
-
-    record.loss.count = total - *delivered;
-    record.loss.kind = has_mappings ? LOSS_MAPPINGS : LOSS_SAMPLES;
-    *delivered = total;
-    if (record.loss.count)
-        deliver(sink, &record);
+    return atomic_load_explicit(owner, memory_order_acquire) & BLOCK_READY;
 }
 
 /* Frees the blocks of senders that were killed while they wrote. */
-static void reclaim(struct channel *channel)
+static void reclaim(struct channel *channel, enum pool pool)
 {
-    for (uint32_t block = 0; block < blocks_in_use(channel); block++) {
+    atomic_uint *owners = owners_of(channel, pool);
+
+    for (uint32_t block = 0; block < blocks_in_use(channel, pool); block++) {
         struct checked_message checked;
-        unsigned owner = channel->owners[block];
+        unsigned owner = owners[block];
         if (owner && !(owner & BLOCK_READY) && kill((pid_t)owner, 0) != 0 && errno == ESRCH)
-            atomic_compare_exchange_strong(&channel->owners[block], &owner, 0);
-        if (is_ready(channel, block) && check_message(channel, block, &checked))
-            block += checked.header.blocks - 1;
+            atomic_compare_exchange_strong(&owners[block], &owner, 0);
+        if (is_ready(&owners[block]) && check_message(channel, pool, block, &checked))
+            block += checked.header.block_count - 1;
     }
 }
 
-static void collect(struct preload_engine *preload, uint64_t until)
+/* Adds a pool's ready messages up to a time: those of one process, or of all if `pid` is zero. */
+static void collect(struct channel *channel, enum pool pool, uint32_t pid, uint64_t until_ns,
+                    ready_list *ready)
 {
-    const struct channel *channel = preload->channel;
+    const atomic_uint *owners = owners_of(channel, pool);
 
-    preload->ready.count = 0;
-    for (uint32_t block = 0; block < blocks_in_use(channel); block++) {
-        if (!is_ready(channel, block))
+    for (uint32_t block = 0, end = blocks_in_use(channel, pool); block < end; block++) {
+        if (!is_ready(&owners[block]) || (pid && owners[block] != (pid | BLOCK_READY)))
             continue;
-        uint64_t time = ((const struct message *)channel->blocks[block])->time;
+        uint64_t time_ns = message_at(channel, pool, block)->time_ns;
         /* A time namespace can put a program's clock ahead of ours. */
-        if (time <= until || time > now())
-            vector_push(&preload->ready, {MIN(time, until), block});
+        if (time_ns <= until_ns || time_ns > now())
+            vector_push(ready, {.time_ns = MIN(time_ns, until_ns), .block = block, .pool = pool});
     }
-    vector_sort_by_key(&preload->ready);
 }
 
 static void deliver_unless_foreign(struct preload_engine *preload,
@@ -103,18 +100,18 @@ static void deliver_unless_foreign(struct preload_engine *preload,
         preload_senders_check(&preload->senders, (pid_t)message->pid, (pid_t)message->tid);
 
     if (sender != SENDER_STRANGER)
-        deliver_message(&preload->decoder, checked, sink);
+        deliver_message(&preload->roster, checked, sink);
     if (sender == SENDER_GONE)
         deliver(sink, &(struct record){.kind = RECORD_ABSENCE,
                                        .pid = message->pid,
                                        .tid = message->tid,
-                                       .time = message->time});
+                                       .time = message->time_ns});
 }
 
 static uint64_t next_record_time(const struct preload_engine *preload)
 {
     return preload->next_ready < preload->ready.count
-               ? preload->ready.items[preload->next_ready].time
+               ? preload->ready.items[preload->next_ready].time_ns
                : NO_RECORD;
 }
 
@@ -123,8 +120,11 @@ static uint64_t gather(struct source *source, uint64_t until_ns)
     struct preload_engine *preload = (struct preload_engine *)source;
 
     preload->engine.target_has_ended = preload->channel->root_has_ended;
-    collect(preload, until_ns);
+    preload->ready.count = 0;
     preload->next_ready = 0;
+    for (enum pool pool = 0; pool < POOL_COUNT; pool++)
+        collect(preload->channel, pool, 0, until_ns, &preload->ready);
+    vector_sort_by_key(&preload->ready);
     map_deinit(&preload->maps_were_read);
     return next_record_time(preload);
 }
@@ -132,95 +132,152 @@ static uint64_t gather(struct source *source, uint64_t until_ns)
 static uint64_t drain(struct source *source, uint64_t until_ns, const struct sink *sink)
 {
     struct preload_engine *preload = (struct preload_engine *)source;
-    struct channel *channel = preload->channel;
 
     while (next_record_time(preload) <= until_ns) {
         const struct ready_message *ready = &preload->ready.items[preload->next_ready++];
+        atomic_uint *owners = owners_of(preload->channel, ready->pool) + ready->block;
         struct checked_message checked;
-        bool is_sound = check_message(channel, ready->block, &checked);
-        checked.header.time = ready->time;
+        bool is_sound = check_message(preload->channel, ready->pool, ready->block, &checked);
+        checked.header.time_ns = ready->time_ns;
         /* No thread is older than the clock. */
-        checked.header.cpu_time = MIN(checked.header.cpu_time, until_ns);
-        checked.header.runnable_time = MIN(checked.header.runnable_time, until_ns);
+        checked.header.cpu_time_ns = MIN(checked.header.cpu_time_ns, until_ns);
         if (is_sound)
             deliver_unless_foreign(preload, &checked, sink);
-        for (uint32_t i = 0; i < checked.header.blocks; i++)
-            atomic_store_explicit(&channel->owners[ready->block + i], 0, memory_order_release);
+        for (uint32_t i = 0; i < checked.header.block_count; i++)
+            atomic_store_explicit(&owners[i], 0, memory_order_release);
     }
     return next_record_time(preload);
 }
 
-static void end_round(struct source *source, uint64_t until, const struct sink *sink)
+/* Using the same few blocks again keeps them in the cache, and mapped in every sender. True if the
+ * pool is filling fast. */
+static bool rewind_pool(struct channel *channel, enum pool pool)
+{
+    const atomic_uint *owners = owners_of(channel, pool);
+    uint32_t hint = channel->pools[pool].next_block;
+    uint32_t next = MIN(hint, pool_shapes[pool].block_count);
+    uint32_t free_blocks = 0;
+
+    while (free_blocks < next && !owners[free_blocks])
+        free_blocks++;
+    if (free_blocks * 2 >= next)
+        channel->pools[pool].next_block = 0;
+    return next > pool_shapes[pool].block_count / 8;
+}
+
+static void deliver_losses(struct preload_engine *preload, uint64_t time_ns,
+                           const struct sink *sink)
+{
+    static const enum loss_kind kinds[TOPIC_COUNT] = {[TOPIC_SAMPLES] = LOSS_SAMPLES,
+                                                      [TOPIC_TASKS] = LOSS_TASKS,
+                                                      [TOPIC_MAPPINGS] = LOSS_MAPPINGS};
+
+    for (enum topic topic = 0; topic < TOPIC_COUNT; topic++) {
+        struct record record = {.kind = RECORD_LOSS, .time = time_ns};
+        uint32_t total = preload->channel->lost[topic];
+        record.loss.kind = kinds[topic];
+        record.loss.count = total - preload->delivered_losses[topic];
+        preload->delivered_losses[topic] = total;
+        if (record.loss.count)
+            deliver(sink, &record);
+    }
+}
+
+static void end_round(struct source *source, uint64_t round_ns, const struct sink *sink)
 {
     struct preload_engine *preload = (struct preload_engine *)source;
-    struct channel *channel = preload->channel;
+    bool is_flooded = false;
 
-    /* Using the same few blocks again keeps them in the cache, and mapped in every sender. */
-    uint32_t next = MIN(channel->next_block, CHANNEL_BLOCKS);
-    uint32_t free_blocks = 0;
-    while (free_blocks < next && !channel->owners[free_blocks])
-        free_blocks++;
-    if (free_blocks * 2 >= next || next >= CHANNEL_SAMPLE_BLOCKS / 2)
-        channel->next_block = 0;
-
-    deliver_loss(&preload->lost_samples, channel->lost_samples, false, until, sink);
-    deliver_loss(&preload->lost_messages, channel->lost_messages, true, until, sink);
-    source->next_round_ns = until + (preload->ready.count ? BUSY_SLEEP : IDLE_SLEEP);
-    if (next > CHANNEL_SAMPLE_BLOCKS / 8)
-        source->next_round_ns = until + MILLISECOND;
-    if (until >= preload->next_reclaim) {
-        reclaim(channel);
+    for (enum pool pool = 0; pool < POOL_COUNT; pool++)
+        is_flooded |= rewind_pool(preload->channel, pool);
+    deliver_losses(preload, round_ns, sink);
+    preload_senders_end_round(&preload->senders);
+    task_search_look(&preload->search, round_ns, sink);
+    bool is_busy = preload->ready.count || preload->search.has_thread_to_adopt;
+    source->next_round_ns = round_ns + (is_busy ? BUSY_SLEEP_NS : IDLE_SLEEP_NS);
+    if (is_flooded)
+        source->next_round_ns = round_ns + FLOODED_SLEEP_NS;
+    if (round_ns >= preload->next_reclaim_ns) {
+        for (enum pool pool = 0; pool < POOL_COUNT; pool++)
+            reclaim(preload->channel, pool);
         preload_senders_expire(&preload->senders);
-        preload->next_reclaim = until + RECLAIM_INTERVAL;
+        map_deinit(&preload->unnamed_code_was_sought);
+        preload->next_reclaim_ns = round_ns + RECLAIM_INTERVAL_NS;
     }
     if (source->is_stopped)
-        preload->engine.unsampled_programs =
-            channel->failed_threads + preload_decoder_unseen_programs(&preload->decoder);
+        roster_finish(&preload->roster, round_ns);
 }
 
-static bool find_next_maps(const struct channel *channel, uint32_t pid,
-                           struct checked_message *next)
+/* What the messages that are still in the channel say about a process's code. */
+enum outlook {
+    OUTLOOK_UNCHANGED, /* nothing has been unloaded, so the live maps have all that it has now */
+    OUTLOOK_LISTED,    /* they have a whole list, or the program is replaced */
+    OUTLOOK_UNLOADING, /* they have all of its libraries, and one has gone since */
+};
+
+/* The library tells of code before it unloads it. So the messages up to the first unloading have
+ * the libraries that the process has at the stream's present. */
+static enum outlook deliver_coming_mappings(struct channel *channel, uint32_t pid, uint32_t tid,
+                                            const struct sink *sink)
 {
-    bool found = false;
+    AUTO_VECTOR ready_list coming = {0};
 
-    for (uint32_t block = 0; block < blocks_in_use(channel); block++) {
+    collect(channel, POOL_EVENTS, pid, UINT64_MAX, &coming);
+    collect(channel, POOL_MAPS, pid, UINT64_MAX, &coming);
+    vector_sort_by_key(&coming);
+    vector_each (ready, &coming) {
         struct checked_message checked;
-        if (channel->owners[block] != (pid | BLOCK_READY) ||
-            !check_message(channel, block, &checked))
+        if (!check_message(channel, ready->pool, ready->block, &checked))
             continue;
-        bool has_maps =
-            checked.header.kind == MESSAGE_MAPS || checked.header.kind == MESSAGE_PROGRAM;
-        if (has_maps && (!found || checked.header.time < next->header.time)) {
-            *next = checked;
-            found = true;
-        }
+        enum message_kind kind = checked.header.kind;
+        checked.header.pid = pid;
+        checked.header.tid = tid;
+        if (kind == MESSAGE_LOADED || kind == MESSAGE_MAPS)
+            deliver_mappings(&checked, true, sink);
+        if (kind == MESSAGE_MAPS || kind == MESSAGE_PROGRAM)
+            return OUTLOOK_LISTED;
+        if (kind == MESSAGE_UNLOADED)
+            return OUTLOOK_UNLOADING;
     }
-    return found;
+    return OUTLOOK_UNCHANGED;
 }
 
-/* The library sends its maps before it unloads anything. So the next maps in the channel still have
- * the code in question; and if there are none even after the live ones were read, those have it. */
+static void pass_on_unless_library(void *context, const struct record *record)
+{
+    if (!strstr(record->mapping.path, ".so"))
+        deliver(context, record);
+}
+
+static bool is_first_time(struct map *done, uint32_t pid)
+{
+    bool is_first = !map_get(done, pid);
+
+    map_put(done, pid, true);
+    return is_first;
+}
+
 static void find_mappings(struct source *source, uint32_t pid, uint32_t tid,
                           const struct sink *sink)
 {
     struct preload_engine *preload = (struct preload_engine *)source;
     struct record model = {.pid = pid, .tid = tid, .time = now(), .mapping.only_if_unmapped = true};
+    const struct sink without_libraries = {.deliver = pass_on_unless_library,
+                                           .context = (void *)sink};
     AUTO_VECTOR char_vector live = {0};
-    struct checked_message next;
+    enum outlook outlook = deliver_coming_mappings(preload->channel, pid, tid, sink);
 
-    if (!find_next_maps(preload->channel, pid, &next) && !map_get(&preload->maps_were_read, pid)) {
-        map_put(&preload->maps_were_read, pid, true);
-        if (!procfs_read((pid_t)tid, "maps", &live) || !live.count)
-            procfs_read((pid_t)pid, "maps", &live);
-    }
-    if (find_next_maps(preload->channel, pid, &next)) {
-        next.header.pid = pid;
-        next.header.tid = tid;
-        if (next.header.kind == MESSAGE_MAPS)
-            deliver_maps_part(&next, true, sink);
-    } else if (live.count) {
-        deliver_maps(live.items, &model, sink);
-    }
+    /* While libraries come and go, a JIT compiler's code is still only in the live maps. */
+    if (outlook == OUTLOOK_LISTED ||
+        !is_first_time(outlook == OUTLOOK_UNLOADING ? &preload->unnamed_code_was_sought
+                                                    : &preload->maps_were_read,
+                       pid))
+        return;
+    if (!procfs_read((pid_t)tid, "maps", &live) || !live.count)
+        procfs_read((pid_t)pid, "maps", &live);
+    /* Something may have been unloaded just before they were read. */
+    outlook = deliver_coming_mappings(preload->channel, pid, tid, sink);
+    if (live.count && outlook != OUTLOOK_LISTED)
+        deliver_maps(live.items, &model, outlook == OUTLOOK_UNLOADING ? &without_libraries : sink);
 }
 
 static void destroy(struct source *source)
@@ -235,9 +292,10 @@ static void destroy(struct source *source)
     close_descriptor(&preload->descriptor);
     engine_deinit(&preload->engine);
     vector_deinit(&preload->ready);
-    preload_decoder_deinit(&preload->decoder);
+    roster_deinit(&preload->roster);
     preload_senders_deinit(&preload->senders);
     map_deinit(&preload->maps_were_read);
+    map_deinit(&preload->unnamed_code_was_sought);
     free(preload->channel_path);
     free(preload);
 }
@@ -280,7 +338,8 @@ static bool add_counter(struct channel *channel, const struct event *event, uint
             return explain_open_failure(&(struct target){.kind = TARGET_COMMAND}, event, errno,
                                         error);
         channel->has_several_core_types |= i > 0;
-        channel->counters[channel->counter_count++] = (struct channel_counter){attribute, index};
+        channel->counters[channel->counter_count++] =
+            (struct channel_counter){.attribute = attribute, .event = index};
     }
     return true;
 }
@@ -305,6 +364,8 @@ static bool open_channel(struct preload_engine *preload, const struct preload_op
     channel->magic = CHANNEL_MAGIC;
     channel->recorder_pid = getpid();
     channel->root_pid = (int32_t)options->target->pids.items[0];
+    channel->tracer_pid = (int32_t)procfs_status_number(getpid(), "TracerPid");
+    channel->tick_ns = preload->engine.source.sees.tick_ns;
     channel->pid_namespace = own_pid_namespace();
     preload->senders.root = channel->root_pid;
     preload->senders.channel_inode = status.st_ino;
@@ -313,31 +374,31 @@ static bool open_channel(struct preload_engine *preload, const struct preload_op
     channel->starts_paused = options->starts_paused;
     vector_each (event, options->events) {
         if (event->kind == EVENT_CPU_TIME)
-            channel->cpu_period = event->period * MICROSECOND;
+            channel->cpu_period_ns = event->period * MICROSECOND;
         else if (!add_counter(channel, event, (uint32_t)(event - options->events->items), error))
             return false;
     }
     return true;
 }
 
-char *preload_setting(const char *library)
+char *preload_setting(const char *library, char *const *command)
 {
-    const char *others = getenv("LD_PRELOAD");
-
-    return format_text("LD_PRELOAD=%s%s%s", library, others && *others ? ":" : "",
-                       others ? others : "");
+    const char *others = getenv(PRELOAD_VARIABLE);
+    struct loadability check = check_command(command[0], getenv("PATH"), command);
+    char *setting = allocate(preload_setting_size(others, check.runtime, library), 1);
+    write_preload_setting(setting, others, check.runtime, library);
+    return setting;
 }
 
 struct engine *preload_engine_create(const struct preload_options *options, struct error *error)
 {
     struct preload_engine *preload = allocate(1, sizeof *preload);
     struct engine *engine = &preload->engine;
-    const char *sanitizer_options = getenv("ASAN_OPTIONS");
 
     engine->name = "preload";
     engine->source = (struct source){
         .sees = {.tick_ns = kernel_tick()},
-        .next_round_ns = now() + BUSY_SLEEP,
+        .next_round_ns = now() + BUSY_SLEEP_NS,
         .gather = gather,
         .drain = drain,
         .end_round = end_round,
@@ -349,14 +410,18 @@ struct engine *preload_engine_create(const struct preload_options *options, stru
         return NULL;
     }
     preload->channel_path = format_text("/proc/%d/fd/%d", getpid(), preload->descriptor);
-    preload_decoder_expect_program(&preload->decoder, options->target->pids.items[0]);
+    preload->roster.engine = engine;
+    preload->search = (struct task_search){.roster = &preload->roster,
+                                           .senders = &preload->senders,
+                                           .follows_children = preload->channel->follows_children};
+    struct roster_process *root =
+        roster_add(&preload->roster, options->target->pids.items[0], 0, 0, NULL);
+    root->state = PROCESS_STARTING;
+    snprintf(root->name, sizeof root->name, "%s",
+             options->command ? base_name(options->command[0]) : "the command");
     if (options->library) {
-        vector_push(&engine->settings, preload_setting(options->library));
+        vector_push(&engine->settings, preload_setting(options->library, options->command));
         vector_push(&engine->settings, format_text(CHANNEL_VARIABLE "=%s", preload->channel_path));
-        /* AddressSanitizer wants to be the first library, for the sake of functions that we do not
-         * wrap. */
-        vector_push(&engine->settings, format_text("ASAN_OPTIONS=verify_asan_link_order=0:%s",
-                                                   sanitizer_options ? sanitizer_options : ""));
     }
     return engine;
 }

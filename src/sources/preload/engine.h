@@ -12,6 +12,7 @@ struct preload_options {
     const event_list *events;    /* prepared for sampling */
     const char *library; /* to preload; NULL if the root has loaded it already and waits for us */
     bool starts_paused;
+    char *const *command; /* that the library is to be preloaded into, or NULL */
 };
 
 struct engine *preload_engine_create(const struct preload_options *options, struct error *error);
@@ -22,5 +23,6 @@ const char *preload_engine_channel(const struct engine *engine);
 /* What a root that waits for us reported at its exit. False if it has not exited that way. */
 bool preload_engine_outcome(const struct engine *engine, struct rusage *usage, int *wait_status);
 
-/* The LD_PRELOAD setting that adds a library to the current one. The caller frees it. */
-char *preload_setting(const char *library);
+/* The LD_PRELOAD setting that adds a library to the current one, for a command.
+ * The caller frees it. */
+char *preload_setting(const char *library, char *const *command);

@@ -23,8 +23,7 @@ static bool is_descendant(const struct preload_senders *senders, pid_t pid)
     return pid > 0;
 }
 
-/* A detached one does not. */
-static bool shares_channel(const struct preload_senders *senders, pid_t pid, pid_t tid)
+bool preload_senders_has_channel(const struct preload_senders *senders, pid_t pid, pid_t tid)
 {
     AUTO_VECTOR char_vector maps = {0};
     struct maps_line line;
@@ -38,17 +37,39 @@ static bool shares_channel(const struct preload_senders *senders, pid_t pid, pid
     return false;
 }
 
-enum sender preload_senders_check(struct preload_senders *senders, pid_t pid, pid_t tid)
+static enum sender ask_kernel(struct preload_senders *senders, pid_t pid, pid_t tid)
 {
     if (pid <= 0 || tid <= 0)
         return SENDER_STRANGER;
     bool thread_is_there = tgkill(pid, tid, 0) == 0 || errno != ESRCH;
     if (!thread_is_there && exists(tid))
         return SENDER_STRANGER;
-    if (!is_descendant(senders, pid) && !shares_channel(senders, pid, thread_is_there ? tid : pid))
+    /* A detached recorder adopts no orphans. */
+    if (!is_descendant(senders, pid) &&
+        !preload_senders_has_channel(senders, pid, thread_is_there ? tid : pid))
         return procfs_status_number(pid, "Pid") > 0 ? SENDER_STRANGER : SENDER_GONE;
     map_put(&senders->members, (uint64_t)pid, true);
     return thread_is_there ? SENDER_MEMBER : SENDER_GONE;
+}
+
+enum sender preload_senders_check(struct preload_senders *senders, pid_t pid, pid_t tid)
+{
+    uint64_t key = pair_key((uint32_t)pid, (uint32_t)tid);
+
+    if (map_get(&senders->member_threads, key))
+        return SENDER_MEMBER;
+    if (map_get(&senders->gone_threads, key))
+        return SENDER_GONE;
+    enum sender sender = ask_kernel(senders, pid, tid);
+    if (sender != SENDER_STRANGER)
+        map_put(sender == SENDER_MEMBER ? &senders->member_threads : &senders->gone_threads, key,
+                true);
+    return sender;
+}
+
+void preload_senders_end_round(struct preload_senders *senders)
+{
+    map_deinit(&senders->gone_threads);
 }
 
 void preload_senders_expire(struct preload_senders *senders)
@@ -56,6 +77,7 @@ void preload_senders_expire(struct preload_senders *senders)
     struct map old = senders->members;
 
     senders->members = (struct map){0};
+    map_deinit(&senders->member_threads);
     for (size_t i = 0; i < old.capacity; i++) {
         if (old.entries[i].value && exists((pid_t)old.entries[i].key))
             map_put(&senders->members, old.entries[i].key, true);
@@ -66,4 +88,6 @@ void preload_senders_expire(struct preload_senders *senders)
 void preload_senders_deinit(struct preload_senders *senders)
 {
     map_deinit(&senders->members);
+    map_deinit(&senders->member_threads);
+    map_deinit(&senders->gone_threads);
 }
