@@ -301,3 +301,8 @@ def test_every_instruction_of_libcrypto():
     counts, details = step_through(with_libraries(), "crypto", WITH_RED_ZONE=1)
     # One routine keeps its frame's address in a scratch register across a call of its own.
     assert counts["truncated"] < counts["steps"] * 0.05, details
+
+
+def test_a_gap_is_marked_where_jit_code_may_not_own_the_frame_pointer(engine):
+    profile = record(build("frameless.c", "-fno-omit-frame-pointer"), engine=engine)
+    profile.assert_rooted("main", "[frames omitted]", "[jit]")

@@ -4,6 +4,7 @@
 #include "binary/section.h"
 
 #include <dwarf.h>
+#include <sys/param.h>
 
 #define FORMAT_MASK 0x0f
 #define APPLICATION_MASK 0x70
@@ -57,7 +58,8 @@ static void read_search_table(struct frame_table *table, const Elf64_Phdr *segme
     if (pair_encoding == (DW_EH_PE_datarel | DW_EH_PE_sdata4) &&
         count <= cursor.left / sizeof(struct header_pair)) {
         table->header_address = segment->p_vaddr;
-        table->sorted_pairs = (struct bytes){cursor.at, count * sizeof(struct header_pair)};
+        table->sorted_pairs =
+            (struct bytes){.data = cursor.at, .size = count * sizeof(struct header_pair)};
     }
 }
 
@@ -163,18 +165,23 @@ static void build_index(struct frame_section *section)
         /* The linker leaves the entries of discarded functions at address zero. */
         if (read_entry(section, offset, &entry) && entry.range.start &&
             entry.range.end > entry.range.start)
-            vector_push(&section->index, {entry.range.start, offset});
+            vector_push(&section->index, {.start = entry.range.start, .offset = offset});
     }
     vector_sort_by_key(&section->index);
     section->is_indexed = true;
 }
 
-static bool search_index(struct frame_section *section, uint64_t address, struct frame_entry *entry)
+/* Each search gives the last entry that starts at or before the address, and ends `gap` at the
+ * next. */
+static bool search_index(struct frame_section *section, uint64_t address, struct frame_entry *entry,
+                         struct address_range *gap)
 {
     if (!section->is_indexed)
         build_index(section);
-    const struct frame_index_item *item = vector_floor(&section->index, address);
-    return item && read_entry(section, item->offset, entry);
+    size_t next = vector_count_up_to(&section->index, address);
+    if (next < section->index.count)
+        gap->end = MIN(gap->end, section->index.items[next].start);
+    return next && read_entry(section, section->index.items[next - 1].offset, entry);
 }
 
 static struct header_pair pair_at(const struct frame_table *table, size_t index)
@@ -185,12 +192,14 @@ static struct header_pair pair_at(const struct frame_table *table, size_t index)
     return pair;
 }
 
-static bool search_header(struct frame_table *table, uint64_t address, struct frame_entry *entry)
+static bool search_header(struct frame_table *table, uint64_t address, struct frame_entry *entry,
+                          struct address_range *gap)
 {
     int64_t wanted = (int64_t)(address - table->header_address);
+    size_t total = table->sorted_pairs.size / sizeof(struct header_pair);
     size_t low = 0;
 
-    for (size_t count = table->sorted_pairs.size / sizeof(struct header_pair); count > 1;) {
+    for (size_t count = total; count > 1;) {
         size_t half = count / 2;
         /* The table is rarely in the cache. Ask now for what the step after next may read. */
         for (size_t eighth = 1; eighth < 8; eighth += 2)
@@ -200,37 +209,41 @@ static bool search_header(struct frame_table *table, uint64_t address, struct fr
             low += half;
         count -= half;
     }
+    size_t next = low + (pair_at(table, low).start <= wanted);
+    if (next < total)
+        gap->end = table->header_address + (uint64_t)pair_at(table, next).start;
     uint64_t entry_address = table->header_address + (uint64_t)pair_at(table, low).entry;
     return read_entry(&table->eh_frame, entry_address - table->eh_frame.link_address, entry);
 }
 
 static bool search_debug_frame(struct frame_table *table, uint64_t address,
-                               struct frame_entry *entry)
+                               struct frame_entry *entry, struct address_range *gap)
 {
     if (!table->debug_frame.is_indexed) {
         const struct section *section = image_debug_section(table->image, "frame");
         table->debug_frame.bytes = section_contents(section, &table->inflated);
     }
-    return search_index(&table->debug_frame, address, entry);
+    return search_index(&table->debug_frame, address, entry, gap);
 }
 
-static bool covers(const struct frame_entry *entry, uint64_t address, uint64_t *gap_start)
+static bool covers(const struct frame_entry *entry, uint64_t address, struct address_range *gap)
 {
-    if (entry->range.end <= address && entry->range.end > *gap_start)
-        *gap_start = entry->range.end;
+    if (entry->range.end <= address)
+        gap->start = MAX(gap->start, entry->range.end);
     return range_contains(entry->range, address);
 }
 
 bool frame_table_find(struct frame_table *table, uint64_t link_address, struct frame_entry *entry)
 {
-    uint64_t gap_start = 0;
-    bool found = table->sorted_pairs.size ? search_header(table, link_address, entry)
-                                          : search_index(&table->eh_frame, link_address, entry);
+    struct address_range gap = {.start = 0, .end = UINT64_MAX};
+    bool found = table->sorted_pairs.size
+                     ? search_header(table, link_address, entry, &gap)
+                     : search_index(&table->eh_frame, link_address, entry, &gap);
 
-    if (found && covers(entry, link_address, &gap_start))
+    if (found && covers(entry, link_address, &gap))
         return true;
-    if (search_debug_frame(table, link_address, entry) && covers(entry, link_address, &gap_start))
+    if (search_debug_frame(table, link_address, entry, &gap) && covers(entry, link_address, &gap))
         return true;
-    entry->range = (struct address_range){gap_start, gap_start};
+    entry->range = gap;
     return false;
 }

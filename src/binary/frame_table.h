@@ -50,5 +50,5 @@ struct frame_table {
 void frame_table_init(struct frame_table *table, const struct image *image);
 void frame_table_deinit(struct frame_table *table);
 
-/* If no entry covers the address, `entry->range.start` is where the nearest earlier one ends. */
+/* If no entry covers the address, `entry->range` is the gap between the entries around it. */
 bool frame_table_find(struct frame_table *table, uint64_t link_address, struct frame_entry *entry);

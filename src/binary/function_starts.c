@@ -10,6 +10,8 @@
 #define CHUNK_SIZE (32 * KIB)
 /* Code this near a chunk is decoded with it, for the jumps that cross its edges. */
 #define MARGIN (8 * KIB)
+/* A shorter stretch is the padding between two functions. */
+#define USUAL_ALIGNMENT 16
 
 enum byte_mark {
     MARK_UNREACHED = 1 << 0, /* an instruction that the one before does not fall into */
@@ -99,14 +101,16 @@ static int32_t *count_crossings(const struct sweep *sweep)
     return changes;
 }
 
-static address_vector find_starts(const struct image *image, uint64_t stretch_start, uint64_t chunk)
+static address_vector find_starts(const struct image *image, struct address_range stretch,
+                                  uint64_t chunk)
 {
-    struct sweep sweep = {.address = MAX(stretch_start, excess(chunk, MARGIN))};
+    struct sweep sweep = {.address = MAX(stretch.start, excess(chunk, MARGIN))};
     address_vector starts = {0};
     int32_t crossings = 0;
 
     sweep.code = image_bytes_at(image, sweep.address);
-    sweep.code.size = MIN(sweep.code.size, chunk + CHUNK_SIZE + MARGIN - sweep.address);
+    sweep.code.size =
+        MIN(sweep.code.size, MIN(stretch.end, chunk + CHUNK_SIZE + MARGIN) - sweep.address);
     AUTO_FREE uint8_t *marks = sweep.marks = allocate(sweep.code.size, 1);
     decode_all(&sweep);
     AUTO_FREE int32_t *changes = count_crossings(&sweep);
@@ -121,33 +125,34 @@ static address_vector find_starts(const struct image *image, uint64_t stretch_st
 }
 
 static const address_vector *starts_in_chunk(struct function_starts *starts,
-                                             const struct image *image, uint64_t stretch_start,
-                                             uint64_t chunk)
+                                             const struct image *image,
+                                             struct address_range stretch, uint64_t chunk)
 {
     uint32_t next = starts->chunks.count + 1;
     uint32_t index = map_get_or_put(&starts->chunk_by_address, chunk, next);
 
     if (index == next)
-        vector_push(&starts->chunks, find_starts(image, stretch_start, chunk));
+        vector_push(&starts->chunks, find_starts(image, stretch, chunk));
     return &starts->chunks.items[index - 1];
 }
 
 uint64_t function_start_at(struct function_starts *starts, const struct image *image,
-                           uint64_t stretch_start, uint64_t link_address)
+                           struct address_range stretch, uint64_t link_address)
 {
-    if (!image->is_native || stretch_start > link_address)
+    if (!image->is_native || !range_contains(stretch, link_address))
         return link_address;
+    if (stretch.end - stretch.start < USUAL_ALIGNMENT)
+        return stretch.start;
     /* The stretch may be said to start in an earlier segment, or at zero. */
     vector_each (segment, &image->segments) {
         if (segment->p_type == PT_LOAD && segment->p_vaddr <= link_address)
-            stretch_start = MAX(stretch_start, segment->p_vaddr);
+            stretch.start = MAX(stretch.start, segment->p_vaddr);
     }
-    uint64_t chunk = link_address - (link_address - stretch_start) % CHUNK_SIZE;
+    uint64_t chunk = link_address - (link_address - stretch.start) % CHUNK_SIZE;
     const uint64_t *start =
-        vector_floor(starts_in_chunk(starts, image, stretch_start, chunk), link_address);
-    if (!start && chunk > stretch_start)
-        start =
-            vector_floor(starts_in_chunk(starts, image, stretch_start, chunk - CHUNK_SIZE), chunk);
+        vector_floor(starts_in_chunk(starts, image, stretch, chunk), link_address);
+    if (!start && chunk > stretch.start)
+        start = vector_floor(starts_in_chunk(starts, image, stretch, chunk - CHUNK_SIZE), chunk);
     return start ? *start : chunk;
 }
 

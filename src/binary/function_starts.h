@@ -15,8 +15,8 @@ struct function_starts {
     struct map chunk_by_address;
 };
 
-/* The start of the function around an address. `stretch_start` is where the last known function
- * before the address ends. */
+/* The start of the function around an address. `stretch` is the code between the known functions on
+ * either side of the address. */
 uint64_t function_start_at(struct function_starts *starts, const struct image *image,
-                           uint64_t stretch_start, uint64_t link_address);
+                           struct address_range stretch, uint64_t link_address);
 void function_starts_deinit(struct function_starts *starts);

@@ -62,18 +62,26 @@ static bool inflate_into(struct stored stored, void *destination)
     return inflated;
 }
 
+size_t section_inflated_size(const struct section *section)
+{
+    if (!section || !section_is_compressed(section))
+        return 0;
+    struct stored stored = describe(section);
+    return stored.size <= stored.data.left * MAX_EXPANSION ? stored.size : 0;
+}
+
 struct bytes section_contents(const struct section *section, byte_vector *storage)
 {
-    if (!section)
+    size_t size = section_inflated_size(section);
+
+    if (!size)
+        return section && !section_is_compressed(section) ? section->bytes : (struct bytes){0};
+    vector_reserve(storage, storage->count + size);
+    uint8_t *contents = storage->items + storage->count;
+    if (!inflate_into(describe(section), contents))
         return (struct bytes){0};
-    if (!section_is_compressed(section))
-        return section->bytes;
-    struct stored stored = describe(section);
-    if (!stored.size || stored.size > stored.data.left * MAX_EXPANSION)
-        return (struct bytes){0};
-    vector_reserve(storage, stored.size);
-    storage->count = inflate_into(stored, storage->items) ? stored.size : 0;
-    return (struct bytes){.data = storage->items, .size = storage->count};
+    storage->count += size;
+    return (struct bytes){.data = contents, .size = size};
 }
 
 struct bytes bytes_from(struct bytes bytes, uint64_t offset)

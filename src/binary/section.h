@@ -6,8 +6,11 @@
 /* Finds `.debug_NAME`, or its compressed form `.zdebug_NAME`. */
 const struct section *image_debug_section(const struct image *image, const char *name);
 
-/* The contents: in the file if they are stored plainly, else in `storage`. Empty on failure and for
- * a NULL section. */
+/* Zero unless the section is compressed, and to a believable degree. */
+size_t section_inflated_size(const struct section *section);
+
+/* The contents: in the file if they are stored plainly, else appended to `storage`. Empty on
+ * failure and for a NULL section. */
 struct bytes section_contents(const struct section *section, byte_vector *storage);
 
 /* Parts of some bytes. Each is empty if it would reach past their end. */

@@ -118,7 +118,7 @@ static void cache_all_units(struct debug_info *info)
 {
     const struct unit_range *ranges = (const struct unit_range *)info->ranges.items;
     size_t count = info->ranges.count / sizeof *ranges;
-    size_t inflated_size = info->files.own.inflated_size;
+    size_t inflated_size = info->files.own.inflated.count;
 
     if (!inflated_size || inflated_size > LARGEST_CACHED_WHOLE || !cache_flush(&info->cache))
         return;

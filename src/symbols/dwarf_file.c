@@ -34,13 +34,20 @@ static const char *suffix_of(const struct dwarf_file *file)
 
 void dwarf_file_init(struct dwarf_file *file, const struct image *image, bool is_split)
 {
+    const struct section *sections[DEBUG_SECTION_COUNT];
+    size_t inflated_size = 0;
+
     *file = (struct dwarf_file){.is_split = is_split, .owner = image->status.st_uid};
     for (size_t i = 0; i < DEBUG_SECTION_COUNT; i++) {
         char name[NAME_SIZE];
         snprintf(name, sizeof name, "%s%s", section_names[i], suffix_of(file));
-        file->sections[i] = section_contents(image_debug_section(image, name), &file->inflated[i]);
-        file->inflated_size += file->inflated[i].count;
+        sections[i] = image_debug_section(image, name);
+        inflated_size += section_inflated_size(sections[i]);
     }
+    /* One block, which must not move, and which is large enough to be given huge pages. */
+    vector_reserve(&file->inflated, inflated_size);
+    for (size_t i = 0; i < DEBUG_SECTION_COUNT; i++)
+        file->sections[i] = section_contents(sections[i], &file->inflated);
 }
 
 static struct elf_headers *make_headers(const struct dwarf_file *file)
@@ -99,7 +106,6 @@ void dwarf_file_deinit(struct dwarf_file *file)
     dwarf_end(file->dwarf);
     elf_end(file->elf);
     free(file->headers);
-    for (size_t i = 0; i < DEBUG_SECTION_COUNT; i++)
-        vector_deinit(&file->inflated[i]);
+    vector_deinit(&file->inflated);
     *file = (struct dwarf_file){0};
 }

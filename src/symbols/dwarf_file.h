@@ -24,9 +24,8 @@ enum dwarf_section {
 
 struct dwarf_file {
     struct bytes sections[DEBUG_SECTION_COUNT];
-    byte_vector inflated[DEBUG_SECTION_COUNT]; /* holds those that were compressed */
-    size_t inflated_size;
-    bool is_split; /* its sections' names end in .dwo */
+    byte_vector inflated; /* holds those that were compressed */
+    bool is_split;        /* its sections' names end in .dwo */
     uid_t owner;
     struct elf_headers *headers;
     Elf *elf;

@@ -270,6 +270,21 @@ static const struct symbol *export_jumping_to(struct symbolizer *symbolizer, uin
     return NULL;
 }
 
+/* `gap` is code that no unwind table covers. */
+static uint64_t start_in_gap(struct symbolizer *symbolizer, struct address_range gap,
+                             uint64_t address)
+{
+    const struct symbol_table *table = symbols_of(symbolizer);
+    size_t next = vector_count_up_to(&table->symbols, address);
+    const struct symbol *before = next ? &table->symbols.items[next - 1] : NULL;
+
+    if (before && before->start + before->size > gap.start)
+        gap.start = before->start + before->size;
+    if (next < table->symbols.count && table->symbols.items[next].start < gap.end)
+        gap.end = table->symbols.items[next].start;
+    return function_start_at(&symbolizer->starts, symbolizer->image, gap, address);
+}
+
 static const struct source_function *function_from_symbols(struct symbolizer *symbolizer,
                                                            uint64_t address)
 {
@@ -300,11 +315,9 @@ static const struct source_function *function_from_symbols(struct symbolizer *sy
     if (symbol)
         return function_named(symbolizer, symbol_name(symbol), symbol, false);
 
-    const struct symbol *before = is_delimited ? NULL : vector_floor(&table->symbols, address);
-    if (before && before->start + before->size > start)
-        start = before->start + before->size;
     if (!is_delimited)
-        start = function_start_at(&symbolizer->starts, symbolizer->image, start, address);
+        start = start_in_gap(
+            symbolizer, (struct address_range){.start = start, .end = entry.range.end}, address);
     return function_at(symbolizer, start);
 }
 

@@ -223,20 +223,19 @@ static bool is_entry_code(const struct unwind_module *module, uint64_t address)
 /* For a function that never returns and has no symbol, such as the one in musl that calls main. The
  * start that is found may be the middle of a function, but then the frame would be misaligned. */
 static bool infer_from_likely_start(struct unwind_module *module, struct frame_address address,
-                                    uint64_t gap_start, struct row *row)
+                                    struct address_range gap, struct row *row)
 {
     if (!address.is_return)
         return false;
-    struct address_range function = {.start =
-                                         function_start_at(&module->starts, module->image,
-                                                           gap_start, address_for_lookup(address)),
+    struct address_range function = {.start = function_start_at(&module->starts, module->image, gap,
+                                                                address_for_lookup(address)),
                                      .end = address.link_address};
     return infer_from_prologue(&module->code, function, address.link_address, true, false, row) &&
            row->cfa_offset % STACK_ALIGNMENT == 0;
 }
 
 static void find_by_inference(struct unwind_module *module, struct frame_address address,
-                              uint64_t gap_start, struct finding *finding)
+                              struct address_range gap, struct finding *finding)
 {
     uint64_t at = address.link_address;
     struct address_range function;
@@ -257,7 +256,7 @@ static void find_by_inference(struct unwind_module *module, struct frame_address
     struct row from_epilogue;
     if (infer_from_epilogue(&module->code, at, address.is_return, &from_epilogue))
         *finding->row = from_epilogue;
-    else if (!knows_prologue && !infer_from_likely_start(module, address, gap_start, finding->row))
+    else if (!knows_prologue && !infer_from_likely_start(module, address, gap, finding->row))
         finding->stop = STOP_NO_RULE;
 }
 
@@ -281,7 +280,7 @@ static void find_in_image(struct unwind_module *module, struct frame_address add
     if (go_table_find(&module->go, address_for_lookup(address), &place))
         find_in_go(&place, finding);
     else if (!frame_table_find(&module->frames, address_for_lookup(address), &entry))
-        find_by_inference(module, address, entry.range.start, finding);
+        find_by_inference(module, address, entry.range, finding);
     else if (!cfi_row_at(&entry, address_for_lookup(address), finding->row))
         finding->stop = STOP_NO_RULE;
     else if (finding->row->rules[REGISTER_RETURN].kind == RULE_UNDEFINED)
