@@ -210,7 +210,7 @@ def test_a_few_lost_samples_call_for_no_hint(perf):
 
 def test_the_summary_gives_a_callers_own_share(engine):
     profile = record(advised(), "two_callers", engine=engine)
-    share = re.search(r"strlen.* libc.so.6, ([\d.]+)% from often", profile.result.stderr)[1]
+    share = re.search(r"strlen.* libc.so.6, from often +\(([\d.]+)%\)", profile.result.stderr)[1]
     through_often = sum(
         cost for stack, cost in profile.through("often").items() if "strlen" in stack[-1]
     )

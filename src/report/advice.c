@@ -295,9 +295,10 @@ static bool mostly_waited(const struct situation *situation)
     uint32_t wall;
     struct error unused;
 
-    if (!(situation->sums->flags & RUN_HAS_TIMES) || !(is_command(situation) || is_one_process) ||
-        situation->sums->blocked <= NOTABLE_US || blocked < 1.5 * cpu ||
-        find_metric(situation->profile, WALL_TIME_METRIC, &wall, &unused))
+    /* What a skipped program did is not known, and --wall would not show it either. */
+    if (!(situation->sums->flags & RUN_HAS_TIMES) || skipped_programs(situation) ||
+        !(is_command(situation) || is_one_process) || situation->sums->blocked <= NOTABLE_US ||
+        blocked < 1.5 * cpu || find_metric(situation->profile, WALL_TIME_METRIC, &wall, &unused))
         return false;
     bool took_turns = is_one_process && threads_at_once < 1.5 && !situation->census->ranks &&
                       (double)situation->sums->busiest < 0.45 * cpu;

@@ -89,8 +89,9 @@ static struct library_call heaviest_call(const struct tree *tree, uint32_t scope
     return heaviest;
 }
 
-/* Where a row's cost came from, if most of it came from one named function. The caller frees it. */
-static char *describe_origin(const struct tree *tree, const struct tree *flat, uint32_t row)
+/* Says where a row's cost came from, if most of it came from one named function. */
+static bool add_origin(struct text_table *table, const struct tree *tree, const struct tree *flat,
+                       uint32_t row)
 {
     const struct profile *profile = tree->selection->profile;
     const struct scope *scope = tree_scope(flat, row);
@@ -100,7 +101,7 @@ static char *describe_origin(const struct tree *tree, const struct tree *flat, u
     struct library_call call = heaviest_call(tree, flat->nodes.items[row].scope, !module);
     bool names_entry =
         !module && tree->nodes.items[call.entry].scope != flat->nodes.items[row].scope;
-    char_vector text = {0};
+    AUTO_VECTOR char_vector text = {0};
 
     if (call.cost <= self / 2) {
         call = heaviest_call(tree, flat->nodes.items[row].scope, false);
@@ -108,19 +109,21 @@ static char *describe_origin(const struct tree *tree, const struct tree *flat, u
     }
     if (call.cost <= self / 2 ||
         function_is_unnamed(profile, tree_scope(tree, call.caller)->function))
-        return NULL;
+        return false;
     AUTO_FREE char *caller = scope_name(tree, tree_scope(tree, call.caller), false);
     AUTO_FREE char *entry = scope_name(tree, tree_scope(tree, call.entry), false);
     if (module)
         text_format(&text, "%s, ",
                     is_platform(flat, row) ? module_label(profile, module)
                                            : base_name(scope_position(flat, scope).path));
-    if (self - call.cost > tree_whole(flat) / UNNOTICED_DIVISOR)
-        text_format(&text, "%s ", share_figure(call.cost, tree_whole(flat)).text);
     if (names_entry)
         text_format(&text, "in %s, ", entry);
     text_format(&text, "from %s", caller);
-    return text.items;
+    table_text(table, text.items);
+    /* In a cell of its own, so that cutting a long name never cuts it. */
+    if (self - call.cost > tree_whole(flat) / UNNOTICED_DIVISOR)
+        table_cell(table, "(%s)", share_figure(call.cost, tree_whole(flat)).text);
+    return true;
 }
 
 static void add_where(struct text_table *table, const struct tree *tree, const struct tree *flat,
@@ -128,13 +131,11 @@ static void add_where(struct text_table *table, const struct tree *tree, const s
 {
     const struct scope *scope = tree_scope(flat, row);
     struct position position = scope_position(flat, scope);
-    AUTO_FREE char *origin = is_platform(flat, row) || is_standard_library(flat, row)
-                                 ? describe_origin(tree, flat, row)
-                                 : NULL;
 
-    if (origin)
-        table_text(table, origin);
-    else if (position.line)
+    if ((is_platform(flat, row) || is_standard_library(flat, row)) &&
+        add_origin(table, tree, flat, row))
+        return;
+    if (position.line)
         table_cell(table, "%s:%u", base_name(position.path), position.line);
     else
         table_text(table, module_label(tree->selection->profile, scope_module(flat, scope)));
@@ -158,6 +159,7 @@ static void print_top(FILE *stream, const struct tree *tree, const struct tree *
     table_column(&table, "total", ALIGN_RIGHT);
     table_column(&table, tree->grouping & BY_FUNCTION ? "function" : "module", ALIGN_ELASTIC);
     table_column(&table, tree->grouping & BY_FUNCTION ? "where" : "", ALIGN_ELASTIC);
+    table_column(&table, "", ALIGN_RIGHT);
     for (uint32_t row = flat->nodes.items[0].first_child; row && tree_self(flat, row);
          row = flat->nodes.items[row].next_sibling) {
         if (shown == MOST_ROWS ||
