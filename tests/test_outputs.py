@@ -7,7 +7,7 @@ import subprocess
 import time
 
 import pytest
-from support import Profile, build, record, run, sonde, sonde_path, start, tool
+from support import Profile, Session, build, record, run, sonde, sonde_path, start, tool
 
 
 def work(milliseconds=60):
@@ -178,6 +178,20 @@ def test_no_output_replaces_a_recording_of_any_format(perf):
         for words in (["export", "-f", "svg"], ["view", "--no-open"]):
             sonde(*words, "-o", name, "-", input="main;b 1\n", status=1)
         assert "is a profile" in sonde("stat", "-o", name, "true", status=125).stderr
+    assert contents() == before
+
+
+def test_another_tools_pprof_file_is_not_taken_for_an_earlier_export():
+    pathlib.Path("in").write_text("main;a 1\n")
+    tool("go", "version")
+    settings = {"GOCACHE": Session.folder / "go"}
+    pathlib.Path("main.go").write_text(
+        'package main\nimport ("os"; "runtime/pprof")\n'
+        'func main() { pprof.Lookup("goroutine").WriteTo(os.Stdout, 0) }\n'
+    )
+    tool("sh", "-c", "go run main.go >theirs", env=settings)
+    before = contents()
+    assert "is a profile" in sonde("export", "-f", "pprof", "-o", "theirs", "in", status=1).stderr
     assert contents() == before
 
 

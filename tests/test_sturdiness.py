@@ -83,10 +83,18 @@ def test_a_disk_that_is_full_for_a_while_loses_nothing(engine):
 def test_a_disk_that_stays_full_lets_the_program_finish(engine):
     work = f"{FILL}; {build('churn.c')} 1.5 {plugin()} && echo ended"
     result = on_small_disk(
-        f"$sonde record --engine {engine} -o disk/p -- sh -c '{work}'; echo $?; cp disk/p out.sonde"
+        f"TMPDIR=. $sonde record --engine {engine} -o disk/p -- sh -c '{work}'; echo $?;"
+        "cp disk/p out.sonde"
     )
     assert result.stdout.endswith("ended\n125\n") and "No space left" in result.stderr
     assert not Profile("out.sonde", root=True).info["finished"]
+    assert "the profile is ./p" in result.stderr and Profile("p", root=True).info["finished"]
+
+
+@needs_root
+def test_a_disk_that_is_full_at_the_start_is_refused():
+    result = on_small_disk(f"{FILL}; $sonde record -o disk/p echo started; echo $?; ls -A disk")
+    assert result.stdout == "125\nfiller\n" and "No space left" in result.stderr
 
 
 @needs_root

@@ -40,8 +40,11 @@ static bool is_recording(struct bytes contents, const struct format *written)
     if (is_sonde_file(contents) || is_perf_data(contents))
         return true;
     for (const struct format *const *format = formats; *format; format++) {
-        if ((*format)->recognize && (*format)->recognize(contents))
-            return *format != written && can_import(*format, contents);
+        if (!(*format)->recognize || !(*format)->recognize(contents))
+            continue;
+        if (*format != written)
+            return can_import(*format, contents);
+        return written->is_from_other_tool && written->is_from_other_tool(contents);
     }
     return false;
 }
@@ -256,18 +259,4 @@ char *dated_name(const char *name)
     if (localtime_r(&(time_t){time(NULL)}, &parts))
         strftime(date, sizeof date, "%Y%m%d-%H%M%S", &parts);
     return format_text("%s-%s", safe, date);
-}
-
-bool destination_init(struct destination *destination, const char *path, enum replacing replacing,
-                      struct error *error)
-{
-    struct output_rules rules = {.is_profile = replacing == REPLACES_PROFILES};
-
-    return destination_open(destination, path, &rules, error);
-}
-
-bool write_output(const char *path, bool (*write)(FILE *stream, void *context, struct error *error),
-                  void *context, struct error *error)
-{
-    return write_destination(path, &(struct output_rules){0}, write, context, error);
 }

@@ -50,12 +50,3 @@ bool holds_profile(const char *path);
 
 /* NAME-DATE-TIME. The caller frees it. */
 char *dated_name(const char *name);
-
-enum replacing {
-    REPLACES_PROFILES,
-    REPLACES_OTHERS,
-};
-bool destination_init(struct destination *destination, const char *path, enum replacing replacing,
-                      struct error *error);
-bool write_output(const char *path, bool (*write)(FILE *stream, void *context, struct error *error),
-                  void *context, struct error *error);

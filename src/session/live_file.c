@@ -2,34 +2,15 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "session/spool.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/param.h>
 #include <unistd.h>
 
 #define SUFFIX ".sonde"
 #define LARGEST_COMPARED (4 * KIB)
-
-static const char *temporary_folder(void)
-{
-    return getenv("TMPDIR") && *getenv("TMPDIR") ? getenv("TMPDIR") : P_tmpdir;
-}
-
-/* Network file systems have no O_TMPFILE, and a container may have no writable /tmp. */
-int create_unnamed_file(const char *beside)
-{
-    AUTO_FREE char *own_folder = folder_of(beside);
-    const char *folders[] = {own_folder, temporary_folder()};
-
-    for (size_t i = 0; i < COUNT_OF(folders); i++) {
-        int descriptor = open(folders[i], O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-        if (descriptor >= 0)
-            return descriptor;
-    }
-    return memfd_create("profile", MFD_CLOEXEC);
-}
 
 static bool is_device(const struct live_file *file)
 {
@@ -44,8 +25,8 @@ static bool create_master(struct live_file *file, struct error *error)
     const char *path = file->copy.path;
 
     file->absolute_path = here && *path != '/' ? format_text("%s/%s", here, path) : copy_text(path);
-    file->master = is_device(file) ? fcntl(file->copy.descriptor, F_DUPFD_CLOEXEC, 0)
-                                   : create_unnamed_file(path);
+    file->master =
+        is_device(file) ? fcntl(file->copy.descriptor, F_DUPFD_CLOEXEC, 0) : spool_create();
     return file->master >= 0 || fail(error, "cannot write %s: %s", path, strerror(errno));
 }
 
@@ -104,13 +85,22 @@ static bool append_to_copy(struct live_file *file)
     return is_whole;
 }
 
+/* A pipe is written only at the end, since its reader could stall Sonde. */
+static bool is_pipe(const struct live_file *file)
+{
+    return lseek(file->copy.descriptor, 0, SEEK_CUR) < 0;
+}
+
+bool live_file_take_header(struct live_file *file, struct error *error)
+{
+    file->header_size = file_size(file->master);
+    return is_pipe(file) || append_to_copy(file) || fail(error, "%s", strerror(errno));
+}
+
 void live_file_begin(struct live_file *file)
 {
     struct destination *copy = &file->copy;
 
-    file->header_size = file_size(file->master);
-    if (!copy->is_in_place)
-        append_to_copy(file);
     /* If this fails, the next update finds the copy missing. */
     if (!destination_keep(copy, &(struct error){0}))
         unlink(copy->temporary_path);
@@ -173,12 +163,16 @@ static bool restart_copy_in_own_folder(struct live_file *file)
 }
 
 /* A folder that the command has removed is not made again until the end, since the command may be
- * about to make it itself. A pipe is written only then, too, since its reader could stall Sonde. */
+ * about to make it itself. */
 void live_file_update(struct live_file *file)
 {
-    if (file_size(file->master) <= file->copied_size)
+    off_t size = file_size(file->master);
+
+    if (size == file->master_size)
         return;
-    if (file->copy.is_in_place ? lseek(file->copy.descriptor, 0, SEEK_CUR) >= 0
+    spool_limit_memory(file->master, file->master_size, file->absolute_path);
+    file->master_size = size;
+    if (file->copy.is_in_place ? !is_pipe(file)
                                : copy_is_undisturbed(file) || restart_copy_in_own_folder(file))
         append_to_copy(file);
 }

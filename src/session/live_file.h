@@ -1,9 +1,10 @@
 /* The file of a profile that is being recorded, kept safe from the command, which may clean,
  * remove or overwrite whatever it finds.
  *
- * The recorder writes to a master file that has no name. The named file is a copy that follows it,
- * so that a killed recorder leaves something to read, and is made afresh if it is disturbed. It is
- * in place before the command starts, so that the folder does not change under a command like tar.
+ * The recorder writes to a master file that has no name (see spool.h). The named file is a copy
+ * that follows it, so that a killed recorder leaves something to read, and is made afresh if it is
+ * disturbed. It is in place before the command starts, so that the folder does not change under a
+ * command like tar.
  */
 #pragma once
 
@@ -17,6 +18,7 @@ struct live_file {
     struct destination copy;
     char *absolute_path; /* for when the working folder itself has been removed */
     off_t header_size;   /* of the start, which tells this profile from any other */
+    off_t master_size;   /* at the last update */
     off_t copied_size;
     uint64_t modified_ns; /* the copy's time after the last write to it */
     bool may_be_damaged;  /* someone else has written to the copy */
@@ -33,6 +35,9 @@ bool live_file_init_dated(struct live_file *file, const char *folder, const char
 /* Before live_file_begin, this leaves everything as it was. */
 void live_file_deinit(struct live_file *file);
 
+/* Copies what the master begins with, which shows whether there is room. The error is only the
+ * cause. */
+bool live_file_take_header(struct live_file *file, struct error *error);
 /* The command has started: the file replaces the earlier profile, if there is one. */
 void live_file_begin(struct live_file *file);
 /* Copies what the master has gained. A failure is made good by a later call. */
@@ -43,6 +48,3 @@ bool live_file_finish(struct live_file *file, struct error *error);
 /* Brings the replaced profile back as NAME.old, and gives that path or NULL. The caller frees it.
  */
 char *live_file_restore_replaced(const struct live_file *file);
-
-/* A file with no name, if possible on the same disk as `beside`; or -1. */
-int create_unnamed_file(const char *beside);

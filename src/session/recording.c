@@ -73,8 +73,10 @@ bool recording_prepare(struct recording *recording, struct error *error)
     });
     session_watch(recording->session, recording->supervisor->descriptor);
     describe_run(recording);
-    return !has_file(recording) || recorder_flush(session_recorder(recording->session), error) ||
-           fail(error, "cannot write %s: %s", recording->file.copy.path, error->message);
+    if (has_file(recording) && (!recorder_flush(session_recorder(recording->session), error) ||
+                                !live_file_take_header(&recording->file, error)))
+        return fail(error, "cannot write %s: %s", recording->file.copy.path, error->message);
+    return true;
 }
 
 int recording_start(struct recording *recording, struct error *error)

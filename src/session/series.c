@@ -4,6 +4,7 @@
 #include "profile/figures.h"
 #include "session/record.h"
 #include "session/recording.h"
+#include "session/spool.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -18,7 +19,7 @@ struct series_of_runs {
     /* Where the runs go as they are made: PARTIAL_FOLDER inside, if there is an earlier series. */
     char *working_folder;
     bool has_earlier_series;
-    /* Every finished run again, end to end in a file with no name, since a later run's command may
+    /* Every finished run again, end to end in a spool, since a later run's command may
      * remove the files of the earlier ones. */
     int backup;
     VECTOR(off_t) backup_ends;
@@ -103,28 +104,32 @@ static int record_next_run(struct series_of_runs *series, struct error *error)
     int failure = recording_run(&recording, path, error);
     if (failure)
         return failure;
-    if (series->backup < 0)
-        series->backup = create_unnamed_file(path);
+    off_t earlier_size = file_size(series->backup);
     if (!copy_range(series->backup, recording.file.master, &(off_t){0},
                     recording.file.copied_size)) {
         error_set(error, "cannot write in %s: %s", series->working_folder, strerror(errno));
         return EXIT_OWN_FAILURE;
     }
+    spool_limit_memory(series->backup, earlier_size, path);
     vector_push(&series->backup_ends, file_size(series->backup));
     return 0;
 }
 
-/* Writes a finished run's file again, whatever the commands since have done to it. */
+/* Writes a finished run's file again, if a later run's command has removed or cut it. */
 static bool restore_run(const struct series_of_runs *series, uint32_t number, struct error *error)
 {
     CLEANUP(destination_deinit) struct destination file = {0};
     AUTO_FREE char *path = run_path(series->working_folder, number);
     off_t start = number > 1 ? series->backup_ends.items[number - 2] : 0;
+    off_t end = series->backup_ends.items[number - 1];
+    struct stat status;
 
+    if (stat(path, &status) == 0 && status.st_size == end - start)
+        return true;
     if (!make_folders(series->working_folder, 0777, error) ||
         !destination_open(&file, path, &(struct output_rules){.is_profile = true}, error))
         return false;
-    if (!copy_range(file.descriptor, series->backup, &start, series->backup_ends.items[number - 1]))
+    if (!copy_range(file.descriptor, series->backup, &start, end))
         return fail(error, "cannot write %s: %s", path, strerror(errno));
     return destination_keep(&file, error);
 }
@@ -160,7 +165,8 @@ int record_series(struct recording_request *request, struct supervisor *supervis
                   const char *path, struct error *error)
 {
     CLEANUP(series_of_runs_deinit)
-    struct series_of_runs series = {.request = request, .supervisor = supervisor, .backup = -1};
+    struct series_of_runs series = {
+        .request = request, .supervisor = supervisor, .backup = spool_create()};
     bool is_whole = true;
     int failure = 0;
 
