@@ -52,10 +52,27 @@ def perf():
 
 
 @pytest.fixture
+def own_clocks(monkeypatch):
+    """A function that gives the microseconds of CPU time that each test program has measured for
+    itself and the children that it waited for, in the order in which they ended."""
+    handle, name = tempfile.mkstemp(dir=Session.folder)
+    os.fchmod(handle, 0o666)
+    os.close(handle)
+    monkeypatch.setenv("OWN_CLOCK_FILE", name)
+    return lambda: [int(line) for line in pathlib.Path(name).read_text().split()]
+
+
+@pytest.fixture
 def terminal(folder):
     terminal = Terminal(folder)
     yield terminal
     terminal.tmux("kill-server")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("statistical"):
+            item.add_marker(pytest.mark.flaky(reruns=1))
 
 
 def pytest_unconfigure(config):

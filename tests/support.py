@@ -21,9 +21,11 @@ IS_ROOT = os.geteuid() == 0
 UNPRIVILEGED = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"] if IS_ROOT else []
 ENTRIES = {"_start", "clone3", "clone", "_dl_start_user"}
 COMPILERS = {".c": "gcc", ".cpp": "g++", ".f90": "gfortran"}
+WITHOUT_SAMPLES = {("[kernel]",), ("[lost]",), ("[unsampled]",)}
 TIMEOUT = 120
 IS_SANITIZED = b"san_init" in (BUILD / "bin/sonde").read_bytes()
 
+statistical = pytest.mark.statistical
 needs_root = pytest.mark.skipif(not IS_ROOT, reason="only root may do this")
 x86_only = pytest.mark.skipif(
     platform.machine() != "x86_64", reason="the program is x86-64 assembly"
@@ -180,6 +182,13 @@ class Profile:
         for stack in self.through(chain[-1], *options):
             assert stack[0] in ENTRIES, stack
             assert has_run(stack, chain), stack
+
+    def assert_accounts_for(self, microseconds, *, sampled):
+        """The CPU time is what the program measured, and at least a share of it is in samples."""
+        stacks = self.stacks("--metric", "cpu-time")
+        assert sum(stacks.values()) == pytest.approx(microseconds, rel=0.03, abs=8000)
+        in_samples = sum(cost for stack, cost in stacks.items() if stack not in WITHOUT_SAMPLES)
+        assert in_samples >= sampled * microseconds > 0
 
     def assert_total_matches_kernel(self):
         times = self.info["times"]

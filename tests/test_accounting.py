@@ -1,14 +1,16 @@
 """Shares and totals, on programs whose true profile is known."""
 
 import errno
+import json
 import os
 import pathlib
-import resource
 import shutil
 import signal
+import subprocess
 
 import pytest
-from support import Profile, build, needs_root, plugin, record, run, sonde_path, start
+from support import Profile, build, needs_root, plugin, record, run, sonde, sonde_path, start
+from support import statistical
 
 
 def shares():
@@ -42,25 +44,103 @@ def test_unseen_system_time_is_not_charged_to_a_neighbour(engine):
         profile.assert_share("read_zeroes", 0.5)
 
 
+@statistical
 @pytest.mark.parametrize(
-    "scenario, threads",
-    [("short_children", 2001), ("short_threads", 2001), ("main_leaves_first", 2)],
+    "scenario, threads, sampled",
+    [("short_children", 2001, 0.4), ("short_threads", 2001, 0.25), ("main_leaves_first", 2, 0.9)],
 )
-def test_all_of_the_time_is_accounted_for(engine, scenario, threads):
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+def test_all_of_the_time_is_accounted_for(engine, own_clocks, scenario, threads, sampled):
     profile = record(shares(), scenario, engine=engine)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    profile.assert_total_matches_kernel()
-    with_recorder = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-    assert 0.5 * with_recorder < profile.total() / 1e6 < with_recorder
+    profile.assert_accounts_for(own_clocks()[-1], sampled=sampled)
     assert profile.info["threads"] == threads and profile.info["lost"] == 0
 
 
-def test_children_that_nobody_waits_for_count_in_the_totals(engine):
+def test_children_that_nobody_waits_for_count_in_the_totals(engine, own_clocks):
     profile = record(shares(), "never_waits", engine=engine)
     times = profile.info["times"]
-    assert times["user"] + times["system"] == pytest.approx(400000, rel=0.1)
-    profile.assert_total_matches_kernel()
+    assert times["user"] + times["system"] == pytest.approx(sum(own_clocks()), rel=0.03)
+    profile.assert_accounts_for(sum(own_clocks()), sampled=0.85)
+
+
+def test_a_thread_that_execs_keeps_its_time(engine, own_clocks):
+    profile = record(shares(), "a_thread_execs", engine=engine)
+    profile.assert_accounts_for(own_clocks()[-1], sampled=0.9)
+    assert profile.cost("split") == pytest.approx(200000, rel=0.1)
+
+
+@pytest.mark.parametrize("options", [[], ["--wall"]], ids=["cpu", "wall"])
+def test_each_sample_has_the_name_that_its_thread_had_then(engine, options):
+    profile = record(shares(), "renames", engine=engine, options=options)
+    cpu_of = {
+        name: profile.total("--metric", "cpu-time", "--thread", name) for name in ("parse", "load")
+    }
+    assert cpu_of == pytest.approx({"parse": 300000, "load": 100000}, abs=10000)
+    assert profile.cost("parse", "--thread", "parse") == profile.cost("parse")
+    assert profile.info["threads"] == 2
+    if options:
+        assert profile.cost("usleep", "--thread", "idle") == profile.cost("usleep") > 90000
+
+
+def test_the_rate_is_the_one_that_samples_came_at(engine):
+    profile = record(shares(), "split", engine=engine)
+    (metric,) = profile.info["metrics"]
+    assert metric["period"] == pytest.approx(metric["total"] / profile.info["samples"], rel=0.3)
+
+
+def test_a_command_that_outlasts_the_recording_keeps_its_system_time(engine):
+    copy = "dd if=/dev/zero of=/dev/null bs=1M"
+    script = f"timeout 0.2 {copy}; timeout 0.6 {copy}; true"
+    profile = record("sh", "-c", script, engine=engine, options=["--duration", 0.5])
+    times = profile.info["times"]
+    assert times["system"] > 5 * times["user"]
+    assert times["user"] + times["system"] == pytest.approx(profile.total(), rel=0.03, abs=25000)
+
+
+@pytest.fixture
+def server():
+    process = start(shares(), "has_workers", stdin=subprocess.PIPE)
+    assert process.stdout.readline() == "ready\n"
+    yield process
+    process.communicate()
+
+
+def test_attaching_takes_in_the_workers_that_are_there(perf, server):
+    sonde("record", "-o", "out.sonde", "-p", server.pid, "--duration", 0.4)
+    profile = Profile("out.sonde")
+    assert profile.info["processes"] == 3
+    profile.assert_rooted("has_workers", ..., "three_quarters")
+    profile.assert_rooted("has_workers", ..., "one_quarter")
+    sonde("record", "-o", "out.sonde", "-p", server.pid, "--duration", 0.2, "--no-children")
+    assert Profile("out.sonde").info["processes"] == 1
+
+
+def descendants_of(pid):
+    children = pathlib.Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    return [task for child in children for task in (child, *descendants_of(child))]
+
+
+def test_a_worker_that_is_named_as_well_counts_once(perf, server):
+    workers = descendants_of(server.pid)
+
+    def nanoseconds():
+        files = (pathlib.Path(f"/proc/{pid}/schedstat") for pid in workers)
+        return sum(int(file.read_text().split()[0]) for file in files)
+
+    before = nanoseconds()
+    pids = f"{workers[0]},{server.pid}"
+    counts = sonde("stat", "--json", "-e", "task-clock", "-p", pids, "--duration", 0.4).stderr
+    (clock,) = json.loads(counts)["events"]
+    assert 0.5 < clock["count"] / (nanoseconds() - before) < 1.1
+
+
+def test_attaching_to_its_own_shell_leaves_sonde_out(perf):
+    run(
+        "sh",
+        "-c",
+        f"{shares()} split & {sonde_path()} record -o out.sonde -p $$ -- sleep 0.3; wait",
+    )
+    rows = Profile("out.sonde").report("--by", "command")["rows"]
+    assert [row["name"] for row in rows] == ["shares"]
 
 
 def test_c11_threads_are_sampled(engine):
@@ -106,12 +186,11 @@ def test_the_preload_engine_samples_short_threads_fairly():
     profile.assert_rooted("start_thread", "short_work")
 
 
-def test_recording_ends_with_the_command_and_counts_its_daemon(engine):
+def test_recording_ends_with_the_command_and_counts_its_daemon(engine, own_clocks):
     profile = record(shares(), "leaves_a_daemon", engine=engine)
     os.kill(int(profile.result.stdout), signal.SIGKILL)
     assert profile.info["elapsed"] < 10e6 and profile.info["processes"] == 2
-    assert profile.cost("spin") > 100000
-    profile.assert_total_matches_kernel()
+    profile.assert_accounts_for(sum(own_clocks()), sampled=0.9)
 
 
 @pytest.mark.parametrize("milliseconds", [1, 10])
@@ -139,17 +218,17 @@ def test_records_are_applied_in_time_order_across_cpus(engine):
     assert profile.cost("[unknown]") == 0 and profile.cost("plugin_a") > 40000
 
 
-def test_a_stopped_recorder_counts_its_loss_and_recovers_the_mappings(perf):
+def test_a_stopped_recorder_counts_its_loss_and_recovers_the_mappings(perf, own_clocks):
     profile = record(shares(), "stops_the_recorder", plugin(), engine="perf")
     assert profile.info["lost"] > 100 and profile.cost("[lost]") > 200000
     assert "[lost]" in profile.result.stderr
     profile.assert_rooted("late_plugin", "run_plugin", "plugin_a", "hidden_worker")
-    profile.assert_total_matches_kernel()
+    profile.assert_accounts_for(own_clocks()[-1], sampled=0.2)
 
 
-def test_totals_hold_at_the_highest_rate(perf):
+def test_totals_hold_at_the_highest_rate(perf, own_clocks):
     profile = record(shares(), "split", 200, engine="perf", options=["-F", 100000])
-    profile.assert_total_matches_kernel()
+    profile.assert_accounts_for(own_clocks()[-1], sampled=0.02)
     assert profile.info["samples"] > 500
 
 

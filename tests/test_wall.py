@@ -4,7 +4,18 @@ import os
 import re
 
 import pytest
-from support import Session, build, has_run, record, require, run, tool
+from support import (
+    Profile,
+    Session,
+    build,
+    has_run,
+    record,
+    require,
+    run,
+    sonde_path,
+    statistical,
+    tool,
+)
 
 
 @pytest.fixture(autouse=True)
@@ -12,6 +23,11 @@ def can_read_waits():
     require("wall")
 
 
+def microseconds_printed(profile):
+    return [float(word) * 1000 for word in profile.result.stdout.split()]
+
+
+@statistical
 @pytest.mark.parametrize(
     "flags, unit",
     [
@@ -26,15 +42,13 @@ def test_each_wait_has_its_share_under_the_call_that_waited(engine, flags, unit)
     profile = record(
         build("waits.c", flags), "spin_sleep_lock", unit, engine=engine, options=["--wall"]
     )
-    lengths = [float(word) * 1000 for word in profile.result.stdout.split()]
+    *lengths, runnable = microseconds_printed(profile)
     subject = ("--thread", "subject")
     assert profile.total(*subject) == pytest.approx(sum(lengths), rel=0.04)
-    # Time spent waiting for a CPU is placed under a recent stack, which may be another phase's.
-    blurred = profile.cost("[off-cpu: runnable]", *subject) / sum(lengths) / 2
+    error = (0.1 if unit < 1 else 0.04) * sum(lengths)
+    # Waiting for a CPU may go under no function, and never under another.
     for name, length in zip(["does_spin", "does_sleep", "does_lock"], lengths):
-        assert profile.cost(name, *subject) / sum(lengths) == pytest.approx(
-            length / sum(lengths), abs=(0.1 if unit < 1 else 0.04) + blurred
-        )
+        assert length - runnable - error < profile.cost(name, *subject) < length + error
     for caller, wait in (("does_sleep", "[off-cpu: sleep]"), ("does_lock", "[off-cpu: lock]")):
         rooted = [
             cost
@@ -70,6 +84,43 @@ def test_waiting_for_a_cpu(engine):
         )
         > 1000000
     )
+
+
+def test_waiting_for_a_cpu_in_the_kernel_is_not_charged_to_the_last_sample(engine):
+    options = ["--wall", "-e", "CPUTIME:u"]
+    profile = record(build("waits.c"), "shares_its_cpu", engine=engine, options=options)
+    in_computing, in_reading = microseconds_printed(profile)
+    runnable = profile.through("[off-cpu: runnable]", "--ignore", "^rival$")
+    under_computing = sum(cost for stack, cost in runnable.items() if "computes" in stack)
+    # A preemption just after the phase may go to its last sample, and the other way round.
+    one_turn = max(in_reading / 10, 10000)
+    assert in_computing / 3 - one_turn < under_computing < in_computing + one_turn
+    assert sum(runnable.values()) > 0.95 * (in_computing + in_reading)
+
+
+@statistical
+def test_short_sleeps_keep_their_share_among_more_threads_than_can_be_polled(engine):
+    profile = record(build("waits.c"), "a_herd", engine=engine, options=["--wall"])
+    in_naps, in_dozes, runnable = microseconds_printed(profile)
+    assert in_naps * 0.88 - runnable < profile.cost("naps") < in_naps * 1.12
+    assert in_dozes * 0.98 - runnable < profile.cost("dozes") < in_dozes * 1.02
+
+
+def test_threads_may_outnumber_the_descriptors(engine):
+    script = f"{build('waits.c')} a_crowd; {build('shares.c')} split 100"
+    words = ["record", "--wall", "--engine", engine, "-o", "out.sonde", "sh", "-c", script]
+    profile = Profile("out.sonde", run("prlimit", "--nofile=200", sonde_path(), *words))
+    asleep, _, _ = microseconds_printed(profile)
+    assert profile.cost("sleeps_once") == pytest.approx(asleep, rel=0.04)
+    profile.assert_rooted("split", "heavy", "three_quarters")
+
+
+def test_no_span_holds_more_of_a_thread_than_its_length(engine):
+    profile = record(build("shares.c"), "renames", engine=engine, options=["--wall"])
+    tid = profile.report("--by", "thread", "--thread", "parse")["rows"][0]["tid"]
+    for start in range(5, 40, 5):
+        span = f"{start / 100}:{start / 100 + 0.1}"
+        assert profile.total("--thread", tid, "--time", span) == pytest.approx(100000, abs=30000)
 
 
 def test_every_summary_divides_the_threads_time(engine):

@@ -19,7 +19,6 @@ uint32_t modules_add(struct modules *modules, enum module_kind kind, const char 
                                      .role = module_role_of(kind, path),
                                      .path = copy_text(path),
                                      .descriptor = -1};
-    module->is_libc = module->role == ROLE_LIBC;
     return vector_push(&modules->all, module);
 }
 

@@ -26,7 +26,6 @@ struct loaded_module {
     bool is_released;
     bool has_changed; /* the file at its path is another */
     bool is_not_elf;  /* its file, or the memory that it is mapped to, was seen not to be */
-    bool is_libc;
     struct image *image;
     struct unwind_module *unwind;
     struct jit_code *jit;

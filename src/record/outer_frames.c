@@ -6,7 +6,7 @@
 
 static bool is_in_libc(const struct locations *locations, struct code_location frame)
 {
-    return locations->modules->all.items[frame.module]->is_libc;
+    return locations->modules->all.items[frame.module]->role == ROLE_LIBC;
 }
 
 /* The main thread is _start, two frames of libc and main. Another is two frames and its function.

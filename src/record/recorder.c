@@ -1,6 +1,7 @@
 #include "record/recorder.h"
 
 #include "record/task_events.h"
+#include "target/procfs.h"
 
 #include <sys/param.h>
 
@@ -19,6 +20,7 @@ struct recorder {
     struct collection collection;
     struct sample_sums sums; /* of the samples that have been written */
     bool keeps_samples;
+    bool may_lack_exits; /* records of tasks have been lost since the last settlement */
     uint64_t next_naming_ns;
     uint64_t next_settlement_ns;
     uint64_t next_flush_ns;
@@ -95,6 +97,8 @@ static void take_loss(struct recorder *recorder, const struct record *record)
     output_run(&recorder->output)->lost += record->loss.count;
     if (record->loss.kind == LOSS_SAMPLES)
         accounting_lose(&recorder->accounting, record->loss.count);
+    else
+        recorder->may_lack_exits = recorder->modules.is_live;
     vector_each (process, &recorder->tasks.processes)
         (*process)->space.is_doubtful |= record->loss.kind == LOSS_MAPPINGS;
 }
@@ -123,6 +127,21 @@ static void take(void *context, const struct record *record)
 struct sink recorder_sink(struct recorder *recorder)
 {
     return (struct sink){.deliver = take, .context = recorder};
+}
+
+/* A thread whose exit was lost would otherwise seem to run for ever. */
+static void end_vanished_threads(struct recorder *recorder)
+{
+    if (!recorder->may_lack_exits)
+        return;
+    recorder->may_lack_exits = false;
+    vector_each (item, &recorder->tasks.threads) {
+        struct live_thread *thread = *item;
+        if (!thread_exists((pid_t)thread->process->pid, (pid_t)thread->tid))
+            task_events_end_thread(
+                &recorder->collection, thread,
+                MAX(thread->account.counted_until_ns, thread->account.last_ran_ns));
+    }
 }
 
 /* Follows a settlement of the accounting. */
@@ -180,6 +199,7 @@ uint64_t recorder_tick(struct recorder *recorder, uint64_t time_ns)
         recorder->next_naming_ns = time_ns + NAMING_INTERVAL;
     }
     if (time_ns >= recorder->next_settlement_ns || should_flush) {
+        end_vanished_threads(recorder);
         accounting_settle(&recorder->accounting, time_ns);
         settle_collectors(recorder, time_ns);
         recorder->next_settlement_ns = time_ns + SETTLEMENT_INTERVAL;
@@ -264,6 +284,7 @@ bool recorder_finish(struct recorder *recorder, uint64_t time_ns, uint64_t total
     struct run *run = output_run(&recorder->output);
 
     tasks_read_command_lines(&recorder->tasks, time_ns);
+    end_vanished_threads(recorder);
     vector_each (thread, &recorder->tasks.threads)
         task_events_end_thread(&recorder->collection, *thread, time_ns);
     if (total_cpu_ns && lacks_processes(total_cpu_ns, accounting)) {

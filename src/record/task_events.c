@@ -95,6 +95,9 @@ static void apply_to_task(struct collection *collection, struct live_thread *thr
     case RECORD_MAPPING:
         address_space_map(collection->tasks->modules, space, record);
         break;
+    case RECORD_UNMAPPING:
+        address_space_unmap(space, record);
+        break;
     case RECORD_MAPPINGS_CLEARED:
         address_space_forget_mappings(space);
         break;

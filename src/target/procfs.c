@@ -4,6 +4,8 @@
 #include "base/file.h"
 #include "base/text.h"
 
+#include <errno.h>
+#include <signal.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -153,6 +155,11 @@ static void read_stat(pid_t pid, uint64_t fields[STAT_FIELD_LIMIT])
     at = skip_field(at + 1);
     for (int field = STAT_STATE + 1; field < STAT_FIELD_LIMIT; field++)
         fields[field] = strtoull(at, &at, 10);
+}
+
+bool thread_exists(pid_t pid, pid_t tid)
+{
+    return tgkill(pid, tid, 0) == 0 || errno != ESRCH;
 }
 
 pid_t procfs_parent(pid_t pid)

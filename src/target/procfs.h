@@ -46,6 +46,7 @@ struct cpu_times {
 /* What a live process and the children that it has waited for have used; zeroes if it is gone. */
 struct cpu_times process_tree_times(pid_t pid);
 
+bool thread_exists(pid_t pid, pid_t tid);
 /* Zero if the process is gone. */
 pid_t procfs_parent(pid_t pid);
 /* Appends the IDs of all processes. */

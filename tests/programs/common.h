@@ -2,10 +2,12 @@
  * argument names. */
 #pragma once
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -32,6 +34,24 @@ static inline __attribute__((always_inline)) double milliseconds_on(clockid_t cl
 
     clock_gettime(clock, &time);
     return (double)time.tv_sec * 1e3 + (double)time.tv_nsec / 1e6;
+}
+
+/* Where a test asks for it, appends the microseconds of CPU time that this process and the children
+ * that it waited for have used. A program that skips destructors calls it itself. */
+__attribute__((destructor)) static inline void note_own_clock(void)
+{
+    const char *path = getenv("OWN_CLOCK_FILE");
+    struct rusage children;
+
+    if (!path)
+        return;
+    int file = open(path, O_WRONLY | O_APPEND);
+    getrusage(RUSAGE_CHILDREN, &children);
+    dprintf(file, "%.0f\n",
+            milliseconds_on(CLOCK_PROCESS_CPUTIME_ID) * 1e3 +
+                (double)(children.ru_utime.tv_sec + children.ru_stime.tv_sec) * 1e6 +
+                (double)(children.ru_utime.tv_usec + children.ru_stime.tv_usec));
+    close(file);
 }
 
 #define BURN(rounds)                                                                               \

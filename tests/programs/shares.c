@@ -5,7 +5,9 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <threads.h>
 
@@ -67,6 +69,70 @@ SCENARIO(threads)
     pthread_join(busy, NULL);
 }
 
+KEPT void parse(void)
+{
+    spin(300);
+    STAY();
+}
+
+KEPT void read_zeroes(double milliseconds);
+
+KEPT void *pool_thread(void *unused)
+{
+    pthread_setname_np(pthread_self(), "parse");
+    parse();
+    pthread_setname_np(pthread_self(), "load");
+    read_zeroes(100);
+    pthread_setname_np(pthread_self(), "idle");
+    usleep(100000);
+    return unused;
+}
+
+/* One thread that takes its name from the job in hand. */
+SCENARIO(renames)
+{
+    pthread_join(start_thread_with(pool_thread, NULL), NULL);
+}
+
+KEPT void *spins_then_execs(void *unused)
+{
+    spin(200);
+    execl("/proc/self/exe", "shares", "split", "200", NULL);
+    return unused;
+}
+
+SCENARIO(a_thread_execs)
+{
+    pthread_join(start_thread_with(spins_then_execs, NULL), NULL);
+}
+
+static void work_for_ever(void (*work)(double))
+{
+    for (;;)
+        work(10);
+}
+
+/* A server whose work is all in a child and a grandchild. It ends at the end of its input, and they
+ * end with it. */
+SCENARIO(has_workers)
+{
+    int ready[2];
+    char byte;
+
+    CHECK(pipe(ready) == 0);
+    if (fork() == 0) {
+        bool is_grandchild = fork() == 0;
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        close(ready[1]);
+        work_for_ever(is_grandchild ? one_quarter : three_quarters);
+    }
+    close(ready[1]);
+    CHECK(read(ready[0], &byte, 1) == 0);
+    puts("ready");
+    fflush(stdout);
+    CHECK(read(STDIN_FILENO, &byte, 1) == 0);
+}
+
 SCENARIO(main_leaves_first)
 {
     start_thread_with(worker, "busy");
@@ -111,6 +177,7 @@ SCENARIO(never_waits)
     for (int i = 0; i < 4; i++) {
         if (fork() == 0) {
             spin(100);
+            note_own_clock();
             _exit(0);
         }
     }
@@ -151,16 +218,23 @@ SCENARIO(libcs_own_thread)
 
 SCENARIO(leaves_a_daemon)
 {
-    pid_t daemon = fork();
+    int done[2];
 
+    CHECK(pipe(done) == 0);
+    pid_t daemon = fork();
     if (daemon == 0) {
-        closefrom(0);
+        close(STDOUT_FILENO);
+        close(STDERR_FILENO);
         spin(200);
+        note_own_clock();
+        close(done[1]);
         sleep(60);
         _exit(0);
     }
     printf("%d\n", daemon);
     one_quarter(300);
+    close(done[1]);
+    CHECK(read(done[0], &daemon, 1) == 0);
 }
 
 KEPT void read_zeroes(double milliseconds)
@@ -317,6 +391,7 @@ SCENARIO(ends_by)
     puts("begun");
     fflush(stdout);
     spin(strtod(arguments[1], NULL));
+    note_own_clock();
     if (strcmp(arguments[0], "_exit") == 0)
         _exit(7);
     if (strcmp(arguments[0], "abort") == 0)
@@ -330,4 +405,4 @@ MAIN(ENTRY(split), ENTRY(recursion), ENTRY(threads), ENTRY(main_leaves_first), E
      ENTRY(short_children), ENTRY(never_waits), ENTRY(c11_thread), ENTRY(libcs_own_thread),
      ENTRY(leaves_a_daemon), ENTRY(half_in_the_kernel), ENTRY(locked_to_the_clock),
      ENTRY(two_plugins), ENTRY(hopping), ENTRY(hopping_plugin), ENTRY(stops_the_recorder),
-     ENTRY(faults), ENTRY(ends_by))
+     ENTRY(renames), ENTRY(a_thread_execs), ENTRY(has_workers), ENTRY(faults), ENTRY(ends_by))

@@ -54,7 +54,20 @@ KEPT void *idle(void *unused)
     return unused;
 }
 
-/* Prints the milliseconds that each of the three really took. */
+/* How long this thread has waited for a CPU, by the scheduler's count. */
+static double milliseconds_runnable(void)
+{
+    char text[96] = "";
+    char *rest;
+    int file = open("/proc/thread-self/schedstat", O_RDONLY);
+
+    CHECK(read(file, text, sizeof text - 1) > 0);
+    close(file);
+    strtod(text, &rest);
+    return strtod(rest, NULL) / 1e6;
+}
+
+/* Prints the milliseconds that each of the three really took, and that it waited for a CPU. */
 KEPT void *subject(void *unused)
 {
     void (*const phases[])(void) = {does_spin, does_sleep, does_lock};
@@ -69,7 +82,7 @@ KEPT void *subject(void *unused)
             lengths[i] += milliseconds_on(CLOCK_MONOTONIC) - start;
         }
     }
-    printf("%f %f %f\n", lengths[0], lengths[1], lengths[2]);
+    printf("%f %f %f %f\n", lengths[0], lengths[1], lengths[2], milliseconds_runnable());
     return unused;
 }
 
@@ -117,18 +130,131 @@ KEPT void *competitor(void *unused)
     return unused;
 }
 
-SCENARIO(three_on_one_cpu)
+static void keep_to_one_cpu(void)
 {
-    pthread_t threads[3];
     cpu_set_t one;
 
     CPU_ZERO(&one);
     CPU_SET(sched_getcpu(), &one);
     sched_setaffinity(0, sizeof one, &one);
+}
+
+SCENARIO(three_on_one_cpu)
+{
+    pthread_t threads[3];
+
+    keep_to_one_cpu();
     for (int i = 0; i < 3; i++)
         threads[i] = start_thread_with(competitor, NULL);
     for (int i = 0; i < 3; i++)
         pthread_join(threads[i], NULL);
+}
+
+KEPT void *rival(void *unused)
+{
+    for (;;)
+        BURN(1000);
+    return unused;
+}
+
+KEPT void computes(void)
+{
+    spin(30);
+    STAY();
+}
+
+KEPT void reads(void)
+{
+    static char buffer[4 << 20];
+    int zeroes = open("/dev/zero", O_RDONLY);
+
+    FOR_MILLISECONDS(300)
+    CHECK(read(zeroes, buffer, sizeof buffer) > 0);
+}
+
+/* Prints the milliseconds that each phase waited for the CPU. The second is all system time. */
+SCENARIO(shares_its_cpu)
+{
+    keep_to_one_cpu();
+    start_thread_with(rival, NULL);
+    double before = milliseconds_runnable();
+    computes();
+    double between = milliseconds_runnable();
+    reads();
+    printf("%f %f\n", between - before, milliseconds_runnable() - between);
+}
+
+KEPT void naps(void)
+{
+    usleep(5000);
+    STAY();
+}
+
+KEPT void dozes(void)
+{
+    usleep(45000);
+    STAY();
+}
+
+struct sleeper {
+    pthread_t thread;
+    double lengths[2];
+    double runnable;
+};
+
+KEPT void *alternates(void *context)
+{
+    struct sleeper *sleeper = context;
+
+    for (int round = 0; round < 30; round++) {
+        double start = milliseconds_on(CLOCK_MONOTONIC);
+        naps();
+        double middle = milliseconds_on(CLOCK_MONOTONIC);
+        dozes();
+        sleeper->lengths[0] += middle - start;
+        sleeper->lengths[1] += milliseconds_on(CLOCK_MONOTONIC) - middle;
+    }
+    sleeper->runnable = milliseconds_runnable();
+    return NULL;
+}
+
+KEPT void *sleeps_once(void *context)
+{
+    struct sleeper *sleeper = context;
+    double start = milliseconds_on(CLOCK_MONOTONIC);
+
+    usleep(1500000);
+    sleeper->lengths[0] = milliseconds_on(CLOCK_MONOTONIC) - start;
+    return NULL;
+}
+
+/* Prints the sums of what the threads measured. */
+static void run_sleepers(void *(*function)(void *), long count)
+{
+    struct sleeper *sleepers = calloc(count, sizeof *sleepers);
+    struct sleeper sum = {0};
+
+    for (long i = 0; i < count; i++)
+        sleepers[i].thread = start_thread_with(function, &sleepers[i]);
+    for (long i = 0; i < count; i++) {
+        pthread_join(sleepers[i].thread, NULL);
+        sum.lengths[0] += sleepers[i].lengths[0];
+        sum.lengths[1] += sleepers[i].lengths[1];
+        sum.runnable += sleepers[i].runnable;
+    }
+    printf("%f %f %f\n", sum.lengths[0], sum.lengths[1], sum.runnable);
+    free(sleepers);
+}
+
+/* More sleeps than can be polled, by threads that move in step. */
+SCENARIO(a_herd)
+{
+    run_sleepers(alternates, 400);
+}
+
+SCENARIO(a_crowd)
+{
+    run_sleepers(sleeps_once, 1000);
 }
 
 KEPT void *wants_the_lock(void *unused)
@@ -176,4 +302,4 @@ SCENARIO(syncs_under_a_lock)
 }
 
 MAIN(ENTRY(spin_sleep_lock), ENTRY(reads_then_joins), ENTRY(three_on_one_cpu), ENTRY(holds_a_lock),
-     ENTRY(syncs_under_a_lock))
+     ENTRY(syncs_under_a_lock), ENTRY(shares_its_cpu), ENTRY(a_herd), ENTRY(a_crowd))

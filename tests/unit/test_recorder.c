@@ -245,64 +245,167 @@ static uint64_t runnable_under(const struct script *script, uint64_t address)
     return cost;
 }
 
-static void find_asleep(struct script *script, enum wait_kind kind)
+static void find_asleep_at(struct script *script, enum wait_kind kind, uint64_t pc)
 {
     struct sample_record wait = {
         .wait.kind = kind, .weight = MILLISECOND, .stack = {(const uint8_t *)"stack", 5}};
 
-    register_set(&wait.registers, REGISTER_PC, 0x1100);
+    register_set(&wait.registers, REGISTER_PC, pc);
     register_set(&wait.registers, REGISTER_SP, 0x7000);
     play(script, PID, PID, (struct record){RECORD_WAIT, .sample = &wait});
 }
 
-/* A look bears the time at which its round began, which can be before the thread left its CPU. */
-TEST(a_wait_that_began_during_a_look_keeps_its_own_time)
+static void leave_cpu(struct script *script, bool was_preempted)
 {
-    for (int late = 0; late < 2; late++) {
-        CLEANUP(script_deinit) struct script script = begin_with(true, true);
-        exec(&script, PID, "app");
-        for (int turn = 0; turn < 2; turn++) {
-            if (turn == late)
-                find_asleep(&script, turn ? WAIT_JOIN : WAIT_IO);
-            script.time += 1;
-            play(&script, PID, PID, (struct record){.kind = RECORD_SWITCH_OUT});
-            if (turn != late)
-                find_asleep(&script, turn ? WAIT_JOIN : WAIT_IO);
-            run_for(&script, PID, PID, 0, 1);
-            play(&script, PID, PID, (struct record){.kind = RECORD_WAIT_GOES_ON});
-            run_for(&script, PID, PID, 0, 299);
-            play(&script, PID, PID, (struct record){.kind = RECORD_SWITCH_IN});
-            play(&script, PID, PID, (struct record){.kind = RECORD_WAIT_ENDED});
-        }
-        end(&script, 0);
-        assert_in_range(cost_of(&script, "[off-cpu: io]", NULL), 299990, 300010);
-        assert_in_range(cost_of(&script, "[off-cpu: join]", NULL), 299990, 300010);
-    }
+    play(script, PID, PID, (struct record){RECORD_SWITCH_OUT, .was_preempted = was_preempted});
+}
+
+static void return_after(struct script *script, uint64_t length_ns)
+{
+    script->time += length_ns;
+    recorder_tick(script->recorder, script->time);
+    play(script, PID, PID, (struct record){.kind = RECORD_SWITCH_IN});
+}
+
+static struct script begin_wall(bool sees_switches)
+{
+    struct script script = begin_with(sees_switches, true);
+
+    exec(&script, PID, "app");
+    map(&script, PID, 0x1000, 0x1000, "/missing/app");
+    return script;
 }
 
 TEST(waiting_for_a_cpu_goes_where_the_thread_slept_or_was_preempted)
 {
-    CLEANUP(script_deinit) struct script script = begin_with(true, true);
+    CLEANUP(script_deinit) struct script script = begin_wall(true);
 
-    exec(&script, PID, "app");
-    map(&script, PID, 0x1000, 0x1000, "/missing/app");
-    play(&script, PID, PID, (struct record){.kind = RECORD_SWITCH_OUT});
-    find_asleep(&script, WAIT_LOCK);
-    script.time += 10 * MILLISECOND;
-    play(&script, PID, PID, (struct record){.kind = RECORD_SWITCH_IN});
+    leave_cpu(&script, false);
+    find_asleep_at(&script, WAIT_LOCK, 0x1100);
+    return_after(&script, 10 * MILLISECOND);
     run_for(&script, PID, PID, 0x1200, 5);
-    play(&script, PID, PID, (struct record){RECORD_SWITCH_OUT, .was_preempted = true});
-    script.time += 3 * MILLISECOND;
-    play(&script, PID, PID, (struct record){.kind = RECORD_SWITCH_IN});
+    leave_cpu(&script, true);
+    return_after(&script, 3 * MILLISECOND);
     play(&script, PID, PID,
          (struct record){RECORD_THREAD_TIMES, .times.runnable = 7 * MILLISECOND});
     end(&script, 5 * MILLISECOND);
+    assert_int_equal(cost_of(&script, "[off-cpu: lock]", NULL), 6000);
     assert_int_equal(runnable_under(&script, 0x100), 4000);
     assert_int_equal(runnable_under(&script, 0x200), 3000);
 }
 
-RUN_TESTS(CASE(a_wait_that_began_during_a_look_keeps_its_own_time),
-          CASE(waiting_for_a_cpu_goes_where_the_thread_slept_or_was_preempted),
+TEST(a_preemption_far_from_any_sample_has_no_function)
+{
+    CLEANUP(script_deinit) struct script script = begin_wall(true);
+
+    run_for(&script, PID, PID, 0x1200, 5);
+    run_for(&script, PID, PID, 0, 3);
+    leave_cpu(&script, true);
+    return_after(&script, 900 * MILLISECOND);
+    run_for(&script, PID, PID, 0, 3);
+    run_for(&script, PID, PID, 0x1300, 5);
+    end(&script, 16 * MILLISECOND);
+    assert_int_equal(runnable_under(&script, MARKER_UNSAMPLED), 900000);
+    assert_int_equal(cost_of(&script, "[off-cpu: runnable]", NULL), 900000);
+}
+
+TEST(a_short_sampled_sleep_does_not_stand_for_a_long_unsampled_one)
+{
+    for (int sees_switches = 0; sees_switches < 2; sees_switches++) {
+        CLEANUP(script_deinit) struct script script = begin_wall(sees_switches);
+        leave_cpu(&script, false);
+        return_after(&script, 200 * MILLISECOND);
+        leave_cpu(&script, false);
+        find_asleep_at(&script, WAIT_IO, 0x1100);
+        return_after(&script, 100 * MICROSECOND);
+        end(&script, 0);
+        assert_in_range(cost_of(&script, "[off-cpu: io]", NULL), 100, 11000);
+        assert_in_range(cost_of(&script, "[off-cpu: other]", NULL), 189000, 200000);
+    }
+}
+
+static uint64_t total_of(const struct script *script, uint32_t metric)
+{
+    uint64_t total = 0;
+
+    vector_each (sample, &script->profile->samples)
+        total += sample->metric == metric ? sample->weight : 0;
+    return total;
+}
+
+static void rename_thread(struct script *script, const char *name)
+{
+    play(script, PID, PID, (struct record){RECORD_NAME, .task.name = name});
+}
+
+/* Whatever a thread does and whichever of it is sampled, its whole life is there, once. */
+TEST(wall_time_adds_up_to_the_threads_life)
+{
+    for (unsigned seed = 1; seed <= 30; seed++) {
+        CLEANUP(script_deinit) struct script script = begin_wall(true);
+        uint64_t random = seed;
+        uint64_t ran_ns = 0;
+        for (int step = 0; step < 400; step++) {
+            unsigned choice = next_random(&random) % 7;
+            int milliseconds = 1 + next_random(&random) % 12;
+            uint64_t length_ns = ((uint64_t)10 * MICROSECOND) << next_random(&random) % 16;
+            if (choice < 2) {
+                run_for(&script, PID, PID, choice ? 0x1200 : 0, milliseconds);
+                ran_ns += milliseconds * MILLISECOND;
+            } else if (choice == 2) {
+                rename_thread(&script, step % 2 ? "odd" : "even");
+            } else {
+                leave_cpu(&script, choice == 3);
+                if (choice > 4)
+                    find_asleep_at(&script, WAIT_IO, 0x1100 + choice);
+                return_after(&script, length_ns);
+            }
+        }
+        end(&script, ran_ns);
+        uint64_t life_us = (script.time - SECOND) / MICROSECOND;
+        /* Each row is rounded to a microsecond. */
+        assert_in_range(total_of(&script, 0), life_us - 100, life_us + 100);
+        assert_in_range(total_of(&script, 1), ran_ns / MICROSECOND - 10, ran_ns / MICROSECOND + 10);
+    }
+}
+
+TEST(a_process_with_the_id_of_an_ended_one_has_its_own_clock)
+{
+    CLEANUP(script_deinit) struct script script = begin(false);
+
+    for (int turn = 0; turn < 2; turn++) {
+        exec(&script, PID, turn ? "second" : "first");
+        script.time += 50 * MILLISECOND;
+        play(&script, PID, PID,
+             (struct record){RECORD_THREAD_TIMES, .times.cpu = 50 * MILLISECOND});
+        play(&script, PID, PID, (struct record){.kind = RECORD_PROCESS_EXIT});
+    }
+    end(&script, 0);
+    assert_int_equal(cost_of(&script, "[unsampled]", "first"), 50000);
+    assert_int_equal(cost_of(&script, "[unsampled]", "second"), 50000);
+}
+
+/* The example in docs/architecture.md. */
+TEST(the_worked_example)
+{
+    CLEANUP(script_deinit) struct script script = begin(true);
+
+    exec(&script, PID, "app");
+    map(&script, PID, 0x1000, 0x1000, "/none/a");
+    run_for(&script, PID, PID, 0x1000, 6);
+    run_for(&script, PID, PID, 0, 4);
+    script.time += 400 * MICROSECOND;
+    end(&script, 10700 * MICROSECOND);
+    assert_int_equal(cost_of(&script, "/none/a", NULL), 6000);
+    assert_int_equal(cost_of(&script, "[kernel]", NULL), 4000);
+    assert_int_equal(cost_of(&script, "[unsampled]", NULL), 700);
+}
+
+RUN_TESTS(CASE(waiting_for_a_cpu_goes_where_the_thread_slept_or_was_preempted),
+          CASE(a_preemption_far_from_any_sample_has_no_function),
+          CASE(a_short_sampled_sleep_does_not_stand_for_a_long_unsampled_one),
+          CASE(wall_time_adds_up_to_the_threads_life),
+          CASE(a_process_with_the_id_of_an_ended_one_has_its_own_clock), CASE(the_worked_example),
           CASE(a_mapping_replaces_only_what_it_covers),
           CASE(a_fork_copies_the_address_space_and_an_exec_empties_it),
           CASE(time_with_no_sample_goes_to_the_kernel_and_not_to_a_neighbour),

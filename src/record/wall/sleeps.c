@@ -110,6 +110,9 @@ static void charge_samples(struct wall_time *wall, struct live_thread *thread,
             *expected_of_rest_ns -= sleep->expected_ns;
             unsampled->last_node = sleep->stack.node;
             unsampled->last_marker = sleep->marker;
+            /* What the class's samples have left was beyond their reach. */
+            if (!*expected_of_rest_ns)
+                unsampled->sum.spacing_ns = 0;
         }
         charge(wall, thread, sleep);
     }

@@ -1,5 +1,6 @@
 #include "sources/waits/thread_probe.h"
 
+#include "base/descriptors.h"
 #include "base/file.h"
 #include "base/order.h"
 #include "target/procfs.h"
@@ -28,7 +29,8 @@ void probe_close_files(struct thread_probe *probe, struct probed_thread *thread)
 
 void probe_end_poll(struct thread_probe *probe, struct probed_thread *thread)
 {
-    if (!thread->keeps_files && probe->spare_keepers) {
+    if (!thread->keeps_files && probe->spare_keepers &&
+        may_hold_descriptor(thread->files[FILE_SCHEDSTAT])) {
         probe->spare_keepers--;
         thread->keeps_files = true;
     }

@@ -7,7 +7,6 @@
 
 #include <errno.h>
 #include <sys/param.h>
-#include <sys/resource.h>
 
 #define SLOWEST_POLL (250 * MILLISECOND)
 /* Where no source says when it wakes, a long sleep is polled ever less often, so it may be seen to
@@ -19,7 +18,6 @@
 /* Keeping a thread's files open halves the cost of a poll. Those of this many threads fit a new
  * process's descriptor table, whose growth would stall the recorder for milliseconds. */
 #define THREADS_WITH_OPEN_FILES 12
-#define SMALL_DESCRIPTOR_LIMIT 256
 #define NEVER UINT64_MAX
 
 struct watched_thread {
@@ -339,12 +337,10 @@ static void destroy(struct source *source)
 struct source *thread_watch_create(uint64_t wall_period_ns, struct visibility others)
 {
     struct thread_watch *watch = allocate(1, sizeof *watch);
-    struct rlimit descriptors = {0};
 
-    getrlimit(RLIMIT_NOFILE, &descriptors);
     watch->others = others;
     watch->pace = poll_pace(wall_period_ns ? wall_period_ns : SLOWEST_POLL, now());
-    if (wall_period_ns && descriptors.rlim_cur >= SMALL_DESCRIPTOR_LIMIT)
+    if (wall_period_ns)
         watch->probe.spare_keepers = THREADS_WITH_OPEN_FILES;
     watch->source = (struct source){
         .sees.waits = wall_period_ns != 0,
