@@ -7,19 +7,20 @@
 struct go_table {
     uint64_t function_count; /* zero if the image has no table */
     uint64_t text_start;
-    unsigned instruction_size;
-    size_t flags_offset;
+    unsigned instruction_size; /* the unit of lengths of code */
+    size_t flags_offset;       /* in a function's header */
     struct bytes names;
-    struct bytes values;
+    struct bytes values; /* lists of what changes along a function, such as its frame's size */
     struct bytes functions;
 };
 
+/* What the table says of one address. */
 struct go_place {
-    struct address_range range;
+    struct address_range range; /* of its function */
     const char *function;
-    int32_t frame_size;
-    bool is_outermost;
-    bool switches_stack;
+    int32_t frame_size;  /* bytes of stack that the function has taken so far; -1 if unknown */
+    bool is_outermost;   /* the function is where a goroutine or a thread begins */
+    bool switches_stack; /* it sets sp, so its caller's frames are elsewhere */
 };
 
 void go_table_init(struct go_table *table, const struct image *image);

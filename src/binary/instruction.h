@@ -8,16 +8,17 @@
 #define MAX_INSTRUCTION_SIZE 15
 #define MAX_EFFECTS 4
 
+/* Where control goes after an instruction. */
 enum flow {
-    FLOW_NEXT,
-    FLOW_PADDING, /* no-ops, which may also fill the space between functions */
+    FLOW_NEXT,    /* to the next instruction */
+    FLOW_PADDING, /* the same, from a no-op, which may also fill the space between functions */
     FLOW_BRANCH,  /* to `target` or to the next instruction */
-    FLOW_JUMP,
+    FLOW_JUMP,    /* to `target` */
     FLOW_JUMP_VIA_SLOT, /* to the address stored at `target`: a tail call through the GOT */
-    FLOW_JUMP_COMPUTED,
-    FLOW_CALL, /* `target` is zero unless the call is direct */
-    FLOW_RETURN,
-    FLOW_TRAP,
+    FLOW_JUMP_COMPUTED, /* to an address that is known only at run time, as in a switch */
+    FLOW_CALL,          /* to a function, and perhaps back; `target` is zero unless it is direct */
+    FLOW_RETURN,        /* to the caller */
+    FLOW_TRAP,          /* nowhere: the instruction faults */
 };
 
 enum effect_kind {

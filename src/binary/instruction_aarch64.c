@@ -3,8 +3,6 @@
  * does not know. */
 #include "binary/instruction.h"
 
-#include "base/registers.h"
-
 #include <capstone/capstone.h>
 #include <stdio.h>
 
@@ -69,8 +67,8 @@ static enum flow describe_flow(uint32_t bits, uint64_t address, uint64_t *target
 static void add_effect(struct instruction *result, enum effect_kind kind, uint32_t value,
                        uint32_t base, int64_t offset)
 {
-    result->effects[result->effect_count++] =
-        (struct effect){kind, (uint8_t)value, (uint8_t)base, offset};
+    result->effects[result->effect_count++] = (struct effect){
+        .kind = kind, .value = (uint8_t)value, .base = (uint8_t)base, .offset = offset};
 }
 
 static void clobber(struct instruction *result, uint32_t number)
@@ -129,8 +127,8 @@ static void describe_effects(uint32_t bits, struct instruction *result)
 {
     uint32_t destination = field(bits, 0, 5);
 
-    if (is(bits, 0xbf800000,
-           0x91000000)) { /* add or sub of an immediate, which is also mov to or from sp */
+    if (is(bits, 0xbf800000, 0x91000000)) {
+        /* add or sub of an immediate, which is also mov to or from sp */
         int64_t amount = (int64_t)field(bits, 10, 12) << field(bits, 22, 1) * 12;
         add_effect(result, EFFECT_MOVE, destination, field(bits, 5, 5),
                    field(bits, 30, 1) ? -amount : amount);
@@ -143,16 +141,14 @@ static void describe_effects(uint32_t bits, struct instruction *result)
         describe_single(bits, result);
     } else if (is(bits, 0xbfe00000, 0x8b200000) || is(bits, 0xff800000, 0x92000000) ||
                is(bits, 0xffa0f800, 0x04205000)) {
-        result->clobbered =
-            (uint64_t)1
-            << destination; /* add or sub of a register, and, addvl: these can write sp */
+        /* add or sub of a register, and, addvl: these can write sp */
+        result->clobbered = (uint64_t)1 << destination;
     } else if (is(bits, 0x1c000000, 0x10000000) ||
                (is(bits, 0x0e000000, 0x0a000000) && !is(bits, 0x1fe00000, 0x1a400000)) ||
                is(bits, 0x0e400000, 0x08400000) || is(bits, 0xfff00000, 0xd5300000) ||
                is(bits, 0x5f20fc00, 0x1e200000)) {
-        clobber(
-            result,
-            destination); /* other arithmetic, other loads, mrs, and moves from floating point */
+        /* other arithmetic, other loads, mrs, and moves from floating point */
+        clobber(result, destination);
     }
 }
 

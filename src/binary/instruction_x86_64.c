@@ -1,7 +1,5 @@
 #include "binary/instruction.h"
 
-#include "base/registers.h"
-
 #include <Zydis/Zydis.h>
 #include <stdio.h>
 
@@ -56,7 +54,8 @@ static bool add_effect(struct instruction *result, enum effect_kind kind, uint8_
 {
     if (base == NO_REGISTER || (value == NO_REGISTER && kind != EFFECT_STORE))
         return false;
-    result->effects[result->effect_count++] = (struct effect){kind, value, base, offset};
+    result->effects[result->effect_count++] =
+        (struct effect){.kind = kind, .value = value, .base = base, .offset = offset};
     return true;
 }
 
@@ -208,7 +207,7 @@ bool ends_with_call(struct bytes code)
     for (size_t size = 2; size <= LONGEST_INDIRECT_CALL && size <= code.size; size++) {
         struct decoded decoded;
         if (*(end - size) == INDIRECT_CALL_OPCODE &&
-            decode((struct bytes){end - size, size}, &decoded) &&
+            decode((struct bytes){.data = end - size, .size = size}, &decoded) &&
             decoded.instruction.mnemonic == ZYDIS_MNEMONIC_CALL &&
             decoded.instruction.length == size)
             return true;
@@ -223,7 +222,7 @@ uint64_t plt_slot(struct bytes plt, uint64_t plt_address, uint64_t stub_size, ui
     stub_size = stub_size == WORD ? WORD : USUAL_STUB_SIZE;
     uint64_t start = (address - plt_address) / stub_size * stub_size;
     for (uint64_t at = start; at < start + stub_size && at < plt.size; at += instruction.size) {
-        struct bytes code = {plt.data + at, plt.size - at};
+        struct bytes code = {.data = plt.data + at, .size = plt.size - at};
         if (!instruction_decode(code, plt_address + at, &instruction))
             break;
         if (instruction.flow == FLOW_JUMP_VIA_SLOT)

@@ -55,7 +55,8 @@ static void find_blocks(struct graph *graph, struct bytes code, uint64_t start)
     is_leader[0] = true;
     for (size_t at = 0;
          at < code.size &&
-         instruction_decode_flow((struct bytes){code.data + at, code.size - at}, start + at, &next);
+         instruction_decode_flow((struct bytes){.data = code.data + at, .size = code.size - at},
+                                 start + at, &next);
          at += next.size) {
         vector_push(&instructions,
                     {.address = start + at, .target = next.target, .flow = next.flow});

@@ -1,4 +1,5 @@
-/* Linker names as a programmer writes them. */
+/* Turns the names that linkers see into those that a programmer writes. Each language's are known
+ * by their first letters, and any other name, such as C's, is left as it is. */
 #pragma once
 
 #include "base/vector.h"

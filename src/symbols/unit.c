@@ -243,7 +243,7 @@ struct part {
     size_t item_size;
 };
 
-#define PART(v) ((struct part){(struct any_vector *)(v), sizeof *(v)->items})
+#define PART(v) ((struct part){.vector = (struct any_vector *)(v), .item_size = sizeof *(v)->items})
 
 /* In order of alignment. */
 static void list_parts(struct unit *unit, struct part parts[PART_COUNT])

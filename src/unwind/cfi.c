@@ -38,7 +38,7 @@ static struct bytes read_block(struct cursor *code)
 {
     struct cursor block = cursor_split(code, cursor_uleb(code));
 
-    return (struct bytes){block.at, block.left};
+    return (struct bytes){.data = block.at, .size = block.left};
 }
 
 static struct register_rule read_rule(struct interpreter *state, uint8_t operation)
@@ -59,7 +59,7 @@ static struct register_rule read_rule(struct interpreter *state, uint8_t operati
         break;
     case DW_CFA_register:
         rule.kind = RULE_IN_REGISTER;
-        rule.source = cursor_uleb(code);
+        rule.other_register = cursor_uleb(code);
         break;
     case DW_CFA_expression:
     case DW_CFA_val_expression: {
@@ -185,7 +185,7 @@ bool cfi_row_at(const struct frame_entry *entry, uint64_t link_address, struct r
         return false;
 
     if (return_column != REGISTER_RETURN) {
-        struct register_rule itself = {.kind = RULE_IN_REGISTER, .source = return_column};
+        struct register_rule itself = {.kind = RULE_IN_REGISTER, .other_register = return_column};
         struct register_rule rule = row->rules[return_column];
         row->rules[REGISTER_RETURN] = rule.kind == RULE_UNCHANGED ? itself : rule;
     }

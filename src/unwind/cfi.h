@@ -1,4 +1,6 @@
-/* The interpreter of call frame information. */
+/* Interprets DWARF's call frame information (CFI). Each function has a small program that describes
+ * how its frame changes from one instruction to the next; running it up to an address gives the row
+ * for that address. */
 #pragma once
 
 #include "binary/frame_table.h"

@@ -29,9 +29,11 @@ enum landmark {
     LANDMARK_FIBER_RETURN,  /* a fiber's first function returns here */
     LANDMARK_THREAD_RETURN, /* a thread's first function returns here, and the thread exits */
     /* The rest are sought only in JIT code. */
-    LANDMARK_PROLOGUE,     /* the frame pointer is about to be saved in a new frame */
-    LANDMARK_FRAME_ACCESS, /* a slot just below the frame pointer is read or written */
-    LANDMARK_METHOD_JUMP,  /* HotSpot enters a method, as a tail call does */
+    LANDMARK_PROLOGUE,      /* the frame pointer is about to be saved in a new frame */
+    LANDMARK_FRAME_ACCESS,  /* a slot just below the frame pointer is read or written */
+    LANDMARK_METHOD_JUMP,   /* HotSpot enters a method, as a tail call does */
+    LANDMARK_BYTECODE_JUMP, /* HotSpot's interpreter goes on to its next bytecode, in the same frame
+                             */
 };
 
 enum landmark cpu_landmark(struct bytes code);

@@ -51,6 +51,8 @@ static const struct pattern patterns[] = {
     PATTERN(LANDMARK_PROLOGUE, "\x48\x81\xec" ANY_WORD "\x48\x89\xac\x24"),
     /* jmp *N(%rbx) */
     PATTERN(LANDMARK_METHOD_JUMP, "\xff\x63"),
+    /* jmp *(%r10,%rbx,8) */
+    PATTERN(LANDMARK_BYTECODE_JUMP, "\x41\xff\x24\xda"),
 };
 
 static bool matches(const struct pattern *pattern, struct bytes code)

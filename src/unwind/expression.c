@@ -91,25 +91,55 @@ static bool combine(uint8_t operation, uint64_t left, uint64_t right, uint64_t *
     int64_t signed_left = (int64_t)left;
     int64_t signed_right = (int64_t)right;
 
-    // clang-format off
     switch (operation) {
-    case DW_OP_and:   *result = left & right; return true;
-    case DW_OP_or:    *result = left | right; return true;
-    case DW_OP_xor:   *result = left ^ right; return true;
-    case DW_OP_plus:  *result = left + right; return true;
-    case DW_OP_minus: *result = left - right; return true;
-    case DW_OP_mul:   *result = left * right; return true;
-    case DW_OP_mod:   *result = right ? left % right : 0; return right != 0;
-    case DW_OP_shl:   *result = right < 64 ? left << right : 0; return true;
-    case DW_OP_shr:   *result = right < 64 ? left >> right : 0; return true;
-    case DW_OP_shra:  *result = (uint64_t)(signed_left >> (right < 64 ? right : 63)); return true;
-    case DW_OP_eq:    *result = signed_left == signed_right; return true;
-    case DW_OP_ne:    *result = signed_left != signed_right; return true;
-    case DW_OP_lt:    *result = signed_left < signed_right; return true;
-    case DW_OP_le:    *result = signed_left <= signed_right; return true;
-    case DW_OP_gt:    *result = signed_left > signed_right; return true;
-    case DW_OP_ge:    *result = signed_left >= signed_right; return true;
-    // clang-format on
+    case DW_OP_and:
+        *result = left & right;
+        return true;
+    case DW_OP_or:
+        *result = left | right;
+        return true;
+    case DW_OP_xor:
+        *result = left ^ right;
+        return true;
+    case DW_OP_plus:
+        *result = left + right;
+        return true;
+    case DW_OP_minus:
+        *result = left - right;
+        return true;
+    case DW_OP_mul:
+        *result = left * right;
+        return true;
+    case DW_OP_mod:
+        *result = right ? left % right : 0;
+        return right != 0;
+    case DW_OP_shl:
+        *result = right < 64 ? left << right : 0;
+        return true;
+    case DW_OP_shr:
+        *result = right < 64 ? left >> right : 0;
+        return true;
+    case DW_OP_shra:
+        *result = (uint64_t)(signed_left >> (right < 64 ? right : 63));
+        return true;
+    case DW_OP_eq:
+        *result = signed_left == signed_right;
+        return true;
+    case DW_OP_ne:
+        *result = signed_left != signed_right;
+        return true;
+    case DW_OP_lt:
+        *result = signed_left < signed_right;
+        return true;
+    case DW_OP_le:
+        *result = signed_left <= signed_right;
+        return true;
+    case DW_OP_gt:
+        *result = signed_left > signed_right;
+        return true;
+    case DW_OP_ge:
+        *result = signed_left >= signed_right;
+        return true;
     case DW_OP_div:
         if (!right)
             return false;
@@ -122,19 +152,35 @@ static bool combine(uint8_t operation, uint64_t left, uint64_t right, uint64_t *
 
 static bool read_constant(struct cursor *code, uint8_t operation, uint64_t *value)
 {
-    // clang-format off
     switch (operation) {
-    case DW_OP_const1u: *value = cursor_u8(code); return true;
-    case DW_OP_const2u: *value = cursor_u16(code); return true;
-    case DW_OP_const4u: *value = cursor_u32(code); return true;
-    case DW_OP_const1s: *value = (uint64_t)(int8_t)cursor_u8(code); return true;
-    case DW_OP_const2s: *value = (uint64_t)(int16_t)cursor_u16(code); return true;
-    case DW_OP_const4s: *value = (uint64_t)(int32_t)cursor_u32(code); return true;
+    case DW_OP_const1u:
+        *value = cursor_u8(code);
+        return true;
+    case DW_OP_const2u:
+        *value = cursor_u16(code);
+        return true;
+    case DW_OP_const4u:
+        *value = cursor_u32(code);
+        return true;
+    case DW_OP_const1s:
+        *value = (uint64_t)(int8_t)cursor_u8(code);
+        return true;
+    case DW_OP_const2s:
+        *value = (uint64_t)(int16_t)cursor_u16(code);
+        return true;
+    case DW_OP_const4s:
+        *value = (uint64_t)(int32_t)cursor_u32(code);
+        return true;
     case DW_OP_const8u:
-    case DW_OP_const8s: *value = cursor_u64(code); return true;
-    case DW_OP_constu:  *value = cursor_uleb(code); return true;
-    case DW_OP_consts:  *value = (uint64_t)cursor_sleb(code); return true;
-    // clang-format on
+    case DW_OP_const8s:
+        *value = cursor_u64(code);
+        return true;
+    case DW_OP_constu:
+        *value = cursor_uleb(code);
+        return true;
+    case DW_OP_consts:
+        *value = (uint64_t)cursor_sleb(code);
+        return true;
     default:
         *value = operation - (uint64_t)DW_OP_lit0;
         return operation >= DW_OP_lit0 && operation <= DW_OP_lit31;
@@ -164,22 +210,45 @@ static void execute(struct machine *machine, uint8_t operation)
     struct cursor *code = &machine->code;
     uint64_t constant;
 
-    // clang-format off
     switch (operation) {
-    case DW_OP_breg0 ... DW_OP_breg31: push_register(machine, operation - DW_OP_breg0); break;
-    case DW_OP_bregx:      push_register(machine, cursor_uleb(code)); break;
-    case DW_OP_deref:      dereference(machine, sizeof(uint64_t)); break;
-    case DW_OP_deref_size: dereference(machine, cursor_u8(code)); break;
-    case DW_OP_dup:        push(machine, peek(machine, 0)); break;
-    case DW_OP_over:       push(machine, peek(machine, 1)); break;
-    case DW_OP_pick:       push(machine, peek(machine, cursor_u8(code))); break;
-    case DW_OP_drop:       pop(machine); break;
-    case DW_OP_swap:       sink(machine, 1); break;
-    case DW_OP_rot:        sink(machine, 2); break;
-    case DW_OP_skip:       jump(machine, true); break;
-    case DW_OP_bra:        jump(machine, pop(machine) != 0); break;
-    case DW_OP_nop:        break;
-    // clang-format on
+    case DW_OP_breg0 ... DW_OP_breg31:
+        push_register(machine, operation - DW_OP_breg0);
+        break;
+    case DW_OP_bregx:
+        push_register(machine, cursor_uleb(code));
+        break;
+    case DW_OP_deref:
+        dereference(machine, sizeof(uint64_t));
+        break;
+    case DW_OP_deref_size:
+        dereference(machine, cursor_u8(code));
+        break;
+    case DW_OP_dup:
+        push(machine, peek(machine, 0));
+        break;
+    case DW_OP_over:
+        push(machine, peek(machine, 1));
+        break;
+    case DW_OP_pick:
+        push(machine, peek(machine, cursor_u8(code)));
+        break;
+    case DW_OP_drop:
+        pop(machine);
+        break;
+    case DW_OP_swap:
+        sink(machine, 1);
+        break;
+    case DW_OP_rot:
+        sink(machine, 2);
+        break;
+    case DW_OP_skip:
+        jump(machine, true);
+        break;
+    case DW_OP_bra:
+        jump(machine, pop(machine) != 0);
+        break;
+    case DW_OP_nop:
+        break;
     default:
         if (read_constant(code, operation, &constant))
             push(machine, constant);

@@ -1,4 +1,6 @@
-/* The DWARF expressions that call frame information may use. */
+/* Evaluates the DWARF expressions that call frame information uses where a register plus an offset
+ * will not do, as in realigned frames, PLT stubs and signal frames. They come from the profiled
+ * program's files, so none is trusted. */
 #pragma once
 
 #include "unwind/row.h"

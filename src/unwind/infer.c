@@ -254,14 +254,13 @@ static struct register_rule rule_for(struct value value, unsigned number, struct
     if (same_value(value, initial_value(number)))
         return (struct register_rule){.kind = RULE_UNCHANGED};
     if (value.kind == VALUE_SUM && value.offset == 0)
-        return (struct register_rule){.kind = RULE_IN_REGISTER, .source = value.base};
+        return (struct register_rule){.kind = RULE_IN_REGISTER, .other_register = value.base};
     if (value.kind == VALUE_LOADED && value.base == cfa.base)
         return saved_at((int64_t)value.offset - cfa.offset);
     return (struct register_rule){.kind = RULE_UNDEFINED};
 }
 
-/* The row for the start of a path that now returns to `target`, leaving `cfa` as the caller's sp.
- */
+/* The row for the start of a path that now returns to `target` with `cfa` as the caller's sp. */
 static bool row_for_return(const struct path *path, struct value target, struct value cfa,
                            struct row *row)
 {
@@ -432,18 +431,21 @@ void row_from_frame_record(struct row *row)
     row->rules[REGISTER_RETURN] = saved_at(-WORD);
 }
 
+static enum landmark landmark_at(const struct code_reader *code, uint64_t address)
+{
+    uint8_t buffer[LANDMARK_SIZE];
+
+    return cpu_landmark(code->read(code->context, address, buffer, sizeof buffer));
+}
+
 static bool is_nearby_exit(struct search *search, const struct path *path,
                            const struct instruction *next)
 {
-    const struct code_reader *code = search->code;
-    uint8_t buffer[LANDMARK_SIZE];
-
     if (is_return(search, path, next))
         return true;
     if (has_called(path))
         return false;
-    enum landmark landmark =
-        cpu_landmark(code->read(code->context, path->address, buffer, sizeof buffer));
+    enum landmark landmark = landmark_at(search->code, path->address);
     return (landmark == LANDMARK_PROLOGUE || landmark == LANDMARK_METHOD_JUMP) &&
            row_for_exit(path, search->row);
 }
@@ -489,8 +491,8 @@ bool infer_from_fixed_frame(const struct code_reader *code, uint64_t start, uint
 static bool is_computed_jump(struct search *search, const struct path *path,
                              const struct instruction *next)
 {
-    (void)search;
-    return next->flow == FLOW_JUMP_COMPUTED && !has_called(path);
+    return next->flow == FLOW_JUMP_COMPUTED && !has_called(path) &&
+           landmark_at(search->code, path->address) != LANDMARK_BYTECODE_JUMP;
 }
 
 bool is_near_computed_jump(const struct code_reader *code, uint64_t address)

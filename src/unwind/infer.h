@@ -43,7 +43,7 @@ bool infer_from_nearby_exit(const struct code_reader *code, uint64_t address,
 bool infer_from_fixed_frame(const struct code_reader *code, uint64_t start, uint64_t address,
                             struct row *row);
 
-/* Whether a computed jump is close ahead, with no call before it. */
+/* Whether a computed jump that may leave the function is close ahead, with no call before it. */
 bool is_near_computed_jump(const struct code_reader *code, uint64_t address);
 
 /* The frame pointer addresses two words: the caller's frame pointer, then the return address. */

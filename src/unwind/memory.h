@@ -1,4 +1,5 @@
-/* The unwinder's only view of a program's stack. */
+/* The unwinder's only view of a program's stack: the copies that were made when the sample was
+ * taken. The stack itself has long since changed. */
 #pragma once
 
 #include "base/cursor.h"

@@ -35,7 +35,7 @@ struct unwind_module {
 };
 
 /* What is known of a frame: a row to step by, or a reason to stop, and `enum site_flag`s. */
-struct finding {
+struct frame_rule {
     struct row *row;
     enum stop stop;
     uint16_t flags;
@@ -156,7 +156,7 @@ static struct bytes read_code_before(const struct unwind_module *module, uint64_
 
 /* Checks that a return address follows a call, or else is one of those that are planted. */
 static void examine_return(const struct unwind_module *module, uint64_t address,
-                           struct finding *finding)
+                           struct frame_rule *found)
 {
     uint8_t buffers[2][LANDMARK_SIZE];
     struct bytes before = read_code_before(module, address, buffers[0]);
@@ -164,39 +164,39 @@ static void examine_return(const struct unwind_module *module, uint64_t address,
     enum landmark landmark = cpu_landmark(after);
 
     if (landmark == LANDMARK_SIGNAL_RETURN) {
-        cpu_signal_row(finding->row);
-        finding->stop = STOP_NOT_YET;
-        finding->flags = SITE_PLANTED | SITE_RESTORES_ALL;
+        cpu_signal_row(found->row);
+        found->stop = STOP_NOT_YET;
+        found->flags = SITE_PLANTED | SITE_RESTORES_ALL;
     } else if (before.size && ends_with_call(before)) {
         if (landmark == LANDMARK_THREAD_RETURN)
-            finding->stop = STOP_THREAD_ENTRY;
+            found->stop = STOP_THREAD_ENTRY;
     } else if (landmark == LANDMARK_FIBER_RETURN) {
-        finding->stop = STOP_FIBER_ENTRY;
-        finding->flags = SITE_PLANTED;
+        found->stop = STOP_FIBER_ENTRY;
+        found->flags = SITE_PLANTED;
     } else if (module->is_jit && jit_resumes_interpreter(after)) {
-        row_from_frame_record(finding->row);
-        finding->flags = SITE_PLANTED | SITE_INFERRED;
-    } else if (!(finding->flags & SITE_PLANTED)) {
-        finding->flags |= before.size ? SITE_NOT_AFTER_CALL : SITE_CODE_UNREADABLE;
+        row_from_frame_record(found->row);
+        found->flags = SITE_PLANTED | SITE_INFERRED;
+    } else if (!(found->flags & SITE_PLANTED)) {
+        found->flags |= before.size ? SITE_NOT_AFTER_CALL : SITE_CODE_UNREADABLE;
     }
 }
 
-static void find_in_go(const struct go_place *place, struct finding *finding)
+static void find_in_go(const struct go_place *place, struct frame_rule *found)
 {
     /* These two begin a stack of their own and never return. */
     bool begins_stack =
         !strcmp(place->function, "runtime.mcall") || !strcmp(place->function, "runtime.morestack");
 
     if (place->is_outermost || begins_stack) {
-        finding->stop = STOP_FIBER_ENTRY;
-        finding->flags = place->is_outermost ? SITE_PLANTED : 0;
+        found->stop = STOP_FIBER_ENTRY;
+        found->flags = place->is_outermost ? SITE_PLANTED : 0;
     } else if (place->switches_stack) {
-        finding->stop = STOP_STACK_CUT;
+        found->stop = STOP_STACK_CUT;
     } else if (place->frame_size < 0) {
-        finding->stop = STOP_NO_RULE;
+        found->stop = STOP_NO_RULE;
     } else {
-        cpu_go_row(place->frame_size, finding->row);
-        finding->row->is_signal_frame = !strcmp(place->function, "runtime.asyncPreempt");
+        cpu_go_row(place->frame_size, found->row);
+        found->row->is_signal_frame = !strcmp(place->function, "runtime.asyncPreempt");
     }
 }
 
@@ -235,29 +235,29 @@ static bool infer_from_likely_start(struct unwind_module *module, struct frame_a
 }
 
 static void find_by_inference(struct unwind_module *module, struct frame_address address,
-                              struct address_range gap, struct finding *finding)
+                              struct address_range gap, struct frame_rule *found)
 {
     uint64_t at = address.link_address;
     struct address_range function;
 
     if (is_entry_code(module, address_for_lookup(address))) {
-        finding->stop = STOP_THREAD_ENTRY;
+        found->stop = STOP_THREAD_ENTRY;
         return;
     }
-    finding->flags |= SITE_INFERRED;
+    found->flags |= SITE_INFERRED;
     bool knows_prologue =
         find_function(module, address_for_lookup(address), &function) &&
-        infer_from_prologue(&module->code, function, at, address.is_return, false, finding->row);
+        infer_from_prologue(&module->code, function, at, address.is_return, false, found->row);
     /* A frame pointer holds even where callees pop their arguments, as in V8's built-in code.
      * Without one, the way out is the surer guide, since a symbol need not be where the code is
      * entered. */
-    if (knows_prologue && finding->row->cfa_register == REGISTER_FP)
+    if (knows_prologue && found->row->cfa_register == REGISTER_FP)
         return;
     struct row from_epilogue;
     if (infer_from_epilogue(&module->code, at, address.is_return, &from_epilogue))
-        *finding->row = from_epilogue;
-    else if (!knows_prologue && !infer_from_likely_start(module, address, gap, finding->row))
-        finding->stop = STOP_NO_RULE;
+        *found->row = from_epilogue;
+    else if (!knows_prologue && !infer_from_likely_start(module, address, gap, found->row))
+        found->stop = STOP_NO_RULE;
 }
 
 /* To enter an exception's handler, the runtime overwrites its own saved registers and return
@@ -272,51 +272,51 @@ static bool is_entering_handler(const struct unwind_module *module, const struct
 }
 
 static void find_in_image(struct unwind_module *module, struct frame_address address,
-                          struct finding *finding)
+                          struct frame_rule *found)
 {
     struct frame_entry entry;
     struct go_place place;
 
     if (go_table_find(&module->go, address_for_lookup(address), &place))
-        find_in_go(&place, finding);
+        find_in_go(&place, found);
     else if (!frame_table_find(&module->frames, address_for_lookup(address), &entry))
-        find_by_inference(module, address, entry.range, finding);
-    else if (!cfi_row_at(&entry, address_for_lookup(address), finding->row))
-        finding->stop = STOP_NO_RULE;
-    else if (finding->row->rules[REGISTER_RETURN].kind == RULE_UNDEFINED)
-        finding->stop = STOP_THREAD_ENTRY;
-    else if (finding->row->is_signal_frame)
-        finding->flags = SITE_PLANTED;
-    else if (is_entering_handler(module, &entry, address, finding->row))
-        finding->stop = STOP_BAD_FRAME;
+        find_by_inference(module, address, entry.range, found);
+    else if (!cfi_row_at(&entry, address_for_lookup(address), found->row))
+        found->stop = STOP_NO_RULE;
+    else if (found->row->rules[REGISTER_RETURN].kind == RULE_UNDEFINED)
+        found->stop = STOP_THREAD_ENTRY;
+    else if (found->row->is_signal_frame)
+        found->flags = SITE_PLANTED;
+    else if (is_entering_handler(module, &entry, address, found->row))
+        found->stop = STOP_BAD_FRAME;
 }
 
-static struct finding find(struct unwind_module *module, struct frame_address address,
-                           struct row *row)
+static struct frame_rule find_rule(struct unwind_module *module, struct frame_address address,
+                                   struct row *row)
 {
-    struct finding finding = {.row = row};
+    struct frame_rule found = {.row = row};
 
     if (!module->is_jit && !open_image(module))
-        return (struct finding){
+        return (struct frame_rule){
             .row = row, .stop = STOP_UNKNOWN_CODE, .flags = SITE_CODE_UNREADABLE};
     if (module->is_jit) {
         enum jit_frame frame = jit_find_row(&module->code, &module->habits, address, row);
-        finding.flags = SITE_INFERRED | (frame == JIT_FRAME_UNLINKED ? SITE_UNLINKED : 0) |
-                        (frame == JIT_FRAME_DOUBTFUL ? SITE_MAY_SKIP_CALLERS : 0);
+        found.flags = SITE_INFERRED | (frame == JIT_FRAME_UNLINKED ? SITE_UNLINKED : 0) |
+                      (frame == JIT_FRAME_DOUBTFUL ? SITE_MAY_SKIP_CALLERS : 0);
     } else {
         /* The code is on its way from memory while the tables are searched. */
         __builtin_prefetch(image_bytes_at(module->image, address_for_lookup(address)).data);
-        find_in_image(module, address, &finding);
+        find_in_image(module, address, &found);
     }
     if (address.is_return)
-        examine_return(module, address.link_address, &finding);
-    return finding;
+        examine_return(module, address.link_address, &found);
+    return found;
 }
 
 enum stop unwind_module_row(struct unwind_module *module, struct frame_address address,
                             struct row *row)
 {
-    return find(module, address, row).stop;
+    return find_rule(module, address, row).stop;
 }
 
 static bool reduce_rule(const struct register_rule *rule, int16_t *offset)
@@ -372,12 +372,12 @@ learn_site(struct unwind_module *module, struct frame_address address, uint32_t 
     }
 
     struct row row;
-    struct finding finding = find(module, address, &row);
+    struct frame_rule found = find_rule(module, address, &row);
     struct site learned = {.key = site_key(address),
-                           .stop = finding.stop,
-                           .flags = finding.flags,
+                           .stop = found.stop,
+                           .flags = found.flags,
                            .fingerprint = fingerprint};
-    learned.step = finding.stop ? STEP_STOP : reduce(&row, &learned);
+    learned.step = found.stop ? STEP_STOP : reduce(&row, &learned);
     module->table.count += !site->id;
     learned.id = site->id ? site->id : ++*last_id;
     *site = learned;

@@ -21,7 +21,7 @@ struct step {
 static enum stop evaluate_rule(const struct step *step, const struct register_rule *rule,
                                uint64_t *result)
 {
-    struct bytes expression = {rule->expression, rule->expression_size};
+    struct bytes expression = {.data = rule->expression, .size = rule->expression_size};
 
     return expression_evaluate(expression, step->callee, step->memory, &step->cfa, result);
 }
@@ -44,7 +44,7 @@ static enum stop recover(const struct step *step, unsigned number, uint64_t *val
 {
     const struct register_rule *rule = &step->row->rules[number];
     const struct registers *callee = step->callee;
-    uint64_t source = rule->kind == RULE_IN_REGISTER ? rule->source : number;
+    uint64_t holder = rule->kind == RULE_IN_REGISTER ? rule->other_register : number;
     uint64_t slot = 0;
     enum stop stop;
 
@@ -72,9 +72,9 @@ static enum stop recover(const struct step *step, unsigned number, uint64_t *val
     case RULE_IN_REGISTER:
         break;
     }
-    if (!register_is_known(callee, source))
+    if (!register_is_known(callee, holder))
         return STOP_UNKNOWN_REGISTER;
-    *value = callee->values[source];
+    *value = callee->values[holder];
     return STOP_NOT_YET;
 }
 

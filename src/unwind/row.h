@@ -5,14 +5,15 @@
 #include "base/registers.h"
 #include "unwind/memory.h"
 
+/* What the caller's value of a register is. */
 enum register_rule_kind {
-    RULE_UNCHANGED,
-    RULE_UNDEFINED,
-    RULE_SAVED_AT_OFFSET, /* from the CFA */
-    RULE_IS_OFFSET,
-    RULE_IN_REGISTER,
-    RULE_SAVED_AT_EXPRESSION,
-    RULE_IS_EXPRESSION,
+    RULE_UNCHANGED,           /* the callee's value */
+    RULE_UNDEFINED,           /* lost */
+    RULE_SAVED_AT_OFFSET,     /* memory[CFA + offset] */
+    RULE_IS_OFFSET,           /* CFA + offset */
+    RULE_IN_REGISTER,         /* the callee's value of `other_register` */
+    RULE_SAVED_AT_EXPRESSION, /* memory[expression(CFA)] */
+    RULE_IS_EXPRESSION,       /* expression(CFA) */
 };
 
 struct register_rule {
@@ -20,7 +21,7 @@ struct register_rule {
     uint32_t expression_size;
     union {
         int64_t offset;
-        uint64_t source;
+        uint64_t other_register;
         const uint8_t *expression;
     };
 };
@@ -35,9 +36,9 @@ struct row {
 
 /* Why a walk up the stack ended. */
 enum stop {
-    STOP_NOT_YET,
-    STOP_THREAD_ENTRY,
-    STOP_FIBER_ENTRY,
+    STOP_NOT_YET,          /* it has not: the step succeeded */
+    STOP_THREAD_ENTRY,     /* it reached the code that started the thread, so the stack is whole */
+    STOP_FIBER_ENTRY,      /* the same for a fiber or a goroutine, which has a stack of its own */
     STOP_STACK_CUT,        /* the rest of the stack was not copied */
     STOP_NO_RULE,          /* neither tables nor instructions describe the frame */
     STOP_UNKNOWN_CODE,     /* the code is in no known mapping, or its file is gone */

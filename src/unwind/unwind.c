@@ -27,17 +27,17 @@ struct walk {
     bool step_was_inferred;
     bool step_was_from_fp;
     unsigned stack_switches;
-    struct registers whole; /* every register that is known, as of frame `whole_depth` */
-    size_t whole_depth;
+    struct registers registers; /* every register that is known, as of frame `registers_depth` */
+    size_t registers_depth;
 };
 
-static void take_whole(struct walk *walk, size_t depth)
+static void adopt_registers(struct walk *walk, size_t depth)
 {
-    walk->whole_depth = depth;
-    walk->pc = walk->whole.values[REGISTER_PC];
-    walk->sp = walk->whole.values[REGISTER_SP];
-    walk->fp = walk->whole.values[REGISTER_FP];
-    walk->fp_is_known = register_is_known(&walk->whole, REGISTER_FP);
+    walk->registers_depth = depth;
+    walk->pc = walk->registers.values[REGISTER_PC];
+    walk->sp = walk->registers.values[REGISTER_SP];
+    walk->fp = walk->registers.values[REGISTER_FP];
+    walk->fp_is_known = register_is_known(&walk->registers, REGISTER_FP);
 }
 
 /* A sleeping thread shows only pc and sp, so its frame pointer has to come from the code. */
@@ -47,24 +47,25 @@ static int64_t frame_size_without_fp(struct walk *walk, const struct unwound_fra
     return unwind_module_frame_size(frame->range->module, address_of_frame(frame));
 }
 
-static enum stop apply_whole_row(struct walk *walk, const struct unwound_frame *frame)
+static enum stop apply_row(struct walk *walk, const struct unwound_frame *frame)
 {
     struct row row;
     enum stop stop = unwind_module_row(frame->range->module, address_of_frame(frame), &row);
 
     if (stop)
         return stop;
-    register_set(&walk->whole, REGISTER_SP, frame->sp);
-    if (!row.cfa_expression.size && !register_is_known(&walk->whole, row.cfa_register)) {
+    register_set(&walk->registers, REGISTER_SP, frame->sp);
+    if (!row.cfa_expression.size && !register_is_known(&walk->registers, row.cfa_register)) {
         row.cfa_register = REGISTER_SP;
         row.cfa_offset = frame_size_without_fp(walk, frame);
         if (!row.cfa_offset)
             return STOP_UNKNOWN_REGISTER;
     }
     walk->pc_is_return = !row.is_signal_frame;
-    return row_apply(&row, &walk->whole, walk->memory);
+    return row_apply(&row, &walk->registers, walk->memory);
 }
 
+/* Cached rules keep track of only pc, sp and fp, so the steps that they took are taken again. */
 static __attribute__((noinline)) enum stop step_by_row(struct walk *walk, uint16_t flags)
 {
     const struct unwinder *unwinder = walk->unwinder;
@@ -72,13 +73,13 @@ static __attribute__((noinline)) enum stop step_by_row(struct walk *walk, uint16
     uint64_t callee_sp = walk->sp;
 
     if (flags & SITE_RESTORES_ALL)
-        walk->whole_depth = depth - 1;
-    for (size_t i = walk->whole_depth; i < depth; i++) {
-        enum stop stop = apply_whole_row(walk, &unwinder->frames.items[i]);
+        walk->registers_depth = depth - 1;
+    for (size_t i = walk->registers_depth; i < depth; i++) {
+        enum stop stop = apply_row(walk, &unwinder->frames.items[i]);
         if (stop)
             return stop;
     }
-    take_whole(walk, depth);
+    adopt_registers(walk, depth);
     if (walk->sp <= callee_sp && ++walk->stack_switches > MAX_STACK_SWITCHES)
         return STOP_BAD_FRAME;
     return STOP_NOT_YET;
@@ -95,10 +96,10 @@ static inline enum stop step_by_rule(struct walk *walk, struct site site)
             return STOP_UNKNOWN_REGISTER;
     }
     if (!site.return_offset) {
-        if (walk->whole_depth + 1 != unwinder->frames.count ||
-            !register_is_known(&walk->whole, REGISTER_RETURN))
+        if (walk->registers_depth + 1 != unwinder->frames.count ||
+            !register_is_known(&walk->registers, REGISTER_RETURN))
             return STOP_UNKNOWN_REGISTER;
-        walk->pc = walk->whole.values[REGISTER_RETURN];
+        walk->pc = walk->registers.values[REGISTER_RETURN];
     } else if (cfa - walk->sp - 1 > LARGEST_STACK) {
         return STOP_BAD_FRAME;
     } else if (!stack_read(walk->memory, cfa + (uint64_t)site.return_offset, &walk->pc)) {
@@ -153,7 +154,7 @@ static inline enum stop enter_frame(struct walk *walk, code_map *map, struct sit
     return site->stop;
 }
 
-/* Takes the steps that need no thought, which are nearly all: a known call site in the same module
+/* The fast path, which takes nearly all steps: a known call site in the same module
  * as its callee, with an ordinary rule and its slots in the copy. A site mostly has the caller
  * that it had last time, and checking that guess lets the CPU overlap one step with the next. */
 static __attribute__((noinline)) void take_plain_steps(struct walk *walk)
@@ -249,10 +250,10 @@ static void begin(struct unwinder *unwinder)
 void unwind(struct unwinder *unwinder, code_map *map, const struct registers *registers,
             struct stack_memory *memory)
 {
-    struct walk walk = {.unwinder = unwinder, .memory = memory, .whole = *registers};
+    struct walk walk = {.unwinder = unwinder, .memory = memory, .registers = *registers};
 
     begin(unwinder);
-    take_whole(&walk, 0);
+    adopt_registers(&walk, 0);
     unwinder->stop = walk_stack(&walk, map);
 }
 

@@ -17,7 +17,7 @@ struct code_range {
     uint64_t bias;                /* run-time address less link address */
     struct unwind_module *module; /* NULL stops a walk, so that the caller can load it and retry */
     uint64_t file_offset;
-    uint32_t owner; /* these two, like the file offset, are the caller's to use */
+    uint32_t owner; /* the unwinder ignores this, `mark` and `file_offset`: they are its caller's */
     uint32_t mark;
 };
 
@@ -37,9 +37,9 @@ struct unwound_frame {
 struct unwinder {
     VECTOR(struct unwound_frame) frames; /* of the last walk, innermost first */
     enum stop stop;
-    bool is_inferred;
+    bool is_inferred; /* some step was worked out from instructions, for want of a table */
     struct code_range *unloaded; /* where the walk stopped for want of a module, or NULL */
-    uint32_t last_site;
+    uint32_t last_site;          /* the highest site number given out */
 };
 
 /* A copy fresh from another CPU is in no cache, and each read of a walk waits for the one before.
