@@ -4,7 +4,7 @@ import json
 import pathlib
 
 import pytest
-from support import BUILD, ENTRIES, ROOT, build, has_run, record, run, x86_only
+from support import BUILD, ENTRIES, ROOT, build, has_run, record, run, statistical, x86_only
 
 pytestmark = x86_only
 
@@ -19,6 +19,7 @@ def rooted_share(profile):
 
 
 @pytest.mark.parametrize("depth", [100, 1000, 20000])
+@statistical
 def test_recursion_has_every_frame_or_says_that_it_has_not(engine, depth):
     profile = record(stacks(), "recursion", depth, engine=engine)
     if engine == "preload" or depth < 20000:
@@ -77,6 +78,7 @@ def test_nested_signal_handlers(engine):
 
 
 @pytest.mark.parametrize("size", [16384, 262144])
+@statistical
 def test_a_handler_on_an_alternate_stack(engine, size):
     profile = record(stacks(), "alternate_stack", size, engine=engine)
     if engine == "preload":
@@ -102,6 +104,7 @@ def test_a_frame_at_the_edge_of_a_function_is_not_its_neighbours(engine, scenari
     profile.assert_rooted("main", scenario, *chain, "ends_program", "spin")
 
 
+@statistical
 def test_the_vdso_is_unwound_and_named(engine):
     profile = record(stacks(), "reads_the_clock", engine=engine)
     inside = [row["name"] for row in profile.report()["rows"] if row["module"] == "[vdso]"]
@@ -124,6 +127,7 @@ def test_plt_stubs_are_unwound_and_named(engine, linker, flags):
 
 
 @pytest.mark.parametrize("flags", [(), ("-fno-omit-frame-pointer",)])
+@statistical
 def test_assembly_with_no_tables_skips_no_caller(engine, flags):
     profile = record(stacks(*flags), "without_tables", engine=engine)
     for chain in (["bare_leaf"], ["pushing_leaf"], ["bare_caller", "spin"]):
@@ -137,6 +141,7 @@ def test_code_with_neither_tables_nor_symbols_that_pops_its_arguments(engine):
         assert stack[0] == "_start" and stack.index("spin") - stack.index("without_symbols") == 4
 
 
+@statistical
 def test_gmp_is_rooted_by_following_its_instructions(engine):
     profile = record(build(ROOT / "bench/programs/primes.c", "-lgmp"), engine=engine)
     assert profile.info["stacks"]["inferred"] > profile.info["samples"] / 2
@@ -144,6 +149,7 @@ def test_gmp_is_rooted_by_following_its_instructions(engine):
     profile.assert_rooted("main", "__gmpz_nextprime")
 
 
+@statistical
 def test_wrong_tables_truncate(engine):
     profile = record(stacks(), "wrong_tables", engine=engine)
     assert profile.through("lies_about_frame")[("[truncated]", "lies_about_frame")] > 150000
@@ -156,6 +162,7 @@ def test_a_realigned_stack(engine, compiler):
     profile.assert_rooted("main", "realigned", "aligned_beside_array", "spin")
 
 
+@statistical
 def test_fibers_end_at_their_entry(engine):
     profile = record(stacks(), "fibers", engine=engine)
     assert {stack[:3] for stack in profile.through("spin")} == {
@@ -167,6 +174,7 @@ def test_fibers_end_at_their_entry(engine):
 @pytest.mark.parametrize(
     "scenario, chain", [("long_jumps", ["jump_once", "jump_from"]), ("vforks", ["spin"])]
 )
+@statistical
 def test_irregular_control_flow(engine, scenario, chain):
     profile = record(stacks(), scenario, engine=engine)
     for stack in profile.through(chain[-1]):
@@ -174,6 +182,7 @@ def test_irregular_control_flow(engine, scenario, chain):
     assert rooted_share(profile) > 0.9
 
 
+@statistical
 def test_exceptions_through_20_frames(engine):
     rate = ["-F", "10000"] if engine == "perf" else []
     profile = record(build("exceptions.cpp"), engine=engine, options=rate)

@@ -44,7 +44,7 @@ static void compare_register(Dwarf_Frame *theirs, const struct register_rule *ou
         assert_int_equal(ours->expression[0], operations[1].atom);
     } else if (operations[0].atom == DW_OP_regx) {
         assert_int_equal(ours->kind, RULE_IN_REGISTER);
-        assert_int_equal(ours->source, operations[0].number);
+        assert_int_equal(ours->other_register, operations[0].number);
     } else if (number != REGISTER_SP || ours->kind != RULE_UNCHANGED) {
         assert_int_equal(ours->kind, operations[count - 1].atom == DW_OP_stack_value
                                          ? RULE_IS_OFFSET
