@@ -7,7 +7,7 @@ import shlex
 import subprocess
 
 import pytest
-from support import Profile, build, record, run, sonde, start, tool
+from support import Profile, build, record, run, sonde, start, statistical, tool
 
 BUSY_JAVA = """
 public class Busy {
@@ -65,6 +65,7 @@ def busy_java():
     tool("javac", "Busy.java")
 
 
+@statistical
 def test_javas_flags_name_its_code(busy_java):
     before = record("java", "Busy", 0, name="before.sonde")
     assert "node" not in before.result.stderr
@@ -74,6 +75,7 @@ def test_javas_flags_name_its_code(busy_java):
     assert "JIT code" not in after.result.stderr
 
 
+@statistical
 def test_jcmd_names_the_code_of_a_running_jvm(perf, busy_java):
     java = start("java", "Busy", 60000)
     try:
@@ -89,6 +91,7 @@ def test_jcmd_names_the_code_of_a_running_jvm(perf, busy_java):
     assert own_share(Profile("out.sonde"), "churn") > 0.3
 
 
+@statistical
 def test_nodes_flag_names_its_code():
     tool("node", "--version")
     script = (
@@ -109,6 +112,7 @@ def test_an_unstripped_build_has_the_names():
     assert before.cost("heavy") == 0 < after.cost("heavy") and "symbols" not in after.result.stderr
 
 
+@statistical
 def test_the_other_engine_puts_system_time_under_its_callers(perf):
     before, after = before_and_after(
         r"^\[kernel\] is", build("shares.c"), "half_in_the_kernel", options=["-e", "CPUTIME:u"]
@@ -117,6 +121,7 @@ def test_the_other_engine_puts_system_time_under_its_callers(perf):
     assert after.cost("read_zeroes") > 0.3 * after.total()
 
 
+@statistical
 def test_the_other_engine_has_whole_deep_stacks(perf):
     before, after = before_and_after("For whole stacks", advised(), "deep")
     assert before.info["stacks"]["truncated"] > 0.9 * before.info["samples"]
@@ -124,6 +129,7 @@ def test_the_other_engine_has_whole_deep_stacks(perf):
 
 
 @pytest.mark.parametrize("kind", ["threads", "processes"])
+@statistical
 def test_a_higher_rate_sees_more_of_short_tasks(perf, kind):
     loop = ["sh", "-c", "for i in $(seq 300); do /bin/true; done"]
     command = [advised(), "brief_threads"] if kind == "threads" else loop
@@ -133,11 +139,13 @@ def test_a_higher_rate_sees_more_of_short_tasks(perf, kind):
     assert "too short" not in after.result.stderr
 
 
+@statistical
 def test_a_lower_rate_loses_less(perf):
     before, after = before_and_after(r"are \[lost\]", advised(), "stalls_the_recorder", 400, 0)
     assert own_share(after, "[lost]") < 0.5 * own_share(before, "[lost]")
 
 
+@statistical
 def test_wall_time_shows_where_threads_were_blocked():
     before = record("sleep", 0.3, name="before.sonde")
     words = remedy(before.result.stderr, "were blocked")
@@ -202,6 +210,7 @@ def test_a_pipeline_is_not_taken_for_a_setuid_program(perf):
     assert "setuid" not in record("sh", "-c", script).result.stderr
 
 
+@statistical
 def test_a_few_lost_samples_call_for_no_hint(perf):
     ring_size = record("true").info["ring_size"]
     profile = record(advised(), "stalls_the_recorder", ring_size // 65536 + 10, 1000)
@@ -215,3 +224,11 @@ def test_the_summary_gives_a_callers_own_share(engine):
         cost for stack, cost in profile.through("often").items() if "strlen" in stack[-1]
     )
     assert float(share) == pytest.approx(100 * through_often / profile.total(), abs=0.06)
+
+
+def test_a_program_that_the_library_stayed_out_of_is_named_with_the_reason():
+    profile = record("env", build("shares.c", "-static"), "split", 100, engine="preload")
+    assert re.search(r"could not be sampled \(shares \(pid \d+\): static", profile.result.stderr)
+    (entry,) = profile.info["unsampled"]
+    assert (entry["name"], entry["count"]) == ("shares", 1)
+    assert f"unsampled  shares (pid {entry['pid']}): {entry['reason']}" in profile.read("info")

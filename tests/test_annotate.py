@@ -7,7 +7,7 @@ import re
 import shutil
 
 import pytest
-from support import PROGRAMS, build, has_run, record, sonde, tool
+from support import PROGRAMS, build, has_run, record, sonde, statistical, tool
 
 
 def line_of(comment):
@@ -33,6 +33,7 @@ def shares_on(text, comment):
     return [float(share) for share in re.findall(r"([\d.]+)%", line)]
 
 
+@statistical
 def test_lines_have_their_cost_and_their_callees():
     profile = record_copy()
     text = annotate("nest")
@@ -82,6 +83,7 @@ def test_an_unknown_function_is_an_error():
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
+@statistical
 def test_loops_nest_through_inlined_code_and_outlive_the_binary(compiler):
     shutil.copy(build("loops.c", "-fno-unroll-loops", compiler=compiler), "app")
     profile = record("./app")
@@ -96,6 +98,7 @@ def test_loops_nest_through_inlined_code_and_outlive_the_binary(compiler):
 
 
 @pytest.mark.parametrize("options", [[], ["--no-symbols"]])
+@statistical
 def test_loops_are_found_without_debug_info(options):
     program = build("loops.c", "-g0")
     profile = record(program, options=options)
@@ -109,6 +112,7 @@ def test_loops_are_found_without_debug_info(options):
     assert header == min(back)[1]
 
 
+@statistical
 def test_derived_columns(perf):
     profile = record(build("shares.c"), "faults", options=["-e", "CPUTIME,page-faults:u:10"])
     formula = ["--derive", "mix=(page-faults + 2) * 3 / 4 - -1"]

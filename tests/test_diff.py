@@ -10,7 +10,7 @@ import statistics
 
 import mpmath
 import pytest
-from support import Profile, build, record, sonde, tool
+from support import Profile, build, record, sonde, statistical, tool
 
 
 def series(folder, costs, noise=0.02, runs=8, seed=0):
@@ -57,6 +57,7 @@ def test_a_reference_function_cancels_the_speed_of_the_machine():
     assert rows["worse"]["after"] == pytest.approx(rows["worse"]["before"] * 1.5)
 
 
+@statistical
 def test_static_namesakes_are_told_apart_by_their_files():
     for name in "pq":
         pathlib.Path(f"{name}.c").write_text(
@@ -74,6 +75,7 @@ def test_static_namesakes_are_told_apart_by_their_files():
     assert re.search(r"faster +work \(p\.c\)", text) and re.search(r"slower +work \(q\.c\)", text)
 
 
+@statistical
 def test_functions_match_across_rebuilt_and_renamed_binaries():
     shutil.copy(build("shares.c"), "old")
     shutil.copy(build("shares.c", "-O1", "-fPIE"), "new")
@@ -224,6 +226,7 @@ def test_the_gate_passes_no_job_that_lacks_a_rank():
     assert "only 1 of the job's 2 ranks" in refusal("whole", "partial")
 
 
+@statistical
 def test_a_program_that_always_fails_is_judged_unless_it_may_have_stopped_early():
     usual = run_ending_with("usual.sonde", "exit 1", 300)
     sonde("diff", "--fail-above", 50, usual, run_ending_with("same.sonde", "exit 1", 300))

@@ -7,7 +7,19 @@ import signal
 import time
 
 import pytest
-from support import BUILD, Profile, Session, build, record, run, sonde, sonde_path, start, tool
+from support import (
+    BUILD,
+    Profile,
+    Session,
+    build,
+    record,
+    run,
+    sonde,
+    sonde_path,
+    start,
+    statistical,
+    tool,
+)
 
 # Shared memory alone, so that nothing leaves the machine.
 LAUNCHERS = {
@@ -39,6 +51,7 @@ def record_ranks(ranks, milliseconds=30, name="job", options=(), **job):
 
 
 @pytest.mark.parametrize("mpi", LAUNCHERS)
+@statistical
 def test_waiting_in_mpi_is_told_from_computing(mpi):
     program = build("uneven.c", compiler=f"mpicc.{mpi}")
     result = launch(mpi, 2, sonde_path(), "record", "--wall", "--", program, 300)
@@ -65,6 +78,7 @@ def test_each_launch_has_its_own_folder_even_through_scripts(mpi, scripts):
     assert [sorted(os.listdir(path)) for path in folders] == [["rank-0.sonde", "rank-1.sonde"]] * 2
 
 
+@statistical
 def test_threads_waiting_at_an_openmp_barrier():
     profile = record(
         build("uneven.c", "-fopenmp"), env={"OMP_WAIT_POLICY": "active"}, options=["--wall"]
@@ -93,6 +107,7 @@ def test_64_ranks_on_one_machine():
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="binding needs a second CPU")
+@statistical
 def test_a_bound_rank_short_of_ring_memory_watches_its_own_cpus(perf):
     bound = ["prlimit", "--memlock=0", "taskset", "-c", min(os.sched_getaffinity(0)), sonde_path()]
     command = ["record", "-o", "job", "--", build("shares.c"), "split", 300]
@@ -134,6 +149,7 @@ def test_ranks_can_be_picked():
     assert {row["rank"]: row["total"] for row in picked} == {0: every[0], 2: every[2]}
 
 
+@statistical
 def test_scaling_loss():
     record_ranks(range(1), 200, "small", count=1)
     record_ranks(range(2), 200, "large", count=2)

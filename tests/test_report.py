@@ -9,7 +9,7 @@ import shutil
 import subprocess
 
 import pytest
-from support import Profile, build, command_line, record, run, sonde, sonde_path
+from support import Profile, build, command_line, record, run, sonde, sonde_path, statistical
 
 STACKS = """\
 main;parse;read 10
@@ -106,6 +106,7 @@ def test_random_profiles_agree_with_plain_counting(seed):
     assert found == callers
 
 
+@statistical
 def test_grouping_and_task_filters(engine):
     profile = record(build("shares.c"), "threads", engine=engine)
     threads = profile.rows("--by", "thread")
@@ -134,6 +135,7 @@ def test_a_span_of_time(engine):
     )
 
 
+@statistical
 def test_a_wait_is_spread_over_its_span(engine):
     profile = record("sleep", 0.9, engine=engine, options=["--wall"])
     for begin in (0.1, 0.23, 0.36, 0.49):
@@ -141,6 +143,7 @@ def test_a_wait_is_spread_over_its_span(engine):
         assert kept == pytest.approx(200000, rel=0.1)
 
 
+@statistical
 def test_a_thread_with_unseen_system_time_fills_no_more_than_a_span(perf):
     """System time is entered 10 ms at a time, so that much may come from a neighbouring span."""
     profile = record(build("shares.c"), "half_in_the_kernel", options=["-e", "CPUTIME:u"])
@@ -150,8 +153,9 @@ def test_a_thread_with_unseen_system_time_fills_no_more_than_a_span(perf):
 
 def test_summing_while_reading_changes_no_figure(engine):
     profile = record(build("shares.c"), "threads", engine=engine, options=["--wall"])
-    sonde("merge", "-o", "twice.sonde", profile.path, profile.path)
-    for paths in ([profile.path], ["twice.sonde", profile.path]):
+    others = [record(build("shares.c"), "split", 30, engine=engine, name=name) for name in "ab"]
+    sonde("merge", "-o", "two.sonde", profile.path, others[0].path)
+    for paths in ([profile.path], ["two.sonde", others[1].path]):
         summed, one_by_one = (
             sonde("report", "-n", "0", "--by", "line", *options, *paths).stdout
             for options in ([], ["--time", ":1000"])
@@ -160,6 +164,7 @@ def test_summing_while_reading_changes_no_figure(engine):
         assert summed.split("\n\n")[1:] == one_by_one.split("\n\n")[1:]
 
 
+@statistical
 def test_inlines_and_long_names():
     profile = record(build("inlines.cpp", "twin.cpp"), "chain")
     assert profile.report("--no-inline")["rows"][0]["name"] == "shapes::outer(long)"
@@ -168,6 +173,7 @@ def test_inlines_and_long_names():
     assert profile.report("--focus", "^shapes::outer$")["kept"] > 150000
 
 
+@statistical
 def test_real_recursion_counts_once(engine):
     profile = record(build("shares.c"), "recursion", engine=engine)
     assert profile.rows()["ping"]["total"] == profile.cost("ping") < 0.6 * profile.total()

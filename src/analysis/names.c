@@ -42,7 +42,7 @@ static bool is_running_kernel(const struct profile *profile, const struct module
 static void name_in_module(struct profile *profile, struct search *search,
                            const struct unnamed *unnamed, size_t count)
 {
-    struct module *module = &profile->modules.items[unnamed->module];
+    const struct module *module = &profile->modules.items[unnamed->module];
     enum module_names why = module->names;
     /* The addresses in a file that could not be read are file offsets, which no table uses. */
     bool may_read = why != NAMES_FILE_MISSING && why != NAMES_FILE_CHANGED;
@@ -64,7 +64,8 @@ static void name_in_module(struct profile *profile, struct search *search,
     }
     enum name_source source = symbolizer_source(symbolizer);
     if (module->names == NAMES_NOT_SOUGHT)
-        module->names = source == SOURCE_NONE ? why : NAMES_EXPORTS_ONLY + source - SOURCE_EXPORTS;
+        profile_edit_module(profile, unnamed->module)->names =
+            source == SOURCE_NONE ? why : NAMES_EXPORTS_ONLY + source - SOURCE_EXPORTS;
     symbolizer_destroy(symbolizer);
 }
 

@@ -31,8 +31,3 @@ char *function_label(const struct profile *profile, uint32_t function, bool in_f
 
 /* The file name of a function's module; "" for a marker. */
 const char *module_label(const struct profile *profile, uint32_t module);
-
-static inline bool function_is_unnamed(const struct profile *profile, uint32_t function)
-{
-    return profile->functions.items[function].kind == FUNCTION_UNNAMED;
-}

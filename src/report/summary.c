@@ -108,7 +108,7 @@ static bool add_origin(struct text_table *table, const struct tree *tree, const 
         names_entry = false;
     }
     if (call.cost <= self / 2 ||
-        function_is_unnamed(profile, tree_scope(tree, call.caller)->function))
+        profile->functions.items[tree_scope(tree, call.caller)->function].kind == FUNCTION_UNNAMED)
         return false;
     AUTO_FREE char *caller = scope_name(tree, tree_scope(tree, call.caller), false);
     AUTO_FREE char *entry = scope_name(tree, tree_scope(tree, call.entry), false);
