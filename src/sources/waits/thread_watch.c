@@ -155,7 +155,7 @@ static void sample_sleep(struct thread_watch *watch, struct watched_thread *thre
         .weight = MAX(watch->pace.sweep_spacing_ns, time_ns - watch->pace.sweep_began_ns),
         .stack_address = call.sp,
         .stack.size = queue->stacks.count - stack_start,
-        .wait = {.kind = find(watch, joined_thread(&call)) ? WAIT_JOIN : classify_wait(&call),
+        .wait = {.kind = classify_wait(&call, thread->probed.pid),
                  .poll_began_ns = began_ns,
                  .delay_ns = watch->pace.delay_ns},
     };

@@ -1,6 +1,7 @@
 #include "sources/waits/wait_kind.h"
 
 #include "base/memory.h"
+#include "target/procfs.h"
 
 #include <linux/futex.h>
 #include <sys/syscall.h>
@@ -20,11 +21,12 @@ bool parse_system_call(const char *text, struct system_call *call)
 }
 
 /* The kernel clears and wakes a word that holds a thread's ID when the thread ends. */
-uint32_t joined_thread(const struct system_call *call)
+static bool is_join(const struct system_call *call, uint32_t pid)
 {
-    bool is_shared_futex = call->number == SYS_futex && !(call->arguments[1] & FUTEX_PRIVATE_FLAG);
+    pid_t awaited_value = (pid_t)call->arguments[2];
 
-    return is_shared_futex ? (uint32_t)call->arguments[2] : 0;
+    return call->number == SYS_futex && !(call->arguments[1] & FUTEX_PRIVATE_FLAG) &&
+           awaited_value > 0 && thread_exists((pid_t)pid, awaited_value);
 }
 
 static const long io_calls[] = {
@@ -44,8 +46,10 @@ static const long io_calls[] = {
 #endif
 };
 
-enum wait_kind classify_wait(const struct system_call *call)
+enum wait_kind classify_wait(const struct system_call *call, uint32_t pid)
 {
+    if (is_join(call, pid))
+        return WAIT_JOIN;
     switch (call->number) {
     case SYS_futex:
     case SYS_futex_waitv:

@@ -15,6 +15,5 @@ struct system_call {
 /* Parses /proc/PID/task/TID/syscall. False if the thread is not asleep. */
 bool parse_system_call(const char *text, struct system_call *call);
 
-/* The thread that the call waits for, if it looks like pthread_join's; otherwise zero. */
-uint32_t joined_thread(const struct system_call *call);
-enum wait_kind classify_wait(const struct system_call *call);
+/* `pid` is that of the sleeping thread's process. */
+enum wait_kind classify_wait(const struct system_call *call, uint32_t pid);
