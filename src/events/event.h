@@ -16,9 +16,9 @@
 #define FIRST_FIXED_COUNTER 32
 
 enum event_kind {
-    EVENT_COUNTER,
-    EVENT_CPU_TIME,
-    EVENT_WALL_TIME,
+    EVENT_COUNTER,   /* something that the CPU or the kernel counts */
+    EVENT_CPU_TIME,  /* time on a CPU */
+    EVENT_WALL_TIME, /* time on a CPU or waiting */
 };
 
 /* How one PMU is asked for an event. */

@@ -1,12 +1,13 @@
-/* What the sources of event names have in common. */
+/* What the tables of event names have in common: the generic names, event files, sysfs, libpfm and
+ * tracepoints. */
 #pragma once
 
 #include "events/event.h"
 
 enum lookup {
-    LOOKUP_UNKNOWN, /* try the next source */
-    LOOKUP_FOUND,
-    LOOKUP_FAILED, /* the name is this source's, and the error says what is wrong with it */
+    LOOKUP_UNKNOWN, /* the name is not in this table; try the next */
+    LOOKUP_FOUND,   /* the event has been filled in */
+    LOOKUP_FAILED,  /* the name is this table's, and the error says what is wrong with it */
 };
 
 #define lookup_failure(...) (error_set(__VA_ARGS__), LOOKUP_FAILED)

@@ -243,7 +243,7 @@ static void take_record(struct counting *counting, struct bytes record)
 void counting_poll(struct counting *counting)
 {
     vector_each (ring, &counting->rings) {
-        counting->lost_some |= perf_ring_look(ring) > ring->size - KIB / 8;
+        counting->lost_some |= perf_ring_refresh(ring) > ring->size - KIB / 8;
         for (; ring->next.size; perf_ring_advance(ring))
             take_record(counting, ring->next);
     }

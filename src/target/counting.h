@@ -6,10 +6,9 @@
 #include "target/target.h"
 
 enum split {
-    SPLIT_NONE,
-    SPLIT_BY_CPU,
-    SPLIT_BY_THREAD, /* of a command, known as each ends; of a running process, those that were
-                        there */
+    SPLIT_NONE,      /* one count for the whole target */
+    SPLIT_BY_CPU,    /* one for each CPU */
+    SPLIT_BY_THREAD, /* one for each thread; for a running process, each that was there */
 };
 
 /* One event's count, in all or for one CPU or thread. */

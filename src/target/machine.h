@@ -13,9 +13,9 @@ int perf_open(struct perf_event_attr *attribute, pid_t pid, int cpu, int group,
               unsigned long flags);
 
 enum perf_access {
-    PERF_DENIED,
-    PERF_USER_ONLY,
-    PERF_WITH_KERNEL,
+    PERF_DENIED,      /* no event may be opened */
+    PERF_USER_ONLY,   /* events must leave out the kernel */
+    PERF_WITH_KERNEL, /* they may include it */
 };
 
 /* If perf is denied, `cause` says why and `remedy`, which may be NULL, how to change that. */

@@ -47,7 +47,7 @@ static void find_next(struct perf_ring *ring)
     }
 }
 
-size_t perf_ring_look(struct perf_ring *ring)
+size_t perf_ring_refresh(struct perf_ring *ring)
 {
     if (!ring->control)
         return 0;

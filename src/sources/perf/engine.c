@@ -28,15 +28,15 @@
 #define TASK_EVENTS UINT32_MAX
 
 enum ring_role {
-    RING_TASKS,
-    RING_SAMPLES,
+    RING_TASKS,   /* mappings, births, names and exits */
+    RING_SAMPLES, /* samples and context switches */
     RING_ROLE_COUNT,
 };
 
 struct cpu_ring {
     struct perf_ring ring;
     int owner; /* the descriptor that is mapped */
-    uint64_t next_time;
+    uint64_t next_time_ns;
     uint64_t lost_by_records;
     uint64_t lost_delivered;
     bool was_nearly_full; /* at the start of this round */
@@ -59,7 +59,7 @@ struct perf_engine {
     VECTOR(struct subject) subjects;
     bool rings_do_not_fit;
     bool has_announced_subjects;
-    uint64_t clock_offset; /* to add to a record's time, modulo 2^64 */
+    uint64_t clock_offset_ns; /* to add to a record's time, modulo 2^64 */
     uint64_t maps_interval;
     struct map maps_were_read; /* by pid, in that interval */
     struct map subject_by_id;  /* event ID to subject index plus one */
@@ -278,9 +278,10 @@ static void sift_down(struct perf_engine *perf, size_t at)
     struct cpu_ring **heap = perf->heap.items;
 
     for (size_t child; (child = at * 2 + 1) < perf->heap.count; at = child) {
-        if (child + 1 < perf->heap.count && heap[child + 1]->next_time < heap[child]->next_time)
+        if (child + 1 < perf->heap.count &&
+            heap[child + 1]->next_time_ns < heap[child]->next_time_ns)
             child++;
-        if (heap[at]->next_time <= heap[child]->next_time)
+        if (heap[at]->next_time_ns <= heap[child]->next_time_ns)
             break;
         struct cpu_ring *parent = heap[at];
         heap[at] = heap[child];
@@ -340,7 +341,7 @@ static void deliver_next(struct perf_engine *perf, struct cpu_ring *ring, const 
 
     if (!perf_decode(&perf->decoder, ring->ring.next, &record, &sample))
         return;
-    record.time = ring->next_time;
+    record.time = ring->next_time_ns;
     if (record.kind == RECORD_BIRTH && record.pid != record.parent.pid &&
         perf->target->without_children)
         return;
@@ -350,11 +351,12 @@ static void deliver_next(struct perf_engine *perf, struct cpu_ring *ring, const 
         deliver(sink, &record);
 }
 
-static bool has_record_due(const struct perf_engine *perf, struct cpu_ring *ring, uint64_t until)
+static bool has_record_due(const struct perf_engine *perf, struct cpu_ring *ring, uint64_t until_ns)
 {
     if (ring->ring.next.size)
-        ring->next_time = perf_record_time(&perf->decoder, ring->ring.next) + perf->clock_offset;
-    return ring->ring.next.size && ring->next_time <= until;
+        ring->next_time_ns =
+            perf_record_time(&perf->decoder, ring->ring.next) + perf->clock_offset_ns;
+    return ring->ring.next.size && ring->next_time_ns <= until_ns;
 }
 
 static void announce_subjects(struct perf_engine *perf, const struct sink *sink)
@@ -370,7 +372,7 @@ static void announce_subjects(struct perf_engine *perf, const struct sink *sink)
 
 static uint64_t next_record_time(const struct perf_engine *perf)
 {
-    return perf->heap.count ? perf->heap.items[0]->next_time : NO_RECORD;
+    return perf->heap.count ? perf->heap.items[0]->next_time_ns : NO_RECORD;
 }
 
 /* Whatever caused a record stamped before `until_ns` was itself written before `until_ns`, so it is
@@ -381,7 +383,7 @@ static uint64_t gather(struct source *source, uint64_t until_ns)
 
     perf->round_ns = until_ns;
     vector_each (ring, &perf->rings) {
-        size_t unread = perf_ring_look(&ring->ring);
+        size_t unread = perf_ring_refresh(&ring->ring);
         ring->was_nearly_full = unread + MIN(LARGEST_RECORD, ring->ring.size / 2) > ring->ring.size;
         if (has_record_due(perf, ring, until_ns))
             vector_push(&perf->heap, ring);
@@ -477,7 +479,7 @@ struct engine *perf_engine_create(const struct target *target, const event_list 
 
     perf->target = target;
     perf->events = events;
-    perf->clock_offset = (uint64_t)monotonic_clock_offset();
+    perf->clock_offset_ns = (uint64_t)monotonic_clock_offset();
     perf->engine.name = "perf";
     perf->engine.source = (struct source){
         .sees = {.kernel = target->may_see_kernel && !events->items[0].user_only,

@@ -18,8 +18,8 @@ struct memory_region {
 };
 
 enum thread_file {
-    FILE_SCHEDSTAT,
-    FILE_SYSCALL,
+    FILE_SCHEDSTAT, /* the scheduler's counts */
+    FILE_SYSCALL,   /* where a sleeping thread is */
     THREAD_FILE_COUNT,
 };
 
