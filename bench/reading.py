@@ -20,6 +20,16 @@ def make_profile(path: str, samples: int, stacks: int, *rank: int) -> str:
     return path
 
 
+def distinct_copies(paths: list[str], count: int) -> list[str]:
+    """So many copies of each profile, each a run of its own, since a run is merged only once."""
+    copies = []
+    for path in paths:
+        names = [f"{path}.copy-{number}" for number in range(count)]
+        run([BUILD / "tests/make_profile", "--again", path, *names])
+        copies += names
+    return copies
+
+
 def reports() -> None:
     """A flat report of 10 million samples beside pprof, and annotate on CPython."""
     large = make_profile("large.sonde", 10**7, 200000)
@@ -52,7 +62,7 @@ def time_commands(profile: str, function: str, has_binaries: bool) -> dict[str, 
     trials["annotate"] = seconds_of(SONDE, "annotate", function, profile)
     trials["diff"] = seconds_of(SONDE, "diff", profile, profile)
     trials["view"] = seconds_of(SONDE, "view", "--no-open", "-o", "/dev/null", profile)
-    trials["merge"] = seconds_of(SONDE, "merge", "-o", "/dev/null", profile, profile)
+    trials["merge"] = seconds_of(SONDE, "merge", "-o", "/dev/null", *distinct_copies([profile], 2))
     for name in run([SONDE, "export", "-f", "help"]).output.split():
         target = f"{profile}.{name}" if name in WRITTEN_FORMATS else "/dev/null"
         if has_binaries or name != "pmcstat-annotate":
@@ -68,7 +78,7 @@ def commands() -> None:
     """Every reading command on a real profile, and on ten times the samples or the stacks."""
     run([SONDE, "record", "-o", "1.sonde", "--", *workloads.more_programs()["SQLite"]])
     for copies in (10, 100):
-        run([SONDE, "merge", "-o", f"{copies}.sonde", *["1.sonde"] * copies])
+        run([SONDE, "merge", "-o", f"{copies}.sonde", *distinct_copies(["1.sonde"], copies)])
     real = [time_commands(f"{copies}.sonde", "sqlite3VdbeExec", True) for copies in (1, 10, 100)]
     made_up = [
         time_commands(make_profile(f"{size}.sonde", size, size // 5), "step_7", False)
@@ -198,17 +208,19 @@ def merging() -> None:
     for path in made_up + real:
         run([SONDE, "export", "-f", "pprof", "-o", f"{path}.pb.gz", path])
     rows: list[list[object]] = []
-    for title, files in (
-        ("100 ranks", made_up * 5),
-        ("1,000 ranks", made_up * 50),
-        ("200 runs of CPython", real * 40),
+    for title, files, count in (
+        ("100 ranks", made_up, 5),
+        ("1,000 ranks", made_up, 50),
+        ("200 runs of CPython", real, 40),
     ):
-        ours = run([SONDE, "merge", "-o", "merged.sonde", *files])
-        theirs = run([*PPROF, "-proto", "-output=out.pb.gz", *(f"{path}.pb.gz" for path in files)])
+        ours = run([SONDE, "merge", "-o", "merged.sonde", *distinct_copies(files, count)])
+        theirs = run(
+            [*PPROF, "-proto", "-output=out.pb.gz", *(f"{path}.pb.gz" for path in files * count)]
+        )
         rows.append(
             [title, ours.seconds, ours.peak_megabytes, theirs.seconds, theirs.peak_megabytes]
         )
-    ours = run([SONDE, "merge", "-o", "merged.sonde", *made_up * 500])
+    ours = run([SONDE, "merge", "-o", "merged.sonde", *distinct_copies(made_up, 500)])
     rows.append(["10,000 ranks", ours.seconds, ours.peak_megabytes, "", ""])
     print_table("Merging", ["", "Sonde, s", "MB", "pprof, s", "MB"], rows)
 

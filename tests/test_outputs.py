@@ -60,7 +60,7 @@ def test_a_folder_that_cannot_be_made_again_sends_the_profile_elsewhere(folder):
     run("mkdir", "out", "spare")
     script = f"{work()}; rm -r out; touch out"
     result = record("sh", "-c", script, name="out/p", env={"TMPDIR": "spare"}, status=125).result
-    assert "the profile is spare/p" in result.stderr
+    assert "saved as spare/p" in result.stderr
     assert_whole("spare/p")
 
 
@@ -93,6 +93,9 @@ def test_every_kind_of_recording_survives_a_cleaning():
     record("sh", "-c", script, name="d", options=["--repeat", 3])
     for number in (1, 2, 3):
         assert_whole(f"d/run-00{number}.sonde")
+    for interval in ([], ["-I", 0.02]):
+        sonde("stat", *interval, "-o", "d/counts", "sh", "-c", f"{work()}; {script}")
+        assert "cpu-time" in pathlib.Path("d/counts").read_text()
     run(sonde_path().with_name("hpcrun-flat"), "-e", "CPUTIME", "-o", "d", "bash", "-c", script)
     assert_whole("d")
     assert any(".hpcrun-flat." in name for name in os.listdir("d"))

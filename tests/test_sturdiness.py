@@ -88,7 +88,7 @@ def test_a_disk_that_stays_full_lets_the_program_finish(engine):
     )
     assert result.stdout.endswith("ended\n125\n") and "No space left" in result.stderr
     assert not Profile("out.sonde", root=True).info["finished"]
-    assert "the profile is ./p" in result.stderr and Profile("p", root=True).info["finished"]
+    assert "saved as ./p" in result.stderr and Profile("p", root=True).info["finished"]
 
 
 @needs_root

@@ -1,5 +1,8 @@
 """The live view, driven in tmux."""
 
+import os
+import pathlib
+import signal
 import time
 
 import pytest
@@ -66,6 +69,18 @@ def test_the_program_can_turn_sampling_off(terminal, engine):
     terminal.type(f"{sonde_path()} top --engine {engine} {program}", "Enter")
     screen = terminal.wait_for(r"ENDED(.|\n)*during")
     assert "before" in screen and "after" not in screen
+
+
+def test_a_sigterm_that_ends_the_view_reaches_the_command_once(terminal):
+    pathlib.Path("script").write_text(
+        "trap 'echo got >>log' TERM; echo $PPID >pid\n"
+        "until test -s log; do :; done; sleep 0.1; sleep 0.3\n"
+    )
+    terminal.type(f"{sonde_path()} top sh script; echo status $?", "Enter")
+    terminal.wait_for(r"\d% +(dash|libc|\[kernel)")
+    os.kill(int(pathlib.Path("pid").read_text()), signal.SIGTERM)
+    terminal.wait_for("status 0")
+    assert pathlib.Path("log").read_text() == "got\n"
 
 
 def test_it_needs_a_terminal():

@@ -1,4 +1,5 @@
-/* Text that came from a program or a user, made safe to show. */
+/* Building and taking apart text. Names come from programs and users and may hold any bytes, so
+ * this also makes text safe for a terminal, a shell or a file name. */
 #pragma once
 
 #include "base/cursor.h"

@@ -7,7 +7,7 @@
 #include <stdarg.h>
 #include <strings.h>
 
-#define LONGEST_DURATION (365.0 * 24 * 3600 * SECOND)
+#define LONGEST_DURATION_NS (365.0 * 24 * 3600 * SECOND)
 
 const char *argp_program_version = "Sonde " SONDE_VERSION;
 
@@ -54,17 +54,20 @@ uint64_t parse_duration(const struct argp_state *state, const char *option, cons
 {
     static const struct {
         const char *name;
-        uint64_t size;
+        uint64_t size_ns;
     } units[] = {
-        {"", SECOND}, {"s", SECOND}, {"ms", MILLISECOND}, {"us", MICROSECOND}, {"m", 60 * SECOND}};
+        {.name = "", .size_ns = SECOND},        {.name = "s", .size_ns = SECOND},
+        {.name = "ms", .size_ns = MILLISECOND}, {.name = "us", .size_ns = MICROSECOND},
+        {.name = "m", .size_ns = 60 * SECOND},
+    };
     char *end;
     double value = strtod(text, &end);
 
     for (size_t i = 0; i < COUNT_OF(units) && end != text; i++) {
-        double duration = value * (double)units[i].size;
-        if (strcasecmp(end + strspn(end, " "), units[i].name) == 0 && duration >= 0 &&
-            duration <= LONGEST_DURATION)
-            return (uint64_t)llround(duration);
+        double duration_ns = value * (double)units[i].size_ns;
+        if (strcasecmp(end + strspn(end, " "), units[i].name) == 0 && duration_ns >= 0 &&
+            duration_ns <= LONGEST_DURATION_NS)
+            return (uint64_t)llround(duration_ns);
     }
     usage_error(state, "%s takes seconds, such as 1.5, or a time such as 200ms, not '%s'", option,
                 text);

@@ -1,4 +1,5 @@
-/* The commands, and what they all use to talk to the user. */
+/* The commands, and the parsing of values that their options share. A command's file holds only its
+ * options and its exit status; the work is in session/, report/ and formats/. */
 #pragma once
 
 #include "base/console.h"

@@ -64,16 +64,21 @@ static int dispatch(int count, char **arguments)
         return wants_help ? command->run(2, (char *[]){full_name, "--help", NULL})
                           : command->run(count - 1, arguments + 1);
     }
-    if (!strcmp(word, "--version") || !strcmp(word, "-V"))
+    if (wants_help) {
+        print_help(stdout);
+        return EXIT_SUCCESS;
+    }
+    if (!strcmp(word, "--version") || !strcmp(word, "-V")) {
         puts(argp_program_version);
-    else if (wants_help || !*word)
-        print_help(wants_help ? stdout : stderr);
-    else
+        return EXIT_SUCCESS;
+    }
+    if (*word)
         say("there is no command '%s'; `sonde --help` lists them. To profile a program: sonde "
             "record -- %s",
             word, word);
-    return wants_help || !strcmp(word, "--version") || !strcmp(word, "-V") ? EXIT_SUCCESS
-                                                                           : EXIT_USAGE;
+    else
+        print_help(stderr);
+    return EXIT_USAGE;
 }
 
 int main(int count, char **arguments)

@@ -1,4 +1,5 @@
-/* The counts that `sonde stat` shows, for a whole run or one interval. */
+/* The counts that `sonde stat` shows, for a whole run or one interval. Over repeated runs each
+ * count is a series, with a mean and a spread. */
 #pragma once
 
 #include "analysis/statistics.h"
@@ -7,26 +8,26 @@
 #include <stdio.h>
 
 enum stat_style {
-    STAT_TEXT,
-    STAT_CSV,
-    STAT_JSON,
+    STAT_TEXT, /* a table for people */
+    STAT_CSV,  /* a line for each row, under one heading */
+    STAT_JSON, /* a line for each report */
 };
 
 struct stat_row {
     const struct event *event;
-    uint32_t part;
+    uint32_t part; /* the CPU or thread ID, if the counts are split */
     char thread[16];
-    struct series count; /* scaled up for multiplexing; microseconds for a clock */
-    double running;      /* the least share of the time for which it had a counter */
+    struct series count;  /* scaled up for multiplexing; microseconds for a clock */
+    double running_share; /* the least share of the time for which it had a counter */
 };
 
 struct stat_report {
     enum stat_style style;
     enum split split;
     const char *subject;
-    const char *note;      /* may be NULL */
-    struct series elapsed; /* seconds */
-    double interval_end;   /* seconds from the start; zero for a whole run */
+    const char *note; /* may be NULL */
+    struct series elapsed_s;
+    double interval_end_s; /* from the start; zero for a whole run */
     bool is_first;         /* of the intervals */
     VECTOR(struct stat_row) rows;
 };

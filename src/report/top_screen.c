@@ -160,11 +160,14 @@ static void draw_tree(const struct tree *tree)
     }
 }
 
-void top_screen_draw(const struct top_screen *screen, struct profile *profile,
-                     uint64_t microseconds)
+void top_screen_draw(const struct top_screen *screen, struct profile *profile, uint64_t span_us)
 {
-    static const unsigned groupings[TOP_VIEW_COUNT] = {BY_FUNCTION, BY_LINE, BY_MODULE,
-                                                       BY_FUNCTION};
+    static const unsigned groupings[TOP_VIEW_COUNT] = {
+        [TOP_FUNCTIONS] = BY_FUNCTION,
+        [TOP_LINES] = BY_LINE,
+        [TOP_MODULES] = BY_MODULE,
+        [TOP_TREE] = BY_FUNCTION,
+    };
     const char *metric = profile_text(profile, profile->metrics.items[screen->metric].name);
     CLEANUP(selection_deinit) struct selection selection = {0};
     CLEANUP(tree_deinit) struct tree tree = {0};
@@ -181,8 +184,8 @@ void top_screen_draw(const struct top_screen *screen, struct profile *profile,
                  metric,
                  cost_figure(profile, screen->metric, tree_whole(&tree), tree_whole(&tree)).text,
                  screen->is_cumulative ? "in all of" : "in the latest",
-                 time_figure(microseconds, microseconds).text,
-                 count_figure(profile->runs.items[0].lost).text, screen->subject);
+                 time_figure(span_us, span_us).text, count_figure(profile->runs.items[0].lost).text,
+                 screen->subject);
         (screen->view == TOP_TREE ? draw_tree : draw_with_callers)(&tree);
     }
     put_line(1, A_DIM, "e event   v view   c %s   p %s   q quit",

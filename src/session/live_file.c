@@ -1,5 +1,6 @@
 #include "session/live_file.h"
 
+#include "base/console.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "session/spool.h"
@@ -30,14 +31,13 @@ static bool create_master(struct live_file *file, struct error *error)
     return file->master >= 0 || fail(error, "cannot write %s: %s", path, strerror(errno));
 }
 
-bool live_file_init(struct live_file *file, const char *path, const text_vector *inputs,
+bool live_file_init(struct live_file *file, const char *path, const struct output_rules *rules,
                     struct error *error)
 {
     struct destination *copy = &file->copy;
 
     *file = (struct live_file){.master = -1, .replaced = -1};
-    if (!destination_open(copy, path, &(struct output_rules){.is_profile = true, .inputs = inputs},
-                          error))
+    if (!destination_open(copy, path, rules, error))
         return false;
     if (!copy->is_in_place)
         file->replaced = open_regular(copy->path, &(struct stat){0});
@@ -93,7 +93,6 @@ static bool is_pipe(const struct live_file *file)
 
 bool live_file_take_header(struct live_file *file, struct error *error)
 {
-    file->header_size = file_size(file->master);
     return is_pipe(file) || append_to_copy(file) || fail(error, "%s", strerror(errno));
 }
 
@@ -116,7 +115,7 @@ static bool copy_is_undisturbed(struct live_file *file)
     return status.st_size == file->copied_size;
 }
 
-/* Whether a file is empty or what remains of this profile, as when the command has truncated it
+/* Whether a file is empty or what remains of this one, as when the command has truncated it
  * or has put it away and back. Anything else is the command's own. */
 static bool is_leftover(const struct live_file *file, const char *path)
 {
@@ -124,7 +123,7 @@ static bool is_leftover(const struct live_file *file, const char *path)
     AUTO_CLOSE int found = open_regular(path, &status);
     char theirs[LARGEST_COMPARED];
     char ours[LARGEST_COMPARED];
-    ssize_t size = read(found, theirs, MIN((size_t)file->header_size, sizeof theirs));
+    ssize_t size = read(found, theirs, MIN((size_t)file_size(file->master), sizeof theirs));
 
     if (size > 0 && descriptor_is_file(file->copy.descriptor, &status) && holds_profile(path))
         return true;
@@ -189,12 +188,15 @@ static bool finish_in_own_folder(struct live_file *file)
 
 bool live_file_finish(struct live_file *file, struct error *error)
 {
-    if (file->copy.is_in_place ? append_to_copy(file) : finish_in_own_folder(file))
+    if (file->copy.is_in_place ? append_to_copy(file) : finish_in_own_folder(file)) {
+        if (file->has_moved)
+            say("another file has taken the name, so the output is saved as %s", file->copy.path);
         return true;
+    }
     error_set(error, "cannot write %s: %s", file->copy.path, strerror(errno));
     AUTO_FREE char *refuge = format_text("%s/%s", temporary_folder(), base_name(file->copy.path));
     if (!file->copy.is_in_place && restart_copy(file, refuge) && append_to_copy(file))
-        error_set(error, "%s; the profile is %s", error->message, file->copy.path);
+        error_set(error, "%s; it is saved as %s", error->message, file->copy.path);
     return false;
 }
 

@@ -65,7 +65,7 @@ static bool should_go_on(const struct live_view *view)
 {
     const struct supervisor *supervisor = view->recording.supervisor;
 
-    return !view->screen.should_quit && !supervisor->was_interrupted &&
+    return !view->screen.should_quit && !supervisor->interruption &&
            now() < supervisor->deadline_ns && isatty(STDIN_FILENO);
 }
 

@@ -119,8 +119,6 @@ bool recording_finish(struct recording *recording, const struct outcome *outcome
     }
     if (!live_file_finish(file, error))
         return false;
-    if (file->has_moved)
-        say("another file has taken the profile's name, so it is saved as %s", file->copy.path);
     if (session_waits_were_denied(recording->session))
         say("some threads' waits could not be read, and are under [unsampled]; `sonde doctor` says "
             "why");
@@ -139,6 +137,7 @@ static bool open_file(struct recording *recording, const char *path, struct erro
 {
     const struct workload *workload = &recording->request->workload;
     AUTO_VECTOR text_vector inputs = workload_inputs(workload);
+    struct output_rules rules = {.is_profile = true, .inputs = &inputs};
 
     if (!path && workload->target.kind == TARGET_COMMAND)
         return live_file_init_dated(&recording->file, NULL, workload->command[0], error);
@@ -147,7 +146,7 @@ static bool open_file(struct recording *recording, const char *path, struct erro
         name[strcspn(name, " ")] = '\0';
         return live_file_init_dated(&recording->file, NULL, name, error);
     }
-    if (!live_file_init(&recording->file, path, &inputs, error))
+    if (!live_file_init(&recording->file, path, &rules, error))
         return false;
     if (workload->command && is_commands_output(recording->file.copy.descriptor))
         return fail(error, "the command writes to %s too; give -o another name", path);
@@ -181,7 +180,7 @@ static uint64_t count_replaced_samples(const struct live_file *file)
 static void rescue_replaced_profile(const struct recording *recording, uint64_t samples)
 {
     const struct supervisor *supervisor = recording->supervisor;
-    bool has_failed = supervisor->wait_status && !supervisor->was_interrupted;
+    bool has_failed = supervisor->wait_status && !supervisor->interruption;
 
     if (recording->file.replaced < 0 || (!has_failed && samples >= FEWEST_USEFUL_SAMPLES) ||
         count_replaced_samples(&recording->file) < 2 * MAX(samples, FEWEST_USEFUL_SAMPLES))

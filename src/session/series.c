@@ -175,7 +175,7 @@ int record_series(struct recording_request *request, struct supervisor *supervis
     /* The profile of a run that fails is not comparable with the others. */
     while (is_whole && series.backup_ends.count < request->series_length) {
         failure = record_next_run(&series, error);
-        is_whole = !failure && !supervisor->wait_status && !supervisor->was_interrupted;
+        is_whole = !failure && !supervisor->wait_status && !supervisor->interruption;
     }
     for (uint32_t number = 1; number <= series.backup_ends.count; number++) {
         if (!restore_run(&series, number, error))

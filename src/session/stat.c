@@ -5,11 +5,10 @@
 #include "base/order.h"
 #include "base/text.h"
 #include "events/installed.h"
-#include "session/destination.h"
+#include "session/live_file.h"
 #include "target/machine.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -24,8 +23,7 @@ struct statistics {
     const struct stat_options *chosen;
     struct supervisor *supervisor;
     struct workload *workload;
-    struct destination destination;
-    FILE *stream;
+    struct live_file file;
     struct stat_report report;
     bool skipped[MAX_EVENTS]; /* not counted by perf: left out, or taken from elsewhere */
     bool from_usage[MAX_EVENTS];
@@ -41,9 +39,7 @@ struct statistics {
 static void statistics_deinit(struct statistics *statistics)
 {
     counting_destroy(statistics->counting);
-    if (statistics->stream != stderr)
-        close_stream(&statistics->stream);
-    destination_deinit(&statistics->destination);
+    live_file_deinit(&statistics->file);
     vector_deinit(&statistics->readings);
     vector_deinit(&statistics->earlier);
     vector_deinit(&statistics->note);
@@ -53,11 +49,11 @@ static void statistics_deinit(struct statistics *statistics)
 /* getrusage has these for a whole command, in the kernel too, and needs no permission. */
 static bool count_from_usage(const struct event *event, const struct rusage *usage, double *count)
 {
+    uint64_t cpu_time_ns =
+        nanoseconds_of_timeval(usage->ru_utime) + nanoseconds_of_timeval(usage->ru_stime);
     const double counts[] = {
-        [PERF_COUNT_SW_CPU_CLOCK] = (double)(nanoseconds_of_timeval(usage->ru_utime) +
-                                             nanoseconds_of_timeval(usage->ru_stime)),
-        [PERF_COUNT_SW_TASK_CLOCK] = (double)(nanoseconds_of_timeval(usage->ru_utime) +
-                                              nanoseconds_of_timeval(usage->ru_stime)),
+        [PERF_COUNT_SW_CPU_CLOCK] = (double)cpu_time_ns,
+        [PERF_COUNT_SW_TASK_CLOCK] = (double)cpu_time_ns,
         [PERF_COUNT_SW_PAGE_FAULTS] = (double)(usage->ru_minflt + usage->ru_majflt),
         [PERF_COUNT_SW_CONTEXT_SWITCHES] = (double)(usage->ru_nvcsw + usage->ru_nivcsw),
         [PERF_COUNT_SW_PAGE_FAULTS_MIN] = (double)usage->ru_minflt,
@@ -126,21 +122,21 @@ static bool choose_count_origins(struct statistics *statistics, struct error *er
 }
 
 static void add_count(struct stat_report *report, const struct event *event,
-                      const struct reading *reading, double count, double running)
+                      const struct reading *reading, double count, double running_share)
 {
     struct stat_row *row = report->rows.items;
     struct stat_row *end =
-        report->rows.count && report->elapsed.count > 1 ? vector_last(&report->rows) + 1 : row;
+        report->rows.count && report->elapsed_s.count > 1 ? vector_last(&report->rows) + 1 : row;
 
     while (row != end && (row->event != event || row->part != reading->part))
         row++;
     if (row == end) {
-        vector_push(&report->rows, {.event = event, .part = reading->part, .running = 1});
+        vector_push(&report->rows, {.event = event, .part = reading->part, .running_share = 1});
         row = vector_last(&report->rows);
         snprintf(row->thread, sizeof row->thread, "%s", reading->name ? reading->name : "");
     }
     series_add(&row->count, event->kind == EVENT_COUNTER ? count : count / MICROSECOND);
-    row->running = MIN(row->running, running);
+    row->running_share = MIN(row->running_share, running_share);
 }
 
 static int compare_rows(const void *a, const void *b)
@@ -162,7 +158,7 @@ static bool take_counts(struct statistics *statistics, const struct rusage *usag
 
     if (!counting_read(statistics->counting, &statistics->readings, error))
         return false;
-    series_add(&report->elapsed, (double)elapsed_ns / SECOND);
+    series_add(&report->elapsed_s, (double)elapsed_ns / SECOND);
     for (size_t i = 0; i < statistics->readings.count; i++) {
         const struct reading *reading = &statistics->readings.items[i];
         struct count_sum before = i < statistics->earlier.count ? statistics->earlier.items[i].sum
@@ -185,18 +181,38 @@ static bool take_counts(struct statistics *statistics, const struct rusage *usag
     return true;
 }
 
+static bool print_counts(struct statistics *statistics, struct error *error)
+{
+    struct live_file *file = &statistics->file;
+    int descriptor = file->copy.is_in_place ? file->copy.descriptor : file->master;
+    AUTO_FREE char *text = NULL;
+    size_t size = 0;
+
+    if (!statistics->chosen->path) {
+        print_stat_report(stderr, &statistics->report);
+        return true;
+    }
+    FILE *stream = open_memstream(&text, &size);
+    print_stat_report(stream, &statistics->report);
+    fclose(stream);
+    if (!write_all(descriptor, text, size))
+        return fail(error, "cannot write %s: %s", file->copy.path, strerror(errno));
+    if (!file->copy.is_in_place)
+        live_file_update(file);
+    return true;
+}
+
 static bool show_interval(struct statistics *statistics, struct error *error)
 {
     struct stat_report *report = &statistics->report;
     uint64_t time_ns = now();
 
-    report->is_first = report->interval_end <= 0;
-    report->interval_end = (double)(time_ns - statistics->start_ns) / SECOND;
-    report->elapsed = (struct series){0};
+    report->is_first = report->interval_end_s <= 0;
+    report->interval_end_s = (double)(time_ns - statistics->start_ns) / SECOND;
+    report->elapsed_s = (struct series){0};
     report->rows.count = 0;
-    if (!take_counts(statistics, NULL, time_ns, error))
+    if (!take_counts(statistics, NULL, time_ns, error) || !print_counts(statistics, error))
         return false;
-    print_stat_report(statistics->stream, report);
     if (!statistics->chosen->is_cumulative) {
         statistics->interval_start_ns = time_ns;
         vector_splice(&statistics->earlier, 0, statistics->earlier.count,
@@ -231,8 +247,8 @@ static bool count_started_run(struct statistics *statistics, struct error *error
 {
     if (statistics->chosen->runs == 1)
         leave_pipes();
-    if (statistics->chosen->path && !destination_keep(&statistics->destination, error))
-        return false;
+    if (statistics->chosen->path)
+        live_file_begin(&statistics->file);
     if (!count_to_end(statistics, error))
         return false;
     if (statistics->chosen->interval_ns)
@@ -266,13 +282,8 @@ static bool open_output(struct statistics *statistics, struct error *error)
     const char *path = statistics->chosen->path;
     AUTO_VECTOR text_vector inputs = workload_inputs(statistics->workload);
 
-    if (!path)
-        return true;
-    if (!destination_open(&statistics->destination, path, &(struct output_rules){.inputs = &inputs},
-                          error))
-        return false;
-    statistics->stream = fdopen(fcntl(statistics->destination.descriptor, F_DUPFD_CLOEXEC, 0), "w");
-    return statistics->stream || fail(error, "cannot write %s: %s", path, strerror(errno));
+    return !path || live_file_init(&statistics->file, path,
+                                   &(struct output_rules){.inputs = &inputs}, error);
 }
 
 int count_events(struct supervisor *supervisor, const struct stat_options *options,
@@ -284,7 +295,6 @@ int count_events(struct supervisor *supervisor, const struct stat_options *optio
         .chosen = options,
         .supervisor = supervisor,
         .workload = supervisor->workload,
-        .stream = stderr,
         .report = {.style = options->style, .split = options->split, .subject = subject},
     };
 
@@ -297,14 +307,10 @@ int count_events(struct supervisor *supervisor, const struct stat_options *optio
         if (run == options->runs)
             break;
         supervisor_end_run(supervisor);
-        if (supervisor->wait_status || supervisor->was_interrupted)
+        if (supervisor->wait_status || supervisor->interruption)
             break;
     }
-    if (!options->interval_ns)
-        print_stat_report(statistics.stream, &statistics.report);
-    if (options->path && ferror(statistics.stream)) {
-        error_set(error, "cannot write %s: %s", options->path, strerror(errno));
+    if (!options->interval_ns && !print_counts(&statistics, error))
         return EXIT_OWN_FAILURE;
-    }
-    return 0;
+    return !options->path || live_file_finish(&statistics.file, error) ? 0 : EXIT_OWN_FAILURE;
 }

@@ -7,18 +7,19 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+/* Processes, such as shells, that may stand between the launcher and Sonde. */
 #define MOST_WRAPPERS 4
 
 static const struct {
     const char *rank;
     const char *size;
 } launchers[] = {
-    {"PMI_RANK", "PMI_SIZE"},
-    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
-    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
-    {"JSM_NAMESPACE_RANK", "JSM_NAMESPACE_SIZE"},
-    {"PALS_RANKID", NULL},
-    {"FLUX_TASK_RANK", "FLUX_JOB_SIZE"},
+    {.rank = "PMI_RANK", .size = "PMI_SIZE"},
+    {.rank = "OMPI_COMM_WORLD_RANK", .size = "OMPI_COMM_WORLD_SIZE"},
+    {.rank = "SLURM_PROCID", .size = "SLURM_STEP_NUM_TASKS"},
+    {.rank = "JSM_NAMESPACE_RANK", .size = "JSM_NAMESPACE_SIZE"},
+    {.rank = "PALS_RANKID"},
+    {.rank = "FLUX_TASK_RANK", .size = "FLUX_JOB_SIZE"},
 };
 
 static const char *const job_variables[] = {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID",

@@ -1,4 +1,5 @@
-/* This process's place in a parallel job, as its launcher tells it. */
+/* This process's place in a parallel job, as its launcher tells it in environment variables. Sonde
+ * links no MPI library for this, so it works under any of them. */
 #pragma once
 
 #include <stdbool.h>

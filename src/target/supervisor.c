@@ -64,7 +64,7 @@ static void handle_signals(struct supervisor *supervisor)
         if (is_about_sonde(supervisor, &signal))
             continue;
         if (sigismember(&supervisor->interrupting, (int)signal.ssi_signo))
-            supervisor->was_interrupted = true;
+            supervisor->interruption = (int)signal.ssi_signo;
         if (supervisor->child_is_running && (pid_t)signal.ssi_pid != supervisor->child)
             signal_relay_pass(&supervisor->relay, &signal, supervisor->last_poll_ns);
     }
@@ -77,10 +77,10 @@ static void handle_signals(struct supervisor *supervisor)
 /* It allocates nothing, and is safe in a signal handler. */
 static void wait_for_command(struct supervisor *supervisor)
 {
-    if (supervisor->child_is_running && supervisor->style == SUPERVISE_BEHIND_VIEW) {
+    /* A SIGTERM that ended the view is on its way to the command already. */
+    if (supervisor->child_is_running && supervisor->style == SUPERVISE_BEHIND_VIEW &&
+        supervisor->interruption != SIGTERM)
         kill(supervisor->child, SIGTERM);
-        kill(supervisor->child, SIGCONT);
-    }
     close_descriptor(&supervisor->gate);
     while (supervisor->child_is_running) {
         poll(&(struct pollfd){.fd = supervisor->signals, .events = POLLIN}, 1,
@@ -318,7 +318,7 @@ bool supervisor_poll(struct supervisor *supervisor)
         (has_attached(supervisor) && !supervisor->attached.count))
         return true;
     return supervisor->workload->command ? !supervisor->child_is_running
-                                         : supervisor->was_interrupted;
+                                         : supervisor->interruption != 0;
 }
 
 uint64_t supervisor_next_poll_ns(const struct supervisor *supervisor)

@@ -31,7 +31,7 @@ struct supervisor {
     int interruptions; /* those of them that ask it to end; never read, only polled */
     sigset_t interrupting;
     uint64_t last_poll_ns;
-    bool was_interrupted;
+    int interruption; /* the latest such signal, or zero */
 
     pid_t child;
     int gate;

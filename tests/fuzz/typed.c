@@ -36,8 +36,8 @@ void fuzz_event_list(struct bytes input)
 
     for (size_t i = 0; i < COUNT_OF(catalogs); i++) {
         if (!catalogs[i])
-            catalogs[i] = catalog_create(
-                &(struct catalog_options){SYSFS_PMUS, EVENT_TABLES, i ? "pii" : NULL});
+            catalogs[i] = catalog_create(&(struct catalog_options){
+                .pmus_folder = SYSFS_PMUS, .tables_folder = EVENT_TABLES, .pmu = i ? "pii" : NULL});
         parse_list(catalogs[i], text);
     }
 }
@@ -52,13 +52,14 @@ static void note_name(void *names, const struct listed_event *event)
 void fuzz_event_file(struct bytes input)
 {
     const char *path = as_file(input);
-    struct catalog *catalog =
-        catalog_create(&(struct catalog_options){SYSFS_PMUS, "/none", strrchr(path, '/') + 1});
+    struct catalog *catalog = catalog_create(&(struct catalog_options){
+        .pmus_folder = SYSFS_PMUS, .tables_folder = "/none", .pmu = strrchr(path, '/') + 1});
     AUTO_VECTOR text_vector names = {0};
     struct error error;
 
     if (catalog_add_file(catalog, path, &error))
-        catalog_each(catalog, &(struct event_visitor){note_name, &names}, &error);
+        catalog_each(catalog, &(struct event_visitor){.visit = note_name, .context = &names},
+                     &error);
     for (size_t i = 0; i < names.count; i++) {
         if (i < MOST_RESOLVED)
             parse_list(catalog, names.items[i]);
