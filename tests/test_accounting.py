@@ -9,14 +9,25 @@ import signal
 import subprocess
 
 import pytest
-from support import Profile, build, needs_root, plugin, record, run, sonde, sonde_path, start
-from support import statistical
+from support import (
+    Profile,
+    build,
+    needs_root,
+    plugin,
+    record,
+    run,
+    sonde,
+    sonde_path,
+    start,
+    statistical,
+)
 
 
 def shares():
     return build("shares.c")
 
 
+@statistical
 def test_shares_are_three_to_one(engine):
     profile = record(shares(), "split", 800, engine=engine)
     profile.assert_share("three_quarters", 0.75)
@@ -33,6 +44,7 @@ def test_the_total_is_what_the_command_measures_for_itself(engine):
     assert profile.total() == pytest.approx(seconds * 1e6, rel=0.02)
 
 
+@statistical
 def test_unseen_system_time_is_not_charged_to_a_neighbour(engine):
     profile = record(shares(), "half_in_the_kernel", engine=engine, options=["-e", "CPUTIME:u"])
     profile.assert_share("spin", 0.5)
@@ -55,6 +67,7 @@ def test_all_of_the_time_is_accounted_for(engine, own_clocks, scenario, threads,
     assert profile.info["threads"] == threads and profile.info["lost"] == 0
 
 
+@statistical
 def test_children_that_nobody_waits_for_count_in_the_totals(engine, own_clocks):
     profile = record(shares(), "never_waits", engine=engine)
     times = profile.info["times"]
@@ -62,12 +75,14 @@ def test_children_that_nobody_waits_for_count_in_the_totals(engine, own_clocks):
     profile.assert_accounts_for(sum(own_clocks()), sampled=0.85)
 
 
+@statistical
 def test_a_thread_that_execs_keeps_its_time(engine, own_clocks):
     profile = record(shares(), "a_thread_execs", engine=engine)
     profile.assert_accounts_for(own_clocks()[-1], sampled=0.9)
     assert profile.cost("split") == pytest.approx(200000, rel=0.1)
 
 
+@statistical
 @pytest.mark.parametrize("options", [[], ["--wall"]], ids=["cpu", "wall"])
 def test_each_sample_has_the_name_that_its_thread_had_then(engine, options):
     profile = record(shares(), "renames", engine=engine, options=options)
@@ -81,12 +96,14 @@ def test_each_sample_has_the_name_that_its_thread_had_then(engine, options):
         assert profile.cost("usleep", "--thread", "idle") == profile.cost("usleep") > 90000
 
 
+@statistical
 def test_the_rate_is_the_one_that_samples_came_at(engine):
     profile = record(shares(), "split", engine=engine)
     (metric,) = profile.info["metrics"]
     assert metric["period"] == pytest.approx(metric["total"] / profile.info["samples"], rel=0.3)
 
 
+@statistical
 def test_a_command_that_outlasts_the_recording_keeps_its_system_time(engine):
     copy = "dd if=/dev/zero of=/dev/null bs=1M"
     script = f"timeout 0.2 {copy}; timeout 0.6 {copy}; true"
@@ -143,6 +160,7 @@ def test_attaching_to_its_own_shell_leaves_sonde_out(perf):
     assert [row["name"] for row in rows] == ["shares"]
 
 
+@statistical
 def test_c11_threads_are_sampled(engine):
     profile = record(shares(), "c11_thread", engine=engine)
     profile.assert_rooted("start_thread", "c11_worker", "spin")
@@ -167,6 +185,7 @@ def test_a_setuid_program_that_perf_lets_go_of_is_explained(perf):
     assert profile.cost("[unsampled]") > 380000
 
 
+@statistical
 @needs_root
 @pytest.mark.parametrize("offset", [-5, 1000])
 def test_a_recording_in_a_time_namespace_has_the_right_times(engine, offset):
@@ -180,12 +199,14 @@ def test_a_recording_in_a_time_namespace_has_the_right_times(engine, offset):
     assert profile.cost("split", "--time", "0.3:60") == profile.cost("split") > 350000
 
 
+@statistical
 def test_the_preload_engine_samples_short_threads_fairly():
     profile = record(shares(), "short_threads", engine="preload")
     profile.assert_share("short_work", 0.5, of=["short_work", "long_work"], slack=0.04)
     profile.assert_rooted("start_thread", "short_work")
 
 
+@statistical
 def test_recording_ends_with_the_command_and_counts_its_daemon(engine, own_clocks):
     profile = record(shares(), "leaves_a_daemon", engine=engine)
     os.kill(int(profile.result.stdout), signal.SIGKILL)
@@ -193,12 +214,14 @@ def test_recording_ends_with_the_command_and_counts_its_daemon(engine, own_clock
     profile.assert_accounts_for(sum(own_clocks()), sampled=0.9)
 
 
+@statistical
 @pytest.mark.parametrize("milliseconds", [1, 10])
 def test_work_locked_to_the_clock_is_sampled_fairly(perf, milliseconds):
     profile = record(shares(), "locked_to_the_clock", milliseconds, engine="perf")
     profile.assert_share("tenth", 0.1, of=["tenth", "nine_tenths"], slack=0.01)
 
 
+@statistical
 def test_two_libraries_at_one_address_keep_their_own_names(engine):
     profile = record(shares(), "two_plugins", plugin("plugin_a"), plugin("plugin_b"), engine=engine)
     profile.assert_share("plugin_a", 0.75, of=["plugin_a", "plugin_b"])
@@ -212,12 +235,14 @@ def test_two_libraries_at_one_address_keep_their_own_names(engine):
     assert workers["libplugin_b.so"] <= profile.cost("plugin_b")
 
 
+@statistical
 def test_records_are_applied_in_time_order_across_cpus(engine):
     profile = record(shares(), "hopping", plugin(), engine=engine)
     profile.assert_rooted("hopping_plugin", "plugin_a", "hidden_worker")
     assert profile.cost("[unknown]") == 0 and profile.cost("plugin_a") > 40000
 
 
+@statistical
 def test_a_stopped_recorder_counts_its_loss_and_recovers_the_mappings(perf, own_clocks):
     profile = record(shares(), "stops_the_recorder", plugin(), engine="perf")
     assert profile.info["lost"] > 100 and profile.cost("[lost]") > 200000
@@ -232,6 +257,7 @@ def test_totals_hold_at_the_highest_rate(perf, own_clocks):
     assert profile.info["samples"] > 500
 
 
+@statistical
 @pytest.mark.parametrize("event", ["page-faults@97", "page-faults@f2000"])
 def test_each_sample_of_an_event_has_its_own_weight(engine, event):
     profile = record(shares(), "faults", engine=engine, options=["-e", f"CPUTIME,{event}"])

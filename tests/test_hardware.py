@@ -14,7 +14,7 @@ import tempfile
 
 import guest
 import pytest
-from support import Profile, Session, build, has_run, require, run
+from support import Profile, Session, build, has_run, require, run, statistical
 
 INSTRUCTIONS = 400000000
 TWELVE = ",".join(["instructions:u"] * 12)
@@ -145,12 +145,14 @@ def test_a_loop_of_known_length_counts_within_a_thousandth(results):
     assert instructions["ipc"] == pytest.approx(instructions["count"] / cycles["count"])
 
 
+@statistical
 def test_twelve_multiplexed_events_scale_within_two_percent(results):
     events = json.loads((results / "multiplexed").read_text())["events"]
     assert [event["count"] for event in events] == [pytest.approx(INSTRUCTIONS * 3, rel=0.02)] * 12
     assert any(event["running"] < 0.9 for event in events)
 
 
+@statistical
 def test_multiplexed_samples_are_scaled_and_shown_as_such(results):
     profile = profile_in(results, "scaled")
     totals = [metric["total"] for metric in profile.info["metrics"]]
@@ -158,6 +160,7 @@ def test_multiplexed_samples_are_scaled_and_shown_as_such(results):
     assert "scaled up" in profile.read("info")
 
 
+@statistical
 @pytest.mark.parametrize("engine", ENGINES)
 def test_cycle_samples_split_three_to_one(results, engine):
     profile = profile_in(results, f"cycles-{engine}")
@@ -172,6 +175,7 @@ def test_stacks_on_aarch64(engine, command):
     guest_profile(engine, command).assert_rooted(*STACKS[command])
 
 
+@statistical
 @pytest.mark.parametrize("engine", ENGINES)
 def test_odd_frames_on_aarch64(engine):
     for chain in (["bare_leaf"], ["pushing_leaf"], ["bare_caller", "spin"]):
@@ -185,6 +189,7 @@ def test_odd_frames_on_aarch64(engine):
     assert engine == "perf" or fibers.cost("[truncated]") < 10000
 
 
+@statistical
 @pytest.mark.parametrize("engine", ENGINES)
 def test_waits_on_aarch64(engine):
     profile = guest_profile(engine, "waits spin_sleep_lock 20")
@@ -198,6 +203,7 @@ def test_waits_on_aarch64(engine):
     )
 
 
+@statistical
 @pytest.mark.parametrize("scenario", HARMLESS)
 def test_no_harm_on_aarch64(scenario):
     profile = guest_profile("preload", f"harm {scenario}")
@@ -225,6 +231,7 @@ def test_the_guests_events_are_listed_and_hpcrun_flat_takes_cycles():
     assert b"PAPI_TOT_CYC" in flat.read_bytes()
 
 
+@statistical
 def test_the_whole_machine():
     profile = profile_in(from_guest(), "machine")
     profile.assert_rooted("main", "split", "heavy", "three_quarters")
@@ -232,6 +239,7 @@ def test_the_whole_machine():
     assert profile.rows("--by", "process")["shares split 100000"]["self"] > profile.total() / 4
 
 
+@statistical
 def test_a_cgroup_and_a_cpu_list():
     profile = profile_in(from_guest(), "cgroup")
     assert profile.cost("three_quarters") > 50000 and profile.cost("longer") == 0

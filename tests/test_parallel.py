@@ -88,6 +88,7 @@ def test_threads_waiting_at_an_openmp_barrier():
     assert slow["computing"] > 1.5 * quick["computing"]
 
 
+@statistical
 def test_64_ranks_on_one_machine():
     command = [
         sonde_path(),

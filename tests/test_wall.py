@@ -59,6 +59,7 @@ def test_each_wait_has_its_share_under_the_call_that_waited(engine, flags, unit)
     assert profile.cost("idle") > 200 * 1200000
 
 
+@statistical
 @pytest.mark.parametrize(
     "option", [["--wall"], ["-e", "REALTIME"], ["-e", "wallclock:2000"], ["-e", "FWALLCLOCK"]]
 )
@@ -71,6 +72,7 @@ def test_io_and_join(engine, option):
     assert profile.total("--metric", "cpu-time") < 50000
 
 
+@statistical
 def test_waiting_for_a_cpu(engine):
     profile = record(build("waits.c"), "three_on_one_cpu", engine=engine, options=["--wall"])
     assert profile.cost("[off-cpu: runnable]") == pytest.approx(
@@ -86,6 +88,7 @@ def test_waiting_for_a_cpu(engine):
     )
 
 
+@statistical
 def test_waiting_for_a_cpu_in_the_kernel_is_not_charged_to_the_last_sample(engine):
     options = ["--wall", "-e", "CPUTIME:u"]
     profile = record(build("waits.c"), "shares_its_cpu", engine=engine, options=options)
@@ -106,6 +109,7 @@ def test_short_sleeps_keep_their_share_among_more_threads_than_can_be_polled(eng
     assert in_dozes * 0.98 - runnable < profile.cost("dozes") < in_dozes * 1.02
 
 
+@statistical
 def test_threads_may_outnumber_the_descriptors(engine):
     script = f"{build('waits.c')} a_crowd; {build('shares.c')} split 100"
     words = ["record", "--wall", "--engine", engine, "-o", "out.sonde", "sh", "-c", script]
@@ -115,6 +119,7 @@ def test_threads_may_outnumber_the_descriptors(engine):
     profile.assert_rooted("split", "heavy", "three_quarters")
 
 
+@statistical
 def test_no_span_holds_more_of_a_thread_than_its_length(engine):
     profile = record(build("shares.c"), "renames", engine=engine, options=["--wall"])
     tid = profile.report("--by", "thread", "--thread", "parse")["rows"][0]["tid"]
@@ -123,6 +128,7 @@ def test_no_span_holds_more_of_a_thread_than_its_length(engine):
         assert profile.total("--thread", tid, "--time", span) == pytest.approx(100000, abs=30000)
 
 
+@statistical
 def test_every_summary_divides_the_threads_time(engine):
     times = record(build("waits.c"), "three_on_one_cpu", engine=engine).info["times"]
     assert times["runnable"] > 1000000 and times["blocked"] > 550000
@@ -156,6 +162,7 @@ def switches(*flags, compiler=None):
     )
 
 
+@statistical
 @pytest.mark.parametrize("flags", [(), ("-DHPCTOOLKIT",)], ids=["sonde", "hpctoolkit"])
 @pytest.mark.parametrize("wall", [[], ["--wall"]], ids=["cpu", "wall"])
 def test_only_what_is_between_start_and_stop_is_recorded(engine, flags, wall):
@@ -166,6 +173,7 @@ def test_only_what_is_between_start_and_stop_is_recorded(engine, flags, wall):
     assert profile.info["times"]["paused"] == pytest.approx(350000, rel=0.1)
 
 
+@statistical
 def test_sampling_is_on_from_the_start_by_default(engine):
     profile = record(switches(), engine=engine)
     assert (
