@@ -8,7 +8,7 @@ import struct
 import time
 
 import pytest
-from support import Profile, Session, build, require, run, sonde, tool
+from support import Profile, Session, build, require, run, sonde, statistical, tool
 
 Event = collections.namedtuple("Event", "description period buckets")
 
@@ -68,7 +68,8 @@ def the_profile(folder="."):
     return Profile(path)
 
 
-def test_the_histogram_points_at_the_hot_functions():
+@statistical
+def test_the_histogram_points_at_the_hot_functions(own_clocks):
     program = build("shares.c", "-no-pie")
     assert not preloaded(program, "split", HPCRUN_EVENT_LIST="CPUTIME:2000").stderr
     (path,) = flat_files()
@@ -77,18 +78,19 @@ def test_the_histogram_points_at_the_hot_functions():
     ).groups()
     assert int(pid) == int(tid, 16)
     address, events = read_flat(path)[str(program)]
-    assert events["CPUTIME"].period == 2
+    period = events["CPUTIME"].period
+    assert 2 <= period <= 10  # no shorter than the kernel's tick
     addresses = "".join(
         f"{address + offset + 3:#x}\n" * count for count, offset in events["CPUTIME"].buckets
     )
     functions = collections.Counter(
         tool("addr2line", "-f", "-e", program, input=addresses).split()[::2]
     )
-    assert functions["three_quarters"] == pytest.approx(150, rel=0.12)
-    assert functions["one_quarter"] == pytest.approx(50, rel=0.2)
+    assert functions["three_quarters"] * period == pytest.approx(300, rel=0.12)
+    assert functions["one_quarter"] * period == pytest.approx(100, rel=0.2)
     assert Profile(path).rows()["three_quarters"]["self"] == pytest.approx(300000, rel=0.12)
     the_profile().assert_rooted("split", "heavy", "three_quarters")
-    the_profile().assert_total_matches_kernel()
+    the_profile().assert_accounts_for(own_clocks()[-1], sampled=0.9)
 
 
 def test_as_libsonde_it_writes_the_profile_alone():
@@ -96,6 +98,7 @@ def test_as_libsonde_it_writes_the_profile_alone():
     assert not flat_files() and the_profile().info["processes"] == 2
 
 
+@statistical
 def test_the_default_event_is_cycles_or_says_that_it_is_not():
     result = preloaded(build("shares.c"), "split")
     if "CPUTIME" in result.stderr:
@@ -105,6 +108,7 @@ def test_the_default_event_is_cycles_or_says_that_it_is_not():
 
 
 @pytest.mark.parametrize("setting, files", [("0", 3), (" 1 ", 1)])
+@statistical
 def test_a_file_for_each_thread_or_for_all(setting, files):
     preloaded(
         build("shares.c"),
@@ -118,6 +122,7 @@ def test_a_file_for_each_thread_or_for_all(setting, files):
 
 
 @pytest.mark.parametrize("setting, expected", [("1", 400), ("0", 0)])
+@statistical
 def test_recursive(setting, expected):
     preloaded(
         "bash",
@@ -132,6 +137,7 @@ def test_recursive(setting, expected):
     assert the_profile("late").info["finished"]
 
 
+@statistical
 def test_a_wall_clock_includes_sleep_and_mixes_with_counters():
     require("perf")
     preloaded(
@@ -152,6 +158,7 @@ def test_a_wall_clock_includes_sleep_and_mixes_with_counters():
         ("PAPI_PROFIL_COMPRESS,PAPI_PROFIL_POSIX", 370, 420),
     ],
 )
+@statistical
 def test_flags_shape_the_histogram_and_not_the_profile(flags, low, high):
     preloaded(build("shares.c"), "split", HPCRUN_EVENT_LIST="CPUTIME", HPCRUN_EVENT_FLAG=flags)
     assert low < flat_total("CPUTIME") < high
@@ -187,6 +194,7 @@ def test_a_bad_variable_is_named_once_and_the_program_runs(folder, name, value):
     assert not list(folder.iterdir())
 
 
+@statistical
 def test_a_killed_program_still_gets_its_files():
     preloaded(build("shares.c"), "ends_by", 9, 300, status=-9, HPCRUN_EVENT_LIST="CPUTIME")
     for _ in range(100):

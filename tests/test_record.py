@@ -10,7 +10,18 @@ import subprocess
 import time
 
 import pytest
-from support import Profile, build, command_line, needs_root, record, run, sonde, sonde_path, start
+from support import (
+    Profile,
+    build,
+    command_line,
+    needs_root,
+    record,
+    run,
+    sonde,
+    sonde_path,
+    start,
+    statistical,
+)
 
 
 def start_recording(engine, *command, **options):
@@ -89,11 +100,11 @@ def test_mask_limits_and_descriptors_are_as_without_sonde(engine):
 
 
 @pytest.mark.parametrize("how, status", [("_exit", 7), ("abort", -6), ("11", -11), ("9", -9)])
-def test_sonde_ends_as_the_command_did_and_leaves_a_profile(engine, how, status):
+def test_sonde_ends_as_the_command_did_and_leaves_a_profile(engine, how, status, own_clocks):
     profile = record(build("shares.c"), "ends_by", how, 200, engine=engine, status=status)
     assert profile.info["finished"]
     profile.assert_rooted("main", "ends_by", "spin")
-    profile.assert_total_matches_kernel()
+    profile.assert_accounts_for(own_clocks()[-1], sampled=0.8)
 
 
 @pytest.mark.threaded
@@ -220,6 +231,7 @@ def test_no_children_leaves_them_out(engine):
 
 
 @needs_root
+@statistical
 def test_kernel_frames_sit_on_the_user_stack():
     profile = record(build("shares.c"), "half_in_the_kernel", engine="perf", root=True)
     profile.assert_rooted("half_in_the_kernel", "read_zeroes", ..., "vfs_read")

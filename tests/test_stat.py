@@ -11,7 +11,7 @@ import signal
 import time
 
 import pytest
-from support import Profile, build, needs_root, run, sonde, sonde_path, start, tool
+from support import Profile, build, needs_root, run, sonde, sonde_path, start, statistical, tool
 
 pytestmark = pytest.mark.usefixtures("perf")
 
@@ -203,6 +203,7 @@ def test_attaching_under_a_low_limit_names_it(crowd):
     assert "limit of 256 open files" in result.stderr and not list(pathlib.Path().glob("*.sonde"))
 
 
+@statistical
 def test_attaching_ends_with_the_process_and_sees_its_waits():
     program = start("sh", "-c", f"sleep 0.7; exec {build('shares.c')} split")
     while pathlib.Path(f"/proc/{program.pid}/comm").read_text() != "sh\n":

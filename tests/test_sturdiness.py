@@ -76,7 +76,7 @@ def test_a_disk_that_is_full_for_a_while_loses_nothing(engine):
     assert result.returncode == 0, result.stderr
     profile = Profile("out.sonde", root=True)
     assert profile.info["finished"]
-    profile.assert_total_matches_kernel()
+    profile.assert_accounts_for(int(result.stdout), sampled=0.05)
 
 
 @needs_root
@@ -192,7 +192,7 @@ def in_pid_namespace(script, **options):
 
 @needs_root
 @pytest.mark.parametrize("proc", ["", "--mount-proc"])
-def test_children_that_are_all_pid_1_are_taken_for_no_other(engine, proc):
+def test_children_that_are_all_pid_1_are_taken_for_no_other(engine, proc, own_clocks):
     child = f"{' '.join(NEW_PIDS)} {proc} {build('shares.c')} split"
     record = f"{sonde_path()} record --wall --engine {engine} -o out.sonde"
     result = in_pid_namespace(f"{record} sh -c '{child} & {child}; wait'")
@@ -201,7 +201,7 @@ def test_children_that_are_all_pid_1_are_taken_for_no_other(engine, proc):
     where = "split" if engine == "perf" else "[unsampled]"
     assert profile.cost(where, "--metric", "cpu-time") > 700000
     assert ("2 programs or threads could not" in result.stderr) == (engine == "preload")
-    profile.assert_total_matches_kernel()
+    assert profile.total("--metric", "cpu-time") == pytest.approx(sum(own_clocks()), rel=0.03)
 
 
 @needs_root
