@@ -7,13 +7,16 @@
 
 #include <sys/param.h>
 
+/* So that no sum overflows, whatever the file says. */
+#define HEAVIEST_SAMPLE ((uint64_t)1 << 40)
+
 struct import {
-    struct recorder_options options;
+    VECTOR(struct recorded_event) events;
     struct recorder *recorder;
     struct sink to_recorder;
     id_vector event_of_layout; /* perf adds events that take no samples */
-    uint64_t start;
-    uint64_t end;
+    uint64_t start_ns;         /* on perf's clock */
+    uint64_t end_ns;           /* from the start */
 };
 
 static void take(void *context, const struct record *original)
@@ -23,16 +26,16 @@ static void take(void *context, const struct record *original)
     struct sample_record sample;
 
     /* What perf made up about the running processes has the time zero. */
-    if (!import->start && record.time) {
-        import->start = record.time;
-        recorder_set_clock_start(import->recorder, import->start);
+    if (!import->start_ns && record.time) {
+        import->start_ns = record.time;
+        recorder_set_clock_start(import->recorder, import->start_ns);
     }
-    record.time = excess(record.time, import->start);
-    import->end = MAX(import->end, record.time);
+    record.time = excess(record.time, import->start_ns);
+    import->end_ns = MAX(import->end_ns, record.time);
     if (record.kind == RECORD_SAMPLE) {
         sample = *record.sample;
         sample.event = import->event_of_layout.items[sample.event];
-        sample.weight = MIN(sample.weight, (uint64_t)1 << 40);
+        sample.weight = MIN(sample.weight, HEAVIEST_SAMPLE);
         record.sample = &sample;
     }
     deliver(&import->to_recorder, &record);
@@ -45,7 +48,7 @@ static bool is_software(const struct perf_event_attr *attribute, uint64_t config
 
 static void describe_run(struct profile *profile, const struct perf_data *data)
 {
-    struct run *run = profile->runs.items;
+    struct run *run = profile_edit_run(profile, 0);
 
     run->engine = profile_string(profile, "perf.data");
     run->command = profile_string(profile, data->command.items);
@@ -54,44 +57,60 @@ static void describe_run(struct profile *profile, const struct perf_data *data)
     run->processor = profile_string(profile, data->processor);
 }
 
+/* Zero if it varies. */
+static uint64_t period_of(const struct perf_event_attr *attribute, bool is_cpu_time)
+{
+    if (!attribute->freq)
+        return is_cpu_time ? attribute->sample_period / MICROSECOND : attribute->sample_period;
+    return is_cpu_time && attribute->sample_freq ? SECOND / attribute->sample_freq / MICROSECOND
+                                                 : 0;
+}
+
+/* Of several clocks, only the first stands for CPU time. */
+static void list_events(struct import *import, const struct perf_data *data)
+{
+    bool has_cpu_time = false;
+
+    vector_each (layout, &data->decoder.layouts) {
+        const struct perf_event_attr *attribute = &layout->attribute;
+        bool is_cpu_time = !has_cpu_time && (is_software(attribute, PERF_COUNT_SW_CPU_CLOCK) ||
+                                             is_software(attribute, PERF_COUNT_SW_TASK_CLOCK));
+        uint32_t event = UINT32_MAX;
+        has_cpu_time |= is_cpu_time;
+        if (!is_software(attribute, PERF_COUNT_SW_DUMMY))
+            event = vector_push(&import->events,
+                                {.metric = data->event_names.items[layout->event],
+                                 .kind = is_cpu_time ? METRIC_OF_CPU_TIME : METRIC_OF_EVENT,
+                                 .period = period_of(attribute, is_cpu_time)});
+        vector_push(&import->event_of_layout, event);
+    }
+}
+
 bool import_perf_data(struct profile *profile, struct bytes file, const char *sysroot,
                       struct error *error)
 {
     CLEANUP(perf_data_deinit) struct perf_data data;
-    AUTO_VECTOR VECTOR(struct recorded_event) events = {0};
-    struct import import = {
-        .options = {.descriptor = -1, .with_arguments = true, .sysroot = sysroot}};
-    bool has_clock = false;
+    struct import import = {0};
 
     if (!perf_data_init(&data, file, error))
         return false;
-    vector_each (layout, &data.decoder.layouts) {
-        const struct perf_event_attr *attribute = &layout->attribute;
-        bool is_clock = !has_clock && (is_software(attribute, PERF_COUNT_SW_CPU_CLOCK) ||
-                                       is_software(attribute, PERF_COUNT_SW_TASK_CLOCK));
-        uint64_t period =
-            attribute->freq
-                ? (is_clock && attribute->sample_freq ? SECOND / attribute->sample_freq : 0)
-                : attribute->sample_period;
-        has_clock |= is_clock;
-        vector_push(&import.event_of_layout,
-                    is_software(attribute, PERF_COUNT_SW_DUMMY) ? UINT32_MAX : events.count);
-        if (!is_software(attribute, PERF_COUNT_SW_DUMMY))
-            vector_push(&events, {.metric = data.event_names.items[layout->event],
-                                  .kind = is_clock ? METRIC_OF_CPU_TIME : METRIC_OF_EVENT,
-                                  .period = is_clock ? period / MICROSECOND : period});
-    }
-    import.options.events = events.items;
-    import.options.event_count = events.count;
-    import.recorder = recorder_create(&import.options);
+    list_events(&import, &data);
+    struct recorder_options options = {.descriptor = -1,
+                                       .events = import.events.items,
+                                       .event_count = import.events.count,
+                                       .with_arguments = true,
+                                       .sysroot = sysroot};
+    import.recorder = recorder_create(&options);
     import.to_recorder = recorder_sink(import.recorder);
     describe_run(recorder_profile(import.recorder), &data);
-    bool is_read = (events.count || fail(error, "is perf.data with no event that takes samples")) &&
-                   perf_data_play(&data, &(struct sink){take, &import}, error) &&
-                   recorder_finish(import.recorder, import.end, 0, -1, error);
+    bool is_read =
+        (import.events.count || fail(error, "is perf.data with no event that takes samples")) &&
+        perf_data_play(&data, &(struct sink){.deliver = take, .context = &import}, error) &&
+        recorder_finish(import.recorder, import.end_ns, 0, -1, error);
     if (is_read)
         profile_merge(profile, recorder_profile(import.recorder));
     recorder_destroy(import.recorder);
+    vector_deinit(&import.events);
     vector_deinit(&import.event_of_layout);
     return is_read;
 }

@@ -21,8 +21,7 @@ static uint32_t add_location(struct locations *locations, uint32_t module, enum 
     struct loaded_module *loaded = locations->modules->all.items[module];
     struct location row = {
         .module = module_row(locations->modules, loaded), .kind = kind, .address = address};
-    /* A module's own sites keep its addresses distinct, but not from another's with the same row.
-     */
+    /* Another module with the same row may have added this location already. */
     uint32_t location =
         loaded->shares_row ? profile_location(profile, row) : vector_push(&profile->locations, row);
 
@@ -31,6 +30,7 @@ static uint32_t add_location(struct locations *locations, uint32_t module, enum 
     return location;
 }
 
+/* Keys that collide take the next free one. */
 static uint32_t location_without_site(struct locations *locations, uint32_t module,
                                       enum location_kind kind, uint64_t address)
 {
@@ -52,7 +52,8 @@ uint32_t location_of_function(struct locations *locations, struct code_location 
 {
     struct loaded_module *module = locations->modules->all.items[inside.module];
     const struct location *location = &locations->output->profile.locations.items[inside.location];
-    struct frame_address address = {location->address, location->kind == LOCATION_RETURN};
+    struct frame_address address = {.link_address = location->address,
+                                    .is_return = location->kind == LOCATION_RETURN};
     uint64_t start = module->image ? unwind_module_function(module->unwind, address) : 0;
 
     return start ? location_without_site(locations, inside.module, LOCATION_FUNCTION, start) : 0;
@@ -116,36 +117,33 @@ uint32_t locations_learn(struct locations *locations, struct address_space *spac
     return *location;
 }
 
-static uint32_t kernel_module(struct locations *locations)
+static void add_kernel(struct locations *locations)
 {
-    if (!locations->kernel_module) {
-        AUTO_FREE char *identity = locations->modules->is_live ? kernel_identity() : NULL;
-        uint32_t index = modules_add(locations->modules, MODULE_KERNEL, "[kernel]");
-        uint32_t row = module_row(locations->modules, locations->modules->all.items[index]);
-        struct profile *profile = &locations->output->profile;
-        uint32_t text = profile_string(profile, identity);
-        profile_edit_module(profile, row)->build_id = text;
-        locations->kernel_module = index + 1;
-    }
-    return locations->kernel_module - 1;
+    struct profile *profile = &locations->output->profile;
+    AUTO_FREE char *identity = kernel_identity();
+    uint32_t index = modules_add(locations->modules, MODULE_KERNEL, "[kernel]");
+    uint32_t row = module_row(locations->modules, locations->modules->all.items[index]);
+    uint32_t text = profile_string(profile, identity);
+
+    profile_edit_module(profile, row)->build_id = text;
+    locations->kernel_module = index + 1;
+    locations->kernel_base = kernel_base();
 }
 
 void locations_append_kernel(struct locations *locations, const struct call_chain *chain,
                              id_vector *stack)
 {
-    if (chain->count && locations->modules->is_live && !locations->kernel_module) {
-        locations->kernel_base = kernel_base();
-        kernel_module(locations);
-    }
+    if (chain->count && locations->modules->is_live && !locations->kernel_module)
+        add_kernel(locations);
     if (!chain->count || !locations->kernel_base) {
         vector_push(stack, profile_marker_location(&locations->output->profile, MARKER_KERNEL));
         return;
     }
     for (size_t i = chain->count; i-- > 0;) {
         uint64_t address = key_at(chain->addresses, i, sizeof address) - locations->kernel_base;
+        enum location_kind kind = i ? LOCATION_RETURN : LOCATION_INSTRUCTION;
         vector_push(stack,
-                    location_without_site(locations, kernel_module(locations),
-                                          i ? LOCATION_RETURN : LOCATION_INSTRUCTION, address));
+                    location_without_site(locations, locations->kernel_module - 1, kind, address));
     }
 }
 

@@ -1,4 +1,6 @@
-/* Gives each frame that is met its row among the profile's locations, and has the row named. */
+/* Gives each frame that is met its row among the profile's locations, and has the row named. The
+ * unwinder numbers each distinct address that it meets, as a site, so a frame that has been met
+ * before costs one look in an array. JIT code takes the slow way, since its names can change. */
 #pragma once
 
 #include "record/address_space.h"

@@ -281,12 +281,13 @@ static enum module_names names_known_so_far(const struct loaded_module *module)
     return module->has_changed ? NAMES_FILE_CHANGED : NAMES_FILE_MISSING;
 }
 
-/* With a build ID, copies of a file that were made at different times are the same. */
+/* With a build ID, copies of a file that were made at different times are the same. A file's owner
+ * decides which of the source files that it names may be read, so each owner has a row. */
 static uint64_t row_identity(const struct loaded_module *module, const struct module *row)
 {
-    uint64_t facts[] = {row->kind,     row->path,
-                        row->build_id, row->names,
-                        row->size,     row->build_id ? 0 : row->modified + module->content_hash};
+    uint64_t version = row->build_id ? 0 : row->modified + module->content_hash;
+    uint64_t facts[] = {row->kind, row->path, row->build_id,        row->names,
+                        row->size, version,   module->status.st_uid};
 
     return XXH3_64bits(facts, sizeof facts);
 }

@@ -61,7 +61,9 @@ void cache_init(struct cache *cache, const char *identity)
             unlink(cache->path); /* whatever came after could never be found */
             break;
         }
-        size_t index = vector_push(&cache->entries, {header.key, header.size, header.checksum, at});
+        size_t index = vector_push(
+            &cache->entries,
+            {.key = header.key, .size = header.size, .checksum = header.checksum, .offset = at});
         map_put(&cache->by_key, header.key, index + 1);
     }
 }
@@ -112,8 +114,10 @@ void cache_put(struct cache *cache, uint64_t key, const byte_vector *value)
         return;
     if (cache->unwritten.count >= BATCH_SIZE)
         cache_flush(cache);
-    struct entry_header header = {key, value->count,
-                                  XXH3_64bits_withSeed(value->items, value->count, key)};
+    struct entry_header header = {.key = key,
+                                  .size = value->count,
+                                  .checksum =
+                                      XXH3_64bits_withSeed(value->items, value->count, key)};
     /* If memory runs out, it does so before half of an entry is in the batch. */
     vector_reserve(&cache->unwritten, cache->unwritten.count + sizeof header + value->count);
     vector_append(&cache->unwritten, &header, sizeof header);
@@ -121,7 +125,7 @@ void cache_put(struct cache *cache, uint64_t key, const byte_vector *value)
 }
 
 struct cached_file {
-    uint64_t used;
+    uint64_t used_ns; /* the key by which they are sorted */
     size_t size;
     char *name;
 };
@@ -139,7 +143,9 @@ static void trim(void)
     for (struct dirent *entry; (entry = readdir(folder));) {
         if (strstr(entry->d_name, ".names") &&
             fstatat(dirfd(folder), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0) {
-            vector_push(&files, {modified_time(&status), status.st_size, copy_text(entry->d_name)});
+            vector_push(&files, {.used_ns = modified_time(&status),
+                                 .size = status.st_size,
+                                 .name = copy_text(entry->d_name)});
             total += (size_t)status.st_size;
         }
     }

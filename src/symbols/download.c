@@ -6,7 +6,7 @@
 #include <dlfcn.h>
 #include <elfutils/debuginfod.h>
 
-#define LONGEST_STALL (3 * SECOND)
+#define LONGEST_STALL_NS (3 * SECOND)
 
 #define LOADED(library, function) ((__typeof__(function) *)dlsym(library, #function))
 
@@ -19,9 +19,9 @@ static int watch_progress(debuginfod_client *client, long done, long total)
     /* Until a transfer has a size, `done` only counts the callbacks. */
     if (total > 0 && done != active->last_progress) {
         active->last_progress = done;
-        active->last_progress_time = now();
+        active->last_progress_ns = now();
     }
-    if (now() - active->last_progress_time > LONGEST_STALL)
+    if (now() - active->last_progress_ns > LONGEST_STALL_NS)
         active->is_off = true;
     return active->is_off;
 }
@@ -44,7 +44,7 @@ struct image *download_debug_file(struct downloader *downloader, const struct bu
     AUTO_FREE char *path = NULL;
     active = downloader;
     downloader->last_progress = 0;
-    downloader->last_progress_time = now();
+    downloader->last_progress_ns = now();
     LOADED(library, debuginfod_set_progressfn)(client, watch_progress);
     AUTO_CLOSE int descriptor =
         LOADED(library, debuginfod_find_debuginfo)(client, id->bytes, (int)id->size, &path);

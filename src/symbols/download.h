@@ -9,8 +9,8 @@
 struct downloader {
     atomic_bool is_off; /* any thread may set this; a stalled server sets it too */
     void *library;
-    uint64_t last_progress_time;
-    long last_progress;
+    uint64_t last_progress_ns;
+    long last_progress; /* bytes received */
 };
 
 /* NULL if no server has the file, or none answers within a few seconds. */

@@ -11,9 +11,10 @@
 /* kallsyms gives no sizes. An address further than this from a symbol is in code that has none. */
 #define LARGEST_FUNCTION (128 * KIB)
 
+/* The two entries of the cache. */
 enum {
     SYMBOLS_KEY,
-    NAMES_KEY
+    NAMES_KEY,
 };
 
 struct kernel_symbol {
@@ -90,7 +91,7 @@ static void read_listing(struct kernel_symbols *kernel, uint64_t base)
     kernel->names.count = 0;
     vector_push(&kernel->names, 0);
     while (next_symbol(&listing)) {
-        struct kernel_symbol symbol = {listing.address - base, 0};
+        struct kernel_symbol symbol = {.address = listing.address - base};
         if (starts_with(listing.name, "__pfx_")) /* padding before a function */
             continue;
         if (listing.is_code) {

@@ -11,8 +11,9 @@ uint64_t kernel_base(void);
 char *kernel_identity(void);
 
 struct kernel_symbols {
-    byte_vector symbols;
-    byte_vector names;
+    byte_vector
+        symbols; /* struct kernel_symbol, by address; bytes, so that the cache can hold them */
+    byte_vector names; /* each ends with a zero byte */
 };
 
 void kernel_symbols_init(struct kernel_symbols *kernel);

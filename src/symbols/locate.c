@@ -13,12 +13,13 @@
 #define LARGEST_EMBEDDED_FILE (256 * MIB)
 #define SYSROOT 0 /* among the roots */
 
+/* The debug file that is sought, and the folders under which its paths are tried. */
 struct wanted {
     const char *roots[3];
     const struct build_id *id;
-    uint32_t crc; /* decides where there is no build ID */
-    const struct image *not_this;
-    bool is_package; /* which has neither ID nor CRC */
+    uint32_t crc;                 /* decides where there is no build ID */
+    const struct image *not_this; /* the file that refers to it, which may have the same ID */
+    bool is_package;              /* which has neither ID nor CRC */
 };
 
 static struct wanted wanted_under(const struct search *search, const char *root,

@@ -1,4 +1,6 @@
-/* Finds the files that belong to a module. A file is returned only if it provably matches. */
+/* Finds the files that belong to a module: its own, when a profile is read later, and those that
+ * hold its debug info. A file is returned only if its build ID, checksum, or size and time match.
+ */
 #pragma once
 
 #include "binary/image.h"

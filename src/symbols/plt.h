@@ -1,10 +1,11 @@
-/* Names the stubs through which a module calls functions of other modules. */
+/* Names the stubs of the procedure linkage table (PLT), through which a module calls functions of
+ * other modules. A stub jumps through a slot, and the slot's relocation names the function. */
 #pragma once
 
 #include "binary/symbol_table.h"
 
 struct plt_target {
-    uint64_t slot;
+    uint64_t slot;     /* its link address */
     const char *name;  /* NULL for a function chosen at load time */
     uint64_t resolver; /* which chooses it */
 };

@@ -17,6 +17,7 @@
 /* Stack copies are mostly empty, and are dropped as they are played. */
 #define INFLATED_PER_HELD 8
 
+/* The optional parts that follow the records, by their bit in the header. */
 enum feature {
     FEATURE_BUILD_ID = 2,
     FEATURE_HOSTNAME = 3,
@@ -31,10 +32,10 @@ enum feature {
 
 /* The records that perf itself adds to the kernel's. */
 enum {
-    RECORD_OF_PERF = 64,
-    RECORD_ROUND_END = 68,
-    RECORD_COMPRESSED = 81,
-    RECORD_COMPRESSED_ALIGNED = 83,
+    RECORD_OF_PERF = 64,            /* the first of them */
+    RECORD_ROUND_END = 68,          /* perf has emptied each ring once more */
+    RECORD_COMPRESSED = 81,         /* a piece of a zstd stream of other records */
+    RECORD_COMPRESSED_ALIGNED = 83, /* the same, after its size, and padded */
 };
 
 struct extent {
@@ -215,9 +216,9 @@ void perf_data_deinit(struct perf_data *data)
 }
 
 struct queued {
-    uint64_t time;
+    uint64_t time_ns; /* the key by which they are sorted */
     struct bytes bytes;
-    bool is_copy;
+    bool is_copy; /* of an inflated record; the others stay in the file */
 };
 
 /* perf writes each CPU's records in turn, a round at a time. Once a round ends, none is still to
@@ -229,18 +230,18 @@ struct player {
     size_t memory_limit;
     size_t held_size;     /* of the inflated records in the queue */
     size_t inflated_size; /* of all so far */
-    uint64_t latest;
-    uint64_t latest_of_last_round;
+    uint64_t latest_ns;
+    uint64_t latest_of_last_round_ns;
     ZSTD_DStream *inflater;
     byte_vector inflated;
 };
 
-static void play_until(struct player *player, uint64_t time)
+static void play_until(struct player *player, uint64_t time_ns)
 {
     struct perf_data *data = player->data;
 
     vector_sort_by_key(&player->queue);
-    size_t count = vector_count_up_to(&player->queue, time);
+    size_t count = vector_count_up_to(&player->queue, time_ns);
     for (struct queued *queued = player->queue.items; count && queued < player->queue.items + count;
          queued++) {
         struct sample_record sample;
@@ -266,23 +267,38 @@ static bool take_records(struct player *player, struct cursor *cursor, bool are_
 /* A record may begin in one compressed record and end in the next. */
 static bool inflate(struct player *player, struct cursor compressed, struct error *error)
 {
-    ZSTD_inBuffer input = {compressed.at, compressed.left, 0};
+    ZSTD_inBuffer input = {.src = compressed.at, .size = compressed.left};
     ZSTD_outBuffer output;
 
     if (!player->inflater)
         player->inflater = ZSTD_createDStream();
     do {
         vector_reserve(&player->inflated, player->inflated.count + INFLATE_STEP);
-        output = (ZSTD_outBuffer){player->inflated.items + player->inflated.count, INFLATE_STEP, 0};
+        output = (ZSTD_outBuffer){.dst = player->inflated.items + player->inflated.count,
+                                  .size = INFLATE_STEP};
         if (ZSTD_isError(ZSTD_decompressStream(player->inflater, &output, &input)))
             return fail(error, "is damaged perf.data: a compressed record does not decompress");
-        struct cursor records =
-            cursor_over(player->inflated.items, player->inflated.count += output.pos);
+        player->inflated.count += output.pos;
+        struct cursor records = cursor_over(player->inflated.items, player->inflated.count);
         if (!take_records(player, &records, true, error))
             return false;
         vector_splice(&player->inflated, 0, player->inflated.count - records.left, NULL, 0);
     } while (input.pos < input.size || output.pos == output.size);
     return true;
+}
+
+static void enqueue(struct player *player, struct bytes bytes, bool is_inflated)
+{
+    struct queued queued = {.time_ns = perf_record_time(&player->data->decoder, bytes),
+                            .bytes = bytes,
+                            .is_copy = is_inflated};
+
+    if (is_inflated) {
+        queued.bytes.data = copy_bytes(bytes.data, bytes.size);
+        player->held_size += bytes.size + RECORD_OVERHEAD;
+    }
+    player->latest_ns = MAX(player->latest_ns, queued.time_ns);
+    vector_push(&player->queue, queued);
 }
 
 /* Takes the whole records at the front. */
@@ -303,24 +319,16 @@ static bool take_records(struct player *player, struct cursor *cursor, bool are_
         struct bytes bytes = {cursor_take(cursor, header.size), header.size};
         struct cursor body = cursor_from(bytes, sizeof header);
         if (header.type == RECORD_ROUND_END) {
-            play_until(player, player->latest_of_last_round);
-            player->latest_of_last_round = player->latest;
+            play_until(player, player->latest_of_last_round_ns);
+            player->latest_of_last_round_ns = player->latest_ns;
         } else if ((header.type == RECORD_COMPRESSED || header.type == RECORD_COMPRESSED_ALIGNED) &&
                    !are_inflated) {
-            if (!inflate(player,
-                         header.type == RECORD_COMPRESSED ? body
-                                                          : cursor_split(&body, cursor_u64(&body)),
-                         error))
+            if (header.type == RECORD_COMPRESSED_ALIGNED)
+                body = cursor_split(&body, cursor_u64(&body));
+            if (!inflate(player, body, error))
                 return false;
         } else if (header.type < RECORD_OF_PERF) {
-            uint64_t time = perf_record_time(&player->data->decoder, bytes);
-            player->latest = MAX(player->latest, time);
-            player->held_size += are_inflated ? bytes.size + RECORD_OVERHEAD : 0;
-            vector_push(
-                &player->queue,
-                {time,
-                 {are_inflated ? copy_bytes(bytes.data, bytes.size) : bytes.data, bytes.size},
-                 are_inflated});
+            enqueue(player, bytes, are_inflated);
         }
     }
     return true;

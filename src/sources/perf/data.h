@@ -1,4 +1,6 @@
-/* A file of `perf record` as a stream. */
+/* A file of `perf record` as a stream. The file has a header, a list of events, the kernel's
+ * records in the order in which perf read them, and optional parts such as build IDs. Playing it
+ * sorts the records by time. */
 #pragma once
 
 #include "base/error.h"

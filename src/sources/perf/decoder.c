@@ -141,7 +141,7 @@ static void read_call_chain(struct cursor *cursor, struct sample_record *sample)
         if (address == (uint64_t)PERF_CONTEXT_USER)
             chain = &sample->user_chain;
         if (chain)
-            *chain = (struct call_chain){cursor->at, 0};
+            *chain = (struct call_chain){.addresses = cursor->at};
     }
 }
 
@@ -176,7 +176,8 @@ static bool decode_sample(const struct perf_layout *layout, struct cursor cursor
     *sample =
         (struct sample_record){.event = layout->event, .in_kernel = mode != PERF_RECORD_MISC_USER};
     word_if(&cursor, fields & PERF_SAMPLE_IDENTIFIER);
-    struct call_chain own_address = {cursor.at, (fields & PERF_SAMPLE_IP) != 0};
+    struct call_chain own_address = {.addresses = cursor.at,
+                                     .count = fields & PERF_SAMPLE_IP ? 1 : 0};
     word_if(&cursor, fields & PERF_SAMPLE_IP);
     read_identity(&cursor, fields, record);
     sample->weight = fields & PERF_SAMPLE_PERIOD ? cursor_u64(&cursor) : attribute->sample_period;
