@@ -67,6 +67,13 @@ def test_a_library_whose_file_is_out_of_reach(engine, how, flags):
     assert len([name for name in profile.rows() if "unpacked.so+" in name]) <= 3
 
 
+def test_a_library_unpacked_under_many_names_is_not_many_modules(engine):
+    script = f"for run in 1 2 3 4; do {build('remapped.c')} deleted {plugin()} & done; wait"
+    profile = record("sh", "-c", script, engine=engine)
+    # One is the copy of its memory. The other is its file, if that was caught while it was open.
+    assert len(rows_named(profile, "plugin_a")) <= 2 and profile.cost("plugin_a") > 600000
+
+
 def test_an_unpacked_image(engine):
     profile = record(build("remapped.c"), "packed", freestanding(), engine=engine)
     profile.assert_rooted("packed", ..., "library_entry", "first_worker")
@@ -217,6 +224,19 @@ def test_one_binary_in_three_containers_is_one_module(engine, folder, enter):
     )
     script = f"for run in 1 2 3; do unshare -m sh -c '{inside}'; done"
     assert_one_module(record("sh", "-c", script, engine=engine, root=True))
+
+
+@needs_root
+def test_a_perf_map_written_at_exit_in_a_container(engine):
+    program = shutil.copy(build("jit.c"), "jit")
+    library = sonde_path().parent.parent
+    script = (
+        f"exec 3<{program} && mkdir keep && mount --bind {library} keep && mount -t tmpfs none /tmp"
+        f" && mkdir -p {library} && mount --no-canonicalize --bind keep {library}"
+        " && exec /proc/self/fd/3 map_at_exit"
+    )
+    profile = record("unshare", "-m", "sh", "-c", script, engine=engine, root=True)
+    assert_one_row(profile, "named at exit", "[jit]", 150000)
 
 
 def test_a_low_limit_on_descriptors_costs_no_names(engine):

@@ -136,6 +136,11 @@ void address_space_map(struct modules *modules, struct address_space *space,
         return;
     range.owner = is_anonymous_memory(mapping->path) ? jit_module_of(modules, space)
                                                      : modules_for_mapping(modules, record);
+    /* Code that takes the place of a file's is worth a search, however many have been in vain. */
+    const struct code_range *replaced = vector_floor(&space->code, range.end - 1);
+    if (replaced && replaced->end > range.start && !is_anonymous(space, replaced) &&
+        !module_of(modules, replaced)->is_not_elf)
+        space->vain_searches = 0;
     if (!space->program.end && !is_anonymous(space, &range))
         space->program = range;
     replace_ranges(&space->code, range, true);
@@ -226,6 +231,7 @@ void address_space_load_range(struct modules *modules, struct address_space *spa
 {
     struct loaded_module *module = module_of(modules, range);
 
+    module_renew_root(modules, module, tid);
     if (!is_anonymous(space, range) && modules_load_range(modules, range))
         return;
     enum code_origin origin = search_memory(modules, space, tid, range);

@@ -44,6 +44,8 @@ struct jit_code {
     uint64_t started_ns; /* since 1970 */
     long inner_pid;      /* as the process knows itself */
     uid_t owner;
+    struct root
+        *root; /* if it is not ours; held, since a runtime may write its names as it exits */
     uint64_t round;
     bool names_are_fresh;
     struct names_file files[COUNT_OF(jit_formats)];
@@ -92,19 +94,21 @@ static void identify_process(struct jit_code *jit)
     long inner_pid = is_live ? procfs_status_number((pid_t)jit->pid, "NStgid") : -1;
     jit->owner = owner >= 0 ? (uid_t)owner : jit->owner;
     jit->inner_pid = inner_pid > 0 ? inner_pid : jit->pid;
+    jit->root = is_live ? roots_of_thread(&jit->modules->roots, jit->tid) : NULL;
+    if (jit->root)
+        jit->root->users++;
 }
 
 /* These files live in folders that anyone may write to, and outlive their processes. */
 static int open_names(const struct jit_code *jit, const char *path)
 {
-    const char *sysroot = jit->modules->sysroot;
-    AUTO_FREE char *in_their_root = jit->modules->is_live
-                                        ? format_text("/proc/%u/root%s", jit->tid, path)
-                                        : format_text("%s%s", sysroot ? sysroot : "", path);
+    const char *sysroot = jit->modules->is_live ? NULL : jit->modules->sysroot;
+    const char *root = jit->root ? jit->root->path : sysroot;
+    AUTO_FREE char *in_their_root = format_text("%s%s", root ? root : "", path);
     struct stat status;
     int descriptor = open_untrusted(in_their_root, O_NOFOLLOW, &status);
 
-    if (descriptor < 0)
+    if (descriptor < 0 && root)
         descriptor = open_untrusted(path, O_NOFOLLOW, &status);
     if (descriptor >= 0 && ((status.st_uid != jit->owner && status.st_uid != geteuid()) ||
                             modified_time(&status) < jit->started_ns))
@@ -315,6 +319,8 @@ void jit_code_end(struct modules *modules, struct loaded_module *module)
     module->jit = NULL;
     for (size_t i = 0; i < COUNT_OF(jit->files); i++)
         forget_file(&jit->files[i]);
+    if (jit->root)
+        jit->root->users--;
     release_names(jit->names);
     vector_deinit(&jit->locations);
     map_deinit(&jit->location_by_site);

@@ -150,11 +150,11 @@ static struct module_file find_file(const struct modules *modules, const struct 
                : find_mapped_file(record->tid, mapping, mapped_at_ns);
 }
 
-/* Stands in for a file's identity where the process ended before the file could be found. */
-static uint64_t identity_by_build_id(const char *path, const struct mapping_record *mapping)
+/* Stands in for a file's identity where the file cannot be found: the process may have ended, but
+ * another may have run the same code, perhaps from a temporary file of another name. */
+static uint64_t identity_by_build_id(struct bytes build_id)
 {
-    return XXH3_64bits_withSeed(mapping->build_id.data, mapping->build_id.size,
-                                XXH3_64bits(path, strlen(path)));
+    return XXH3_64bits(build_id.data, build_id.size);
 }
 
 static struct loaded_module *known_module(const struct modules *modules, uint64_t identity,
@@ -199,11 +199,19 @@ static uint32_t add_mapped_module(struct modules *modules, const struct record *
     if (module->descriptor < 0)
         return index;
     if (mapping->build_id.size)
-        map_put(&modules->by_identity, identity_by_build_id(path, mapping), index + 1);
+        map_put(&modules->by_identity, identity_by_build_id(mapping->build_id), index + 1);
     if (++modules->open_descriptors > MAX_OPEN_DESCRIPTORS ||
         !may_hold_descriptor(module->descriptor))
         read_image(modules, module);
     return index;
+}
+
+void module_renew_root(struct modules *modules, struct loaded_module *module, uint32_t tid)
+{
+    struct root *root = module->root && !module->row ? roots_of_thread(&modules->roots, tid) : NULL;
+
+    if (root)
+        module->root = root;
 }
 
 uint32_t modules_for_mapping(struct modules *modules, const struct record *record)
@@ -218,8 +226,8 @@ uint32_t modules_for_mapping(struct modules *modules, const struct record *recor
     uint32_t index;
 
     if (!found_path && mapping->build_id.size)
-        known = known_module(modules, identity_by_build_id(path, mapping), &index);
-    if (known && has_file(known))
+        known = known_module(modules, identity_by_build_id(mapping->build_id), &index);
+    if (known && has_file(known) && !is_in_other_image(modules, known, mapping))
         return index;
     while ((known = known_module(modules, identity, &index)) &&
            is_in_other_image(modules, known, mapping))
@@ -227,9 +235,8 @@ uint32_t modules_for_mapping(struct modules *modules, const struct record *recor
     if (!known || known->is_released || (found_path && !has_file(known) && !known->is_not_elf)) {
         index = add_mapped_module(modules, record, path, found_path);
         map_put(&modules->by_identity, identity, index + 1);
-    } else if (known->root) {
-        struct root *root = roots_of_thread(&modules->roots, record->tid);
-        known->root = root ? root : known->root;
+    } else {
+        module_renew_root(modules, known, record->tid);
     }
     return index;
 }
@@ -254,6 +261,10 @@ uint32_t modules_for_loaded_code(struct modules *modules, uint32_t tid,
     module->was_loaded = true;
     if (module->image)
         module->build_id = module->image->build_id;
+    if (module->build_id.size)
+        map_put(&modules->by_identity,
+                identity_by_build_id((struct bytes){module->build_id.bytes, module->build_id.size}),
+                index + 1);
     return index;
 }
 
@@ -286,8 +297,11 @@ static enum module_names names_known_so_far(const struct loaded_module *module)
 static uint64_t row_identity(const struct loaded_module *module, const struct module *row)
 {
     uint64_t version = row->build_id ? 0 : row->modified + module->content_hash;
-    uint64_t facts[] = {row->kind, row->path, row->build_id,        row->names,
-                        row->size, version,   module->status.st_uid};
+    /* Code that no file on disk holds any more was likely unpacked under a temporary name. */
+    bool is_temporary = module->image && !module->status.st_nlink;
+    uint64_t path = row->build_id && is_temporary ? 0 : row->path;
+    uint64_t facts[] = {row->kind, path,    row->build_id,        row->names,
+                        row->size, version, module->status.st_uid};
 
     return XXH3_64bits(facts, sizeof facts);
 }

@@ -61,6 +61,10 @@ static inline struct loaded_module *module_of(const struct modules *modules,
     return modules->all.items[range->owner];
 }
 
+/* For a module from a container that has no names yet: has its debug files sought through a thread
+ * that was alive a moment ago. */
+void module_renew_root(struct modules *modules, struct loaded_module *module, uint32_t tid);
+
 /* Sets a range's module and bias. False if no ELF image holds the range, so that no walk can go on
  * from it, and its link addresses are offsets in its file. */
 bool modules_load_range(struct modules *modules, struct code_range *range);

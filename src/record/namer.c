@@ -166,7 +166,7 @@ static struct named_module *named_module(struct namer *namer, uint32_t index)
         **named = (struct named_module){.is_kernel = module->kind == MODULE_KERNEL,
                                         .image = module->image,
                                         .path = module->path};
-        if (module->root && module->root->folder >= 0) {
+        if (module->root) {
             (*named)->root = module->root;
             module->root->users++;
         }

@@ -30,6 +30,7 @@ static void close_root(struct root *root)
 {
     close_descriptor(&root->folder);
     close_descriptor(&root->mount_namespace);
+    snprintf(root->path, sizeof root->path, "/proc/%u/root", root->tid);
 }
 
 static void open_root(struct root *root)
@@ -67,9 +68,9 @@ struct root *roots_of_thread(struct roots *roots, uint32_t tid)
     struct root *root = find_or_add(roots, identity);
     root->tid = tid;
     root->seemed_unused = false;
-    if (root->folder < 0)
+    if (root->folder < 0 && !root->users)
         open_root(root);
-    return root->folder >= 0 ? root : NULL;
+    return root;
 }
 
 void roots_expire(struct roots *roots)

@@ -12,10 +12,10 @@ struct root {
     uint64_t identity;
     uint32_t tid; /* the last thread that was seen there */
     bool seemed_unused;
-    int folder; /* -1 once it has been let go of */
+    int folder; /* -1 once it has been let go of, or if descriptors are few */
     int mount_namespace;
     char path[32];     /* that leads to the folder */
-    atomic_uint users; /* while there are any, it stays open; any thread may stop using it */
+    atomic_uint users; /* while there are any, the path holds; any thread may stop using it */
 };
 
 /* All zeroes is ready for use. */
@@ -26,7 +26,7 @@ struct roots {
 
 void roots_deinit(struct roots *roots);
 
-/* NULL if the thread's root is ours, or cannot be held. The result lasts as long as `roots`. */
+/* NULL if the thread's root is ours. The result lasts as long as `roots`. */
 struct root *roots_of_thread(struct roots *roots, uint32_t tid);
 /* Lets go of the roots that were unused both now and at the last call. */
 void roots_expire(struct roots *roots);

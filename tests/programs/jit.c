@@ -62,6 +62,16 @@ SCENARIO(perf_map)
     usleep(100000);
 }
 
+/* As Java does. */
+SCENARIO(map_at_exit)
+{
+    char *code = compile();
+
+    run_code(code, 200);
+    usleep(100000);
+    publish(open_map(), code, "named at exit");
+}
+
 /* So many grandchildren run the code, once the process that named it has gone. */
 SCENARIO(forked)
 {
@@ -169,5 +179,5 @@ SCENARIO(unnamed)
     usleep(100000);
 }
 
-MAIN(ENTRY(perf_map), ENTRY(forked), ENTRY(double_mapped), ENTRY(windows_program), ENTRY(jit_dump),
-     ENTRY(unnamed))
+MAIN(ENTRY(perf_map), ENTRY(map_at_exit), ENTRY(forked), ENTRY(double_mapped),
+     ENTRY(windows_program), ENTRY(jit_dump), ENTRY(unnamed))

@@ -44,9 +44,10 @@ static void load_and_close(int file, const char *from)
 /* As Java's and Python's bundles do with their libraries. */
 SCENARIO(deleted)
 {
-    int file = open("unpacked.so", O_RDWR | O_CREAT, 0700);
+    char name[] = "XXXXXX-unpacked.so";
+    int file = mkstemps(name, strlen("-unpacked.so"));
 
-    unlink("unpacked.so");
+    unlink(name);
     load_and_close(file, arguments[0]);
 }
 
