@@ -44,7 +44,7 @@ const char *skip_reason(enum skip_cause cause)
         [SKIP_TRACED] = "run by a debugger or a tracer",
         [SKIP_OTHER_RECORDING] = "part of another recording",
         [SKIP_HUGE_ENVIRONMENT] = "given too large an environment",
-        [SKIP_NOT_LOADED] = "not entered by the library, for no known reason",
+        [SKIP_NOT_STARTED] = "one in which the library did not start",
         [SKIP_SANDBOXED] = "sandboxed by a seccomp filter",
         [SKIP_NO_TIMER] = "out of timers or counters",
         [SKIP_UNSEEN_START] = "started in a way that the library cannot see",

@@ -254,8 +254,7 @@ static void sample_cpu_time(const ucontext_t *context)
         move_timer();
 }
 
-static uint64_t events_since_last_look(struct counter *counter,
-                                       const struct perf_event_attr *attribute)
+static uint64_t take_new_events(struct counter *counter, const struct perf_event_attr *attribute)
 {
     const unsigned char *data = (const unsigned char *)counter->ring + counter->ring->data_offset;
     uint64_t size = counter->ring->data_size;
@@ -286,7 +285,7 @@ static void sample_counters(const ucontext_t *context)
     for (uint32_t i = 0; i < channel->counter_count; i++) {
         struct counter *counter = &self.counters[i];
         uint64_t events =
-            counter->ring ? events_since_last_look(counter, &channel->counters[i].attribute) : 0;
+            counter->ring ? take_new_events(counter, &channel->counters[i].attribute) : 0;
         struct message *message =
             events && !process.is_paused && !was_in_own_work(context) ? snapshot(context) : NULL;
         if (message) {
@@ -294,7 +293,7 @@ static void sample_counters(const ucontext_t *context)
             message->sample.weight = events;
             send_sample(message);
             /* What the handler itself caused is not the program's. */
-            events_since_last_look(counter, &channel->counters[i].attribute);
+            take_new_events(counter, &channel->counters[i].attribute);
         }
     }
 }

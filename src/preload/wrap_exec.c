@@ -18,7 +18,7 @@ static int replace_program(const struct launch *launch)
     pid_t pid = own_pid();
     bool is_own = is_in_own_process();
     bool is_followed = wants_to_follow(pid);
-    struct loadability check = {.cause = SKIP_NOT_LOADED};
+    struct loadability check = {.cause = SKIP_NOT_STARTED};
 
     if (is_followed)
         check = check_launch(launch);

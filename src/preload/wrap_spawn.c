@@ -32,7 +32,7 @@ static int make_spawn(const struct launch *launch, char *const *environment)
 
 static int spawn_program(struct spawn_call call, struct launch launch)
 {
-    struct loadability check = {.cause = SKIP_NOT_LOADED};
+    struct loadability check = {.cause = SKIP_NOT_STARTED};
     bool is_followed = wants_to_follow(0);
     pid_t child = 0;
 

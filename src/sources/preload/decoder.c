@@ -118,13 +118,6 @@ void deliver_mappings(const struct checked_message *checked, bool is_from_later,
     deliver(sink, &record);
 }
 
-/* A process that has not been heard of in its own right yet. */
-static bool is_known_only_from_proc(const struct roster_process *process)
-{
-    return process->state == PROCESS_GLIMPSED ||
-           (process->state == PROCESS_UNSAMPLED && process->cause == SKIP_UNSEEN_START);
-}
-
 /* Only a process that has announced an exec goes on. Any other, such as the child of a vfork or of
  * posix_spawn, is new, even if its ID is not. */
 static void take_program(struct roster *roster, const struct checked_message *checked,
@@ -134,12 +127,13 @@ static void take_program(struct roster *roster, const struct checked_message *ch
     struct roster_process *process = roster_find(roster, message->pid);
     AUTO_FREE char *arguments = text_of(checked->parts[0]);
     AUTO_VECTOR char_vector command_line = {0};
-    bool goes_on = process && (is_known_only_from_proc(process) ||
+    bool goes_on = process && (process->is_only_from_proc ||
                                (process->state == PROCESS_STARTING && !process->cause));
 
     if (!goes_on)
         process = roster_add(roster, message->pid, message->parent.pid, message->time_ns, sink);
     process->state = PROCESS_SAMPLED;
+    process->is_only_from_proc = false;
     join_arguments(arguments, checked->parts[0].size, &command_line);
     roster_deliver_exec(process, message->name, command_line.items, message->time_ns, sink);
     deliver_plain(message, message->is_paused ? RECORD_PAUSE : RECORD_RESUME, sink);
@@ -154,10 +148,11 @@ static void take_birth(struct roster *roster, const struct message *message,
     bool is_new = true;
 
     if (message->parent.pid != message->pid) {
-        if (!process || !is_known_only_from_proc(process))
+        if (!process || !process->is_only_from_proc)
             process = roster_add(roster, message->pid, message->parent.pid, message->time_ns, sink);
         is_new = !process->is_in_stream;
         process->is_in_stream = true;
+        process->is_only_from_proc = false;
         process->state = PROCESS_SAMPLED;
     }
     if (process && !roster_add_thread(process, message->tid))
@@ -183,9 +178,10 @@ static void take_exec(struct roster *roster, const struct checked_message *check
         roster_list_unsampled(roster, 0, name, cause);
         return;
     }
-    if (!process || (pid != message->pid && !is_known_only_from_proc(process)))
+    if (!process || (pid != message->pid && !process->is_only_from_proc))
         process = roster_add(roster, pid, message->pid, message->time_ns, sink);
     process->state = PROCESS_STARTING;
+    process->is_only_from_proc = false;
     process->exec_time_ns = message->time_ns;
     process->caller_tid = pid == message->pid ? message->tid : 0;
     process->cause = cause;
@@ -197,7 +193,8 @@ static void take_failed_exec(struct roster *roster, const struct message *messag
     struct roster_process *process = roster_find(roster, message->exec.pid);
 
     if (process) {
-        process->state = process->pid == message->pid ? PROCESS_SAMPLED : PROCESS_GLIMPSED;
+        process->is_only_from_proc = process->pid != message->pid;
+        process->state = process->is_only_from_proc ? PROCESS_GLIMPSED : PROCESS_SAMPLED;
         process->caller_tid = 0;
     }
 }

@@ -192,7 +192,7 @@ static void end_round(struct source *source, uint64_t round_ns, const struct sin
         is_flooded |= rewind_pool(preload->channel, pool);
     deliver_losses(preload, round_ns, sink);
     preload_senders_end_round(&preload->senders);
-    task_search_look(&preload->search, round_ns, sink);
+    task_search_scan(&preload->search, round_ns, sink);
     bool is_busy = preload->ready.count || preload->search.has_thread_to_adopt;
     source->next_round_ns = round_ns + (is_busy ? BUSY_SLEEP_NS : IDLE_SLEEP_NS);
     if (is_flooded)

@@ -50,7 +50,7 @@ void roster_remove(struct roster *roster, struct roster_process *process)
 
     if (process->state == PROCESS_STARTING || process->state == PROCESS_UNSAMPLED)
         roster_list_unsampled(roster, process->pid, process->name,
-                              process->cause ? process->cause : SKIP_NOT_LOADED);
+                              process->cause ? process->cause : SKIP_NOT_STARTED);
     roster->processes.items[index] = last;
     map_put(&roster->by_pid, last->pid, index + 1);
     map_remove(&roster->by_pid, process->pid);

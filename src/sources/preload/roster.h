@@ -21,7 +21,7 @@ struct stray_thread {
     uint32_t tid;
     bool is_in_stream;
     uint64_t first_seen_ns;
-    uint64_t cpu_time_ns;   /* at the last look */
+    uint64_t cpu_time_ns;   /* at the last scan */
     long sleeps;            /* how often it had slept, when `busy_since_ns` was read */
     uint64_t busy_since_ns; /* on its own clock */
 };
@@ -31,14 +31,15 @@ struct roster_process {
     uint32_t parent_pid;
     enum process_state state;
     bool is_in_stream;
-    bool was_heard;        /* from, since the last look for a silent exec */
-    uint64_t cpu_time_ns;  /* when it was first found silent; zero if it has been heard since */
-    bool was_missing;      /* from /proc, at the last look */
-    uint64_t exec_time_ns; /* of an exec, while it is starting */
-    uint32_t caller_tid;   /* likewise */
-    enum skip_cause cause; /* why it is not sampled */
-    char name[64];         /* of the program that is not */
-    struct map threads;    /* by tid: those that the library has spoken for */
+    bool is_only_from_proc; /* the library has not spoken for it, but still may */
+    bool was_heard;         /* from, since the last scan for a silent exec */
+    uint64_t cpu_time_ns;   /* when it was first found silent; zero if it has been heard since */
+    bool was_missing;       /* from /proc, at the last scan */
+    uint64_t exec_time_ns;  /* of an exec, while it is starting */
+    uint32_t caller_tid;    /* likewise */
+    enum skip_cause cause;  /* why it is not sampled */
+    char name[64];          /* of the program that is not */
+    struct map threads;     /* by tid: those that the library has spoken for */
     VECTOR(struct stray_thread) strays; /* in order of tid */
 };
 

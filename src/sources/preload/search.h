@@ -1,4 +1,4 @@
-/* Looks in /proc for what the library cannot tell of: the threads and children that were started
+/* Scans /proc for what the library cannot tell of: the threads and children that were started
  * behind its back, and the programs that it stayed out of. They enter the stream, so that their
  * time is their own. A busy thread of that kind is asked to let the library adopt it. */
 #pragma once
@@ -10,10 +10,10 @@ struct task_search {
     struct roster *roster;
     struct preload_senders *senders;
     bool follows_children;
-    bool has_thread_to_adopt; /* so the next look should come soon */
-    uint64_t next_look_ns;
-    uint64_t next_thorough_look_ns;
+    bool has_thread_to_adopt; /* so the next scan should come soon */
+    uint64_t next_scan_ns;
+    uint64_t next_thorough_scan_ns;
 };
 
-/* Does nothing until a look is due. The records bear `time_ns`. */
-void task_search_look(struct task_search *search, uint64_t time_ns, const struct sink *sink);
+/* Does nothing until a scan is due. The records bear `time_ns`. */
+void task_search_scan(struct task_search *search, uint64_t time_ns, const struct sink *sink);

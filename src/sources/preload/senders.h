@@ -20,7 +20,7 @@ struct preload_senders {
 enum sender {
     SENDER_STRANGER, /* a thread outside the recording, or one that is not of that process */
     SENDER_MEMBER,   /* a live thread of the recording */
-    SENDER_GONE,     /* no thread that can be seen; its ID may be anybody's by the next look */
+    SENDER_GONE,     /* no thread that can be seen; its ID may be anybody's by the next scan */
 };
 
 enum sender preload_senders_check(struct preload_senders *senders, pid_t pid, pid_t tid);
