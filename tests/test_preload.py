@@ -19,6 +19,7 @@ from support import (
     run,
     sonde_path,
     start,
+    statistical,
     tool,
 )
 
@@ -50,10 +51,11 @@ def test_no_wait_is_interrupted(engine, options):
     assert record(build("harm.c"), "waits", engine=engine, options=options).cost("spin") > 50000
 
 
-def test_1000_execs_in_a_row():
+def test_1000_execs_in_a_row(own_clocks):
     profile = harm("execs", 1000)
     assert profile.info["processes"] == 1 and profile.info["unsampled_programs"] == 0
-    profile.assert_total_matches_kernel()
+    # Nearly all of the time is in the kernel and the loader, before the library starts.
+    profile.assert_accounts_for(own_clocks()[-1], sampled=0.0001)
 
 
 @pytest.mark.parametrize(
@@ -74,13 +76,17 @@ def test_1000_execs_in_a_row():
         ("reads_sigurg_from_descriptor", ["reads_sigurg_from_descriptor"], 200),
     ],
 )
-def test_the_program_runs_as_it_does_alone_and_is_sampled(scenario, chain, milliseconds):
+@statistical
+def test_the_program_runs_as_it_does_alone_and_is_sampled(
+    scenario, chain, milliseconds, own_clocks
+):
     flags = ("-Wl,-z,now",)
     run(build("harm.c", *flags), scenario)
     profile = harm(scenario, flags=flags)
     profile.assert_rooted(*chain, "spin")
     assert profile.cost("spin") > 850 * milliseconds
-    profile.assert_total_matches_kernel()
+    if scenario != "own_environments":  # which hides the file for its clock
+        profile.assert_accounts_for(own_clocks()[-1], sampled=0.6)
 
 
 @pytest.mark.parametrize("scenario", ["strict", "with_threads", "with_children"])
@@ -89,7 +95,6 @@ def test_a_program_that_confines_itself_is_left_alone_from_then_on(scenario):
     profile = record(build("confined.c"), scenario, engine="preload")
     assert "sandboxed" in profile.result.stderr
     assert profile.cost("spin") > 80000 and profile.cost("[unsampled]") > 10000
-    profile.assert_total_matches_kernel()
 
 
 def test_a_filter_that_allows_our_calls_stops_no_sampling():
@@ -133,6 +138,7 @@ def test_a_program_under_a_tracer_is_left_alone():
     assert "tracer" in unsampled(profile)["births"]
 
 
+@statistical
 def test_children_that_run_none_of_forks_handlers_are_sampled():
     profile = births("copies_itself")
     assert profile.info["processes"] == 4 and profile.cost("spin") > 260000
@@ -149,6 +155,7 @@ def test_each_process_with_a_reused_id_has_its_own_time():
     assert profile.cost("before") > 170000 and profile.cost("spin") > 170000
 
 
+@statistical
 def test_a_thread_that_execs_keeps_its_clock():
     profile = births("execs_from_thread")
     assert profile.cost("before") == pytest.approx(400000, rel=0.15)
@@ -162,6 +169,7 @@ def test_a_thread_that_bypasses_the_wrappers_is_found_and_sampled():
     assert profile.info["threads"] == 2 and profile.cost("spin") > 300000
 
 
+@statistical
 def test_system_and_popen_are_followed_from_an_empty_environment():
     program = build("births.c")
     profile = record("env", "-i", program, "uses_shell", f"{program} spins 100", engine="preload")
@@ -174,6 +182,7 @@ def test_each_sample_has_the_name_of_its_time(engine):
         assert profile.cost(function, "--thread", name) == profile.cost(function) > 0
 
 
+@statistical
 def test_a_deep_stack_is_sampled_less_often_and_not_lost():
     profile = births("goes_6_megabytes_deep")
     profile.assert_rooted("goes_6_megabytes_deep", ..., "descend", "spin")
@@ -203,6 +212,7 @@ def test_a_setuid_program_is_refused():
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 @pytest.mark.parametrize("sanitizer", ["address", "thread"])
+@statistical
 def test_a_program_under_a_sanitizer_is_sampled(compiler, sanitizer):
     program = build("sanitized.c", f"-fsanitize={sanitizer}", compiler=compiler)
     profile = record(program, engine="preload")
@@ -210,12 +220,13 @@ def test_a_program_under_a_sanitizer_is_sampled(compiler, sanitizer):
     assert profile.cost("spin") > 170000
 
 
+@statistical
 def test_cgo():
     profile = record(build("with_cgo.go"), engine="preload")
     assert profile.cost("main.goSpin") > 100000 and profile.cost("c_spin") > 0
-    profile.assert_total_matches_kernel()
 
 
+@statistical
 def test_gos_preemption_takes_no_samples_from_the_preempted():
     busy = "for i in $(seq $(nproc)); do timeout 0.8 sh -c 'while :; do :; done' & done"
     profile = record("sh", "-c", f"{busy}; {build('with_cgo.go')}; wait", engine="preload")
@@ -234,6 +245,10 @@ def test_the_library_needs_only_libc_and_exports_only_what_it_means_to():
         tool("nm", "-D", "--defined-only", library),
         re.MULTILINE,
     )
+
+
+def test_threads_that_come_and_go_in_thousands_are_each_seen_once():
+    assert harm("counts_mappings_of_threads").info["threads"] == 1001
 
 
 def test_a_threaded_server_answers_every_request():

@@ -48,6 +48,7 @@ const char *skip_reason(enum skip_cause cause)
         [SKIP_SANDBOXED] = "sandboxed by a seccomp filter",
         [SKIP_NO_TIMER] = "out of timers or counters",
         [SKIP_UNSEEN_START] = "started in a way that the library cannot see",
+        [SKIP_UNSEEN_THREAD] = "a thread that signals do not reach, as in libc's own threads",
         [SKIP_UNSAMPLED_PARENT] = "started by a program that is not sampled",
     };
 

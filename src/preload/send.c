@@ -106,9 +106,14 @@ static struct message *claim(enum pool pool, uint32_t count)
     for (int attempt = 0; attempt < CLAIM_ATTEMPTS && count <= limit; attempt++) {
         uint32_t hint = state->next_block;
         uint32_t first = hint <= limit - count ? hint : 0;
-        if (!atomic_compare_exchange_strong(&state->next_block, &hint, first + count) ||
-            !claim_run(owners_of(process.channel, pool) + first, count))
+        if (!atomic_compare_exchange_strong(&state->next_block, &hint, first + count))
             continue;
+        if (!claim_run(owners_of(process.channel, pool) + first, count)) {
+            /* Unread messages lie here. Ever longer steps get past them, and round the pool. */
+            atomic_fetch_add(&state->next_block,
+                             limit * attempt / (CLAIM_ATTEMPTS * CLAIM_ATTEMPTS / 4));
+            continue;
+        }
         for (unsigned used = state->blocks_ever_used; used < first + count;)
             atomic_compare_exchange_weak(&state->blocks_ever_used, &used, first + count);
         return message_at(process.channel, pool, first);

@@ -139,8 +139,12 @@ bool roster_has_in_stream(const struct roster_process *process, uint32_t tid)
 
 bool roster_add_thread(struct roster_process *process, uint32_t tid)
 {
-    const struct stray_thread *stray = roster_find_stray(process, tid);
+    struct stray_thread *stray = roster_find_stray(process, tid);
+    bool is_new = !stray || !stray->is_in_stream;
 
     map_put(&process->threads, tid, true);
-    return !stray || !stray->is_in_stream;
+    /* The next scan may find it again, as it ends. */
+    if (stray)
+        stray->is_in_stream = true;
+    return is_new;
 }

@@ -59,6 +59,15 @@ static const char *status_field(const char_vector *status, const char *label)
     return line ? line + strlen(label) : "";
 }
 
+/* As a thread that is only slow to start or to end is not. */
+static bool is_asleep(uint32_t tid)
+{
+    AUTO_VECTOR char_vector status = {0};
+
+    return procfs_read((pid_t)tid, "status", &status) &&
+           *status_field(&status, "\nState:\t") == 'S';
+}
+
 /* A signal from outside can cut a wait short, as a CPU timer's cannot. So it goes only to a thread
  * that has been computing steadily, straight after it was seen still to be. */
 static void invite_if_steady(const struct scan *scan, struct stray_thread *stray)
@@ -99,7 +108,8 @@ static struct stray_thread scan_stray(const struct scan *scan, uint32_t tid)
     uint64_t ran_ns = excess(cpu_time_ns, stray.cpu_time_ns);
     stray.cpu_time_ns = MAX(cpu_time_ns, stray.cpu_time_ns);
     if (before && !stray.is_in_stream &&
-        (ran_ns >= SILENT_CPU_TIME_NS || scan->time_ns - stray.first_seen_ns >= SILENT_LIFE_NS)) {
+        (ran_ns >= SILENT_CPU_TIME_NS ||
+         (scan->time_ns - stray.first_seen_ns >= SILENT_LIFE_NS && is_asleep(tid)))) {
         struct record birth = {
             .kind = RECORD_BIRTH, .pid = process->pid, .tid = tid, .time = scan->time_ns};
         birth.parent.pid = process->pid;
@@ -115,7 +125,7 @@ static struct stray_thread scan_stray(const struct scan *scan, uint32_t tid)
         AUTO_VECTOR char_vector name = {0};
         if (procfs_name((pid_t)tid, &name))
             roster_list_unsampled(scan->search->roster, process->pid, name.items,
-                                  SKIP_UNSEEN_START);
+                                  SKIP_UNSEEN_THREAD);
     }
     return stray;
 }
