@@ -93,8 +93,8 @@ static struct survey survey_lines(struct cursor cursor)
         if (kind == LINE_BLANK || line.weight == 0)
             continue;
         survey.total += line.weight;
-        survey.least = fminl(survey.least, line.weight);
-        survey.has_fractions |= line.weight != floorl(line.weight);
+        survey.least = MIN(survey.least, line.weight);
+        survey.has_fractions |= line.has_fraction;
     }
     return survey;
 }
@@ -201,7 +201,7 @@ static bool import(struct profile *profile, const struct foreign_file *file, str
             continue;
         sample.stack = read_stack(profile, &locations, &line);
         /* However small a weight is, its stack stays. */
-        sample.weight = (uint64_t)fmaxl(roundl(line.weight * scale.factor), line.weight > 0);
+        sample.weight = (uint64_t)MAX(llrintl(line.weight * scale.factor), line.weight > 0);
         vector_push(&profile->samples, sample);
     }
     return true;

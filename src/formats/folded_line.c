@@ -1,9 +1,12 @@
 #include "formats/folded_line.h"
 
-#include <ctype.h>
+#include <math.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #define LONGEST_NUMBER 63
+#define MOST_WHOLE_DIGITS 18
+#define SEARCH_WINDOW 1024
 
 static bool is_blank(char character)
 {
@@ -12,7 +15,7 @@ static bool is_blank(char character)
 
 static bool is_digit(char character)
 {
-    return isdigit((unsigned char)character);
+    return character >= '0' && character <= '9';
 }
 
 static const char *trimmed_end(const char *start, const char *end)
@@ -30,7 +33,7 @@ static const char *last_word(const char *start, const char *end)
 }
 
 /* A decimal number with no sign, which may have a fraction and an exponent. */
-static bool parse_weight(const char *start, const char *end, long double *weight)
+static bool parse_weight(const char *start, const char *end, struct folded_line *line)
 {
     char copy[LONGEST_NUMBER + 1] = "";
     size_t length = (size_t)(end - start);
@@ -38,8 +41,17 @@ static bool parse_weight(const char *start, const char *end, long double *weight
 
     if (!length || length > LONGEST_NUMBER || !(is_digit(*start) || *start == '.'))
         return false;
+    /* Most are whole, and strtold would be most of the time that reading takes. */
+    uint64_t whole = 0;
+    size_t digits = 0;
+    for (; digits < MIN(length, MOST_WHOLE_DIGITS) && is_digit(start[digits]); digits++)
+        whole = whole * 10 + (uint64_t)(start[digits] - '0');
+    line->weight = whole;
+    if (digits == length)
+        return true;
     memcpy(copy, start, length);
-    *weight = strtold(copy, &rest);
+    line->weight = strtold(copy, &rest);
+    line->has_fraction = line->weight != floorl(line->weight);
     return rest == copy + length && !strpbrk(copy, "xX");
 }
 
@@ -82,10 +94,10 @@ static enum line_kind parse_line(const char *start, const char *end, struct fold
     const char *weight = last_word(start, end);
     const char *stack_end = trimmed_end(start, weight);
     const char *word_before = last_word(start, stack_end);
-    long double unneeded;
+    struct folded_line unneeded;
 
     *line = (struct folded_line){.stack = start, .stack_length = (size_t)(stack_end - start)};
-    bool has_weight = parse_weight(weight, end, &line->weight);
+    bool has_weight = parse_weight(weight, end, line);
     /* A name may begin with #, as Ruby's do. */
     if (start == end || (*start == '#' && (!has_weight || is_blank(start[1]) || start[1] == '#')))
         return LINE_BLANK;
@@ -96,16 +108,26 @@ static enum line_kind parse_line(const char *start, const char *end, struct fold
     return is_odd(start, stack_end) ? LINE_ODD : LINE_STACK;
 }
 
+/* The window keeps a text whose lines end in CR alone from being searched whole for each line. */
+static const char *line_end(const char *start, const char *limit)
+{
+    for (const char *at = start; at < limit; at += MIN(limit - at, SEARCH_WINDOW)) {
+        size_t size = (size_t)MIN(limit - at, SEARCH_WINDOW);
+        const char *feed = memchr(at, '\n', size);
+        const char *carriage_return = memchr(at, '\r', feed ? (size_t)(feed - at) : size);
+        if (carriage_return || feed)
+            return carriage_return ? carriage_return : feed;
+    }
+    return limit;
+}
+
 enum line_kind next_folded_line(struct cursor *cursor, struct folded_line *line)
 {
     if (!cursor->left)
         return LINE_NONE;
     const char *start = (const char *)cursor->at;
     const char *limit = start + cursor->left;
-    const char *end = start;
-
-    while (end < limit && *end != '\n' && *end != '\r')
-        end++;
+    const char *end = line_end(start, limit);
     bool is_crlf = limit - end > 1 && end[0] == '\r' && end[1] == '\n';
     cursor_take(cursor, (size_t)(end - start) + (end < limit) + is_crlf);
     bool is_indented = is_blank(*start);

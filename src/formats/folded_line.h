@@ -18,6 +18,7 @@ struct folded_line {
     const char *stack; /* not terminated */
     size_t stack_length;
     long double weight;
+    bool has_fraction;
 };
 
 enum line_kind next_folded_line(struct cursor *cursor, struct folded_line *line);
