@@ -9,7 +9,7 @@ import re
 import shutil
 
 import pytest
-from support import BUILD, PROGRAMS, ROOT, TESTS, build, record, sonde, tool
+from support import BUILD, PROGRAMS, ROOT, TESTS, build, record, sonde, statistical, tool
 
 READY = 'await page.waitForSelector("[data-ready]");'
 TABLE = """page.$$eval("#table tbody tr", (rows) => rows.map((row) => [
@@ -146,6 +146,7 @@ def test_the_timeline_narrows_the_other_views():
     assert next(row[2] for row in of_range if row[0] == "spin") == expected
 
 
+@statistical
 def test_source_and_instructions_have_heat():
     profile = record_copy()
     assert "loops.c" in view(profile.path)

@@ -129,11 +129,25 @@ static size_t row_in(const struct block *block, size_t i)
     return block->revised ? block->revised[i] : block->first + i;
 }
 
-static bool read_column(const struct profile *profile, const struct block *block,
-                        const struct column column, struct column_reader *reader)
+/* Nearly all rows are appended, and their loop has no index to look up. */
+static void store_values(const struct profile *profile, const struct block *block,
+                         const struct column column, const uint64_t *values)
 {
     char *rows = table_rows(profile, block->table)->items;
     size_t row_size = schema[block->table].row_size;
+
+    if (block->revised) {
+        for (size_t i = 0; i < block->count; i++)
+            column_set(&column, rows + block->revised[i] * row_size, values[i]);
+        return;
+    }
+    for (size_t i = 0; i < block->count; i++)
+        column_set(&column, rows + (block->first + i) * row_size, values[i]);
+}
+
+static bool read_column(const struct profile *profile, const struct block *block,
+                        const struct column column, struct column_reader *reader)
+{
     uint64_t values[BLOCK_ROWS];
     uint64_t greatest = 0;
 
@@ -154,8 +168,7 @@ static bool read_column(const struct profile *profile, const struct block *block
     }
     for (size_t i = 0; column.limit && greatest >= column.limit && i < block->count; i++)
         values[i] = values[i] < column.limit ? values[i] : column.other;
-    for (size_t i = 0; i < block->count; i++)
-        column_set(&column, rows + row_in(block, i) * row_size, values[i]);
+    store_values(profile, block, column, values);
     return !reader->codes.failed && greatest <= greatest_value(profile, &column) &&
            (!column.refers_to || table_rows(profile, column.refers_to)->count);
 }

@@ -9,8 +9,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
-
 enum run_flag {
     RUN_FINISHED = 1 << 0,    /* the recorder ended in order, and the file is whole */
     RUN_HAS_STATUS = 1 << 1,  /* the command ended, and wait_status says how */

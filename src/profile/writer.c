@@ -63,12 +63,6 @@ void profile_writer_destroy(struct profile_writer *writer)
     free(writer);
 }
 
-void profile_writer_revise(struct profile_writer *writer, enum table table, uint32_t row)
-{
-    if (row < writer->profile->saved[table].count)
-        vector_push(&writer->profile->saved[table].changed, row);
-}
-
 void profile_writer_put(struct profile_writer *writer, enum table table, uint32_t id,
                         const void *row)
 {

@@ -1,4 +1,5 @@
-/* Appends a growing profile to a file. After any flush the file is a readable profile. */
+/* Appends a growing profile to a file. After any flush the file is a readable profile. The
+ * profile itself keeps note of which rows have been written, and which have changed since. */
 #pragma once
 
 #include "base/error.h"
@@ -9,9 +10,6 @@ struct profile_writer;
 /* The caller keeps the descriptor and the profile, and both must outlive the writer. */
 struct profile_writer *profile_writer_create(int descriptor, struct profile *profile);
 void profile_writer_destroy(struct profile_writer *writer);
-
-/* Has a row that was changed in place written again. */
-void profile_writer_revise(struct profile_writer *writer, enum table table, uint32_t row);
 
 /* Adds or revises a row of a table that the profile does not hold, so that the row need not outlast
  * the next flush. New rows come in order. */

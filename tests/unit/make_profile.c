@@ -16,20 +16,25 @@
 static void add_code(struct profile *profile)
 {
     uint32_t module =
-        vector_push(&profile->modules,
-                    {.path = profile_string(profile, "/made/up/app"), .names = NAMES_DEBUG_INFO});
+        profile_add_module(profile, (struct module){.path = profile_string(profile, "/made/up/app"),
+                                                    .names = NAMES_DEBUG_INFO});
     AUTO_VECTOR id_vector rows = {0};
 
     for (uint32_t i = 0; i < FUNCTIONS; i++) {
         AUTO_FREE char *name =
             format_text("engine::Part%u<double>::step_%u(int, char const*)", i % 97, i);
         AUTO_FREE char *file = format_text("/made/up/part%u.cpp", i % 97);
-        struct source_function function = {name, file, i * 10 + 1, 0, i};
+        struct source_function function = {
+            .name = name, .file = file, .line = i * 10 + 1, .number = i};
         for (uint32_t site = 0; site < CALL_SITES; site++) {
-            uint32_t location = vector_push(
-                &profile->locations, {module, LOCATION_RETURN, 0x1000 + i * 0x100 + site * 0x10});
+            uint32_t location =
+                vector_push(&profile->locations, {.module = module,
+                                                  .kind = LOCATION_RETURN,
+                                                  .address = 0x1000 + i * 0x100 + site * 0x10});
             profile_name_location(profile, location,
-                                  &(struct source_frame){&function, file, function.line + site + 1},
+                                  &(struct source_frame){.function = &function,
+                                                         .file = file,
+                                                         .line = function.line + site + 1},
                                   1, &rows);
         }
     }
