@@ -8,6 +8,7 @@ import os
 import pathlib
 import random
 import re
+import time
 import xml.etree.ElementTree
 
 import pytest
@@ -102,8 +103,15 @@ def test_gmon(profile):
 def test_firefox_profiler(profile):
     reader = node_tool("profiler-cli")
     home = {"HOME": os.getcwd()}
-    tool(reader, "load", export(profile, "firefox").resolve(), env=home)
+    path = export(profile, "firefox").resolve()
+    loaded = run(reader, "load", path, env=home, root=True, status=None)
+    # On a busy machine the command gives up on its daemon, which still starts and loads the file.
+    assert loaded.returncode == 0 or "did not become ready" in loaded.stderr, loaded.stderr
+    deadline = time.monotonic() + 60
     try:
+        while run(reader, "status", env=home, root=True, status=None).returncode:
+            assert time.monotonic() < deadline
+            time.sleep(0.2)
         seen = json.loads(tool(reader, "thread", "samples", "--json", env=home))
     finally:
         tool(reader, "stop", env=home)
