@@ -32,11 +32,6 @@ struct sweep {
     VECTOR(struct jump) jumps;
 };
 
-static bool falls_through(enum flow flow)
-{
-    return flow == FLOW_NEXT || flow == FLOW_PADDING || flow == FLOW_BRANCH || flow == FLOW_CALL;
-}
-
 static void note_target(struct sweep *sweep, size_t at, const struct instruction *instruction)
 {
     size_t target = instruction->target - sweep->address;
@@ -78,7 +73,7 @@ static void decode_all(struct sweep *sweep)
         if (!is_reached && next.flow != FLOW_TRAP)
             sweep->marks[at] |= MARK_UNREACHED;
         note_target(sweep, at, &next);
-        is_reached = falls_through(next.flow);
+        is_reached = flow_falls_through(next.flow);
         last_flow = next.flow;
     }
 }

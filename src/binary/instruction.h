@@ -21,6 +21,11 @@ enum flow {
     FLOW_TRAP,          /* nowhere: the instruction faults */
 };
 
+static inline bool flow_falls_through(enum flow flow)
+{
+    return flow == FLOW_NEXT || flow == FLOW_PADDING || flow == FLOW_BRANCH || flow == FLOW_CALL;
+}
+
 enum effect_kind {
     EFFECT_MOVE,  /* value = base + offset */
     EFFECT_LOAD,  /* value = memory[base + offset] */

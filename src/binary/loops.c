@@ -96,8 +96,7 @@ static void connect_blocks(struct graph *graph)
         struct vertex *vertex = &graph->vertices.items[id];
         const struct code_block *target = vector_floor(&graph->found->blocks, vertex->target);
         bool is_reached = vertex->is_entered || !vertex->is_padding || id == 0;
-        if (is_reached && id + 1 < count &&
-            (!ends_block(vertex->flow) || vertex->flow == FLOW_BRANCH))
+        if (is_reached && id + 1 < count && flow_falls_through(vertex->flow))
             vertex->successors[0] = id + 1;
         if ((vertex->flow == FLOW_JUMP || vertex->flow == FLOW_BRANCH) && target &&
             target->start == vertex->target)

@@ -205,6 +205,7 @@ static void find_in_go(const struct go_place *place, struct frame_rule *found)
 static bool is_entry_code(const struct unwind_module *module, uint64_t address)
 {
     uint64_t entry = module->image->entry;
+    enum flow last_flow = FLOW_NEXT;
     struct instruction next = {0};
 
     if (!entry || address - entry >= ENTRY_CODE_SIZE)
@@ -214,8 +215,9 @@ static bool is_entry_code(const struct unwind_module *module, uint64_t address)
             return false;
         if (address < at + next.size)
             return true;
-        if (next.flow != FLOW_NEXT && next.flow != FLOW_CALL)
+        if (!flow_falls_through(next.flow) || (next.flow == FLOW_PADDING && last_flow == FLOW_CALL))
             return false;
+        last_flow = next.flow;
     }
     return false;
 }

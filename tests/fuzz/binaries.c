@@ -13,6 +13,7 @@
 #define STACK_ADDRESS 0x7000000
 #define STACK_WORDS 64
 #define MOST_ADDRESSES 96
+#define JIT_STRIDE 25 /* since each address of JIT code costs a search for its prologue */
 
 static struct address_range code_of(const struct image *image)
 {
@@ -37,27 +38,47 @@ static struct registers registers_on_stack(void)
     return registers;
 }
 
+/* Takes over the module. */
+static void unwind_all_over(struct address_range code, struct unwind_module *module,
+                            uint64_t stride)
+{
+    CLEANUP(unwinder_deinit) struct unwinder unwinder = {0};
+    struct code_range range = {.start = code.start, .end = code.end, .module = module};
+    code_map map = {.items = &range, .count = 1};
+    struct registers registers = registers_on_stack();
+    uint64_t stack[STACK_WORDS];
+
+    /* Words that could be return addresses and frame pointers, so that walks go on. */
+    for (uint64_t i = 0; i < STACK_WORDS; i++)
+        stack[i] = i % 3 ? address_in(code, i) : STACK_ADDRESS + (i + 2) * sizeof *stack;
+    for (uint64_t i = 0; i < MOST_ADDRESSES; i += stride) {
+        struct stack_memory memory = {.near = {STACK_ADDRESS, {(uint8_t *)stack, sizeof stack}}};
+        register_set(&registers, REGISTER_PC, address_in(code, i));
+        unwind(&unwinder, &map, &registers, &memory);
+    }
+    unwind_module_destroy(module);
+}
+
+static struct bytes read_as_jit_code(void *image, uint64_t address, uint8_t *buffer, size_t size)
+{
+    struct bytes code = image_bytes_at(image, address);
+
+    (void)buffer;
+    return (struct bytes){.data = code.data, .size = MIN(code.size, size)};
+}
+
 void fuzz_unwinding(struct bytes input)
 {
     AUTO_IMAGE struct image *image =
         image_adopt(copy_bytes(input.data, input.size), input.size, "");
-    CLEANUP(unwinder_deinit) struct unwinder unwinder = {0};
-    struct registers registers = registers_on_stack();
-    uint64_t stack[STACK_WORDS];
 
     if (!image)
         return;
-    struct address_range code = code_of(image);
-    struct code_range range = {code.start, code.end, .module = unwind_module_create(image)};
-    /* Words that could be return addresses and frame pointers, so that walks go on. */
-    for (uint64_t i = 0; i < STACK_WORDS; i++)
-        stack[i] = i % 3 ? address_in(code, i) : STACK_ADDRESS + (i + 2) * sizeof *stack;
-    for (uint64_t i = 0; i < MOST_ADDRESSES; i++) {
-        struct stack_memory memory = {.near = {STACK_ADDRESS, {(uint8_t *)stack, sizeof stack}}};
-        register_set(&registers, REGISTER_PC, address_in(code, i));
-        unwind(&unwinder, &(code_map){&range, 1, 1}, &registers, &memory);
-    }
-    unwind_module_destroy(range.module);
+    unwind_all_over(code_of(image), unwind_module_create(image), 1);
+    unwind_all_over(
+        code_of(image),
+        unwind_module_create_jit((struct code_reader){.read = read_as_jit_code, .context = image}),
+        JIT_STRIDE);
 }
 
 void fuzz_expression(struct bytes input)
