@@ -150,10 +150,11 @@ static void announce(const struct series_of_runs *series, bool is_whole)
 {
     size_t count = series->backup_ends.count;
     const char *folder = is_whole ? series->folder : series->working_folder;
+    AUTO_VECTOR id_vector earlier = list_runs(series->folder); /* the command may have removed it */
 
     if (!is_whole)
         say("stopped after run %zu, which did not end well", count);
-    if (!is_whole && series->has_earlier_series)
+    if (!is_whole && series->has_earlier_series && earlier.count)
         say("%s still holds the earlier series, and the new runs are in %s", series->folder,
             folder);
     else if (!series->request->is_quiet)

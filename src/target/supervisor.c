@@ -156,7 +156,9 @@ static void hook_failures(struct supervisor *supervisor)
     supervising_process = getpid();
     on_out_of_memory(outlast_lack_of_memory, NULL);
     atexit(outlast_command); /* libdw and libiberty exit when they lack memory */
-    sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL);
+    /* A sanitizer has handlers and a stack of its own. */
+    if (has_handler(SIGSEGV, SIG_DFL))
+        sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL);
     for (size_t i = 0; i < COUNT_OF(crash_signals); i++) {
         if (has_handler(crash_signals[i], SIG_DFL))
             sigaction(crash_signals[i], &action, NULL);
