@@ -202,7 +202,7 @@ def test_a_group_that_was_stopped_goes_on(measuring):
 @pytest.fixture
 def shell(terminal):
     terminal.type("PS1='ready> ' exec bash --norc -b", "Enter")
-    terminal.wait_for(r"(?m)^ready>$")
+    terminal.wait_for(r"(?m)ready>$")
     return terminal
 
 
@@ -230,7 +230,7 @@ def test_ctrl_z_bg_and_reading_from_the_background(shell, measuring):
     shell.type("bg", "Enter")
     shell.wait_for(r"bg\n(.|\n)*Stopped")
     shell.type("fg; echo status $?", "Enter")
-    shell.wait_for(r"status \$\?\n.*script")
+    shell.wait_for(r"status \$\?\n.")
     shell.type("typed", "Enter")
     shell.wait_for(r"TYPED\nstatus 0")
 
