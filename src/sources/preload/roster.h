@@ -21,6 +21,7 @@ struct stray_thread {
     uint32_t tid;
     bool is_in_stream;
     uint64_t first_seen_ns;
+    uint64_t missed_ns;     /* CPU time since it entered the stream */
     uint64_t cpu_time_ns;   /* at the last scan */
     long sleeps;            /* how often it had slept, when `busy_since_ns` was read */
     uint64_t busy_since_ns; /* on its own clock */

@@ -68,30 +68,38 @@ static bool is_asleep(uint32_t tid)
            *status_field(&status, "\nState:\t") == 'S';
 }
 
+/* How often a thread has slept; -1 unless it is running and would take our signal. */
+static long sleeps_of_running_thread(uint32_t tid)
+{
+    AUTO_VECTOR char_vector status = {0};
+
+    if (!procfs_read((pid_t)tid, "status", &status) || *status_field(&status, "\nState:\t") != 'R')
+        return -1;
+    uint64_t blocked = strtoull(status_field(&status, "\nSigBlk:"), NULL, 16);
+    if (blocked >> (ADOPTION_SIGNAL - 1) & 1)
+        return -1;
+    return strtol(status_field(&status, "\nvoluntary_ctxt_switches:"), NULL, 10);
+}
+
 /* A signal from outside can cut a wait short, as a CPU timer's cannot. So it goes only to a thread
  * that has been computing steadily, straight after it was seen still to be. */
 static void invite_if_steady(const struct scan *scan, struct stray_thread *stray)
 {
-    AUTO_VECTOR char_vector status = {0};
+    pid_t pid = (pid_t)scan->process->pid;
     siginfo_t info = {.si_signo = ADOPTION_SIGNAL, .si_code = SI_QUEUE};
+    long sleeps = is_libcs_thread(stray->tid) ? sleeps_of_running_thread(stray->tid) : -1;
 
-    /* The process may have gone on to a program that has no library to take the signal. */
-    if (!is_libcs_thread(stray->tid) ||
-        !preload_senders_has_channel(scan->search->senders, (pid_t)scan->process->pid,
-                                     (pid_t)stray->tid) ||
-        !procfs_read((pid_t)stray->tid, "status", &status))
-        return;
-    long sleeps = strtol(status_field(&status, "\nvoluntary_ctxt_switches:"), NULL, 10);
-    uint64_t blocked = strtoull(status_field(&status, "\nSigBlk:"), NULL, 16);
-    if (blocked >> (ADOPTION_SIGNAL - 1) & 1 || *status_field(&status, "\nState:\t") != 'R')
+    if (sleeps < 0)
         return;
     scan->search->has_thread_to_adopt = true;
     bool is_steady = sleeps == stray->sleeps;
     if (is_steady && stray->cpu_time_ns - stray->busy_since_ns < STEADY_CPU_TIME_NS)
         return;
     info.si_value.sival_int = ADOPTION_VALUE;
-    if (is_steady)
-        syscall(SYS_rt_tgsigqueueinfo, scan->process->pid, stray->tid, ADOPTION_SIGNAL, &info);
+    /* The process may have gone on to a program that has no library to take the signal. */
+    if (is_steady && preload_senders_has_channel(scan->search->senders, pid, (pid_t)stray->tid) &&
+        sleeps_of_running_thread(stray->tid) == sleeps)
+        syscall(SYS_rt_tgsigqueueinfo, pid, stray->tid, ADOPTION_SIGNAL, &info);
     stray->sleeps = sleeps;
     stray->busy_since_ns = stray->cpu_time_ns;
 }
@@ -120,8 +128,10 @@ static struct stray_thread scan_stray(const struct scan *scan, uint32_t tid)
         return stray;
     if (stray.is_in_stream || !before)
         invite_if_steady(scan, &stray);
-    if (cpu_time_ns >= NOTEWORTHY_CPU_TIME_NS && cpu_time_ns - ran_ns < NOTEWORTHY_CPU_TIME_NS &&
-        before) {
+    if (!before || !before->is_in_stream)
+        return stray;
+    stray.missed_ns += ran_ns;
+    if (stray.missed_ns >= NOTEWORTHY_CPU_TIME_NS && before->missed_ns < NOTEWORTHY_CPU_TIME_NS) {
         AUTO_VECTOR char_vector name = {0};
         if (procfs_name((pid_t)tid, &name))
             roster_list_unsampled(scan->search->roster, process->pid, name.items,
