@@ -19,6 +19,7 @@ from support import (
     sonde,
     sonde_path,
     start,
+    statistical,
     tool,
 )
 
@@ -108,11 +109,13 @@ def assert_huge_text(profile):
 
 
 @LAYOUTS
+@statistical
 def test_a_programs_code_moved_to_anonymous_memory(engine, layout):
     assert_huge_text(record(build("remapped.c", f"-Wl,-z,{layout}"), "huge_text", engine=engine))
 
 
 @LAYOUTS
+@statistical
 def test_code_that_moved_before_attaching(perf, layout):
     with start(build("remapped.c", f"-Wl,-z,{layout}"), "huge_text", "forever") as program:
         try:
@@ -135,6 +138,7 @@ def perf_record(*command):
     return Profile("perf.data", root=True)
 
 
+@statistical
 def test_moved_code_in_perf_data(perf):
     assert_huge_text(perf_record(build("remapped.c"), "huge_text"))
 
@@ -196,6 +200,7 @@ def test_a_jit_function_is_one_row_over_repeated_runs(engine, maps):
     assert_one_row(maps[0], "compiled", "[jit]", 0)
 
 
+@statistical
 def test_a_jitdump_beside_perf_data_gives_the_name_of_that_time(perf):
     profile = perf_record(build("jit.c"), "jit_dump")
     profile.assert_share("first tenant", 0.75, of=["first tenant", "second tenant"])

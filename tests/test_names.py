@@ -26,6 +26,7 @@ from support import (
     sonde,
     sonde_path,
     start,
+    statistical,
     tool,
 )
 
@@ -216,6 +217,7 @@ def test_lookalikes(engine, debug):
     assert not any("cold" in name for name in names if name != "with_cold_part")
 
 
+@statistical
 def test_folded_functions_keep_their_cost_and_their_caller(engine):
     source = pathlib.Path("folded.c").resolve()
     twins = "".join(f"KEPT void twin{i}(void) {{ BURN(200000); }}\n" for i in (1, 2))
@@ -404,6 +406,7 @@ def forget_map(profile):
     os.remove(profile.result.stdout.strip())
 
 
+@statistical
 def test_jitdump_tells_apart_two_tenants_of_one_address(engine):
     profile = record(build("jit.c"), "jit_dump", engine=engine)
     profile.assert_share("first tenant", 0.75, of=["first tenant", "second tenant"])
@@ -459,6 +462,7 @@ def test_node(engine, option):
     assert any("node::Start" in name for name in hottest)
 
 
+@statistical
 def test_python_functions_appear_between_the_c_frames(engine):
     python = pathlib.Path(os.environ.get("SONDE_PYTHON", BUILD / "python/bin/python3"))
     if not python.exists():

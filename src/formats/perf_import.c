@@ -1,6 +1,6 @@
-#include "formats/perf_import.h"
-
+/* Puts a perf.data file through the same recorder as a live run. */
 #include "base/clock.h"
+#include "formats/format.h"
 #include "profile/merge.h"
 #include "record/recorder.h"
 #include "sources/perf/data.h"
@@ -86,20 +86,20 @@ static void list_events(struct import *import, const struct perf_data *data)
     }
 }
 
-bool import_perf_data(struct profile *profile, struct bytes file, const char *sysroot,
-                      struct error *error)
+static bool import_perf_data(struct profile *profile, const struct foreign_file *file,
+                             struct error *error)
 {
     CLEANUP(perf_data_deinit) struct perf_data data;
     struct import import = {0};
 
-    if (!perf_data_init(&data, file, error))
+    if (!perf_data_init(&data, file->contents, error))
         return false;
     list_events(&import, &data);
     struct recorder_options options = {.descriptor = -1,
                                        .events = import.events.items,
                                        .event_count = import.events.count,
                                        .with_arguments = true,
-                                       .sysroot = sysroot};
+                                       .sysroot = file->sysroot};
     import.recorder = recorder_create(&options);
     import.to_recorder = recorder_sink(import.recorder);
     describe_run(recorder_profile(import.recorder), &data);
@@ -114,3 +114,6 @@ bool import_perf_data(struct profile *profile, struct bytes file, const char *sy
     vector_deinit(&import.event_of_layout);
     return is_read;
 }
+
+const struct format perf_data_format = {
+    .name = "perf.data", .recognize = is_perf_data, .import = import_perf_data};

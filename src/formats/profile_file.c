@@ -2,10 +2,8 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "formats/perf_import.h"
 #include "profile/limits.h"
 #include "profile/reader.h"
-#include "sources/perf/data.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -70,15 +68,6 @@ static bool import_sonde(struct profile *profile, const struct foreign_file *fil
 
 const struct format sonde_format = {
     .name = "sonde", .recognize = is_sonde_file, .import = import_sonde};
-
-static bool import_perf(struct profile *profile, const struct foreign_file *file,
-                        struct error *error)
-{
-    return import_perf_data(profile, file->contents, file->sysroot, error);
-}
-
-const struct format perf_data_format = {
-    .name = "perf.data", .recognize = is_perf_data, .import = import_perf};
 
 static uint64_t hash_text(const char *text, uint64_t seed)
 {
