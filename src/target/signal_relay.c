@@ -196,14 +196,19 @@ void signal_relay_init(struct signal_relay *relay, pid_t command, char *const *w
     *relay = (struct signal_relay){.command = command, .pid = pid, .requests = ends[1]};
 }
 
+void signal_relay_dismiss(struct signal_relay *relay)
+{
+    if (relay->pid > 0)
+        kill(relay->pid, SIGKILL);
+}
+
 void signal_relay_deinit(struct signal_relay *relay)
 {
     if (!relay->command)
         return;
-    if (relay->pid > 0) {
-        kill(relay->pid, SIGKILL);
+    signal_relay_dismiss(relay);
+    if (relay->pid > 0)
         waitpid(relay->pid, NULL, 0);
-    }
     close_descriptor(&relay->requests);
     *relay = (struct signal_relay){0};
 }

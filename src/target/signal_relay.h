@@ -19,6 +19,8 @@ struct signal_relay {
 
 /* `words` must be the end of this process's own arguments. */
 void signal_relay_init(struct signal_relay *relay, pid_t command, char *const *words);
+/* Lets the relay exit while Sonde finishes, so that deinitializing need not wait. */
+void signal_relay_dismiss(struct signal_relay *relay);
 void signal_relay_deinit(struct signal_relay *relay);
 
 /* The signal was sent at some time after `sent_after_ns`. */

@@ -314,6 +314,8 @@ bool supervisor_poll(struct supervisor *supervisor)
         stand_aside();
     epoll_wait(supervisor->descriptor, woken, COUNT_OF(woken), 0);
     handle_signals(supervisor);
+    if (!supervisor->child_is_running)
+        signal_relay_dismiss(&supervisor->relay);
     while (supervisor->attached.count && has_ended(vector_last(&supervisor->attached)))
         forget_last_attached(supervisor);
     if (now() >= supervisor->deadline_ns ||
