@@ -50,6 +50,19 @@ void address_space_clear(struct modules *modules, struct address_space *space)
     map_deinit(&space->noted_mappings);
 }
 
+/* The preload engine shows JIT code only once it has been sampled, which the parent's may not be.
+ */
+static void inherit_unseen_jit_code(struct modules *modules, struct address_space *space,
+                                    const struct address_space *parent)
+{
+    if (!modules->is_live || !may_have_jit_names(parent->pid, space->pid))
+        return;
+    uint32_t index = jit_code_create(modules, parent->pid, parent->start_ns);
+    struct loaded_module *parents_jit = modules->all.items[index];
+    jit_code_inherit(address_space_jit(modules, space), parents_jit->jit, space->start_ns);
+    jit_code_end(modules, parents_jit);
+}
+
 void address_space_inherit(struct modules *modules, struct address_space *space,
                            const struct address_space *parent)
 {
@@ -57,8 +70,10 @@ void address_space_inherit(struct modules *modules, struct address_space *space,
     space->program = parent->program;
     space->vain_searches = parent->vain_searches;
     vector_append(&space->code, parent->code.items, parent->code.count);
-    if (!parent->jit_module)
+    if (!parent->jit_module) {
+        inherit_unseen_jit_code(modules, space, parent);
         return;
+    }
     const struct loaded_module *parents_jit = modules->all.items[parent->jit_module - 1];
     jit_code_inherit(address_space_jit(modules, space), parents_jit->jit, space->start_ns);
     vector_each (range, &space->code) {
