@@ -55,7 +55,8 @@ void address_space_clear(struct modules *modules, struct address_space *space)
 static void inherit_unseen_jit_code(struct modules *modules, struct address_space *space,
                                     const struct address_space *parent)
 {
-    if (!modules->is_live || !may_have_jit_names(parent->pid, space->pid))
+    if (!modules->is_live || !parent->program.end ||
+        !may_have_jit_names(parent->pid, module_of(modules, &parent->program)->root))
         return;
     uint32_t index = jit_code_create(modules, parent->pid, parent->start_ns);
     struct loaded_module *parents_jit = modules->all.items[index];

@@ -209,13 +209,13 @@ void jit_code_inherit(struct jit_code *jit, struct jit_code *parent, uint64_t fo
     jit->names->fork_ns = fork_ns + jit->modules->clock_start_ns;
 }
 
-bool may_have_jit_names(uint32_t pid, uint32_t tid)
+bool may_have_jit_names(uint32_t pid, const struct root *root)
 {
     for (size_t i = 0; i < COUNT_OF(jit_formats); i++) {
         if (!jit_formats[i]->usual_path)
             continue;
         AUTO_FREE char *path = jit_formats[i]->usual_path(pid);
-        AUTO_FREE char *in_their_root = format_text("/proc/%u/root%s", tid, path);
+        AUTO_FREE char *in_their_root = format_text("%s%s", root ? root->path : "", path);
         if (access(in_their_root, F_OK) == 0)
             return true;
     }

@@ -11,9 +11,8 @@ void jit_code_end(struct modules *modules, struct loaded_module *module);
 
 /* A forked process has its parent's code, and so the names that the code had at the fork. */
 void jit_code_inherit(struct jit_code *jit, struct jit_code *parent, uint64_t fork_ns);
-/* A quick test of whether a process has a file of names in a usual place, as thread `tid` sees it.
- */
-bool may_have_jit_names(uint32_t pid, uint32_t tid);
+/* A quick test of whether a process has a file of names in a usual place. `root` may be NULL. */
+bool may_have_jit_names(uint32_t pid, const struct root *root);
 
 /* Whether a mapping is only the way in which a runtime announces its file of names. */
 bool announces_jit_names(const char *mapped_path);
