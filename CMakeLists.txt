@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
-project(sonde VERSION 0.1.0 DESCRIPTION "A sampling profiler for Linux" LANGUAGES C)
+project(sonde VERSION 0.2.0 DESCRIPTION "A sampling profiler for Linux" LANGUAGES C)
 
 if(NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)

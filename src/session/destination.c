@@ -105,10 +105,10 @@ bool destination_check(const char *path, const struct output_rules *rules, struc
         return true;
     if (!rules->is_profile)
         return check_not_recording(path, rules->format, error);
-    return holds_profile(path) ||
-           fail(error,
-                "%s exists and is not a profile, so it will not be replaced; give -o another name",
-                path);
+    return holds_profile(path) || fail(error,
+                                       "%s exists and is not a .sonde file, so it will not be "
+                                       "replaced; give -o another name",
+                                       path);
 }
 
 static bool is_in_procfs(const char *path)
