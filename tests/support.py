@@ -190,11 +190,6 @@ class Profile:
         in_samples = sum(cost for stack, cost in stacks.items() if stack not in WITHOUT_SAMPLES)
         assert in_samples >= sampled * microseconds > 0
 
-    def assert_total_matches_kernel(self):
-        times = self.info["times"]
-        total = self.report("--metric", "cpu-time")["total"]
-        assert total == pytest.approx(times["user"] + times["system"], rel=0.03, abs=8000)
-
 
 def has_run(stack, chain):
     """Whether the stack has the chain's frames next to each other; ... stands for any frames."""

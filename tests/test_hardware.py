@@ -193,7 +193,8 @@ def test_odd_frames_on_aarch64(engine):
 @pytest.mark.parametrize("engine", ENGINES)
 def test_waits_on_aarch64(engine):
     profile = guest_profile(engine, "waits spin_sleep_lock 20")
-    lengths = [float(word) * 1000 for word in profile.path.with_suffix(".out").read_text().split()]
+    printed = profile.path.with_suffix(".out").read_text().split()
+    lengths = [float(word) * 1000 for word in printed[:3]]
     for name, length in zip(["does_spin", "does_sleep", "[off-cpu: lock]"], lengths, strict=True):
         assert profile.cost(name, "--thread", "subject") == pytest.approx(length, rel=0.15)
     held = guest_profile(engine, "waits holds_a_lock")

@@ -162,7 +162,7 @@ def test_a_command_that_cannot_run_replaces_nothing(folder):
 @pytest.mark.parametrize(
     "path, cause",
     [
-        ("notes", "not a profile"),
+        ("notes", "not a .sonde file"),
         (".", "folder"),
         ("no/such/x", "No such file"),
         ("/usr/x", "denied"),

@@ -8,6 +8,7 @@ import gzip
 import hashlib
 import os
 import pathlib
+import re
 import shutil
 
 import pytest
@@ -34,10 +35,15 @@ FOR_EACH = {
 DIGESTED = ["report --json", *(f"export -f {name} -o out" for name in EXPORTS)]
 
 
+def as_if_by_the_first_release(text):
+    """A callgrind file names the release that wrote it."""
+    return re.sub(r"(?m)^creator: Sonde \S+", "creator: Sonde 0.1.0", text)
+
+
 def output_of(command, name):
     words = command.split() + ["--arguments"] * command.startswith("export")
     result = sonde(*words, name, env={"TZ": "UTC", "LC_ALL": "C.UTF-8"})
-    return result.stderr + result.stdout
+    return as_if_by_the_first_release(result.stderr + result.stdout)
 
 
 def digest_of(command, name):
@@ -45,6 +51,8 @@ def digest_of(command, name):
     out = pathlib.Path("out")
     for path in sorted(out.iterdir()) if out.is_dir() else [out] * out.exists():
         written = path.read_bytes()
+        if "callgrind" in command:
+            written = as_if_by_the_first_release(written.decode()).encode()
         data += gzip.decompress(written) if written.startswith(b"\x1f\x8b") else written
         path.unlink()
     if out.is_dir():
