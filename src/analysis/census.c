@@ -10,13 +10,15 @@ struct run add_up_runs(const struct profile *profile)
         /* A job's ranks run at the same time, and other runs one after another. */
         bool is_rank = run->flags & RUN_HAS_RANK;
         sums.flags &= run->flags;
-        sums.elapsed = is_rank ? MAX(sums.elapsed, run->elapsed) : sums.elapsed + run->elapsed;
-        sums.busiest = is_rank ? MAX(sums.busiest, run->busiest) : sums.busiest + run->busiest;
-        sums.user += run->user;
-        sums.system_time += run->system_time;
-        sums.blocked += run->blocked;
-        sums.runnable += run->runnable;
-        sums.paused += run->paused;
+        sums.elapsed_us =
+            is_rank ? MAX(sums.elapsed_us, run->elapsed_us) : sums.elapsed_us + run->elapsed_us;
+        sums.busiest_us =
+            is_rank ? MAX(sums.busiest_us, run->busiest_us) : sums.busiest_us + run->busiest_us;
+        sums.user_us += run->user_us;
+        sums.system_us += run->system_us;
+        sums.blocked_us += run->blocked_us;
+        sums.runnable_us += run->runnable_us;
+        sums.paused_us += run->paused_us;
         sums.lost += run->lost;
         sums.throttled += run->throttled;
         sums.unsampled_programs += run->unsampled_programs;

@@ -237,8 +237,8 @@ static void compare_times(const struct gatherer *gatherer)
         struct series cpu = {0};
         for (size_t i = 0; i < comparison->runs[side]; i++) {
             const struct run *run = comparison->runs[side] > 1 ? &profile->runs.items[i] : &whole;
-            series_add(&elapsed, (double)run->elapsed);
-            series_add(&cpu, (double)(run->user + run->system_time));
+            series_add(&elapsed, (double)run->elapsed_us);
+            series_add(&cpu, (double)(run->user_us + run->system_us));
         }
         comparison->elapsed_us.sides[side] = estimate_cost(&unscaled, side, elapsed, 0);
         comparison->cpu_us.sides[side] = estimate_cost(&unscaled, side, cpu, 0);

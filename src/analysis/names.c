@@ -18,7 +18,7 @@ struct image *open_recorded_module(const struct profile *profile, uint32_t index
     struct module_identity identity = {.path = profile_text(profile, module->path),
                                        .build_id = profile_text(profile, module->build_id),
                                        .size = module->size,
-                                       .modified = module->modified};
+                                       .modified = module->modified_ns};
     bool has_changed = false;
     bool is_file = module->kind == MODULE_FILE || module->kind == MODULE_VDSO;
     struct image *image = is_file ? locate_module(search, &identity, &has_changed) : NULL;
@@ -62,10 +62,10 @@ static void name_in_module(struct profile *profile, struct search *search,
         profile_name_location(profile, unnamed[i].location, frames.items, frames.count,
                               &function_rows);
     }
-    enum name_source source = symbolizer_source(symbolizer);
+    enum name_origin origin = symbolizer_origin(symbolizer);
     if (module->names == NAMES_NOT_SOUGHT)
         profile_edit_module(profile, unnamed->module)->names =
-            source == SOURCE_NONE ? why : NAMES_EXPORTS_ONLY + source - SOURCE_EXPORTS;
+            origin == ORIGIN_NONE ? why : NAMES_EXPORTS_ONLY + origin - ORIGIN_EXPORTS;
     symbolizer_destroy(symbolizer);
 }
 
@@ -133,7 +133,7 @@ uint32_t add_module_by_path(struct profile *profile, const char *path, uint64_t 
         module.build_id = profile_string(profile, build_id);
         module.names = NAMES_NOT_SOUGHT;
         module.size = image->file.size;
-        module.modified = modified_time(&image->status);
+        module.modified_ns = modified_time(&image->status);
         vector_each (segment, &image->segments) {
             if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X)) {
                 *code_start = segment->p_vaddr & -(uint64_t)getpagesize();

@@ -15,7 +15,8 @@ void filter_deinit(struct filter *filter)
 
 bool filter_picks_samples(const struct filter *filter)
 {
-    return filter->threads || filter->processes || filter->ranks || filter->from || filter->to;
+    return filter->threads || filter->processes || filter->ranks || filter->from_us ||
+           filter->to_us;
 }
 
 bool filter_check_pattern(const char *pattern, struct error *error)
@@ -121,11 +122,11 @@ static void align_clocks(struct selection *selection)
 
     vector_each (run, &profile->runs) {
         if (run->flags & RUN_HAS_RANK)
-            earliest = MIN(earliest, run->started);
+            earliest = MIN(earliest, run->started_us);
     }
     for (uint32_t i = 0; i < profile->threads.count; i++) {
         const struct run *run = run_of_thread(profile, i);
-        selection->clock_offsets_us[i] = run->flags & RUN_HAS_RANK ? run->started - earliest : 0;
+        selection->clock_offsets_us[i] = run->flags & RUN_HAS_RANK ? run->started_us - earliest : 0;
     }
 }
 
@@ -133,15 +134,17 @@ struct span sample_span(const struct selection *selection, const struct sample *
 {
     const struct profile *profile = selection->profile;
     uint64_t age_us =
-        sample->time - MIN(profile->threads.items[sample->thread].start, sample->time);
+        sample->time_us - MIN(profile->threads.items[sample->thread].start_us, sample->time_us);
     uint64_t end_us = selection_time(selection, sample);
-    uint64_t length_us =
-        sample->thread || sample->quality != QUALITY_NOT_A_SAMPLE ? sample->weight : sample->time;
+    uint64_t length_us = sample->thread || sample->quality != QUALITY_NOT_A_SAMPLE
+                             ? sample->weight
+                             : sample->time_us;
 
     if (!metric_is_time(profile, sample->metric))
         length_us = 0;
     /* A wait may have begun under the thread's earlier name, but not before the thread did. */
-    length_us = MIN(length_us, thread_was_renamed(profile, sample->thread) ? sample->time : age_us);
+    length_us =
+        MIN(length_us, thread_was_renamed(profile, sample->thread) ? sample->time_us : age_us);
     return (struct span){.begin_us = end_us - MIN(length_us, end_us), .end_us = end_us};
 }
 
@@ -186,8 +189,9 @@ bool selection_init(struct selection *selection, struct profile *profile,
         .profile = profile,
         .is_partial = filter_picks_samples(filter) || filter->patterns[PATTERN_FOCUS].count ||
                       filter->patterns[PATTERN_IGNORE].count,
-        .has_time_filter = filter->from || filter->to,
-        .kept_span = {.begin_us = filter->from, .end_us = filter->to ? filter->to : UINT64_MAX},
+        .has_time_filter = filter->from_us || filter->to_us,
+        .kept_span = {.begin_us = filter->from_us,
+                      .end_us = filter->to_us ? filter->to_us : UINT64_MAX},
         .thread_is_kept = allocate(thread_count, sizeof(bool)),
         .clock_offsets_us = allocate(thread_count, sizeof(uint64_t)),
     };

@@ -21,8 +21,8 @@ struct filter {
     const char *threads;
     const char *processes;
     const char *ranks;
-    uint64_t from; /* microseconds */
-    uint64_t to;   /* the same; zero for the end */
+    uint64_t from_us;
+    uint64_t to_us; /* zero for the end */
     bool without_inlines;
     bool with_loops;
     text_vector patterns[PATTERN_ROLE_COUNT];
@@ -73,7 +73,7 @@ bool find_metric(const struct profile *profile, const char *name, uint32_t *metr
 static inline uint64_t selection_time(const struct selection *selection,
                                       const struct sample *sample)
 {
-    return sample->time + selection->clock_offsets_us[sample->thread];
+    return sample->time_us + selection->clock_offsets_us[sample->thread];
 }
 
 static inline bool stack_ends_in(const struct profile *profile, uint32_t stack, enum marker marker)

@@ -28,7 +28,8 @@ static inline uint64_t rounded_microseconds(uint64_t nanoseconds)
 
 static inline struct timespec timespec_of(uint64_t nanoseconds)
 {
-    return (struct timespec){(time_t)(nanoseconds / SECOND), (long)(nanoseconds % SECOND)};
+    return (struct timespec){.tv_sec = (time_t)(nanoseconds / SECOND),
+                             .tv_nsec = (long)(nanoseconds % SECOND)};
 }
 
 /* Zero if the clock cannot be read. */

@@ -21,7 +21,7 @@ struct cursor {
 
 static inline struct cursor cursor_over(const void *data, size_t size)
 {
-    return (struct cursor){data, size, false};
+    return (struct cursor){.at = data, .left = size, .failed = false};
 }
 
 static inline void cursor_fail(struct cursor *cursor)
@@ -59,7 +59,7 @@ static inline struct cursor cursor_split(struct cursor *cursor, uint64_t size)
 {
     const uint8_t *start = cursor_take(cursor, size);
 
-    return (struct cursor){start, start ? size : 0, cursor->failed};
+    return (struct cursor){.at = start, .left = start ? size : 0, .failed = cursor->failed};
 }
 
 static inline bool cursor_copy(struct cursor *cursor, void *destination, size_t size)

@@ -35,7 +35,7 @@ static inline struct map_entry *claim_entry(struct map *map, uint64_t key, uint3
         grow(map);
     struct map_entry *entry = find_entry(map, key);
     if (!entry->value) {
-        *entry = (struct map_entry){key, value};
+        *entry = (struct map_entry){.key = key, .value = value};
         map->count++;
     }
     return entry;

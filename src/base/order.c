@@ -12,11 +12,11 @@ static void distribute(const char *from, char *to, size_t count, size_t item_siz
     size_t starts[DIGIT_MASK + 2] = {0};
 
     for (size_t i = 0; i < count; i++)
-        starts[(key_at(from, i, item_size) >> shift & DIGIT_MASK) + 1]++;
+        starts[(leading_u64(from, i, item_size) >> shift & DIGIT_MASK) + 1]++;
     for (size_t digit = 1; digit <= DIGIT_MASK; digit++)
         starts[digit] += starts[digit - 1];
     for (size_t i = 0; i < count; i++) {
-        size_t place = starts[key_at(from, i, item_size) >> shift & DIGIT_MASK]++;
+        size_t place = starts[leading_u64(from, i, item_size) >> shift & DIGIT_MASK]++;
         memcpy(to + place * item_size, from + i * item_size, item_size);
     }
 }
@@ -27,8 +27,8 @@ void sort_by_key(void *items, size_t count, size_t item_size)
     bool sorted = true;
 
     for (size_t i = 1; i < count; i++) {
-        uint64_t key = key_at(items, i, item_size);
-        uint64_t previous = key_at(items, i - 1, item_size);
+        uint64_t key = leading_u64(items, i, item_size);
+        uint64_t previous = leading_u64(items, i - 1, item_size);
         varying_bits |= key ^ previous;
         sorted &= previous <= key;
     }

@@ -9,7 +9,7 @@
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 /* a - b, or zero if b is greater. */
-static inline uint64_t excess(uint64_t a, uint64_t b)
+static inline uint64_t saturating_sub(uint64_t a, uint64_t b)
 {
     return a > b ? a - b : 0;
 }
@@ -23,7 +23,8 @@ struct ranked {
 /* Stable, in linear time. */
 void sort_by_key(void *items, size_t count, size_t item_size);
 
-static inline uint64_t key_at(const void *items, size_t index, size_t item_size)
+/* The number that an array's item begins with, which need not be aligned. */
+static inline uint64_t leading_u64(const void *items, size_t index, size_t item_size)
 {
     uint64_t key;
 
@@ -38,7 +39,7 @@ static inline size_t count_up_to(const void *items, size_t count, size_t item_si
 
     while (count) {
         size_t half = count / 2;
-        if (key_at(items, low + half, item_size) <= key) {
+        if (leading_u64(items, low + half, item_size) <= key) {
             low += half + 1;
             count -= half + 1;
         } else {

@@ -23,7 +23,7 @@ static inline struct bytes without_byte_order_mark(struct bytes text)
 {
     bool has_mark = text.size >= 3 && memcmp(text.data, "\xef\xbb\xbf", 3) == 0;
 
-    return has_mark ? (struct bytes){text.data + 3, text.size - 3} : text;
+    return has_mark ? (struct bytes){.data = text.data + 3, .size = text.size - 3} : text;
 }
 
 /* A whole number, in decimal or after 0x, with nothing but blanks around it. */

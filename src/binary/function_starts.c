@@ -99,7 +99,7 @@ static int32_t *count_crossings(const struct sweep *sweep)
 static address_vector find_starts(const struct image *image, struct address_range stretch,
                                   uint64_t chunk)
 {
-    struct sweep sweep = {.address = MAX(stretch.start, excess(chunk, MARGIN))};
+    struct sweep sweep = {.address = MAX(stretch.start, saturating_sub(chunk, MARGIN))};
     address_vector starts = {0};
     int32_t crossings = 0;
 

@@ -26,7 +26,7 @@ static struct bytes file_range(const struct image *image, uint64_t offset, uint6
     struct cursor cursor = cursor_from(image->file, offset);
     const uint8_t *start = cursor_take(&cursor, size);
 
-    return (struct bytes){start, start ? size : 0};
+    return (struct bytes){.data = start, .size = start ? size : 0};
 }
 
 static void read_build_id(struct image *image, struct bytes notes)
@@ -68,7 +68,7 @@ static struct bytes map_part(struct image *image, int descriptor, uint64_t offse
     if (data == MAP_FAILED)
         return (struct bytes){0};
     vector_push(&image->mappings, {.data = data, .size = misalignment + size});
-    return (struct bytes){data + misalignment, size};
+    return (struct bytes){.data = data + misalignment, .size = size};
 }
 
 /* `descriptor` is for what lies beyond `image->file`; it is -1 if that is the whole file. */
@@ -164,7 +164,7 @@ static struct image *read_without_dwarf(struct image *image, int descriptor)
 
 struct image *image_adopt(void *data, size_t size, const char *path)
 {
-    return read_whole(image_create(path), (struct bytes){data, size});
+    return read_whole(image_create(path), (struct bytes){.data = data, .size = size});
 }
 
 static bool path_leads_to_file(const struct image *image, struct stat *status)
@@ -185,7 +185,8 @@ struct image *image_at(int descriptor, const char *path, const struct stat *stat
     if (size <= LARGEST_COPIED_FILE) {
         void *copy = reallocate(NULL, size, 1);
         ssize_t copied = pread(descriptor, copy, size, (off_t)start_offset);
-        return read_whole(image, (struct bytes){copy, copied > 0 ? (size_t)copied : 0});
+        return read_whole(image,
+                          (struct bytes){.data = copy, .size = copied > 0 ? (size_t)copied : 0});
     }
     if (!path_leads_to_file(image, &(struct stat){0}) && may_hold_descriptor(descriptor))
         image->descriptor = fcntl(descriptor, F_DUPFD_CLOEXEC, 0);

@@ -51,9 +51,9 @@ static void parse_span(const struct argp_state *state, char *text, struct filter
     if (!to)
         usage_error(state, "--time takes FROM:TO in seconds, such as 1.5:3 or 2:, not '%s'", text);
     *to++ = '\0';
-    filter->from = *text ? parse_duration(state, "--time", text) / MICROSECOND : 0;
-    filter->to = *to ? parse_duration(state, "--time", to) / MICROSECOND : 0;
-    if (*to && filter->to <= filter->from)
+    filter->from_us = *text ? parse_duration(state, "--time", text) / MICROSECOND : 0;
+    filter->to_us = *to ? parse_duration(state, "--time", to) / MICROSECOND : 0;
+    if (*to && filter->to_us <= filter->from_us)
         usage_error(state, "--time %s:%s ends before it begins", text, to);
 }
 

@@ -248,7 +248,7 @@ static bool explain_unknown(struct catalog *catalog, const char *pmu, const char
     struct suggestions best = {.typed = event_part};
     AUTO_VECTOR char_vector hint = {0};
 
-    if (!each_in(catalog, pmu, &(struct event_visitor){consider, &best}))
+    if (!each_in(catalog, pmu, &(struct event_visitor){.visit = consider, .context = &best}))
         return fail(error, "there is no PMU or table named '%s'", pmu);
     for (size_t i = 0; i < SUGGESTION_COUNT && best.names[i]; i++) {
         text_format(&hint, "%s%s", i ? ", " : "the nearest are ", best.names[i]);

@@ -180,9 +180,9 @@ bool event_list_parse(event_list *list, struct catalog *catalog, const char *tex
 
     if (strlen(text) > MAX_EVENT_LIST_LENGTH)
         return fail(error, "an event list is at most %zu bytes long", MAX_EVENT_LIST_LENGTH);
-    text =
-        (const char *)without_byte_order_mark((struct bytes){(const uint8_t *)text, strlen(text)})
-            .data;
+    text = (const char *)without_byte_order_mark(
+               (struct bytes){.data = (const uint8_t *)text, .size = strlen(text)})
+               .data;
     while (*text) {
         if (!parse_items(list, catalog, &text, "", 0, error) ||
             (*text && !parse_group(list, catalog, &text, error)))

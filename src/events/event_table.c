@@ -89,7 +89,7 @@ static const char *keep(struct event_table *table, const char *text)
 
 static bool add_entry(struct event_table *table, const json_t *object, struct error *error)
 {
-    struct entry_reader reader = {object, NULL};
+    struct entry_reader reader = {.object = object, .bad_key = NULL};
     const char *name = text_at(&reader, "EventName");
     const char *brief = text_at(&reader, "BriefDescription");
     size_t event_length = strcspn(name, ".");
@@ -136,7 +136,7 @@ bool event_table_init(struct event_table *table, const char *path, struct error 
                           path, LARGEST_FILE / MIB)
                    : fail(error, "cannot read %s: %s", path, strerror(errno));
     struct bytes contents =
-        without_byte_order_mark((struct bytes){(uint8_t *)text.items, text.count});
+        without_byte_order_mark((struct bytes){.data = (uint8_t *)text.items, .size = text.count});
     json_t *root = json_loadb((const char *)contents.data, contents.size, 0, &cause);
     if (!root)
         return fail(error, "%s is not JSON: %s, at line %d", path, cause.text, cause.line);
@@ -170,7 +170,7 @@ struct family {
 
 static struct family family_from(const struct event_table *table, const struct table_entry *first)
 {
-    struct family family = {first, first};
+    struct family family = {.first = first, .end = first};
 
     while (family.end < table->entries.items + table->entries.count &&
            !strcasecmp(family.end->event, first->event))
@@ -332,9 +332,10 @@ void event_table_each(const struct event_table *table, const struct event_visito
         masks.count = 0;
         for (; next < family.end; next++) {
             if (*next->mask)
-                vector_push(&masks,
-                            {next->mask, next->description, next->config >> MASK_SHIFT & UINT8_MAX,
-                             next->mask_is_default});
+                vector_push(&masks, {.name = next->mask,
+                                     .description = next->description,
+                                     .value = next->config >> MASK_SHIFT & UINT8_MAX,
+                                     .is_default = next->mask_is_default});
             /* Masks' descriptions often begin with the event's own. */
             if (*family.first->mask && strcmp(next->description, description) != 0)
                 shared = strncmp(next->description, description, strcspn(description, ":") + 1)
@@ -348,8 +349,12 @@ void event_table_each(const struct event_table *table, const struct event_visito
                                       ": ")
                     ? shared + 2
                     : 0;
-        visitor->visit(visitor->context, &(struct listed_event){table->name, family.first->event,
-                                                                summary, masks.items, masks.count,
-                                                                family.first->mask_combines});
+        visitor->visit(visitor->context,
+                       &(struct listed_event){.pmu = table->name,
+                                              .name = family.first->event,
+                                              .description = summary,
+                                              .masks = masks.items,
+                                              .mask_count = masks.count,
+                                              .masks_combine = family.first->mask_combines});
     }
 }

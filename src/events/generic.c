@@ -102,8 +102,13 @@ static bool generic_each(bool (*visit)(const struct generic_event *event, void *
 {
     char name[64];
     char description[96];
-    struct generic_event event = {name, "",         "cache", EVENT_COUNTER, PERF_TYPE_HW_CACHE,
-                                  0,    description};
+    struct generic_event event = {.name = name,
+                                  .aliases = "",
+                                  .family = "cache",
+                                  .kind = EVENT_COUNTER,
+                                  .type = PERF_TYPE_HW_CACHE,
+                                  .config = 0,
+                                  .description = description};
 
     for (size_t i = 0; i < COUNT_OF(named_events); i++) {
         if (visit(&named_events[i], context))
@@ -158,7 +163,7 @@ static bool resolve_if_named(const struct generic_event *generic, void *context)
 
 bool generic_resolve(const char *name, struct event *event)
 {
-    return generic_each(resolve_if_named, &(struct search){name, event});
+    return generic_each(resolve_if_named, &(struct search){.name = name, .event = event});
 }
 
 struct listing {
@@ -185,7 +190,7 @@ static bool list_if_wanted(const struct generic_event *generic, void *context)
 
 bool generic_list(const char *family, const struct event_visitor *visitor)
 {
-    struct listing listing = {family, visitor, false};
+    struct listing listing = {.family = family, .visitor = visitor, .found = false};
 
     generic_each(list_if_wanted, &listing);
     return listing.found;

@@ -62,7 +62,10 @@ static void list_masks(void *library, const pfm_event_info_t *event, mask_list *
         if (CALL(library, pfm_get_event_attr_info, event->idx, i, PFM_OS_NONE, &attribute) ==
                 PFM_SUCCESS &&
             attribute.type == PFM_ATTR_UMASK)
-            vector_push(masks, {attribute.name, attribute.desc, attribute.code, attribute.is_dfl});
+            vector_push(masks, {.name = attribute.name,
+                                .description = attribute.desc,
+                                .value = attribute.code,
+                                .is_default = attribute.is_dfl});
     }
 }
 
@@ -146,9 +149,12 @@ bool libpfm_each(const char *wanted, const struct event_visitor *visitor)
         for (int index = pmu.first_event; index >= 0 && describe_event(library, index, &event);
              index = CALL(library, pfm_get_event_next, index)) {
             list_masks(library, &event, &masks);
-            visitor->visit(visitor->context,
-                           &(struct listed_event){pmu.name, event.name, event.desc, masks.items,
-                                                  masks.count, false});
+            visitor->visit(visitor->context, &(struct listed_event){.pmu = pmu.name,
+                                                                    .name = event.name,
+                                                                    .description = event.desc,
+                                                                    .masks = masks.items,
+                                                                    .mask_count = masks.count,
+                                                                    .masks_combine = false});
         }
     }
     return found;

@@ -34,8 +34,11 @@ void pmu_list_read(pmu_list *pmus, const char *path)
         AUTO_FREE char *own = format_text("%s/%s", path, entry->d_name);
         if (*entry->d_name == '.' || !read_line(own, "type", &text))
             continue;
-        struct pmu pmu = {copy_text(entry->d_name), copy_text(own), strtoul(text.items, NULL, 10),
-                          "", false};
+        struct pmu pmu = {.name = copy_text(entry->d_name),
+                          .folder = copy_text(own),
+                          .type = strtoul(text.items, NULL, 10),
+                          .cpus = "",
+                          .is_core = false};
         pmu.is_core = read_line(own, "cpus", &text);
         if (pmu.is_core || read_line(own, "cpumask", &text))
             snprintf(pmu.cpus, sizeof pmu.cpus, "%s", text.items);

@@ -54,10 +54,10 @@ char *newest_profile(struct error *error)
     if (!list_profiles(".", &paths, error))
         return NULL;
     vector_each (path, &paths) {
-        uint64_t time = stat(*path, &status) == 0 ? modified_time(&status) : 0;
-        if (time >= newest_time) {
+        uint64_t modified_ns = stat(*path, &status) == 0 ? modified_time(&status) : 0;
+        if (modified_ns >= newest_time) {
             newest = *path;
-            newest_time = time;
+            newest_time = modified_ns;
         }
     }
     return copy_text(base_name(newest));
@@ -111,7 +111,7 @@ static struct preview preview_of(const char *path)
     const char *job = profile_text(&head, first->job);
     if (first->flags & RUN_HAS_RANK) {
         preview.job.identity = XXH3_64bits_withSeed(job, strlen(job), first->rank_count) | 1;
-        preview.job.started_us = first->started;
+        preview.job.started_us = first->started_us;
     }
     return preview;
 }

@@ -211,7 +211,7 @@ static bool export(const struct export_request *request, struct error *error)
 
     fprintf(request->stream,
             "{\"meta\":{" META ",\"interval\":%.3f,\"startTime\":%.3f,\"product\":",
-            period ? (double)period / 1e3 : 1, (double)profile->runs.items[0].started / 1e3);
+            period ? (double)period / 1e3 : 1, (double)profile->runs.items[0].started_us / 1e3);
     json_put_text(request->stream, profile_text(profile, profile->runs.items[0].command));
     fputs("},\"libs\":[],\"pages\":[],\"counters\":[],\"threads\":[", request->stream);
     for (size_t first = 0, end; first < order.count; first = end) {

@@ -40,7 +40,7 @@ moment_list list_moments(const struct selection *selection)
         uint64_t left = selection_weight(selection, sample);
         struct moment moment = {.thread = sample->thread,
                                 .step = selection_step(selection, sample)};
-        for (; excess(end_us, slice.begin_us) > slice_us; slice.begin_us = slice.end_us) {
+        for (; saturating_sub(end_us, slice.begin_us) > slice_us; slice.begin_us = slice.end_us) {
             slice.end_us = slice.begin_us + slice_us;
             moment.time_us = slice.end_us;
             moment.weight = sample_weight_in(selection, sample, slice);

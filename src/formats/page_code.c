@@ -102,7 +102,7 @@ static json_t *listing_json(const instruction_list *list, uint32_t module,
         found[2 * i] = map_get(locations, code_key(module, list->items[i].address, false));
         found[2 * i + 1] = map_get(
             locations, code_key(module, list->items[i].address + list->items[i].size, true));
-        for (size_t near = excess(i, NEARBY_INSTRUCTIONS);
+        for (size_t near = saturating_sub(i, NEARBY_INSTRUCTIONS);
              (found[2 * i] || found[2 * i + 1]) && near <= i + NEARBY_INSTRUCTIONS; near++)
             is_near[near] = true;
     }

@@ -26,12 +26,12 @@ static void take(void *context, const struct record *original)
     struct sample_record sample;
 
     /* What perf made up about the running processes has the time zero. */
-    if (!import->start_ns && record.time) {
-        import->start_ns = record.time;
+    if (!import->start_ns && record.time_ns) {
+        import->start_ns = record.time_ns;
         recorder_set_clock_start(import->recorder, import->start_ns);
     }
-    record.time = excess(record.time, import->start_ns);
-    import->end_ns = MAX(import->end_ns, record.time);
+    record.time_ns = saturating_sub(record.time_ns, import->start_ns);
+    import->end_ns = MAX(import->end_ns, record.time_ns);
     if (record.kind == RECORD_SAMPLE) {
         sample = *record.sample;
         sample.event = import->event_of_layout.items[sample.event];

@@ -196,8 +196,8 @@ static bool export(const struct export_request *request, struct error *error)
     put_samples(&writer, &tree);
     put(&writer,
         (Pprof__Profile){
-            .start_nanoseconds = (int64_t)(profile->runs.items[0].started * 1000),
-            .duration_nanoseconds = (int64_t)(profile->runs.items[0].elapsed * 1000),
+            .start_nanoseconds = (int64_t)(profile->runs.items[0].started_us * 1000),
+            .duration_nanoseconds = (int64_t)(profile->runs.items[0].elapsed_us * 1000),
             .default_sample_type = string_of(
                 &writer, type_name(profile, &profile->metrics.items[request->selection->metric]))});
     vector_each (text, &writer.strings.texts)
@@ -258,7 +258,7 @@ static void *take_memory(void *context, size_t size)
 {
     struct unpacker *unpacker = context;
 
-    unpacker->memory_left = excess(unpacker->memory_left, size);
+    unpacker->memory_left = saturating_sub(unpacker->memory_left, size);
     return unpacker->memory_left ? arena_take(&unpacker->arena, size) : NULL;
 }
 
@@ -493,8 +493,8 @@ static bool import(struct profile *profile, const struct foreign_file *file, str
 
     struct reader reader = {.profile = profile, .message = message};
     uint32_t thread = import_begin(profile, "pprof", base_name(file->path));
-    profile->runs.items[0].started = (uint64_t)MAX(message->start_nanoseconds, 0) / 1000;
-    profile->runs.items[0].elapsed = (uint64_t)MAX(message->duration_nanoseconds, 0) / 1000;
+    profile->runs.items[0].started_us = (uint64_t)MAX(message->start_nanoseconds, 0) / 1000;
+    profile->runs.items[0].elapsed_us = (uint64_t)MAX(message->duration_nanoseconds, 0) / 1000;
     read_code(&reader);
     bool is_read = read_samples(&reader, thread, error);
     map_deinit(&reader.modules);

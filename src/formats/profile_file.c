@@ -92,9 +92,9 @@ static void identify_runs(struct profile *profile, const struct format *format,
         struct run *run = &profile->runs.items[id];
         if (format == &sonde_format && run->identity)
             continue;
-        if (format == &sonde_format && run->started) {
+        if (format == &sonde_format && run->started_us) {
             uint64_t place = hash_text(profile_text(profile, run->host), run->rank);
-            run->identity = hash_text(profile_text(profile, run->command), place + run->started);
+            run->identity = hash_text(profile_text(profile, run->command), place + run->started_us);
         } else {
             of_file = of_file ? of_file : identity_of_file(format, file);
             run->identity = of_file + id;

@@ -88,7 +88,7 @@ static void note_unfinished(const struct profile *part, const char *path)
         if (!(run->flags & RUN_FINISHED)) {
             say("%s is unfinished: it is still being recorded, its recorder was killed, or it was "
                 "cut short. It covers at most the first %s",
-                path, time_figure(run->elapsed, run->elapsed).text);
+                path, time_figure(run->elapsed_us, run->elapsed_us).text);
             return;
         }
     }

@@ -87,7 +87,7 @@ struct figure outcome_figure(int wait_status)
 
 struct figure ratio_figure(double ratio)
 {
-    struct figure figure = {"-"};
+    struct figure figure = {.text = "-"};
 
     if (isfinite(ratio))
         snprintf(figure.text, sizeof figure.text,

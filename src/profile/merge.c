@@ -16,7 +16,7 @@ static bool is_same_module(const struct module *a, const struct module *b)
 {
     if (a->kind != b->kind || a->path != b->path || a->build_id != b->build_id)
         return false;
-    return a->build_id || (a->size == b->size && a->modified == b->modified);
+    return a->build_id || (a->size == b->size && a->modified_ns == b->modified_ns);
 }
 
 static uint32_t add_module(struct profile *whole, const struct module *added)

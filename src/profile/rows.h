@@ -36,14 +36,14 @@ struct run {
     uint32_t stack_copy_size;
     uint32_t unsampled_programs;
     uint32_t series_length; /* how many runs --repeat asked for; zero without it */
-    uint64_t started;       /* since 1970 */
-    uint64_t elapsed;
-    uint64_t user;
-    uint64_t system_time;
-    uint64_t blocked;
-    uint64_t runnable;
-    uint64_t busiest; /* the CPU time of the thread that used most */
-    uint64_t paused;
+    uint64_t started_us;    /* since 1970 */
+    uint64_t elapsed_us;
+    uint64_t user_us;
+    uint64_t system_us;
+    uint64_t blocked_us;
+    uint64_t runnable_us;
+    uint64_t busiest_us; /* the CPU time of the thread that used most */
+    uint64_t paused_us;
     uint64_t lost;
     uint64_t throttled;
     uint64_t identity; /* the same in every file that holds this run */
@@ -95,8 +95,8 @@ struct thread {
     uint32_t tid;
     uint32_t name;
     uint32_t continues;
-    uint64_t start;
-    uint64_t end;
+    uint64_t start_us;
+    uint64_t end_us;
 };
 
 /* A program that the preloaded library stayed out of, for one reason. */
@@ -148,8 +148,8 @@ struct module {
     uint32_t kind;     /* enum module_kind */
     uint32_t names;    /* enum module_names */
     uint64_t size;
-    uint64_t modified; /* nanoseconds since 1970 */
-    uint32_t role;     /* enum module_role */
+    uint64_t modified_ns; /* since 1970 */
+    uint32_t role;        /* enum module_role */
 };
 
 /* Where a sampled module sat in a process. */
@@ -276,7 +276,7 @@ enum quality {
 
 /* A run's samples lie together. One with no thread belongs to the run of the sample before it. */
 struct sample {
-    uint64_t time;
+    uint64_t time_us;
     uint64_t weight;
     uint32_t thread;
     uint32_t stack;

@@ -44,14 +44,14 @@ static const struct column run_columns[] = {
     NUMBER(run, ring_size),
     NUMBER(run, stack_copy_size),
     NUMBER(run, unsampled_programs),
-    NUMBER(run, started),
-    NUMBER(run, elapsed),
-    NUMBER(run, user),
-    NUMBER(run, system_time),
-    NUMBER(run, blocked),
-    NUMBER(run, runnable),
-    NUMBER(run, busiest),
-    NUMBER(run, paused),
+    NUMBER(run, started_us),
+    NUMBER(run, elapsed_us),
+    NUMBER(run, user_us),
+    NUMBER(run, system_us),
+    NUMBER(run, blocked_us),
+    NUMBER(run, runnable_us),
+    NUMBER(run, busiest_us),
+    NUMBER(run, paused_us),
     NUMBER(run, lost),
     NUMBER(run, throttled),
     NUMBER(run, identity),
@@ -76,8 +76,8 @@ static const struct column process_columns[] = {
 };
 
 static const struct column thread_columns[] = {
-    ROW(thread, process, TABLE_PROCESSES),         DELTA(thread, tid),   TEXT(thread, name),
-    EARLIER_ROW(thread, continues, TABLE_THREADS), DELTA(thread, start), DELTA(thread, end),
+    ROW(thread, process, TABLE_PROCESSES),         DELTA(thread, tid),      TEXT(thread, name),
+    EARLIER_ROW(thread, continues, TABLE_THREADS), DELTA(thread, start_us), DELTA(thread, end_us),
 };
 
 static const struct column skipped_program_columns[] = {
@@ -92,7 +92,7 @@ static const struct column module_columns[] = {
     CHOICE(module, kind, MODULE_KIND_COUNT, MODULE_OTHER),
     CHOICE(module, names, NAMES_KIND_COUNT, NAMES_NOT_SOUGHT),
     NUMBER(module, size),
-    NUMBER(module, modified),
+    NUMBER(module, modified_ns),
     CHOICE(module, role, MODULE_ROLE_COUNT, ROLE_APPLICATION),
 };
 
@@ -150,7 +150,7 @@ static const struct column node_columns[] = {
 };
 
 static const struct column sample_columns[] = {
-    DELTA(sample, time),
+    DELTA(sample, time_us),
     NUMBER(sample, weight),
     ROW(sample, thread, TABLE_THREADS),
     ROW(sample, stack, TABLE_NODES),

@@ -35,7 +35,7 @@ bool source_matches(const struct source_file *source, const char_vector *text)
 
 bool source_predates(const struct stat *status, const struct module *module)
 {
-    return modified_time(status) <= module->modified;
+    return modified_time(status) <= module->modified_ns;
 }
 
 /* A fingerprint lets a file into the viewer's page, and a binary can name any file as its source.
@@ -56,7 +56,7 @@ void profile_fingerprint_sources(struct profile *profile, const uid_t *module_ow
     vector_each (frame, &profile->frames) {
         uint32_t module = profile->functions.items[frame->function].module;
         if (!oldest_module[frame->file] ||
-            modules[module].modified < modules[oldest_module[frame->file]].modified)
+            modules[module].modified_ns < modules[oldest_module[frame->file]].modified_ns)
             oldest_module[frame->file] = module;
     }
     for (uint32_t path = 1; path < profile->strings.texts.count; path++) {

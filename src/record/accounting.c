@@ -41,7 +41,7 @@ uint64_t thread_runnable_ns(const struct live_thread *thread)
 
 uint64_t thread_blocked_ns(const struct live_thread *thread)
 {
-    return excess(thread->account.off_cpu_ns, thread_runnable_ns(thread));
+    return saturating_sub(thread->account.off_cpu_ns, thread_runnable_ns(thread));
 }
 
 /* Moves the thread's gap to the list, but for what its next samples may yet cover. */
@@ -56,7 +56,7 @@ static void set_gap_aside(struct accounting *accounting, struct live_thread *thr
     if (thread->end_ns)
         gap.partial_periods_ns = MIN(partial_ns, gap.length_ns);
     else
-        gap.length_ns = excess(gap.length_ns, partial_ns);
+        gap.length_ns = saturating_sub(gap.length_ns, partial_ns);
     if (gap.length_ns < least_ns)
         return;
     thread->account.covered_ns += gap.length_ns;
@@ -71,7 +71,7 @@ static void take_runnable_time(struct live_thread *thread, uint64_t reading_ns)
 
     /* In a process that was there before the recording, the first reading is only a baseline. */
     if (account->has_reading || thread->process->start_ns)
-        account->runnable_ns += excess(reading_ns, account->last_reading.runnable_ns);
+        account->runnable_ns += saturating_sub(reading_ns, account->last_reading.runnable_ns);
     account->last_reading.runnable_ns = MAX(account->last_reading.runnable_ns, reading_ns);
     account->has_reading = true;
 }
@@ -80,7 +80,7 @@ void accounting_take(struct accounting *accounting, struct live_thread *thread,
                      const struct record *record)
 {
     if (record->kind == RECORD_THREAD_TIMES)
-        take_runnable_time(thread, record->times.runnable);
+        take_runnable_time(thread, record->times.runnable_ns);
     accounting->method->take(accounting, thread, record);
     if (record->kind == RECORD_SWITCH_OUT && thread_gap_ns(thread) >= LONGEST_UNDATED_GAP)
         set_gap_aside(accounting, thread, LONGEST_UNDATED_GAP);
@@ -124,7 +124,7 @@ static void charge_part(struct accounting *accounting, struct gap part, uint64_t
     accounting->charge(accounting->context, &part, marker);
     accounting->charged_ns += part.length_ns;
     if (marker == MARKER_LOST)
-        accounting->ever_lost_ns = excess(accounting->ever_lost_ns, length_ns);
+        accounting->ever_lost_ns = saturating_sub(accounting->ever_lost_ns, length_ns);
     if (marker == MARKER_KERNEL)
         accounting->in_kernel_ns += part.length_ns;
 }
@@ -149,7 +149,8 @@ static void charge_gap(struct accounting *accounting, const struct gap *gap, dou
 /* `reserved_ns` is what the threads' next samples may yet cover. */
 static void charge_gaps(struct accounting *accounting, uint64_t reserved_ns)
 {
-    uint64_t shortfall_ns = excess(accounting->measured_ns, accounting->charged_ns + reserved_ns);
+    uint64_t shortfall_ns =
+        saturating_sub(accounting->measured_ns, accounting->charged_ns + reserved_ns);
     uint64_t gaps_ns = 0;
 
     vector_each (gap, &accounting->gaps)
@@ -166,7 +167,7 @@ static void charge_gaps(struct accounting *accounting, uint64_t reserved_ns)
     }
     accounting->gaps.count = 0;
     /* Switch records are lost along with samples, and are counted with them. */
-    accounting->recently_lost_ns = excess(accounting->recently_lost_ns, due_ns) / 2;
+    accounting->recently_lost_ns = saturating_sub(accounting->recently_lost_ns, due_ns) / 2;
     accounting->was_throttled = false;
 }
 
@@ -201,7 +202,7 @@ void accounting_finish(struct accounting *accounting, uint64_t total_ns, uint64_
     accounting->recently_lost_ns = accounting->ever_lost_ns;
     accounting_settle(accounting, time_ns);
 
-    uint64_t rest_ns = excess(total_ns, accounting->charged_ns);
+    uint64_t rest_ns = saturating_sub(total_ns, accounting->charged_ns);
     uint64_t lost_ns = MIN(rest_ns, accounting->ever_lost_ns);
     struct gap rest = {.thread_row = tasks_row_for_whole_run(accounting->tasks),
                        .time_ns = time_ns};

@@ -99,5 +99,5 @@ void accounting_add_cpu_time(struct accounting *accounting, struct live_thread *
 
 static inline uint64_t thread_gap_ns(const struct live_thread *thread)
 {
-    return excess(thread->account.cpu_ns, thread->account.covered_ns);
+    return saturating_sub(thread->account.cpu_ns, thread->account.covered_ns);
 }

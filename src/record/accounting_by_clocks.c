@@ -26,7 +26,7 @@ static void count_off_cpu(struct live_thread *thread, uint64_t time_ns)
     struct thread_account *account = &thread->account;
 
     account->off_cpu_ns =
-        MAX(account->off_cpu_ns, excess(time_ns, thread->start_ns + account->cpu_ns));
+        MAX(account->off_cpu_ns, saturating_sub(time_ns, thread->start_ns + account->cpu_ns));
 }
 
 static void take(struct accounting *accounting, struct live_thread *thread,
@@ -34,9 +34,9 @@ static void take(struct accounting *accounting, struct live_thread *thread,
 {
     if (record->kind != RECORD_THREAD_TIMES)
         return;
-    read_cpu_clock(accounting, thread, record->times.cpu, record->time);
+    read_cpu_clock(accounting, thread, record->times.cpu_ns, record->time_ns);
     if (record->times.is_exact)
-        count_off_cpu(thread, record->time);
+        count_off_cpu(thread, record->time_ns);
 }
 
 static void advance(struct accounting *accounting, struct live_thread *thread, uint64_t time_ns)
@@ -71,18 +71,18 @@ static uint64_t weigh(struct accounting *accounting, struct live_thread *thread,
 {
     const struct sample_record *sample = record->sample;
     /* In a file that another tool recorded, the samples are the only clock. */
-    uint64_t reading_ns = sample->thread_cpu_time
-                              ? sample->thread_cpu_time
+    uint64_t reading_ns = sample->thread_cpu_ns
+                              ? sample->thread_cpu_ns
                               : thread->account.last_reading.cpu_ns + sample->weight;
 
-    read_cpu_clock(accounting, thread, reading_ns, record->time);
+    read_cpu_clock(accounting, thread, reading_ns, record->time_ns);
     if (thread->process->is_paused)
         return 0;
     uint64_t weight_ns = MIN(sample->weight, thread_gap_ns(thread));
     thread->account.covered_ns += weight_ns;
     if (sample->is_first)
-        weight_ns +=
-            take_from_missed_threads(accounting, excess(accounting->sees.tick_ns, weight_ns));
+        weight_ns += take_from_missed_threads(accounting,
+                                              saturating_sub(accounting->sees.tick_ns, weight_ns));
     return weight_ns;
 }
 

@@ -12,7 +12,7 @@ static void advance(struct accounting *accounting, struct live_thread *thread, u
 {
     struct thread_account *account = &thread->account;
     uint64_t until_ns = thread->end_ns ? MIN(time_ns, thread->end_ns) : time_ns;
-    uint64_t passed_ns = excess(until_ns, MAX(account->counted_until_ns, thread->start_ns));
+    uint64_t passed_ns = saturating_sub(until_ns, MAX(account->counted_until_ns, thread->start_ns));
 
     account->counted_until_ns = MAX(account->counted_until_ns, until_ns);
     if (account->activity == ACTIVITY_RUNNING) {
@@ -45,11 +45,11 @@ static void take(struct accounting *accounting, struct live_thread *thread,
 {
     switch (record->kind) {
     case RECORD_BIRTH:
-        begin(accounting, thread, ACTIVITY_RUNNABLE, record->time);
+        begin(accounting, thread, ACTIVITY_RUNNABLE, record->time_ns);
         break;
     case RECORD_EXEC:
     case RECORD_SWITCH_IN:
-        begin_running(accounting, thread, record->cpu, record->time);
+        begin_running(accounting, thread, record->cpu, record->time_ns);
         break;
     case RECORD_SWITCH_OUT:
         /* A thread that was there before the recording shows by leaving a CPU that it was on one.
@@ -57,12 +57,12 @@ static void take(struct accounting *accounting, struct live_thread *thread,
         if (thread->account.activity == ACTIVITY_UNKNOWN)
             thread->account.activity = ACTIVITY_RUNNING;
         begin(accounting, thread, record->was_preempted ? ACTIVITY_RUNNABLE : ACTIVITY_BLOCKED,
-              record->time);
+              record->time_ns);
         break;
     case RECORD_WAIT:
         /* Its switch out was lost, or came before the recording. */
         if (record->sample->stack.size && thread->account.activity != ACTIVITY_BLOCKED)
-            begin(accounting, thread, ACTIVITY_BLOCKED, record->time);
+            begin(accounting, thread, ACTIVITY_BLOCKED, record->time_ns);
         break;
     default:
         break;
@@ -76,8 +76,8 @@ static uint64_t weigh(struct accounting *accounting, struct live_thread *thread,
 
     /* Its switch in was lost, or came before the recording. */
     if (thread->account.activity != ACTIVITY_RUNNING)
-        begin_running(accounting, thread, record->cpu, excess(record->time, weight_ns));
-    advance(accounting, thread, record->time);
+        begin_running(accounting, thread, record->cpu, saturating_sub(record->time_ns, weight_ns));
+    advance(accounting, thread, record->time_ns);
     if (thread->process->is_paused)
         return 0;
     thread->account.covered_ns += weight_ns;
@@ -106,9 +106,10 @@ static void correct_process(struct accounting *accounting, struct live_process *
     if (leader)
         accounting_add_cpu_time(
             accounting, leader,
-            MIN(excess(clock_ns, account->cpu_ns), accounting->recently_lost_ns));
-    uint64_t overcount_ns = excess(account->cpu_ns, clock_ns);
-    accounting->measured_ns = excess(accounting->measured_ns + account->overcount_ns, overcount_ns);
+            MIN(saturating_sub(clock_ns, account->cpu_ns), accounting->recently_lost_ns));
+    uint64_t overcount_ns = saturating_sub(account->cpu_ns, clock_ns);
+    accounting->measured_ns =
+        saturating_sub(accounting->measured_ns + account->overcount_ns, overcount_ns);
     account->overcount_ns = overcount_ns;
     account->cpu_at_reading_ns = account->cpu_ns;
 }

@@ -174,7 +174,7 @@ void address_space_unmap(struct address_space *space, const struct record *recor
 static bool load_from_file(struct modules *modules, uint32_t tid, const struct loaded_code *found,
                            struct code_range *range)
 {
-    struct record record = {.kind = RECORD_MAPPING, .tid = tid, .time = now()};
+    struct record record = {.kind = RECORD_MAPPING, .tid = tid, .time_ns = now()};
 
     range->file_offset = found->header_offset + found->offset;
     record.mapping = (struct mapping_record){.start = range->start,

@@ -103,7 +103,7 @@ void collect_unsampled(struct collector *collector, uint32_t thread_row, uint64_
 
     if (weight)
         collect_row(collector,
-                    (struct sample){.time = output_time_us(output, time_ns),
+                    (struct sample){.time_us = output_time_us(output, time_ns),
                                     .weight = weight,
                                     .thread = thread_row,
                                     .stack = profile_marker_node(&output->profile, 0, marker),
@@ -155,7 +155,7 @@ void collect_sample(struct collector *collector, struct live_thread *thread,
     struct collection *collection = collector->collection;
     struct stack *stack = &collection->stack;
     struct charge charge = {.collector = collector,
-                            .row = {.time = output_time_us(collection->output, record->time),
+                            .row = {.time_us = output_time_us(collection->output, record->time_ns),
                                     .weight = weight,
                                     .thread = thread->row,
                                     .metric = collector->metric},
@@ -164,7 +164,7 @@ void collect_sample(struct collector *collector, struct live_thread *thread,
     tasks_use_row(thread);
     unwind_and_splice(collection, thread, record, stack);
     if (stack->outer.depth)
-        outer_frames_note_whole(thread, &stack->outer, record->time);
+        outer_frames_note_whole(thread, &stack->outer, record->time_ns);
     /* Observers see a thread's samples in order, so none overtakes one that is held. */
     if (stack->quality == QUALITY_STACK_CUT || thread->outer_frames.held.count) {
         outer_frames_hold(&collection->walker, thread, record, stack, charge);

@@ -30,13 +30,14 @@ static void take_total(struct collector *collector, const struct record *record)
 {
     const struct collection *collection = collector->collection;
     struct output *output = collection->output;
-    uint64_t rest = excess(record->total.count, ((struct event_counts *)collector)->charged);
+    uint64_t rest =
+        saturating_sub(record->total.count, ((struct event_counts *)collector)->charged);
     const struct tasks *tasks = collection->tasks;
 
     /* The count goes on during a pause. */
     if (!collection->was_ever_paused)
         collect_unsampled(collector, tasks->threads_seen == 1 ? tasks_row_for_whole_run(tasks) : 0,
-                          record->time, rest,
+                          record->time_ns, rest,
                           output_run(output)->lost ? MARKER_LOST : MARKER_UNSAMPLED);
     profile_edit_metric(&output->profile, collector->metric)->unscheduled =
         (uint32_t)((1 - record->total.share_counted) * MILLION);

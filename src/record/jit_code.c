@@ -60,7 +60,7 @@ static struct bytes read_code(void *context, uint64_t address, uint8_t *buffer, 
     size_t copied =
         jit->modules->is_live ? process_read((pid_t)jit->tid, address, buffer, size) : 0;
 
-    return (struct bytes){buffer, copied};
+    return (struct bytes){.data = buffer, .size = copied};
 }
 
 uint32_t jit_code_create(struct modules *modules, uint32_t pid, uint64_t process_start_ns)
@@ -72,7 +72,7 @@ uint32_t jit_code_create(struct modules *modules, uint32_t pid, uint64_t process
     *jit = (struct jit_code){
         .modules = modules, .module = module, .pid = pid, .tid = pid, .owner = geteuid()};
     if (process_start_ns && modules->is_live)
-        jit->started_ns = process_start_ns + modules->clock_offset - FILE_CLOCK_LAG_NS;
+        jit->started_ns = process_start_ns + modules->clock_offset_ns - FILE_CLOCK_LAG_NS;
     for (size_t i = 0; i < COUNT_OF(jit->files); i++)
         jit->files[i] = (struct names_file){.descriptor = -1, .reading.format = jit_formats[i]};
     jit->names = allocate(1, sizeof *jit->names);

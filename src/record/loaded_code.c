@@ -21,7 +21,7 @@
 
 static struct cursor header_from(const struct loaded_code *found, uint64_t offset)
 {
-    return cursor_from((struct bytes){found->header, sizeof found->header}, offset);
+    return cursor_from((struct bytes){.data = found->header, .size = sizeof found->header}, offset);
 }
 
 static Elf64_Ehdr elf_header(const struct loaded_code *found)

@@ -140,7 +140,8 @@ void locations_append_kernel(struct locations *locations, const struct call_chai
         return;
     }
     for (size_t i = chain->count; i-- > 0;) {
-        uint64_t address = key_at(chain->addresses, i, sizeof address) - locations->kernel_base;
+        uint64_t address =
+            leading_u64(chain->addresses, i, sizeof address) - locations->kernel_base;
         enum location_kind kind = i ? LOCATION_RETURN : LOCATION_INSTRUCTION;
         vector_push(stack,
                     location_without_site(locations, locations->kernel_module - 1, kind, address));

@@ -135,7 +135,7 @@ static uint64_t identity_of(const char *path, const struct mapping_record *mappi
 static struct module_file find_file(const struct modules *modules, const struct record *record,
                                     struct mapping_record *mapping)
 {
-    uint64_t mapped_at_ns = record->time + modules->clock_offset;
+    uint64_t mapped_at_ns = record->time_ns + modules->clock_offset_ns;
 
     if (*mapping->path != '/')
         return (struct module_file){0};
@@ -263,7 +263,8 @@ uint32_t modules_for_loaded_code(struct modules *modules, uint32_t tid,
         module->build_id = module->image->build_id;
     if (module->build_id.size)
         map_put(&modules->by_identity,
-                identity_by_build_id((struct bytes){module->build_id.bytes, module->build_id.size}),
+                identity_by_build_id(
+                    (struct bytes){.data = module->build_id.bytes, .size = module->build_id.size}),
                 index + 1);
     return index;
 }
@@ -296,7 +297,7 @@ static enum module_names names_known_so_far(const struct loaded_module *module)
  * decides which of the source files that it names may be read, so each owner has a row. */
 static uint64_t row_identity(const struct loaded_module *module, const struct module *row)
 {
-    uint64_t version = row->build_id ? 0 : row->modified + module->content_hash;
+    uint64_t version = row->build_id ? 0 : row->modified_ns + module->content_hash;
     /* Code that no file on disk holds any more was likely unpacked under a temporary name. */
     bool is_temporary = module->image && !module->status.st_nlink;
     uint64_t path = row->build_id && is_temporary ? 0 : row->path;
@@ -318,7 +319,7 @@ uint32_t module_row(struct modules *modules, struct loaded_module *module)
         .role = module->role,
         .names = names_known_so_far(module),
         .size = module->image ? image_size(module->image) : (uint64_t)module->status.st_size,
-        .modified = modified_time(&module->status),
+        .modified_ns = modified_time(&module->status),
     };
     row.path = profile_string(profile, module->path);
     row.build_id = profile_string(profile, build_id);

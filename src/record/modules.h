@@ -37,8 +37,8 @@ struct modules {
     struct output *output;
     bool is_live;
     const char *sysroot;
-    uint64_t clock_offset;   /* from the stream's clock to time since 1970 */
-    uint64_t clock_start_ns; /* the time on CLOCK_MONOTONIC that the stream calls zero */
+    uint64_t clock_offset_ns; /* from the stream's clock to time since 1970 */
+    uint64_t clock_start_ns;  /* the time on CLOCK_MONOTONIC that the stream calls zero */
     VECTOR(struct loaded_module *) all;
     struct map by_identity;
     struct map row_by_identity;

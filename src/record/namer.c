@@ -42,7 +42,7 @@ struct job {
     uint32_t frame_count;
     uint64_t address;
     struct image *retired;
-    enum name_source origin;
+    enum name_origin origin;
 };
 
 struct batch {
@@ -117,7 +117,7 @@ static void answer(struct namer *namer, struct batch *batch)
             continue;
         symbolize(module->symbolizer, job->address, &batch->frames);
         job->frame_count = batch->frames.count - frames_before;
-        job->origin = symbolizer_source(module->symbolizer);
+        job->origin = symbolizer_origin(module->symbolizer);
     }
 }
 
@@ -208,12 +208,12 @@ static void make_room_if_short(struct namer *namer)
     }
 }
 
-static void note_origin(struct profile *profile, uint32_t row, enum name_source origin)
+static void note_origin(struct profile *profile, uint32_t row, enum name_origin origin)
 {
     const struct module *module = &profile->modules.items[row];
-    uint32_t names = NAMES_EXPORTS_ONLY + origin - SOURCE_EXPORTS;
+    uint32_t names = NAMES_EXPORTS_ONLY + origin - ORIGIN_EXPORTS;
 
-    if (origin == SOURCE_NONE)
+    if (origin == ORIGIN_NONE)
         names = module->names == NAMES_FILE_MISSING || module->kind == MODULE_KERNEL
                     ? NAMES_FILE_MISSING
                     : NAMES_FILE_CHANGED;

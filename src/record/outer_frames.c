@@ -122,10 +122,10 @@ void outer_frames_hold(struct stack_walker *walker, struct live_thread *thread,
 
     charge.row.quality = stack->quality;
     vector_push(&state->held,
-                {.time_ns = record->time, .charge = charge, .depth = stack->locations.count});
+                {.time_ns = record->time_ns, .charge = charge, .depth = stack->locations.count});
     vector_append(&state->held_locations, stack->locations.items, stack->locations.count);
     if (stack->quality != QUALITY_STACK_CUT || !walker->locations->modules->is_live ||
-        record->time <= MAX(state->last_whole_ns + LIVE_READ_INTERVAL, state->last_live_read_ns))
+        record->time_ns <= MAX(state->last_whole_ns + LIVE_READ_INTERVAL, state->last_live_read_ns))
         return;
     state->last_live_read_ns = now();
     struct outer_frames outer = stack_unwind_live(walker, thread, record);

@@ -28,7 +28,7 @@ static inline struct run *output_run(struct output *output)
 /* A time of the stream as a time of the profile. */
 static inline uint64_t output_time_us(const struct output *output, uint64_t time_ns)
 {
-    return excess(time_ns, output->origin_ns) / MICROSECOND;
+    return saturating_sub(time_ns, output->origin_ns) / MICROSECOND;
 }
 
 static inline void output_task_row(struct output *output, enum table table, uint32_t id,

@@ -42,7 +42,7 @@ struct recorder *recorder_create(const struct recorder_options *options)
     recorder->modules = (struct modules){.output = output,
                                          .is_live = options->is_live,
                                          .sysroot = options->sysroot,
-                                         .clock_offset = read_clock(CLOCK_REALTIME) - now()};
+                                         .clock_offset_ns = read_clock(CLOCK_REALTIME) - now()};
     recorder->locations = (struct locations){.output = output, .modules = &recorder->modules};
     if (options->with_names)
         recorder->locations.namer = namer_create(&recorder->modules);
@@ -153,7 +153,8 @@ static void settle_collectors(struct recorder *recorder, uint64_t time_ns)
         struct live_thread *thread = *item;
         bool has_ended = thread->end_ns != 0;
         collection_release_held(collection, thread,
-                                has_ended ? UINT64_MAX : excess(time_ns, CUT_SAMPLE_PATIENCE));
+                                has_ended ? UINT64_MAX
+                                          : saturating_sub(time_ns, CUT_SAMPLE_PATIENCE));
         collection_settle(collection, thread, time_ns, has_ended);
         if (has_ended)
             collection_forget_thread(collection, thread);
@@ -208,7 +209,7 @@ uint64_t recorder_tick(struct recorder *recorder, uint64_t time_ns)
         struct error reported_at_the_end;
         if (recorder->modules.is_live)
             release_deleted_modules(recorder);
-        output_run(&recorder->output)->elapsed = output_time_us(&recorder->output, time_ns);
+        output_run(&recorder->output)->elapsed_us = output_time_us(&recorder->output, time_ns);
         recorder_flush(recorder, &reported_at_the_end);
         recorder->next_flush_ns = time_ns + FLUSH_INTERVAL;
     }
@@ -272,8 +273,8 @@ static bool lacks_processes(uint64_t total_cpu_ns, const struct accounting *acco
 /* Without getrusage, the samples say how the time divides, as the kernel's own ticks would. */
 static void divide_cpu_time(struct run *run, const struct accounting *accounting)
 {
-    run->system_time = accounting->in_kernel_ns / MICROSECOND;
-    run->user = accounting->charged_ns / MICROSECOND - run->system_time;
+    run->system_us = accounting->in_kernel_ns / MICROSECOND;
+    run->user_us = accounting->charged_ns / MICROSECOND - run->system_us;
     run->flags |= RUN_HAS_TIMES;
 }
 
@@ -289,8 +290,8 @@ bool recorder_finish(struct recorder *recorder, uint64_t time_ns, uint64_t total
         task_events_end_thread(&recorder->collection, *thread, time_ns);
     if (total_cpu_ns && lacks_processes(total_cpu_ns, accounting)) {
         total_cpu_ns = 0;
-        run->user = 0;
-        run->system_time = 0;
+        run->user_us = 0;
+        run->system_us = 0;
         run->flags &= ~RUN_HAS_TIMES;
     }
     accounting_finish(accounting, total_cpu_ns, time_ns);
@@ -301,11 +302,11 @@ bool recorder_finish(struct recorder *recorder, uint64_t time_ns, uint64_t total
 
     if (!total_cpu_ns && recorder->modules.is_live && accounting->charge)
         divide_cpu_time(run, accounting);
-    run->elapsed = output_time_us(&recorder->output, time_ns);
-    run->blocked = accounting->blocked_ns / MICROSECOND;
-    run->runnable = accounting->runnable_ns / MICROSECOND;
-    run->busiest = accounting->busiest_ns / MICROSECOND;
-    run->paused = accounting->paused_ns / MICROSECOND;
+    run->elapsed_us = output_time_us(&recorder->output, time_ns);
+    run->blocked_us = accounting->blocked_ns / MICROSECOND;
+    run->runnable_us = accounting->runnable_ns / MICROSECOND;
+    run->busiest_us = accounting->busiest_ns / MICROSECOND;
+    run->paused_us = accounting->paused_ns / MICROSECOND;
     run->flags |= RUN_FINISHED;
     return recorder_flush(recorder, error);
 }

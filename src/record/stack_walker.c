@@ -194,13 +194,13 @@ static void unwind_user_mode(struct stack_walker *walker, struct live_thread *th
         has_registers || sample->user_chain.count > 1 ? quality_of(unwinder) : QUALITY_NO_STACK;
     if (stack->quality >= QUALITY_FIRST_TRUNCATED && !lacks_one_caller)
         vector_push(&stack->locations, marker_location(walker, MARKER_TRUNCATED));
-    append_frames_of_walk(walker, thread, record->time, &stack->locations);
+    append_frames_of_walk(walker, thread, record->time_ns, &stack->locations);
     if (lacks_one_caller)
         vector_splice(&stack->locations, stack->locations.count - 1, 0,
                       &(uint32_t){marker_location(walker, MARKER_FRAMES_OMITTED)}, 1);
     if (!unwinder->frames.count && !sample->in_kernel)
         vector_push(&stack->locations, marker_location(walker, MARKER_UNKNOWN));
-    stack->outer = outer_frames_of_walk(walker, thread, record->time);
+    stack->outer = outer_frames_of_walk(walker, thread, record->time_ns);
 }
 
 void stack_unwind(struct stack_walker *walker, struct live_thread *thread,
@@ -251,5 +251,5 @@ struct outer_frames stack_unwind_live(struct stack_walker *walker, struct live_t
     memory.fetch = fetch_live;
     memory.context = &reader;
     walk_from_registers(walker, thread, record->sample, &memory);
-    return outer_frames_of_walk(walker, thread, record->time);
+    return outer_frames_of_walk(walker, thread, record->time_ns);
 }

@@ -48,13 +48,13 @@ static struct live_thread *end_other_threads(struct collection *collection,
 static void take_exec(struct collection *collection, struct live_thread *thread,
                       const struct record *record)
 {
-    struct live_thread *survivor = end_other_threads(collection, thread, record->time);
+    struct live_thread *survivor = end_other_threads(collection, thread, record->time_ns);
     /* Where the source does not say, the caller is the one thread that had not exited. */
     const struct live_thread *caller =
         record->task.caller_tid ? tasks_find(collection->tasks, record->task.caller_tid) : survivor;
 
     collection_release_held(collection, thread, UINT64_MAX);
-    close_row_unless_new(collection, thread, record->time);
+    close_row_unless_new(collection, thread, record->time_ns);
     thread->outer_frames.whole_count = 0;
     /* The thread that calls exec takes over its leader's ID, and keeps its own clocks. */
     if (caller && caller->process == thread->process)
@@ -69,8 +69,8 @@ static void take_name(struct collection *collection, struct live_thread *thread,
 
     if (name == thread->facts.name && thread->process->facts.name)
         return;
-    close_row_unless_new(collection, thread, record->time);
-    tasks_rename(collection->tasks, thread, name, record->time);
+    close_row_unless_new(collection, thread, record->time_ns);
+    tasks_rename(collection->tasks, thread, name, record->time_ns);
 }
 
 static void take_pause(struct collection *collection, struct live_process *process,
@@ -80,7 +80,7 @@ static void take_pause(struct collection *collection, struct live_process *proce
         return;
     vector_each (thread, &collection->tasks->threads) {
         if ((*thread)->process == process)
-            close_row(collection, *thread, record->time);
+            close_row(collection, *thread, record->time_ns);
     }
     process->is_paused = record->kind == RECORD_PAUSE;
     collection->was_ever_paused = true;
@@ -108,12 +108,12 @@ static void apply_to_task(struct collection *collection, struct live_thread *thr
         take_name(collection, thread, record);
         break;
     case RECORD_PROCESS_EXIT:
-        end_other_threads(collection, thread, record->time);
-        task_events_end_thread(collection, thread, record->time);
+        end_other_threads(collection, thread, record->time_ns);
+        task_events_end_thread(collection, thread, record->time_ns);
         break;
     case RECORD_EXIT:
         task_events_end_thread(collection, thread,
-                               record->last_alive_ns ? record->last_alive_ns : record->time);
+                               record->last_alive_ns ? record->last_alive_ns : record->time_ns);
         break;
     case RECORD_PAUSE:
     case RECORD_RESUME:
@@ -134,7 +134,7 @@ static struct live_thread *take_birth(struct collection *collection, const struc
         !same_tid->process->start_ns)
         return NULL;
     if (same_tid)
-        task_events_end_thread(collection, same_tid, record->time);
+        task_events_end_thread(collection, same_tid, record->time_ns);
     return tasks_birth(collection->tasks, record);
 }
 

@@ -69,7 +69,7 @@ static struct live_thread *add_thread(struct tasks *tasks, struct live_process *
     thread->facts = (struct thread){.process = process->row,
                                     .tid = tid,
                                     .name = name,
-                                    .start = output_time_us(tasks->output, start_ns)};
+                                    .start_us = output_time_us(tasks->output, start_ns)};
     thread->row = output_new_task_row(tasks->output, TABLE_THREADS, &thread->facts);
     if (!tasks->threads_seen++)
         tasks->first_threads_row = thread->row;
@@ -95,12 +95,12 @@ static struct live_process *process_of(struct tasks *tasks, const struct record 
 
     if (process && (process->running_count || !is_new))
         return process;
-    process = add_process(tasks, record->pid, is_new ? record->time : 0, NULL);
+    process = add_process(tasks, record->pid, is_new ? record->time_ns : 0, NULL);
     process->space.is_doubtful = !is_new;
     process->facts.name = is_new ? 0 : live_name(tasks, record->pid);
     save_process(tasks, process);
     await_command_line(tasks, process,
-                       MAX(record->time, tasks->output->origin_ns) + COMMAND_LINE_PATIENCE);
+                       MAX(record->time_ns, tasks->output->origin_ns) + COMMAND_LINE_PATIENCE);
     return process;
 }
 
@@ -113,7 +113,7 @@ struct live_thread *tasks_thread(struct tasks *tasks, const struct record *recor
     if (thread && thread->process->pid == record->pid && !is_new)
         return thread;
     return add_thread(tasks, process_of(tasks, record), record->tid,
-                      MAX(record->time, tasks->output->origin_ns),
+                      MAX(record->time_ns, tasks->output->origin_ns),
                       record->kind == RECORD_EXEC ? 0 : live_name(tasks, record->tid));
 }
 
@@ -128,22 +128,22 @@ struct live_thread *tasks_birth(struct tasks *tasks, const struct record *record
     const struct live_process *parent = find_process(tasks, record->parent.pid);
     uint32_t name = creator ? creator->facts.name : live_name(tasks, record->tid);
     struct live_process *process = parent && record->pid != parent->pid
-                                       ? add_process(tasks, record->pid, record->time, parent)
+                                       ? add_process(tasks, record->pid, record->time_ns, parent)
                                        : process_of(tasks, record);
 
-    return add_thread(tasks, process, record->tid, record->time, name);
+    return add_thread(tasks, process, record->tid, record->time_ns, name);
 }
 
 static void continue_thread_row(struct tasks *tasks, struct live_thread *thread, uint64_t time_ns)
 {
     bool is_first_thread = thread->row == tasks->first_threads_row;
 
-    thread->facts.end = output_time_us(tasks->output, time_ns);
+    thread->facts.end_us = output_time_us(tasks->output, time_ns);
     save_thread(tasks, thread);
     thread->facts = (struct thread){.process = thread->process->row,
                                     .tid = thread->tid,
                                     .continues = thread->row,
-                                    .start = thread->facts.end};
+                                    .start_us = thread->facts.end_us};
     thread->row = output_new_task_row(tasks->output, TABLE_THREADS, &thread->facts);
     thread->row_start_ns = time_ns;
     thread->row_has_cost = false;
@@ -167,19 +167,19 @@ void tasks_exec(struct tasks *tasks, struct live_thread *thread, const struct re
 
     if (thread->end_ns) { /* the thread that called exec has taken over its leader's ID */
         thread->end_ns = 0;
-        thread->account.counted_until_ns = record->time;
+        thread->account.counted_until_ns = record->time_ns;
         process->running_count++;
     }
     if (process->row_has_cost) {
         continue_process_row(tasks, process);
-        continue_thread_row(tasks, thread, record->time);
+        continue_thread_row(tasks, thread, record->time_ns);
     }
     address_space_clear(tasks->modules, &process->space);
     thread->facts.name = process->facts.name = profile_string(profile, record->task.name);
     process->facts.command = profile_string(profile, command_line);
     save_thread(tasks, thread);
     save_process(tasks, process);
-    await_command_line(tasks, process, command_line ? 0 : record->time + COMMAND_LINE_PATIENCE);
+    await_command_line(tasks, process, command_line ? 0 : record->time_ns + COMMAND_LINE_PATIENCE);
 }
 
 void tasks_rename(struct tasks *tasks, struct live_thread *thread, uint32_t name, uint64_t time_ns)
@@ -198,7 +198,7 @@ void tasks_end_thread(struct tasks *tasks, struct live_thread *thread, uint64_t 
 {
     thread->end_ns = time_ns > thread->start_ns ? time_ns : thread->start_ns + 1;
     thread->process->running_count--;
-    thread->facts.end = output_time_us(tasks->output, thread->end_ns);
+    thread->facts.end_us = output_time_us(tasks->output, thread->end_ns);
     save_thread(tasks, thread);
 }
 

@@ -59,7 +59,7 @@ static bool is_command(const struct situation *situation)
 
 static uint64_t cpu_time_us(const struct situation *situation)
 {
-    return situation->sums->user + situation->sums->system_time;
+    return situation->sums->user_us + situation->sums->system_us;
 }
 
 static uint64_t period_of(const struct situation *situation)
@@ -288,20 +288,20 @@ static bool lost_samples(const struct situation *situation)
 static bool mostly_waited(const struct situation *situation)
 {
     double cpu = (double)cpu_time_us(situation);
-    double blocked = (double)situation->sums->blocked;
-    double elapsed = (double)situation->sums->elapsed * (double)MAX(situation->census->ranks, 1);
-    double threads_at_once = (cpu + (double)situation->sums->runnable) / elapsed;
+    double blocked = (double)situation->sums->blocked_us;
+    double elapsed = (double)situation->sums->elapsed_us * (double)MAX(situation->census->ranks, 1);
+    double threads_at_once = (cpu + (double)situation->sums->runnable_us) / elapsed;
     bool is_one_process = situation->census->processes == situation->profile->runs.count;
     uint32_t wall;
     struct error unused;
 
     /* What a skipped program did is not known, and --wall would not show it either. */
     if (!(situation->sums->flags & RUN_HAS_TIMES) || skipped_programs(situation) ||
-        !(is_command(situation) || is_one_process) || situation->sums->blocked <= NOTABLE_US ||
+        !(is_command(situation) || is_one_process) || situation->sums->blocked_us <= NOTABLE_US ||
         blocked < 1.5 * cpu || find_metric(situation->profile, WALL_TIME_METRIC, &wall, &unused))
         return false;
     bool took_turns = is_one_process && threads_at_once < 1.5 && !situation->census->ranks &&
-                      (double)situation->sums->busiest < 0.45 * cpu;
+                      (double)situation->sums->busiest_us < 0.45 * cpu;
     return threads_at_once < 0.6 || took_turns;
 }
 
@@ -460,7 +460,7 @@ static const struct hint missing_names[] = {
 
 static bool was_paused(const struct situation *situation)
 {
-    return situation->sums->paused;
+    return situation->sums->paused_us;
 }
 
 static bool counts_rare_event(const struct situation *situation)
@@ -475,7 +475,7 @@ static bool counts_event(const struct situation *situation)
 
 static bool ran_unseen(const struct situation *situation)
 {
-    return is_beyond_short_threads(situation, situation->sums->user);
+    return is_beyond_short_threads(situation, situation->sums->user_us);
 }
 
 static bool always(const struct situation *situation)

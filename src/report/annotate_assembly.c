@@ -144,7 +144,7 @@ void print_assembly(struct annotator *annotator, uint32_t function)
     CLEANUP(tree_deinit) struct tree tree;
     CLEANUP(tree_deinit) struct tree flat;
     struct address_range bounds;
-    struct error reason = {"it has no machine code"};
+    struct error reason = {.message = "it has no machine code"};
 
     tree_init(&tree, &annotator->input->selection, BY_LOCATION);
     tree_init_flat(&flat, &tree);

@@ -19,7 +19,7 @@ static const char *const names_words[NAMES_KIND_COUNT] = {
 
 static struct figure date_figure(uint64_t since_1970_us)
 {
-    struct figure figure = {""};
+    struct figure figure = {.text = ""};
     time_t seconds = (time_t)(since_1970_us / 1000000);
     struct tm parts;
 
@@ -97,7 +97,7 @@ void print_info_text(const struct input *input)
 
     print_fact("profile", input->label);
     print_fact("command", profile_text(profile, run->command));
-    print_fact("started", date_figure(run->started).text);
+    print_fact("started", date_figure(run->started_us).text);
     print_fact("host", profile_text(profile, run->host));
     print_fact("system", profile_text(profile, run->system));
     print_fact("processor", profile_text(profile, run->processor));
@@ -179,10 +179,10 @@ static void describe_run(json_t *info, const struct profile *profile, const stru
     json_object_set_new(info, "host", json_text(profile_text(profile, run->host)));
     json_object_set_new(info, "system", json_text(profile_text(profile, run->system)));
     json_object_set_new(info, "processor", json_text(profile_text(profile, run->processor)));
-    json_object_set_new(info, "started", json_text(date_figure(run->started).text));
+    json_object_set_new(info, "started", json_text(date_figure(run->started_us).text));
     json_object_set_new(info, "ring_size", json_count(run->ring_size));
     json_object_set_new(info, "stack_copy_size", json_count(run->stack_copy_size));
-    json_object_set_new(info, "elapsed", json_count(sums->elapsed));
+    json_object_set_new(info, "elapsed", json_count(sums->elapsed_us));
     if (run->flags & RUN_HAS_STATUS)
         json_object_set_new(
             info, WIFSIGNALED(status) ? "signal" : "exit_status",
@@ -190,9 +190,10 @@ static void describe_run(json_t *info, const struct profile *profile, const stru
     if (sums->flags & RUN_HAS_TIMES)
         json_object_set_new(
             info, "times",
-            json_pack("{s:o, s:o, s:o, s:o, s:o}", "user", json_count(sums->user), "system",
-                      json_count(sums->system_time), "blocked", json_count(sums->blocked),
-                      "runnable", json_count(sums->runnable), "paused", json_count(sums->paused)));
+            json_pack("{s:o, s:o, s:o, s:o, s:o}", "user", json_count(sums->user_us), "system",
+                      json_count(sums->system_us), "blocked", json_count(sums->blocked_us),
+                      "runnable", json_count(sums->runnable_us), "paused",
+                      json_count(sums->paused_us)));
 }
 
 void print_info_json(const struct input *input)

@@ -17,18 +17,18 @@ void print_run_line(FILE *stream, const struct profile *profile, const struct ce
     const struct run *run = profile->runs.items;
     AUTO_FREE char *command = abbreviated(profile_text(profile, run->command));
     AUTO_VECTOR char_vector line = {0};
-    struct figure elapsed = time_figure(census->sums.elapsed, census->sums.elapsed);
+    struct figure elapsed = time_figure(census->sums.elapsed_us, census->sums.elapsed_us);
 
     text_append(&line, command);
     if (census->ranks)
         text_format(&line, " on %s for %s", counted(census->ranks, "rank", "ranks").text,
                     elapsed.text);
-    else if (profile->runs.count > 1 && census->sums.elapsed)
+    else if (profile->runs.count > 1 && census->sums.elapsed_us)
         text_format(&line, ", %zu runs in %s", profile->runs.count, elapsed.text);
     else if (run->flags & RUN_HAS_STATUS)
         text_format(&line, " %s after %s", outcome_figure((int)run->wait_status).text,
                     elapsed.text);
-    else if (census->sums.elapsed)
+    else if (census->sums.elapsed_us)
         text_format(&line, " for %s", elapsed.text);
     if (census->processes > 1)
         text_format(&line, ", %s", counted(census->processes, "process", "processes").text);
@@ -40,18 +40,18 @@ void print_run_line(FILE *stream, const struct profile *profile, const struct ce
 void print_times_line(FILE *stream, const struct census *census)
 {
     const struct run *sums = &census->sums;
-    uint64_t cpu = sums->user + sums->system_time;
+    uint64_t cpu = sums->user_us + sums->system_us;
 
     if (!(sums->flags & RUN_HAS_TIMES))
         return;
     fprintf(stream, "CPU %s (user %s, system %s)   blocked %s   waiting for a CPU %s\n",
-            time_figure(cpu, cpu).text, time_figure(sums->user, cpu).text,
-            time_figure(sums->system_time, cpu).text,
-            time_figure(sums->blocked, sums->blocked).text,
-            time_figure(sums->runnable, sums->runnable).text);
-    if (sums->paused)
+            time_figure(cpu, cpu).text, time_figure(sums->user_us, cpu).text,
+            time_figure(sums->system_us, cpu).text,
+            time_figure(sums->blocked_us, sums->blocked_us).text,
+            time_figure(sums->runnable_us, sums->runnable_us).text);
+    if (sums->paused_us)
         fprintf(stream, "Sampling was off for %s of that CPU time.\n",
-                time_figure(sums->paused, sums->paused).text);
+                time_figure(sums->paused_us, sums->paused_us).text);
 }
 
 void print_samples_line(FILE *stream, const struct census *census)

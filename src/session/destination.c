@@ -22,7 +22,7 @@ bool holds_profile(const char *path)
     uint8_t start[16];
     ssize_t size = file < 0 ? 0 : read(file, start, sizeof start);
 
-    return size > 0 && is_sonde_file((struct bytes){start, (size_t)size});
+    return size > 0 && is_sonde_file((struct bytes){.data = start, .size = (size_t)size});
 }
 
 /* Recognition goes by a file's start, and would take any gzip file for pprof's. */
@@ -59,7 +59,8 @@ static bool check_not_recording(const char *path, const struct format *written, 
     if (data == MAP_FAILED)
         return fail(error, "cannot see whether %s is a profile: %s; give -o another name", path,
                     strerror(errno));
-    bool is_profile = is_recording((struct bytes){data, (size_t)status.st_size}, written);
+    bool is_profile =
+        is_recording((struct bytes){.data = data, .size = (size_t)status.st_size}, written);
     munmap(data, (size_t)status.st_size);
     return !is_profile ||
            fail(error, "%s is a profile, and this would replace it; give -o another name", path);

@@ -68,7 +68,7 @@ static void describe_run(struct session *session)
     run->recorder = profile_string(profile, "Sonde " SONDE_VERSION);
     run->ring_size = session->engine->ring_size;
     run->stack_copy_size = session->engine->stack_copy_size;
-    run->started = read_clock(CLOCK_REALTIME) / MICROSECOND;
+    run->started_us = read_clock(CLOCK_REALTIME) / MICROSECOND;
     if (getrandom(&run->identity, sizeof run->identity, GRND_NONBLOCK) < 0)
         run->identity = 0;
 }
@@ -170,7 +170,7 @@ struct recorder *session_recorder(struct session *session)
 static int sleep_until(struct session *session, uint64_t time_ns)
 {
     struct epoll_event events[MAX_WAKE_EVENTS];
-    int timeout_ms = (int)((excess(time_ns, now()) + MILLISECOND - 1) / MILLISECOND);
+    int timeout_ms = (int)((saturating_sub(time_ns, now()) + MILLISECOND - 1) / MILLISECOND);
 
     if (session->timer >= 0 && timeout_ms) {
         timerfd_settime(session->timer, TFD_TIMER_ABSTIME,
@@ -244,8 +244,8 @@ bool session_finish(struct session *session, const struct rusage *usage, int int
     if (usage) {
         struct run *run = profile_edit_run(profile, 0);
         total = with_live_processes(session, usage);
-        run->user = total.user_ns / MICROSECOND;
-        run->system_time = total.system_ns / MICROSECOND;
+        run->user_us = total.user_ns / MICROSECOND;
+        run->system_us = total.system_ns / MICROSECOND;
         run->flags |= RUN_HAS_TIMES;
     }
     return recorder_finish(session->recorder, end_ns, total.user_ns + total.system_ns, interruption,

@@ -163,9 +163,10 @@ static bool take_counts(struct statistics *statistics, const struct rusage *usag
         const struct reading *reading = &statistics->readings.items[i];
         struct count_sum before = i < statistics->earlier.count ? statistics->earlier.items[i].sum
                                                                 : (struct count_sum){0};
-        struct count_sum sum = {.value = excess(reading->sum.value, before.value),
-                                .enabled = excess(reading->sum.enabled, before.enabled),
-                                .running = excess(reading->sum.running, before.running)};
+        struct count_sum sum = {
+            .value = saturating_sub(reading->sum.value, before.value),
+            .enabled_ns = saturating_sub(reading->sum.enabled_ns, before.enabled_ns),
+            .running_ns = saturating_sub(reading->sum.running_ns, before.running_ns)};
         double share = count_sum_share(&sum);
         add_count(report, &events->items[reading->event], reading,
                   share > 0 ? (double)sum.value / share : 0, share);
@@ -231,7 +232,7 @@ static bool count_to_end(struct statistics *statistics, struct error *error)
         uint64_t wake_ns = MIN(supervisor_next_poll_ns(supervisor), next_report_ns);
         if (statistics->chosen->split == SPLIT_BY_THREAD)
             wake_ns = MIN(wake_ns, now() + THREAD_POLL_INTERVAL_NS);
-        struct timespec timeout = timespec_of(excess(wake_ns, now()));
+        struct timespec timeout = timespec_of(saturating_sub(wake_ns, now()));
         ppoll(&(struct pollfd){.fd = supervisor->descriptor, .events = POLLIN}, 1, &timeout, NULL);
         counting_poll(statistics->counting);
         if (supervisor_poll(supervisor))

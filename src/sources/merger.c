@@ -35,12 +35,12 @@ static void pass_on(void *context, const struct record *record)
 
     /* A writer can be held up between reading the clock and publishing its record, which then
      * misses its round. */
-    if (record->time < merger->delivered_ns) {
+    if (record->time_ns < merger->delivered_ns) {
         redated = *record;
-        redated.time = merger->delivered_ns;
+        redated.time_ns = merger->delivered_ns;
         record = &redated;
     }
-    merger->delivered_ns = record->time;
+    merger->delivered_ns = record->time_ns;
     vector_each (merged, &merger->sources) {
         if (merged->source->observe && merged->source != merger->current)
             merged->source->observe(merged->source, record);

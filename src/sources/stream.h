@@ -75,8 +75,8 @@ struct sample_record {
     struct call_chain kernel_chain;
     struct call_chain user_chain; /* from frame pointers, where there is no stack */
     bool in_kernel;
-    uint64_t thread_cpu_time; /* zero if the source does not know it */
-    bool is_first; /* of its thread: it also stands for threads too short to be sampled */
+    uint64_t thread_cpu_ns; /* zero if the source does not know it */
+    bool is_first;          /* of its thread: it also stands for threads too short to be sampled */
     struct {
         enum wait_kind kind;
         uint64_t poll_began_ns; /* the thread was asleep at some time from then to the record's */
@@ -100,7 +100,7 @@ struct record {
     uint32_t pid;
     uint32_t tid;
     uint32_t cpu;
-    uint64_t time;
+    uint64_t time_ns;
     union {
         const struct sample_record *sample;
         struct mapping_record mapping;
@@ -116,8 +116,8 @@ struct record {
         uint64_t last_alive_ns; /* of a thread that was only found to be gone; otherwise zero */
         bool was_preempted;
         struct {
-            uint64_t cpu;
-            uint64_t runnable;
+            uint64_t cpu_ns;
+            uint64_t runnable_ns;
             uint64_t arrivals; /* on a CPU; zero if the source does not know */
             bool is_exact;     /* the thread was asleep, so the kernel had nothing left to add */
         } times;

@@ -176,7 +176,7 @@ static struct image *open_module(const char *path, const struct module_identity 
 
     if (descriptor < 0)
         return NULL;
-    uint64_t start_offset = excess((uint64_t)status.st_size, identity->size);
+    uint64_t start_offset = saturating_sub((uint64_t)status.st_size, identity->size);
     if (!starts_with_elf_header(descriptor, start_offset))
         start_offset = 0;
     return image_at(descriptor, path, &status, start_offset);

@@ -141,18 +141,18 @@ static bool is_usable(const struct symbolizer *symbolizer)
     return symbolizer->image && !symbolizer->files_are_spoiled;
 }
 
-enum name_source symbolizer_source(const struct symbolizer *symbolizer)
+enum name_origin symbolizer_origin(const struct symbolizer *symbolizer)
 {
     if (symbolizer->is_kernel)
-        return symbolizer->kernel.symbols.count ? SOURCE_SYMBOLS : SOURCE_NONE;
+        return symbolizer->kernel.symbols.count ? ORIGIN_SYMBOLS : ORIGIN_NONE;
     if (!is_usable(symbolizer))
-        return SOURCE_NONE;
+        return ORIGIN_NONE;
     if (symbolizer->debug_info)
-        return SOURCE_DEBUG_INFO;
+        return ORIGIN_DEBUG_INFO;
     if (symbolizer->debug_file || symbolizer->embedded || symbolizer->go.function_count ||
         image_section(symbolizer->image, ".symtab"))
-        return SOURCE_SYMBOLS;
-    return SOURCE_EXPORTS;
+        return ORIGIN_SYMBOLS;
+    return ORIGIN_EXPORTS;
 }
 
 static const struct symbol_table *symbols_of(struct symbolizer *symbolizer)
@@ -445,7 +445,8 @@ bool symbolizer_bounds(struct symbolizer *symbolizer, uint64_t link_address,
     }
     const struct symbol *symbol = symbol_table_find(symbols_of(symbolizer), link_address);
     if (symbol)
-        *bounds = (struct address_range){symbol->start, symbol->start + symbol->size};
+        *bounds =
+            (struct address_range){.start = symbol->start, .end = symbol->start + symbol->size};
     return symbol && symbol->size;
 }
 

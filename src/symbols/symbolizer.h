@@ -9,11 +9,11 @@
 #include "base/source_frame.h"
 #include "symbols/locate.h"
 
-enum name_source {
-    SOURCE_NONE,       /* there is no file to read */
-    SOURCE_EXPORTS,    /* only the functions that other modules may call have names */
-    SOURCE_SYMBOLS,    /* all functions have names */
-    SOURCE_DEBUG_INFO, /* there are lines and inlined functions too */
+enum name_origin {
+    ORIGIN_NONE,       /* there is no file to read */
+    ORIGIN_EXPORTS,    /* only the functions that other modules may call have names */
+    ORIGIN_SYMBOLS,    /* all functions have names */
+    ORIGIN_DEBUG_INFO, /* there are lines and inlined functions too */
 };
 
 struct symbolizer;
@@ -25,7 +25,7 @@ struct symbolizer *symbolizer_create(struct search *search, const struct image *
 struct symbolizer *symbolizer_create_for_kernel(void);
 void symbolizer_destroy(struct symbolizer *symbolizer);
 
-enum name_source symbolizer_source(const struct symbolizer *symbolizer);
+enum name_origin symbolizer_origin(const struct symbolizer *symbolizer);
 /* NULL if the module has no file, or it has been overwritten. */
 const struct image *symbolizer_image(const struct symbolizer *symbolizer);
 

@@ -281,7 +281,7 @@ struct unit unit_view(const byte_vector *block)
 
     list_parts(&unit, parts);
     for (size_t i = 0; i < PART_COUNT; i++) {
-        parts[i].vector->count = key_at(block->items, i, sizeof(size_t));
+        parts[i].vector->count = leading_u64(block->items, i, sizeof(size_t));
         parts[i].vector->items = next;
         next += parts[i].vector->count * parts[i].item_size;
     }

@@ -257,7 +257,7 @@ static void add_ended_threads(const struct counting *counting, reading_list *rea
     vector_each (ended, &counting->ended) {
         for (struct reading *own = readings->items; own < readings->items + own_count; own++) {
             if (own->event == ended->event)
-                own->sum.value = excess(own->sum.value, ended->sum.value);
+                own->sum.value = saturating_sub(own->sum.value, ended->sum.value);
         }
         vector_push(readings, *ended);
     }
@@ -287,7 +287,7 @@ bool counting_read(struct counting *counting, reading_list *readings, struct err
         if (follows_tasks &&
             (counting->split == SPLIT_BY_CPU ||
              !is_counted_wherever_run(counting->target, &counting->events->items[counter->event])))
-            count.enabled = count.running;
+            count.enabled_ns = count.running_ns;
         count_sum_add(&vector_last(readings)->sum, counter->subject, count);
     }
     add_ended_threads(counting, readings);
@@ -309,7 +309,8 @@ bool can_count(const struct event *event, bool may_see_kernel)
     if (!target_attribute(&own, event, code, &attribute, &unused))
         return false;
     int cpu = code->is_per_package ? (int)strtol(code->cpus, NULL, 10) : ANY_CPU;
-    AUTO_CLOSE int trial = target_open_event(
-        &own, (struct subject){0, code->is_per_package ? -1 : 0}, cpu, -1, &attribute, true);
+    AUTO_CLOSE int trial =
+        target_open_event(&own, (struct subject){.pid = 0, .handle = code->is_per_package ? -1 : 0},
+                          cpu, -1, &attribute, true);
     return trial >= 0;
 }

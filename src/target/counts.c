@@ -14,13 +14,13 @@ struct count read_count(int descriptor)
 void count_sum_add(struct count_sum *sum, uint32_t subject, struct count count)
 {
     if (!sum->is_per_cpu_on_tasks || subject != sum->subject)
-        sum->subject_enabled = 0;
-    uint64_t more_enabled = excess(count.enabled, sum->subject_enabled);
+        sum->subject_enabled_ns = 0;
+    uint64_t more_enabled = saturating_sub(count.enabled_ns, sum->subject_enabled_ns);
 
     sum->subject = subject;
-    sum->subject_enabled += more_enabled;
-    sum->enabled += more_enabled;
-    sum->running += count.running;
+    sum->subject_enabled_ns += more_enabled;
+    sum->enabled_ns += more_enabled;
+    sum->running_ns += count.running_ns;
     sum->value += count.value;
 }
 
@@ -29,7 +29,7 @@ double count_sum_share(const struct count_sum *sum)
     /* Counters start and stop a moment apart even when none has to wait. */
     const double nearly_all = 0.9995;
 
-    return (double)sum->running < (double)sum->enabled * nearly_all
-               ? (double)sum->running / (double)sum->enabled
+    return (double)sum->running_ns < (double)sum->enabled_ns * nearly_all
+               ? (double)sum->running_ns / (double)sum->enabled_ns
                : 1;
 }

@@ -10,8 +10,8 @@
 /* As read with COUNT_FORMAT, and perhaps PERF_FORMAT_LOST. */
 struct count {
     uint64_t value;
-    uint64_t enabled;
-    uint64_t running;
+    uint64_t enabled_ns;
+    uint64_t running_ns;
     uint64_t lost;
 };
 
@@ -23,10 +23,10 @@ struct count read_count(int descriptor);
 struct count_sum {
     bool is_per_cpu_on_tasks;
     uint64_t value;
-    uint64_t enabled;
-    uint64_t running;
+    uint64_t enabled_ns;
+    uint64_t running_ns;
     uint32_t subject;
-    uint64_t subject_enabled;
+    uint64_t subject_enabled_ns;
 };
 
 /* Counts of one subject must be added one after another. */

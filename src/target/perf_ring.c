@@ -33,7 +33,7 @@ static void find_next(struct perf_ring *ring)
     if (ring->tail == ring->head)
         return;
     size_t size = ((const struct perf_event_header *)(data + offset))->size;
-    ring->next = (struct bytes){data + offset, size};
+    ring->next = (struct bytes){.data = data + offset, .size = size};
     /* A sample says at its very end how much of its stack is filled; the next record starts there.
      */
     for (size_t line = 0; line < PREFETCHED_LINES; line++)

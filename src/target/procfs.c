@@ -183,7 +183,7 @@ struct cpu_times process_tree_times(pid_t pid)
     uint64_t system_ns = (uint64_t)((double)own_ns * system_share);
 
     return (struct cpu_times){
-        .user_ns = excess(own_ns, system_ns) + fields[STAT_CHILDREN_USER_TICKS] * tick_ns,
+        .user_ns = saturating_sub(own_ns, system_ns) + fields[STAT_CHILDREN_USER_TICKS] * tick_ns,
         .system_ns = system_ns + fields[STAT_CHILDREN_SYSTEM_TICKS] * tick_ns,
     };
 }
@@ -197,8 +197,8 @@ uint64_t process_cpu_time(pid_t pid)
 
 size_t process_read(pid_t tid, uint64_t address, void *buffer, size_t size)
 {
-    struct iovec local = {buffer, size};
-    struct iovec remote = {(void *)address, size};
+    struct iovec local = {.iov_base = buffer, .iov_len = size};
+    struct iovec remote = {.iov_base = (void *)address, .iov_len = size};
     ssize_t copied = process_vm_readv(tid, &local, 1, &remote, 1, 0);
 
     return copied > 0 ? (size_t)copied : 0;

@@ -119,7 +119,8 @@ static bool has_reached_command(struct relay_state *relay, const struct request 
 static void pass_unless_broadcast(struct relay_state *relay, const struct request *request)
 {
     while (!has_reached_command(relay, request)) {
-        struct timespec rest = timespec_of(excess(request->time_ns + BROADCAST_SPREAD_NS, now()));
+        struct timespec rest =
+            timespec_of(saturating_sub(request->time_ns + BROADCAST_SPREAD_NS, now()));
         if (ppoll(&(struct pollfd){.fd = relay->signals, .events = POLLIN}, 1, &rest, NULL) == 0) {
             send_to_command(relay->command, request);
             return;

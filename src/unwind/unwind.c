@@ -163,7 +163,7 @@ static __attribute__((noinline)) void take_plain_steps(struct walk *walk)
     struct code_range *range = walk->range;
     const struct site_table sites = *unwind_module_sites(range->module);
     const struct stack_copy stack = walk->memory->near;
-    const uint64_t slot_limit = excess(stack.bytes.size, sizeof(uint64_t) - 1);
+    const uint64_t slot_limit = saturating_sub(stack.bytes.size, sizeof(uint64_t) - 1);
     const uint64_t bias = range->bias;
     struct unwound_frame *frame = frames->items + frames->count;
     struct unwound_frame *end = frames->items + frames->capacity;
@@ -186,7 +186,7 @@ static __attribute__((noinline)) void take_plain_steps(struct walk *walk)
         if (__builtin_expect(site->step != STEP_FROM_SP, false)) {
             if (site->step != STEP_FROM_FP)
                 break;
-            base = key_at(fp_slot, 0, 0) - stack.address;
+            base = leading_u64(fp_slot, 0, 0) - stack.address;
         }
         uint64_t cfa = base + (uint64_t)site->cfa_offset;
         uint64_t return_slot = cfa + (uint64_t)site->return_offset;
@@ -199,13 +199,13 @@ static __attribute__((noinline)) void take_plain_steps(struct walk *walk)
                                         .sp = sp + stack.address,
                                         .site = site->id,
                                         .is_return = true};
-        pc = cpu_code_address(key_at(stack.bytes.data + return_slot, 0, 0));
+        pc = cpu_code_address(leading_u64(stack.bytes.data + return_slot, 0, 0));
         sp = cfa;
     }
     frames->count = (size_t)(frame - frames->items);
     walk->pc = pc;
     walk->sp = sp + stack.address;
-    walk->fp = key_at(fp_slot, 0, 0);
+    walk->fp = leading_u64(fp_slot, 0, 0);
 }
 
 static enum stop walk_stack(struct walk *walk, code_map *map)
@@ -267,7 +267,7 @@ void unwind_from_chain(struct unwinder *unwinder, code_map *map, const void *add
     unwinder->is_inferred = true;
     unwinder->stop = STOP_NOT_YET;
     for (size_t i = 0; i < count && !unwinder->stop; i++) {
-        walk.pc = key_at(addresses, i, sizeof walk.pc);
+        walk.pc = leading_u64(addresses, i, sizeof walk.pc);
         walk.pc_is_return = i > 0;
         unwinder->stop = enter_frame(&walk, map, &site);
     }

@@ -96,12 +96,13 @@ int main(int count, char **arguments)
     vector_push(&profile.runs, {.command = name,
                                 .flags = RUN_FINISHED | (count > 4 ? RUN_HAS_RANK : 0),
                                 .rank = rank,
-                                .elapsed = (samples / THREADS + 1) * PERIOD});
+                                .elapsed_us = (samples / THREADS + 1) * PERIOD});
     vector_push(&profile.processes, {.pid = 100 + rank, .name = name});
     for (uint32_t i = 0; i < THREADS; i++)
-        vector_push(
-            &profile.threads,
-            {.process = 1, .tid = 100 + i, .name = name, .end = profile.runs.items[0].elapsed});
+        vector_push(&profile.threads, {.process = 1,
+                                       .tid = 100 + i,
+                                       .name = name,
+                                       .end_us = profile.runs.items[0].elapsed_us});
     profile_metric(&profile, CPU_TIME_METRIC, TIME_UNIT, PERIOD);
     add_code(&profile);
     add_stacks(&profile, strtoull(arguments[3], NULL, 10), &leaves);
@@ -110,7 +111,7 @@ int main(int count, char **arguments)
         double chance = (double)rand_r(&seed) / ((double)RAND_MAX + 1);
         size_t leaf =
             i < leaves.count ? i : (size_t)(chance * chance * chance * (double)leaves.count);
-        vector_push(&profile.samples, {.time = i / THREADS * PERIOD,
+        vector_push(&profile.samples, {.time_us = i / THREADS * PERIOD,
                                        .weight = PERIOD,
                                        .thread = 1 + i % THREADS,
                                        .stack = leaves.items[leaf],

@@ -44,7 +44,7 @@ static void play(struct script *script, uint32_t pid, uint32_t tid, struct recor
 
     record.pid = pid;
     record.tid = tid;
-    record.time = script->time;
+    record.time_ns = script->time;
     deliver(&sink, &record);
 }
 
@@ -137,7 +137,7 @@ TEST(a_fork_copies_the_address_space_and_an_exec_empties_it)
     assert_int_equal(cost_of(&script, "/none/shell", "shell"), 2000);
     assert_int_equal(cost_of(&script, "[unknown]", "cc a.c"), 3000);
     assert_int_equal(cost_of(&script, "/none/later", NULL), 0);
-    assert_int_equal(script.profile->runs.items[0].blocked, 5000);
+    assert_int_equal(script.profile->runs.items[0].blocked_us, 5000);
 }
 
 TEST(time_with_no_sample_goes_to_the_kernel_and_not_to_a_neighbour)
@@ -205,14 +205,14 @@ TEST(a_pause_leaves_its_time_out)
     end(&script, 630 * MILLISECOND);
     assert_int_equal(cost_of(&script, "[unknown]", NULL), 30000);
     assert_int_equal(cost_of(&script, "[kernel]", NULL) + cost_of(&script, "[unsampled]", NULL), 0);
-    assert_int_equal(script.profile->runs.items[0].paused, 600000);
+    assert_int_equal(script.profile->runs.items[0].paused_us, 600000);
 }
 
 TEST(one_sampled_short_thread_stands_for_the_three_that_were_missed)
 {
     CLEANUP(script_deinit) struct script script = begin(false);
     struct sample_record first = {
-        .weight = MILLISECOND, .thread_cpu_time = MILLISECOND, .is_first = true};
+        .weight = MILLISECOND, .thread_cpu_ns = MILLISECOND, .is_first = true};
 
     register_set(&first.registers, REGISTER_PC, 0x1000);
     register_set(&first.registers, REGISTER_SP, 0x7000);
@@ -222,7 +222,7 @@ TEST(one_sampled_short_thread_stands_for_the_three_that_were_missed)
         script.time += MILLISECOND;
         if (tid % 4 == PID % 4)
             play(&script, PID, tid, (struct record){RECORD_SAMPLE, .sample = &first});
-        play(&script, PID, tid, (struct record){RECORD_THREAD_TIMES, .times.cpu = MILLISECOND});
+        play(&script, PID, tid, (struct record){RECORD_THREAD_TIMES, .times.cpu_ns = MILLISECOND});
         play(&script, PID, tid, (struct record){.kind = RECORD_EXIT});
     }
     end(&script, 40 * MILLISECOND);
@@ -287,7 +287,7 @@ TEST(waiting_for_a_cpu_goes_where_the_thread_slept_or_was_preempted)
     leave_cpu(&script, true);
     return_after(&script, 3 * MILLISECOND);
     play(&script, PID, PID,
-         (struct record){RECORD_THREAD_TIMES, .times.runnable = 7 * MILLISECOND});
+         (struct record){RECORD_THREAD_TIMES, .times.runnable_ns = 7 * MILLISECOND});
     end(&script, 5 * MILLISECOND);
     assert_int_equal(cost_of(&script, "[off-cpu: lock]", NULL), 6000);
     assert_int_equal(runnable_under(&script, 0x100), 4000);
@@ -377,7 +377,7 @@ TEST(a_process_with_the_id_of_an_ended_one_has_its_own_clock)
         exec(&script, PID, turn ? "second" : "first");
         script.time += 50 * MILLISECOND;
         play(&script, PID, PID,
-             (struct record){RECORD_THREAD_TIMES, .times.cpu = 50 * MILLISECOND});
+             (struct record){RECORD_THREAD_TIMES, .times.cpu_ns = 50 * MILLISECOND});
         play(&script, PID, PID, (struct record){.kind = RECORD_PROCESS_EXIT});
     }
     end(&script, 0);

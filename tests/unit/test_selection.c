@@ -21,7 +21,7 @@ static uint64_t kept_cost(struct profile *profile, struct filter filter)
 
 static uint64_t cost_between(struct profile *profile, uint64_t from_us, uint64_t to_us)
 {
-    return kept_cost(profile, (struct filter){.from = from_us, .to = to_us});
+    return kept_cost(profile, (struct filter){.from_us = from_us, .to_us = to_us});
 }
 
 TEST(a_wait_is_clipped_to_the_span)
@@ -29,7 +29,7 @@ TEST(a_wait_is_clipped_to_the_span)
     CLEANUP(profile_deinit) struct profile profile;
 
     begin_profile(&profile);
-    add_sample(&profile, add_run(&profile), "main;[off-cpu: sleep]", 700)->time = 1000;
+    add_sample(&profile, add_run(&profile), "main;[off-cpu: sleep]", 700)->time_us = 1000;
     assert_int_equal(cost_between(&profile, 0, 300), 0);
     assert_int_equal(cost_between(&profile, 0, 350), 50);
     assert_int_equal(cost_between(&profile, 400, 900), 500);
@@ -44,7 +44,7 @@ TEST(time_of_no_known_thread_covers_the_run)
     begin_profile(&profile);
     add_run(&profile);
     struct sample *rest = add_sample(&profile, 0, "[unsampled]", 100);
-    rest->time = 1000;
+    rest->time_us = 1000;
     rest->quality = QUALITY_NOT_A_SAMPLE;
     assert_int_equal(cost_between(&profile, 200, 500), 30);
 }
@@ -57,12 +57,12 @@ TEST(an_event_is_an_instant_and_a_level_is_in_no_span)
 
     profile_init(&profile);
     profile_metric(&profile, "allocated", BYTES_UNIT, 0);
-    add_sample(&profile, add_run(&profile), "main", 700)->time = 1000;
+    add_sample(&profile, add_run(&profile), "main", 700)->time_us = 1000;
     assert_int_equal(cost_between(&profile, 0, 1000), 0);
     assert_int_equal(cost_between(&profile, 1000, 1001), 700);
     profile.metrics.items[0].combining = COMBINING_LEVEL;
     assert_int_equal(kept_cost(&profile, (struct filter){0}), 700);
-    assert_false(selection_init(&selection, &profile, &(struct filter){.from = 1}, &error));
+    assert_false(selection_init(&selection, &profile, &(struct filter){.from_us = 1}, &error));
     assert_non_null(strstr(error.message, "--time"));
 }
 
@@ -72,9 +72,9 @@ TEST(ranks_are_put_on_one_clock)
 
     begin_profile(&profile);
     for (uint32_t rank = 0; rank < 2; rank++) {
-        add_sample(&profile, add_run(&profile), "main", 100 + rank)->time = 200;
+        add_sample(&profile, add_run(&profile), "main", 100 + rank)->time_us = 200;
         *vector_last(&profile.runs) =
-            (struct run){.flags = RUN_HAS_RANK, .rank = rank, .started = 5000 + 1000 * rank};
+            (struct run){.flags = RUN_HAS_RANK, .rank = rank, .started_us = 5000 + 1000 * rank};
     }
     assert_int_equal(cost_between(&profile, 0, 1000), 100);
     assert_int_equal(cost_between(&profile, 1000, 2000), 101);
@@ -162,7 +162,7 @@ static struct drawn_sample draw_sample(struct profile *profile, uint32_t thread,
         drawn.letters[i] = (char)('a' + next_random(seed) % LETTERS);
         text_format(&stack, "%s%c", i ? ";" : "", drawn.letters[i]);
     }
-    add_sample(profile, thread, stack.items, drawn.weight)->time = drawn.time_us;
+    add_sample(profile, thread, stack.items, drawn.weight)->time_us = drawn.time_us;
     return drawn;
 }
 
@@ -226,8 +226,8 @@ TEST(random_filters_agree_with_plain_counting)
         struct expected_costs expected = {0};
         uint64_t seed = round;
 
-        filter.from = drawn.from_us = next_random(&seed) % (END_US / 2);
-        filter.to = drawn.to_us = filter.from + 1 + next_random(&seed) % END_US;
+        filter.from_us = drawn.from_us = next_random(&seed) % (END_US / 2);
+        filter.to_us = drawn.to_us = filter.from_us + 1 + next_random(&seed) % END_US;
         for (int role = 0; role < PATTERN_ROLE_COUNT; role++) {
             if (next_random(&seed) % 2)
                 continue;
@@ -255,10 +255,10 @@ TEST(neighbouring_spans_add_up_to_the_whole)
 
     begin_profile(&profile);
     uint32_t thread = add_run(&profile);
-    profile.threads.items[thread].start = 100;
+    profile.threads.items[thread].start_us = 100;
     for (int i = 0; i < STACK_COUNT; i++) {
         uint64_t weight = next_random(&seed) >> (20 + i % 44);
-        add_sample(&profile, thread, "main", weight)->time = next_random(&seed) % END_US;
+        add_sample(&profile, thread, "main", weight)->time_us = next_random(&seed) % END_US;
     }
     for (uint64_t from_us = 0; from_us < END_US; from_us += 97)
         sum += cost_between(&profile, from_us, from_us + 97);

@@ -44,7 +44,7 @@ static uint64_t drain(struct source *source, uint64_t until_ns, const struct sin
     while (next_time(scripted) <= until_ns)
         deliver(sink, &(struct record){.kind = RECORD_THROTTLE,
                                        .tid = scripted->number,
-                                       .time = scripted->times.items[scripted->next++]});
+                                       .time_ns = scripted->times.items[scripted->next++]});
     return next_time(scripted);
 }
 
@@ -77,7 +77,7 @@ static struct scripted scripted_source(uint32_t number)
 /* A record's key sorts by time, and then by source. */
 static void note_key(void *context, const struct record *record)
 {
-    vector_push((time_list *)context, record->time * SOURCE_COUNT + record->tid);
+    vector_push((time_list *)context, record->time_ns * SOURCE_COUNT + record->tid);
 }
 
 TEST(sources_merge_as_if_all_their_records_were_sorted)

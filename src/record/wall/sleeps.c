@@ -19,7 +19,7 @@ struct sleep sleep_from_poll(struct wall_time *wall, struct live_thread *thread,
     const struct sample_record *sample = record->sample;
     const uint64_t *registers = sample->registers.values;
     struct sleep sleep = {
-        .end_ns = record->time,
+        .end_ns = record->time_ns,
         .is_sampled = true,
         .has_stack = sample->stack.size != 0,
         .marker = marker_of_wait[sample->wait.kind],
@@ -64,7 +64,7 @@ static void charge(struct wall_time *wall, struct live_thread *thread, const str
     struct interned_stack stack = sleep->stack;
 
     wall_time_charge(wall, thread, stack, sleep->is_sampled ? sleep->marker : MARKER_OFF_CPU_OTHER,
-                     excess(sleep->end_ns, sleep->runnable_ns), sleep->blocked_ns);
+                     saturating_sub(sleep->end_ns, sleep->runnable_ns), sleep->blocked_ns);
     stack.quality = QUALITY_NOT_A_SAMPLE;
     wall_time_charge(wall, thread, stack, MARKER_OFF_CPU_RUNNABLE, sleep->end_ns,
                      sleep->runnable_ns);
@@ -78,8 +78,8 @@ static void move_time(struct sleep *to, struct sleep *from, double share, uint64
 
     to->blocked_ns += blocked_ns;
     to->runnable_ns += runnable_ns;
-    from->blocked_ns = excess(from->blocked_ns, blocked_ns);
-    from->runnable_ns = excess(from->runnable_ns, runnable_ns);
+    from->blocked_ns = saturating_sub(from->blocked_ns, blocked_ns);
+    from->runnable_ns = saturating_sub(from->runnable_ns, runnable_ns);
 }
 
 /* A short sleep often ends while its stack is being read. Leaving those out would favour long

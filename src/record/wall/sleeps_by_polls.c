@@ -13,7 +13,7 @@ static uint64_t poll_spacing_ns(const struct wall_time *wall)
 static void end_current(const struct wall_time *wall, struct thread_waits *waits, uint64_t time_ns)
 {
     struct sleep *current = &waits->current;
-    uint64_t unseen_ns = MAX(excess(time_ns, current->end_ns), poll_spacing_ns(wall));
+    uint64_t unseen_ns = MAX(saturating_sub(time_ns, current->end_ns), poll_spacing_ns(wall));
 
     if (!current->is_sampled)
         return;
@@ -38,9 +38,9 @@ static void take_runnable_time(struct wall_time *wall, struct live_thread *threa
                                struct thread_waits *waits, const struct record *record)
 {
     uint64_t length_ns = thread->account.runnable_ns - waits->runnable_entered_ns;
-    uint64_t arrivals = MAX(excess(record->times.arrivals, waits->arrivals), 1);
+    uint64_t arrivals = MAX(saturating_sub(record->times.arrivals, waits->arrivals), 1);
     bool slept_lately =
-        record->time < waits->last_asleep_ns + MOST_POLLS_MISSED * poll_spacing_ns(wall);
+        record->time_ns < waits->last_asleep_ns + MOST_POLLS_MISSED * poll_spacing_ns(wall);
 
     waits->runnable_entered_ns += length_ns;
     waits->arrivals = MAX(waits->arrivals, record->times.arrivals);
@@ -49,14 +49,14 @@ static void take_runnable_time(struct wall_time *wall, struct live_thread *threa
         sleep->runnable_ns = length_ns / arrivals;
         length_ns -= sleep->runnable_ns;
         /* Polls take a thread that has been woken for asleep until it runs. */
-        sleep->blocked_ns =
-            excess(sleep->blocked_ns, excess(sleep->runnable_ns, record->time - sleep->end_ns));
+        sleep->blocked_ns = saturating_sub(
+            sleep->blocked_ns, saturating_sub(sleep->runnable_ns, record->time_ns - sleep->end_ns));
     }
     if (slept_lately || waits->just_ended.count)
         wall_time_charge(wall, thread, (struct interned_stack){0}, MARKER_OFF_CPU_RUNNABLE,
-                         record->time, length_ns);
+                         record->time_ns, length_ns);
     else
-        preemptions_enter(wall, thread, waits, record->time, length_ns);
+        preemptions_enter(wall, thread, waits, record->time_ns, length_ns);
 }
 
 static void observe(struct wall_time *wall, struct live_thread *thread, struct thread_waits *waits,
@@ -66,23 +66,24 @@ static void observe(struct wall_time *wall, struct live_thread *thread, struct t
 
     switch (record->kind) {
     case RECORD_WAIT:
-        end_current(wall, waits, record->time);
+        end_current(wall, waits, record->time_ns);
         *current = sleep_from_poll(wall, thread, waits, record);
         current->spacing_ns = poll_spacing_ns(wall);
         current->expected_ns = current->spacing_ns / 2;
-        waits->last_asleep_ns = record->time;
+        waits->last_asleep_ns = record->time_ns;
         if (!current->has_stack)
-            end_current(wall, waits, record->time);
+            end_current(wall, waits, record->time_ns);
         break;
     case RECORD_WAIT_GOES_ON:
-        current->blocked_ns += current->is_sampled ? excess(record->time, current->end_ns) : 0;
-        current->end_ns = record->time;
-        waits->last_asleep_ns = record->time;
+        current->blocked_ns +=
+            current->is_sampled ? saturating_sub(record->time_ns, current->end_ns) : 0;
+        current->end_ns = record->time_ns;
+        waits->last_asleep_ns = record->time_ns;
         break;
     case RECORD_WAIT_ENDED:
     case RECORD_SAMPLE:
     case RECORD_EXEC:
-        end_current(wall, waits, record->time);
+        end_current(wall, waits, record->time_ns);
         break;
     case RECORD_THREAD_TIMES:
         take_runnable_time(wall, thread, waits, record);
@@ -107,7 +108,7 @@ static void catch_up(struct wall_time *wall, struct live_thread *thread, struct 
     struct sleep rest = {.end_ns = thread->end_ns ? thread->end_ns : time_ns,
                          .spacing_ns = poll_spacing_ns(wall),
                          .blocked_ns =
-                             excess(thread_blocked_ns(thread), waits->blocked_entered_ns)};
+                             saturating_sub(thread_blocked_ns(thread), waits->blocked_entered_ns)};
     waits->blocked_entered_ns += rest.blocked_ns;
     if (rest.blocked_ns)
         sleeps_enter(waits, &rest);

@@ -17,8 +17,8 @@ static bool is_asleep(const struct live_thread *thread)
 static uint64_t length_of_current(const struct live_thread *thread,
                                   const struct thread_waits *waits)
 {
-    return excess(thread->account.off_cpu_ns - thread->account.preempted_ns,
-                  waits->blocked_entered_ns);
+    return saturating_sub(thread->account.off_cpu_ns - thread->account.preempted_ns,
+                          waits->blocked_entered_ns);
 }
 
 /* A sleep is sampled if it outlasts its poll's random delay and the wait for a sweep, so the
@@ -30,7 +30,8 @@ static void classify(const struct wall_time *wall, struct sleep *sleep)
         (uint64_t)sqrt((double)at_least_a_sweep_ns * (double)wall->poll_delay_ns);
 
     sleep->spacing_ns = MAX(with_delay_ns, wall->sweep_spacing_ns);
-    sleep->expected_ns = excess(sleep->spacing_ns, sleep->blocked_ns) + sleep->spacing_ns / 8;
+    sleep->expected_ns =
+        saturating_sub(sleep->spacing_ns, sleep->blocked_ns) + sleep->spacing_ns / 8;
     sleep->length_class = 0;
     for (uint64_t longest_ns = LONGEST_OF_FIRST_CLASS;
          sleep->blocked_ns > longest_ns && sleep->length_class + 1 < LENGTH_CLASSES;
@@ -63,8 +64,8 @@ static void divide_wake_up_delay(sleep_list *sleeps, uint64_t delay_ns)
 static void enter_just_ended(const struct wall_time *wall, const struct live_thread *thread,
                              struct thread_waits *waits)
 {
-    uint64_t delay_ns = excess(thread->account.runnable_ns,
-                               waits->preempted_at_arrival_ns + waits->runnable_entered_ns);
+    uint64_t delay_ns = saturating_sub(thread->account.runnable_ns,
+                                       waits->preempted_at_arrival_ns + waits->runnable_entered_ns);
 
     waits->runnable_entered_ns += delay_ns;
     divide_wake_up_delay(&waits->just_ended, delay_ns);
@@ -111,7 +112,7 @@ static void observe(struct wall_time *wall, struct live_thread *thread, struct t
                     const struct record *record)
 {
     if (record->kind == RECORD_SWITCH_OUT)
-        waits->current_began_ns = record->time;
+        waits->current_began_ns = record->time_ns;
     if (!is_asleep(thread))
         end_current(thread, waits);
     else if (record->kind == RECORD_WAIT)

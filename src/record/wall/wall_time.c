@@ -34,7 +34,7 @@ void wall_time_charge(struct wall_time *wall, struct live_thread *thread,
         stack.node = profile_marker_node(&output->profile, 0, MARKER_UNSAMPLED);
     tasks_use_row(thread);
     collect_row(&wall->collector,
-                (struct sample){.time = output_time_us(output, end_ns),
+                (struct sample){.time_us = output_time_us(output, end_ns),
                                 .weight = length_us,
                                 .thread = thread->row,
                                 .stack = profile_marker_node(&output->profile, stack.node, marker),

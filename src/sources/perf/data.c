@@ -101,7 +101,7 @@ static void read_build_ids(struct perf_data *data, struct cursor table)
     while (cursor_copy(&table, &header, sizeof header)) {
         struct cursor entry = cursor_split(&table, header.size - sizeof header);
         cursor_u32(&entry); /* a pid */
-        struct bytes id = {cursor_take(&entry, BUILD_ID_SIZE), BUILD_ID_SIZE};
+        struct bytes id = {.data = cursor_take(&entry, BUILD_ID_SIZE), .size = BUILD_ID_SIZE};
         size_t size = (uint8_t)cursor_u32(&entry);
         id.size = header.misc & BUILD_ID_HAS_SIZE ? MIN(size, id.size) : id.size;
         uint32_t path = intern(&data->texts, cursor_text(&entry));
@@ -191,7 +191,7 @@ bool perf_data_init(struct perf_data *data, struct bytes file, struct error *err
         return fail(error, "is damaged perf.data: %s",
                     records.failed ? "it is cut short"
                                    : "it has no records, as when perf is killed");
-    data->records = (struct bytes){records.at, records.left};
+    data->records = (struct bytes){.data = records.at, .size = records.left};
 
     struct cursor table = cursor_from(file, header.records.offset + header.records.size);
     for (unsigned feature = 0; feature < 64; feature++) {
@@ -316,7 +316,7 @@ static bool take_records(struct player *player, struct cursor *cursor, bool are_
         if (MAX(player->held_size, player->inflated_size / INFLATED_PER_HELD) >
             player->memory_limit)
             return fail(error, "is perf.data that expands to over " EXPANSION_WORDS);
-        struct bytes bytes = {cursor_take(cursor, header.size), header.size};
+        struct bytes bytes = {.data = cursor_take(cursor, header.size), .size = header.size};
         struct cursor body = cursor_from(bytes, sizeof header);
         if (header.type == RECORD_ROUND_END) {
             play_until(player, player->latest_of_last_round_ns);

@@ -106,7 +106,7 @@ static void read_identity(struct cursor *cursor, uint64_t fields, struct record 
 
     record->pid = (uint32_t)task;
     record->tid = (uint32_t)(task >> 32);
-    record->time = word_if(cursor, fields & PERF_SAMPLE_TIME);
+    record->time_ns = word_if(cursor, fields & PERF_SAMPLE_TIME);
     cursor_take(cursor, size_of_fields(
                             fields & (PERF_SAMPLE_ADDR | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID)));
     record->cpu = (uint32_t)word_if(cursor, fields & PERF_SAMPLE_CPU);
@@ -164,7 +164,7 @@ static void read_stack(struct cursor *cursor, struct sample_record *sample)
     uint64_t filled = word_if(cursor, room);
 
     sample->stack_address = sample->registers.values[REGISTER_SP];
-    sample->stack = (struct bytes){bytes, filled <= room ? filled : 0};
+    sample->stack = (struct bytes){.data = bytes, .size = filled <= room ? filled : 0};
 }
 
 static bool decode_sample(const struct perf_layout *layout, struct cursor cursor, uint16_t mode,
@@ -219,7 +219,8 @@ static bool decode_mapping(struct perf_event_header header, struct cursor *curso
         struct cursor identity = cursor_split(cursor, 3 * WORD);
         if (header.misc & PERF_RECORD_MISC_MMAP_BUILD_ID) {
             size_t size = (uint8_t)cursor_u32(&identity);
-            mapping->build_id = (struct bytes){identity.at, size <= identity.left ? size : 0};
+            mapping->build_id =
+                (struct bytes){.data = identity.at, .size = size <= identity.left ? size : 0};
         } else {
             cursor_u64(&identity); /* the device */
             mapping->inode = cursor_u64(&identity);

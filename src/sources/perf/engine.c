@@ -191,7 +191,7 @@ static bool adopt(struct perf_engine *perf, struct opened_event opened,
     while (layout < decoder->layouts.count && decoder->layouts.items[layout].event != opened.event)
         layout++;
     if (layout == decoder->layouts.count)
-        vector_push(&decoder->layouts, {*attribute, opened.event});
+        vector_push(&decoder->layouts, {.attribute = *attribute, .event = opened.event});
     ioctl(opened.descriptor, PERF_EVENT_IOC_ID, &id);
     map_put(&decoder->layout_by_id, id, layout + 1);
     map_put(&perf->subject_by_id, id, opened.subject + 1);
@@ -292,11 +292,11 @@ static void sift_down(struct perf_engine *perf, size_t at)
 /* Losses are learned twice: from the event's count at once, and from a record once there is room.
  */
 static void report_loss(struct perf_engine *perf, struct cpu_ring *ring, uint64_t lost_so_far,
-                        uint64_t time, const struct sink *sink)
+                        uint64_t time_ns, const struct sink *sink)
 {
-    struct record record = {.kind = RECORD_LOSS, .time = time};
+    struct record record = {.kind = RECORD_LOSS, .time_ns = time_ns};
 
-    record.loss.count = excess(lost_so_far, ring->lost_delivered);
+    record.loss.count = saturating_sub(lost_so_far, ring->lost_delivered);
     bool is_task_ring = (ring - perf->rings.items) % RING_ROLE_COUNT == RING_TASKS;
     record.loss.kind = is_task_ring ? LOSS_MAPPINGS : LOSS_SAMPLES;
     ring->lost_delivered += record.loss.count;
@@ -324,7 +324,7 @@ static bool is_duplicate(struct perf_engine *perf, struct bytes bytes, const str
         return false;
     size_t id_index = record->kind == RECORD_SAMPLE ? 1 : bytes.size / sizeof(uint64_t) - 1;
     uint32_t subject =
-        map_get(&perf->subject_by_id, key_at(bytes.data, id_index, sizeof(uint64_t)));
+        map_get(&perf->subject_by_id, leading_u64(bytes.data, id_index, sizeof(uint64_t)));
 
     if (record->kind == RECORD_EXIT)
         map_remove(&perf->subject_of_tid, record->tid);
@@ -341,12 +341,12 @@ static void deliver_next(struct perf_engine *perf, struct cpu_ring *ring, const 
 
     if (!perf_decode(&perf->decoder, ring->ring.next, &record, &sample))
         return;
-    record.time = ring->next_time_ns;
+    record.time_ns = ring->next_time_ns;
     if (record.kind == RECORD_BIRTH && record.pid != record.parent.pid &&
         perf->target->without_children)
         return;
     if (record.kind == RECORD_LOSS)
-        report_loss(perf, ring, ring->lost_by_records += record.loss.count, record.time, sink);
+        report_loss(perf, ring, ring->lost_by_records += record.loss.count, record.time_ns, sink);
     else if (!is_duplicate(perf, ring->ring.next, &record))
         deliver(sink, &record);
 }
@@ -414,8 +414,9 @@ static void find_mappings(struct source *source, uint32_t pid, uint32_t tid,
                           const struct sink *sink)
 {
     struct perf_engine *perf = (struct perf_engine *)source;
-    struct record model = {.pid = pid, .tid = tid, .time = now(), .mapping.only_if_unmapped = true};
-    uint64_t interval = model.time / MAPS_READ_INTERVAL;
+    struct record model = {
+        .pid = pid, .tid = tid, .time_ns = now(), .mapping.only_if_unmapped = true};
+    uint64_t interval = model.time_ns / MAPS_READ_INTERVAL;
     AUTO_VECTOR char_vector text = {0};
 
     if (interval != perf->maps_interval)
@@ -431,7 +432,7 @@ static void find_mappings(struct source *source, uint32_t pid, uint32_t tid,
 static void deliver_total(const struct perf_engine *perf, uint32_t event, const struct sink *sink)
 {
     struct count_sum sum = {.is_per_cpu_on_tasks = target_follows_tasks(perf->target)};
-    struct record record = {.kind = RECORD_EVENT_TOTAL, .time = perf->round_ns};
+    struct record record = {.kind = RECORD_EVENT_TOTAL, .time_ns = perf->round_ns};
 
     vector_each (opened, &perf->opened) {
         if (opened->event == event)

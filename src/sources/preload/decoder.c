@@ -30,7 +30,7 @@ bool check_message(const struct channel *channel, enum pool pool, uint32_t block
 static struct record record_for(const struct message *message, enum record_kind kind)
 {
     return (struct record){
-        .kind = kind, .pid = message->pid, .tid = message->tid, .time = message->time_ns};
+        .kind = kind, .pid = message->pid, .tid = message->tid, .time_ns = message->time_ns};
 }
 
 /* The caller frees it. */
@@ -54,7 +54,7 @@ static void deliver_sample(const struct checked_message *checked, const struct s
         .far_stack_address = message->sample.stack_addresses[1],
         .far_stack = checked->parts[2],
         .in_kernel = message->sample.in_kernel,
-        .thread_cpu_time = message->cpu_time_ns,
+        .thread_cpu_ns = message->cpu_time_ns,
         .is_first = message->sample.is_first,
     };
 
@@ -72,9 +72,9 @@ static void deliver_times(const struct message *message, uint64_t runnable_ns,
 {
     struct record record = record_for(message, RECORD_THREAD_TIMES);
 
-    record.times.cpu = message->cpu_time_ns;
+    record.times.cpu_ns = message->cpu_time_ns;
     /* No thread is older than the clock. */
-    record.times.runnable = MIN(runnable_ns, message->time_ns);
+    record.times.runnable_ns = MIN(runnable_ns, message->time_ns);
     deliver(sink, &record);
 }
 

@@ -105,7 +105,7 @@ static void deliver_unless_foreign(struct preload_engine *preload,
         deliver(sink, &(struct record){.kind = RECORD_ABSENCE,
                                        .pid = message->pid,
                                        .tid = message->tid,
-                                       .time = message->time_ns});
+                                       .time_ns = message->time_ns});
 }
 
 static uint64_t next_record_time(const struct preload_engine *preload)
@@ -173,7 +173,7 @@ static void deliver_losses(struct preload_engine *preload, uint64_t time_ns,
                                                       [TOPIC_MAPPINGS] = LOSS_MAPPINGS};
 
     for (enum topic topic = 0; topic < TOPIC_COUNT; topic++) {
-        struct record record = {.kind = RECORD_LOSS, .time = time_ns};
+        struct record record = {.kind = RECORD_LOSS, .time_ns = time_ns};
         uint32_t total = preload->channel->lost[topic];
         record.loss.kind = kinds[topic];
         record.loss.count = total - preload->delivered_losses[topic];
@@ -260,7 +260,8 @@ static void find_mappings(struct source *source, uint32_t pid, uint32_t tid,
                           const struct sink *sink)
 {
     struct preload_engine *preload = (struct preload_engine *)source;
-    struct record model = {.pid = pid, .tid = tid, .time = now(), .mapping.only_if_unmapped = true};
+    struct record model = {
+        .pid = pid, .tid = tid, .time_ns = now(), .mapping.only_if_unmapped = true};
     const struct sink without_libraries = {.deliver = pass_on_unless_library,
                                            .context = (void *)sink};
     AUTO_VECTOR char_vector live = {0};

@@ -62,7 +62,7 @@ void roster_finish(struct roster *roster, uint64_t time_ns)
     while (roster->processes.count) {
         struct roster_process *process = roster->processes.items[0];
         if (process->state == PROCESS_STARTING && !process->cause &&
-            excess(time_ns, process->exec_time_ns) < LONGEST_START_NS)
+            saturating_sub(time_ns, process->exec_time_ns) < LONGEST_START_NS)
             process->state = PROCESS_ENDED;
         roster_remove(roster, process);
     }
@@ -84,7 +84,7 @@ struct roster_process *roster_add(struct roster *roster, uint32_t pid, uint32_t 
 
     if (former && former->is_in_stream && former->state != PROCESS_ENDED)
         deliver(sink, &(struct record){
-                          .kind = RECORD_PROCESS_EXIT, .pid = pid, .tid = pid, .time = time_ns});
+                          .kind = RECORD_PROCESS_EXIT, .pid = pid, .tid = pid, .time_ns = time_ns});
     if (former)
         roster_remove(roster, former);
     *process = (struct roster_process){.pid = pid, .parent_pid = parent_pid};
@@ -95,7 +95,7 @@ struct roster_process *roster_add(struct roster *roster, uint32_t pid, uint32_t 
 void roster_deliver_exec(struct roster_process *process, const char *name, const char *command_line,
                          uint64_t time_ns, const struct sink *sink)
 {
-    const struct record model = {.pid = process->pid, .tid = process->pid, .time = time_ns};
+    const struct record model = {.pid = process->pid, .tid = process->pid, .time_ns = time_ns};
     struct record birth = model;
     struct record exec = model;
 

@@ -113,13 +113,13 @@ static struct stray_thread scan_stray(const struct scan *scan, uint32_t tid)
 
     if (before)
         stray = *before;
-    uint64_t ran_ns = excess(cpu_time_ns, stray.cpu_time_ns);
+    uint64_t ran_ns = saturating_sub(cpu_time_ns, stray.cpu_time_ns);
     stray.cpu_time_ns = MAX(cpu_time_ns, stray.cpu_time_ns);
     if (before && !stray.is_in_stream &&
         (ran_ns >= SILENT_CPU_TIME_NS ||
          (scan->time_ns - stray.first_seen_ns >= SILENT_LIFE_NS && is_asleep(tid)))) {
         struct record birth = {
-            .kind = RECORD_BIRTH, .pid = process->pid, .tid = tid, .time = scan->time_ns};
+            .kind = RECORD_BIRTH, .pid = process->pid, .tid = tid, .time_ns = scan->time_ns};
         birth.parent.pid = process->pid;
         deliver(scan->sink, &birth);
         stray.is_in_stream = true;
@@ -198,7 +198,7 @@ static void scan_for_silent_exec(const struct scan *scan)
     process->was_heard = false;
     if (!process->cpu_time_ns || !cpu_time_ns)
         process->cpu_time_ns = cpu_time_ns;
-    if (excess(cpu_time_ns, process->cpu_time_ns) < SILENT_PROCESS_CPU_TIME_NS)
+    if (saturating_sub(cpu_time_ns, process->cpu_time_ns) < SILENT_PROCESS_CPU_TIME_NS)
         return;
     process->cpu_time_ns = cpu_time_ns;
     /* A main thread that has ended shows no mappings at all. */
@@ -247,7 +247,7 @@ static size_t count_threads(uint32_t pid)
     AUTO_FREE char *path = format_text("/proc/%u/task", pid);
     struct stat status;
 
-    return stat(path, &status) == 0 ? excess(status.st_nlink, links_of_empty_folder) : 0;
+    return stat(path, &status) == 0 ? saturating_sub(status.st_nlink, links_of_empty_folder) : 0;
 }
 
 static void scan_process(const struct scan *scan, bool is_thorough)

@@ -40,7 +40,7 @@ static void adjust_delay(struct poll_pace *pace, uint64_t time_ns)
     double factor = MAX(share / USUAL_SHARE_OF_CPU, 0.5);
     uint64_t spacing_ns = (uint64_t)((double)(pace->delay_ns + pace->sweep_spacing_ns) * factor);
 
-    pace->delay_ns = MIN(excess(spacing_ns, pace->sweep_spacing_ns), LONGEST_DELAY);
+    pace->delay_ns = MIN(saturating_sub(spacing_ns, pace->sweep_spacing_ns), LONGEST_DELAY);
     pace->window_began_ns = time_ns;
     pace->window_cost_ns = 0;
 }

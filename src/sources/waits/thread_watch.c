@@ -78,8 +78,8 @@ static void forget(struct thread_watch *watch, struct watched_thread *thread)
 static void reschedule(struct thread_watch *watch, struct watched_thread *thread,
                        const struct record *record)
 {
-    bool is_old_news = thread->is_asleep && record->time < thread->asleep_since_ns;
-    uint64_t time_ns = record->time;
+    bool is_old_news = thread->is_asleep && record->time_ns < thread->asleep_since_ns;
+    uint64_t time_ns = record->time_ns;
 
     thread->last_record_ns = time_ns;
     if (is_old_news || thread->next_poll_ns <= time_ns)
@@ -112,9 +112,9 @@ static void observe(struct source *source, const struct record *record)
     if (begins) {
         vector_push(&watch->threads,
                     {.probed = probed_thread(record->pid, record->tid),
-                     .next_poll_ns = record->time + pace_delay_between_polls(&watch->pace) / 2,
-                     .last_poll_ns = record->time,
-                     .last_record_ns = record->time});
+                     .next_poll_ns = record->time_ns + pace_delay_between_polls(&watch->pace) / 2,
+                     .last_poll_ns = record->time_ns,
+                     .last_record_ns = record->time_ns});
         map_put(&watch->by_tid, record->tid, watch->threads.count);
     }
 }
@@ -123,7 +123,7 @@ static struct record record_about(const struct watched_thread *thread, enum reco
                                   uint64_t time_ns)
 {
     return (struct record){
-        .kind = kind, .pid = thread->probed.pid, .tid = thread->probed.tid, .time = time_ns};
+        .kind = kind, .pid = thread->probed.pid, .tid = thread->probed.tid, .time_ns = time_ns};
 }
 
 /* `thread->counts` were read just before `began_ns`. */
@@ -168,7 +168,7 @@ static void sample_sleep(struct thread_watch *watch, struct watched_thread *thre
 static void schedule_next_poll(struct thread_watch *watch, struct watched_thread *thread,
                                uint64_t time_ns)
 {
-    uint64_t asleep_ns = thread->is_asleep ? excess(time_ns, thread->asleep_since_ns) : 0;
+    uint64_t asleep_ns = thread->is_asleep ? saturating_sub(time_ns, thread->asleep_since_ns) : 0;
     uint64_t delay_ns = pace_delay_between_polls(&watch->pace);
     uint64_t backoff_ns = MIN(asleep_ns / BACKOFF_DIVISOR, SLOWEST_POLL);
 
@@ -211,9 +211,9 @@ static void poll_thread(struct thread_watch *watch, struct watched_thread *threa
     /* It bears the time of the poll's last record, at which an exact reading held. */
     struct record times = record_about(thread, RECORD_THREAD_TIMES, began_ns);
     if (watch->queue.records.count)
-        times.time = MAX(began_ns, vector_last(&watch->queue.records)->time);
-    times.times.cpu = thread->counts.cpu_ns;
-    times.times.runnable = thread->counts.runnable_ns;
+        times.time_ns = MAX(began_ns, vector_last(&watch->queue.records)->time_ns);
+    times.times.cpu_ns = thread->counts.cpu_ns;
+    times.times.runnable_ns = thread->counts.runnable_ns;
     times.times.arrivals = thread->counts.arrivals;
     times.times.is_exact = thread->is_asleep;
     vector_push(&watch->queue.records, times);
@@ -292,8 +292,9 @@ static uint64_t gather(struct source *source, uint64_t until_ns)
     const struct poll_queue *queue = &((struct thread_watch *)source)->queue;
 
     (void)until_ns; /* every poll was in an earlier round */
-    return queue->next_record < queue->records.count ? queue->records.items[queue->next_record].time
-                                                     : NO_RECORD;
+    return queue->next_record < queue->records.count
+               ? queue->records.items[queue->next_record].time_ns
+               : NO_RECORD;
 }
 
 static uint64_t drain(struct source *source, uint64_t until_ns, const struct sink *sink)
