@@ -191,6 +191,20 @@ def test_sonde_stops_and_continues_with_the_command(measuring, stop):
     assert job.returncode == 7
 
 
+def test_a_command_that_stops_again_at_once_gets_one_sigcont_for_each_stop():
+    script = "while :; do echo >>turns; kill -TTIN 0; done"
+    words = [sonde_path(), "stat", "sh", "-c", script]
+    job = start(*words, process_group=0, preexec_fn=take_default_actions)
+    for turn in range(1, 31):
+        wait_until(lambda: os.path.exists("turns") and os.path.getsize("turns") >= turn)
+        wait_until(lambda: is_stopped(job.pid))
+        time.sleep(SETTLING if turn % 10 == 0 else 0.01)
+        assert os.path.getsize("turns") == turn
+        os.killpg(job.pid, signal.SIGCONT)
+    os.killpg(job.pid, signal.SIGKILL)
+    job.communicate(timeout=60)
+
+
 def test_a_group_that_was_stopped_goes_on(measuring):
     job = Job(*measuring)
     to_group(job, signal.SIGSTOP)

@@ -102,6 +102,8 @@ static bool has_reached_command(struct relay_state *relay, const struct request 
     if ((number == SIGTSTP || number == SIGTTIN || number == SIGTTOU) &&
         relay->copies[SIGCONT].latest_ns > request->time_ns)
         return true;
+    if (number == SIGCONT && is_stopped(relay->command))
+        return false;
     /* Older copies were for Sonde's children alone. */
     if (copies->latest_ns + BROADCAST_SPREAD_NS < request->sent_after_ns)
         copies->unmatched = 0;
@@ -110,8 +112,6 @@ static bool has_reached_command(struct relay_state *relay, const struct request 
         copies->matched_ns = request->time_ns;
         return true;
     }
-    if (number == SIGCONT && is_stopped(relay->command))
-        return false;
     /* timeout(1) signals its child, and then its whole group. */
     return number < SIGRTMIN && request->time_ns < copies->matched_ns + BROADCAST_SPREAD_NS;
 }

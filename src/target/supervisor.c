@@ -38,6 +38,7 @@ static void reap(struct supervisor *supervisor)
         if (pid != supervisor->child || !supervisor->child_is_running)
             continue;
         supervisor->stop_signal = WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
+        supervisor->has_shown_stop = false;
         supervisor->wait_status = has_ended ? status : 0;
         supervisor->child_is_running = !has_ended;
     }
@@ -54,13 +55,26 @@ static bool is_about_sonde(const struct supervisor *supervisor,
     return sender == getpid() || (sender && sender == supervisor->relay.pid);
 }
 
-static void handle_signals(struct supervisor *supervisor)
+/* Sonde was stopped along with the command, and this SIGCONT has woken it. Tells whether the
+ * command is still waiting for it. */
+static bool wakes_only_sonde(struct supervisor *supervisor, const struct signalfd_siginfo *signal)
+{
+    reap(supervisor);
+    /* The relay saw the command run, but it has stopped again since. */
+    if ((pid_t)signal->ssi_pid == supervisor->relay.pid)
+        supervisor->has_shown_stop = false;
+    return supervisor->has_shown_stop;
+}
+
+static void read_signals(struct supervisor *supervisor, bool was_stopped)
 {
     struct signalfd_siginfo signal;
 
     while (read(supervisor->signals, &signal, sizeof signal) == sizeof signal) {
         if (signal.ssi_signo == SIGCHLD)
             reap(supervisor);
+        if (signal.ssi_signo == SIGCONT && was_stopped && !wakes_only_sonde(supervisor, &signal))
+            continue;
         if (is_about_sonde(supervisor, &signal))
             continue;
         if (sigismember(&supervisor->interrupting, (int)signal.ssi_signo))
@@ -69,9 +83,17 @@ static void handle_signals(struct supervisor *supervisor)
             signal_relay_pass(&supervisor->relay, &signal, supervisor->last_poll_ns);
     }
     supervisor->last_poll_ns = now();
-    if (supervisor->stop_signal && supervisor->style == SUPERVISE_PLAINLY)
+}
+
+static void handle_signals(struct supervisor *supervisor)
+{
+    read_signals(supervisor, false);
+    while (supervisor->stop_signal && !supervisor->has_shown_stop &&
+           supervisor->style == SUPERVISE_PLAINLY) {
+        supervisor->has_shown_stop = true;
         signal_relay_stop_with_command(&supervisor->relay, supervisor->stop_signal);
-    supervisor->stop_signal = 0;
+        read_signals(supervisor, true);
+    }
 }
 
 /* It allocates nothing, and is safe in a signal handler. */

@@ -37,7 +37,8 @@ struct supervisor {
     int gate;
     struct signal_relay relay;
     bool child_is_running;
-    int stop_signal; /* with which the child has just stopped */
+    int stop_signal;     /* with which the child is stopped, or zero */
+    bool has_shown_stop; /* Sonde has stopped too, and the child has not changed state since */
     int wait_status;
     struct rusage usage_before;
     uint64_t deadline_ns;
