@@ -72,7 +72,7 @@ def test_the_deepest_stack_and_one_deeper():
 
 def test_the_longest_name_and_one_longer():
     assert "a name of over 256 KiB" in refusal_of(b"x" * (256 * 1024 + 1) + b" 1\n")
-    pathlib.Path("input").write_bytes(b"[abi:" * (256 * 1024 // 5) + b" 1\n")
+    pathlib.Path("input").write_bytes(b"[abi:" * (256 * 1024 // 5) + b"x 1\n")
     run(*CAPS, sonde_path(), "report", "input")
 
 

@@ -27,6 +27,12 @@ bool procfs_read(pid_t pid, const char *name, char_vector *contents)
     return read_file(path, contents);
 }
 
+bool procfs_read_maps(pid_t pid, pid_t tid, char_vector *contents)
+{
+    return (procfs_read(tid, "maps", contents) && contents->count) ||
+           (procfs_read(pid, "maps", contents) && contents->count);
+}
+
 static char *skip_field(char *text)
 {
     text += strspn(text, " ");

@@ -23,6 +23,9 @@ bool procfs_check(struct error *error);
 /* Replaces `contents` with /proc/PID/NAME. */
 bool procfs_read(pid_t pid, const char *name, char_vector *contents);
 
+/* The same for the maps of a process, through `tid` or else its leader: either may have ended. */
+bool procfs_read_maps(pid_t pid, pid_t tid, char_vector *contents);
+
 /* Parses the line of a maps file at `*text`, which it cuts up, and moves past it. False at the end.
  */
 bool procfs_next_mapping(char **text, struct maps_line *line);

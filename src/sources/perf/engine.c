@@ -425,7 +425,7 @@ static void find_mappings(struct source *source, uint32_t pid, uint32_t tid,
     if (map_get(&perf->maps_were_read, pid))
         return;
     map_put(&perf->maps_were_read, pid, true);
-    if (procfs_read((pid_t)tid, "maps", &text))
+    if (procfs_read_maps((pid_t)pid, (pid_t)tid, &text))
         deliver_maps(text.items, &model, sink);
 }
 
