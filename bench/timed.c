@@ -2,6 +2,7 @@
  * wrapper used and the time at which it ended. A profiler's own cost is then the rest of its
  * process tree's. */
 #include <stdio.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -20,14 +21,18 @@ int main(int count, char **arguments)
 {
     struct timespec end;
     int status = 0;
-    pid_t child = count > 2 ? fork() : -1;
 
+    /* A helper that outlives the command, such as Open MPI's daemon, is no cost of a profiler. */
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    pid_t child = count > 2 ? fork() : -1;
     if (child == 0) {
         execvp(arguments[2], arguments + 2);
         _exit(127);
     }
     if (child < 0 || waitpid(child, &status, 0) < 0)
         return 2;
+    while (wait(NULL) > 0)
+        continue;
     clock_gettime(CLOCK_MONOTONIC, &end);
     FILE *file = fopen(arguments[1], "w");
     if (!file)

@@ -339,6 +339,7 @@ void modules_expire(struct modules *modules, bool all)
         if ((*module)->unwind && (all || !is_steady))
             unwind_module_expire((*module)->unwind);
     }
+    modules->roots.tid_in_own_root = 0;
     if (all)
         roots_expire(&modules->roots);
 }

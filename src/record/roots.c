@@ -59,12 +59,16 @@ static struct root *find_or_add(struct roots *roots, uint64_t identity)
 
 struct root *roots_of_thread(struct roots *roots, uint32_t tid)
 {
+    /* A program's libraries come in a rush, and one answer serves for all. */
+    if (tid == roots->tid_in_own_root)
+        return NULL;
     uint64_t identity = identity_of(tid);
-
     if (!roots->own_identity)
         roots->own_identity = identity_of((uint32_t)getpid());
-    if (!identity || identity == roots->own_identity)
+    if (!identity || identity == roots->own_identity) {
+        roots->tid_in_own_root = tid;
         return NULL;
+    }
     struct root *root = find_or_add(roots, identity);
     root->tid = tid;
     root->seemed_unused = false;

@@ -21,6 +21,7 @@ struct root {
 /* All zeroes is ready for use. */
 struct roots {
     uint64_t own_identity;
+    uint32_t tid_in_own_root; /* the last found there; set it to zero after each round */
     VECTOR(struct root *) all;
 };
 

@@ -273,8 +273,7 @@ static void find_mappings(struct source *source, uint32_t pid, uint32_t tid,
                                                     : &preload->maps_were_read,
                        pid))
         return;
-    if (!procfs_read((pid_t)tid, "maps", &live) || !live.count)
-        procfs_read((pid_t)pid, "maps", &live);
+    procfs_read_maps((pid_t)pid, (pid_t)tid, &live);
     /* Something may have been unloaded just before they were read. */
     outlook = deliver_coming_mappings(preload->channel, pid, tid, sink);
     if (live.count && outlook != OUTLOOK_LISTED)
