@@ -95,7 +95,7 @@ int recording_start(struct recording *recording, struct error *error)
 
 bool recording_continue(struct recording *recording, uint64_t until_ns)
 {
-    session_run(recording->session, MIN(until_ns, supervisor_next_poll_ns(recording->supervisor)));
+    session_run(recording->session, MIN(until_ns, recording->supervisor->deadline_ns));
     if (has_file(recording))
         live_file_update(&recording->file);
     return !supervisor_poll(recording->supervisor) && !recording->engine->target_has_ended;

@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 #define MAX_WAKE_EVENTS 64
+#define LONGEST_RUN (250 * MILLISECOND)
 #define OWN_DESCRIPTOR (-1)
 
 struct session {
@@ -170,7 +171,8 @@ struct recorder *session_recorder(struct session *session)
 static int sleep_until(struct session *session, uint64_t time_ns)
 {
     struct epoll_event events[MAX_WAKE_EVENTS];
-    int timeout_ms = (int)((saturating_sub(time_ns, now()) + MILLISECOND - 1) / MILLISECOND);
+    uint64_t length_ns = MIN(saturating_sub(time_ns, now()), SECOND);
+    int timeout_ms = (int)((length_ns + MILLISECOND - 1) / MILLISECOND);
 
     if (session->timer >= 0 && timeout_ms) {
         timerfd_settime(session->timer, TFD_TIMER_ABSTIME,
@@ -187,7 +189,9 @@ static int sleep_until(struct session *session, uint64_t time_ns)
 
 int session_run(struct session *session, uint64_t deadline_ns)
 {
-    for (uint64_t time_ns = 0; time_ns < deadline_ns && !session->engine->target_has_ended;) {
+    uint64_t until_ns = MIN(deadline_ns, now() + LONGEST_RUN);
+
+    for (uint64_t time_ns = 0; time_ns < until_ns && !session->engine->target_has_ended;) {
         uint64_t due_ns = MIN(merger_next_round_ns(&session->merger), session->next_tick_ns);
         int readable = sleep_until(session, MIN(due_ns, deadline_ns));
         if (readable >= 0 && !session->owes_round) {

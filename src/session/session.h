@@ -24,7 +24,9 @@ void session_destroy(struct session *session);
 struct recorder *session_recorder(struct session *session);
 
 /* Records until one of the descriptors given to session_watch is readable, which it returns, or
- * until a deadline or the end that the engine reports, when it returns -1. */
+ * until a deadline or the end that the engine reports, when it returns -1. It also does that after
+ * the first round that is a quarter of a second on, so the caller can do its chores without a
+ * wake-up of their own. */
 int session_run(struct session *session, uint64_t deadline_ns);
 void session_watch(struct session *session, int descriptor);
 

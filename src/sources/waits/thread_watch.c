@@ -52,6 +52,7 @@ struct thread_watch {
     struct poll_queue queue;
 
     struct poll_pace pace;
+    uint64_t next_slice_ns;
     size_t left_in_sweep; /* the threads below this index */
 };
 
@@ -267,12 +268,16 @@ static void end_round(struct source *source, uint64_t round_ns, const struct sin
 {
     struct thread_watch *watch = (struct thread_watch *)source;
 
-    if (round_ns < source->next_round_ns && !source->is_stopped)
+    if (round_ns < watch->next_slice_ns && !source->is_stopped)
         return;
     if (!watch->left_in_sweep || source->is_stopped)
         begin_sweep(watch, round_ns, sink);
-    if (!source->is_stopped)
-        source->next_round_ns = sweep_a_slice(watch, round_ns);
+    if (source->is_stopped)
+        return;
+    watch->next_slice_ns = sweep_a_slice(watch, round_ns);
+    /* Readings of times alone can wait for a round that another source needs. */
+    source->next_round_ns =
+        source->sees.waits || watch->left_in_sweep ? watch->next_slice_ns : NEVER;
 }
 
 /* A last reading of every thread. The recording is over, so no new stack is wanted. */
@@ -343,9 +348,10 @@ struct source *thread_watch_create(uint64_t wall_period_ns, struct visibility ot
     watch->pace = poll_pace(wall_period_ns ? wall_period_ns : SLOWEST_POLL, now());
     if (wall_period_ns)
         watch->probe.spare_keepers = THREADS_WITH_OPEN_FILES;
+    watch->next_slice_ns = now() + watch->pace.period_ns;
     watch->source = (struct source){
         .sees.waits = wall_period_ns != 0,
-        .next_round_ns = now() + watch->pace.period_ns,
+        .next_round_ns = wall_period_ns ? watch->next_slice_ns : NEVER,
         .needs_exact_rounds = wall_period_ns != 0,
         .gather = gather,
         .drain = drain,
