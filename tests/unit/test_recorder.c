@@ -56,7 +56,8 @@ static void map(struct script *script, uint32_t pid, uint64_t start, uint64_t si
 
 static void exec(struct script *script, uint32_t pid, const char *name)
 {
-    play(script, pid, pid, (struct record){RECORD_EXEC, .task = {name, name}});
+    play(script, pid, pid,
+         (struct record){RECORD_EXEC, .task = {.name = name, .command_line = name}});
 }
 
 static void run_for(struct script *script, uint32_t pid, uint32_t tid, uint64_t pc,
