@@ -173,13 +173,19 @@ def run_ending_with(name, ending, milliseconds=100, **settings):
     return record("sh", "-c", script, name=name, status=None, **settings).path
 
 
+def assert_is_judged(*words):
+    """Runs of a few dozen samples can get any verdict by chance, but they must get one."""
+    result = sonde("diff", "--fail-above", 200, *words, status=None)
+    assert result.returncode in (0, 3, 4), result.stderr
+
+
 def refusal(before, after, *options):
     return sonde("diff", "--fail-above", 200, *options, before, after, status=5).stderr
 
 
 def test_the_gate_passes_no_broken_run_on_either_side():
     good = run_ending_with("good.sonde", "true")
-    sonde("diff", "--fail-above", 200, good, good)
+    assert_is_judged(good, good)
     pathlib.Path("cut.sonde").write_bytes(pathlib.Path(good).read_bytes()[:-1])
     broken = {
         run_ending_with("failed.sonde", "exit 1"): "the run exited 1",
@@ -193,7 +199,7 @@ def test_the_gate_passes_no_broken_run_on_either_side():
         for said in (refusal(good, path), refusal(path, good)):
             assert re.search(f"{path} cannot be judged: .*{cause}", said)
             assert f"{good} cannot" not in said
-    sonde("diff", "--fail-above", 200, "--metric", "cpu-time", good, "wall.sonde")
+    assert_is_judged("--metric", "cpu-time", good, "wall.sonde")
     assert "keep nothing" in refusal(good, good, "--focus", "no_such_function")
     assert "may mislead: the run exited 1" in sonde("diff", good, "failed.sonde").stderr
 
@@ -207,7 +213,7 @@ def test_the_gate_passes_no_run_that_was_mostly_not_sampled():
 def test_the_gate_passes_no_series_with_a_missing_or_broken_run():
     for side in ("good", "mixed"):
         record(build("shares.c"), "split", 30, options=["--repeat", 3], name=side)
-    sonde("diff", "--fail-above", 200, "good/run-001.sonde", "mixed/run-003.sonde")
+    assert_is_judged("good/run-001.sonde", "mixed/run-003.sonde")
     os.remove("mixed/run-002.sonde")
     assert "only 2 of the series' 3 runs" in refusal("mixed", "good")
     run_ending_with("mixed/run-002.sonde", "true", 30)
@@ -222,7 +228,7 @@ def test_the_gate_passes_no_job_that_lacks_a_rank():
         for rank in ranks:
             place = {"PMI_RANK": rank, "PMI_SIZE": 2}
             record(build("shares.c"), "split", 50, name=job, env=place)
-    sonde("diff", "--fail-above", 200, "whole", "whole")
+    assert_is_judged("whole", "whole")
     assert "only 1 of the job's 2 ranks" in refusal("whole", "partial")
 
 

@@ -17,14 +17,16 @@ struct attachment {
     subject_opener *open_subject;
     void *context;
     struct map seen_threads;
-    /* For each process that has been met: the newest task ID once its events were open, or NO_ID if
-     * it has none. Processes that inherited theirs are never entered. */
+    struct map sleep_counts; /* by thread, from before its process was first scanned */
+    /* For each process that has been met: the task ID after which new tasks inherit its events, or
+     * NO_ID if it has none. Processes that inherited theirs are never entered. */
     struct map newest_id_by_pid;
 };
 
 static void attachment_deinit(struct attachment *attachment)
 {
     map_deinit(&attachment->seen_threads);
+    map_deinit(&attachment->sleep_counts);
     map_deinit(&attachment->newest_id_by_pid);
 }
 
@@ -38,20 +40,50 @@ static bool is_newer(uint32_t id, uint32_t than)
     return than <= newest ? than < id && id <= newest : than < id || id <= newest;
 }
 
-/* `*newest_id` is as for newest_id_by_pid; it is NO_ID before the first scan. */
+static void note_sleepers(struct attachment *attachment, pid_t pid)
+{
+    AUTO_VECTOR id_vector tids = {0};
+
+    procfs_threads(pid, &tids);
+    vector_each (tid, &tids) {
+        uint32_t count = procfs_sleep_count((pid_t)*tid);
+        if (count)
+            map_put(&attachment->sleep_counts, *tid, count);
+    }
+}
+
+/* Nothing says which thread made a task, but one that has slept all along has made none. */
+static bool open_thread(struct attachment *attachment, struct subject subject, uint32_t *newest_id,
+                        struct error *error)
+{
+    uint32_t sleep_count = map_get(&attachment->sleep_counts, subject.handle);
+
+    if (!attachment->open_subject(attachment->context, subject, error))
+        return false;
+    uint32_t newest_now = procfs_newest_id();
+    if (*newest_id == NO_ID || !sleep_count || sleep_count != procfs_sleep_count(subject.handle))
+        *newest_id = newest_now ? newest_now : NO_ID;
+    return true;
+}
+
+/* `*newest_id` is as for newest_id_by_pid; it is NO_ID before the first scan. The threads that were
+ * awake go first, so that few tasks are born while it is unclear whether they inherit. */
 static bool open_new_threads(struct attachment *attachment, pid_t pid, const id_vector *tids,
                              uint32_t *newest_id, struct error *error)
 {
     uint32_t newest_before = *newest_id;
 
-    vector_each (tid, tids) {
-        if (map_get(&attachment->seen_threads, *tid) || is_newer(*tid, newest_before))
-            continue;
-        map_put(&attachment->seen_threads, *tid, true);
-        if (!attachment->open_subject(attachment->context,
-                                      (struct subject){.pid = pid, .handle = (pid_t)*tid}, error))
-            return false;
-        *newest_id = procfs_newest_id() ?: NO_ID;
+    for (int pass = 0; pass < 2; pass++) {
+        vector_each (tid, tids) {
+            bool waits_its_turn = pass == 0 && map_get(&attachment->sleep_counts, *tid);
+            if (waits_its_turn || map_get(&attachment->seen_threads, *tid))
+                continue;
+            map_put(&attachment->seen_threads, *tid, true);
+            struct subject subject = {.pid = pid, .handle = (pid_t)*tid};
+            if (!is_newer(*tid, newest_before) &&
+                !open_thread(attachment, subject, newest_id, error))
+                return false;
+        }
     }
     return true;
 }
@@ -61,6 +93,7 @@ static bool open_process(struct attachment *attachment, pid_t pid, struct error 
     uint32_t newest_id = NO_ID;
     size_t seen_before = SIZE_MAX;
 
+    note_sleepers(attachment, pid);
     for (int scan = 0; scan < MAX_SCANS && attachment->seen_threads.count != seen_before; scan++) {
         AUTO_VECTOR id_vector tids = {0};
         procfs_threads(pid, &tids);

@@ -106,6 +106,17 @@ long procfs_status_number(pid_t pid, const char *label)
     return last ? strtol(last, NULL, 10) : -1;
 }
 
+uint32_t procfs_sleep_count(pid_t tid)
+{
+    static const char label[] = "\nvoluntary_ctxt_switches:";
+    AUTO_VECTOR char_vector status = {0};
+    const char *line = procfs_read(tid, "status", &status) ? strstr(status.items, label) : NULL;
+
+    if (!line || strstr(status.items, "\nState:\tR"))
+        return 0;
+    return strtoul(line + strlen(label), NULL, 10);
+}
+
 static bool list_numbers(const char *path, id_vector *numbers)
 {
     AUTO_CLOSEDIR DIR *folder = opendir(path);

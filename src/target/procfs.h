@@ -49,6 +49,9 @@ struct cpu_times {
 /* What a live process and the children that it has waited for have used; zeroes if it is gone. */
 struct cpu_times process_tree_times(pid_t pid);
 
+/* How often a sleeping thread has gone to sleep; zero if it is running or gone. */
+uint32_t procfs_sleep_count(pid_t tid);
+
 bool thread_exists(pid_t pid, pid_t tid);
 /* Zero if the process is gone. */
 pid_t procfs_parent(pid_t pid);
