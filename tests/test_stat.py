@@ -185,7 +185,7 @@ def test_attaching_samples_every_thread_once(crowd):
 
 def test_attaching_counts_present_and_future_threads(crowd):
     result = json.loads(attach(crowd, "stat", "--json", "-e", "minor-faults"))
-    assert result["events"][0]["count"] == pytest.approx(800 * 102, rel=0.03)
+    assert result["events"][0]["count"] == pytest.approx(800 * 100.5, rel=0.02)
 
 
 def test_attaching_under_a_low_limit_names_it(crowd):
