@@ -248,7 +248,9 @@ def test_a_stopped_recorder_counts_its_loss_and_recovers_the_mappings(perf, own_
     assert profile.info["lost"] > 100 and profile.cost("[lost]") > 200000
     assert "[lost]" in profile.result.stderr
     profile.assert_rooted("late_plugin", "run_plugin", "plugin_a", "hidden_worker")
-    profile.assert_accounts_for(own_clocks()[-1], sampled=0.2)
+    # The plugin has about 400 ms left when the recorder goes on; the rest is lost by design.
+    own = own_clocks()[-1]
+    profile.assert_accounts_for(own, sampled=200000 / own)
 
 
 def test_totals_hold_at_the_highest_rate(perf, own_clocks):
