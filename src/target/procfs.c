@@ -174,6 +174,11 @@ static void read_stat(pid_t pid, uint64_t fields[STAT_FIELD_LIMIT])
         fields[field] = strtoull(at, &at, 10);
 }
 
+bool task_exists(pid_t id)
+{
+    return kill(id, 0) == 0 || errno != ESRCH;
+}
+
 bool thread_exists(pid_t pid, pid_t tid)
 {
     return tgkill(pid, tid, 0) == 0 || errno != ESRCH;

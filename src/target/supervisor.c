@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "target/procfs.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -318,7 +319,7 @@ int supervisor_release(struct supervisor *supervisor, const text_vector *variabl
 static bool has_ended(const struct watched_process *process)
 {
     if (process->descriptor < 0)
-        return kill(process->pid, 0) != 0 && errno == ESRCH;
+        return !task_exists(process->pid);
     return poll(&(struct pollfd){.fd = process->descriptor, .events = POLLIN}, 1, 0) > 0;
 }
 

@@ -69,7 +69,7 @@ static void reclaim(struct channel *channel, enum pool pool)
     for (uint32_t block = 0; block < blocks_in_use(channel, pool); block++) {
         struct checked_message checked;
         unsigned owner = owners[block];
-        if (owner && !(owner & BLOCK_READY) && kill((pid_t)owner, 0) != 0 && errno == ESRCH)
+        if (owner && !(owner & BLOCK_READY) && !task_exists((pid_t)owner))
             atomic_compare_exchange_strong(&owners[block], &owner, 0);
         if (is_ready(&owners[block]) && check_message(channel, pool, block, &checked))
             block += checked.header.block_count - 1;

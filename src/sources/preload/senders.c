@@ -3,20 +3,13 @@
 #include "base/text.h"
 #include "target/procfs.h"
 
-#include <errno.h>
-#include <signal.h>
 #include <unistd.h>
-
-static bool exists(pid_t task)
-{
-    return kill(task, 0) == 0 || errno != ESRCH;
-}
 
 /* A recorder that starts its command adopts the orphans. */
 static bool is_descendant(const struct preload_senders *senders, pid_t pid)
 {
     while (pid > 0 && pid != senders->root && !map_get(&senders->members, (uint64_t)pid)) {
-        pid = (pid_t)procfs_status_number(pid, "PPid");
+        pid = procfs_parent(pid);
         if (pid == getpid())
             return true;
     }
@@ -41,8 +34,8 @@ static enum sender ask_kernel(struct preload_senders *senders, pid_t pid, pid_t 
 {
     if (pid <= 0 || tid <= 0)
         return SENDER_STRANGER;
-    bool thread_is_there = tgkill(pid, tid, 0) == 0 || errno != ESRCH;
-    if (!thread_is_there && exists(tid))
+    bool thread_is_there = thread_exists(pid, tid);
+    if (!thread_is_there && task_exists(tid))
         return SENDER_STRANGER;
     /* A detached recorder adopts no orphans. */
     if (!is_descendant(senders, pid) &&
@@ -79,7 +72,7 @@ void preload_senders_expire(struct preload_senders *senders)
     senders->members = (struct map){0};
     map_deinit(&senders->member_threads);
     for (size_t i = 0; i < old.capacity; i++) {
-        if (old.entries[i].value && exists((pid_t)old.entries[i].key))
+        if (old.entries[i].value && task_exists((pid_t)old.entries[i].key))
             map_put(&senders->members, old.entries[i].key, true);
     }
     map_deinit(&old);
