@@ -215,12 +215,33 @@ enum outlook {
     OUTLOOK_UNLOADING, /* they have all of its libraries, and one has gone since */
 };
 
-/* The library tells of code before it unloads it. So the messages up to the first unloading have
- * the libraries that the process has at the stream's present. */
+/* How many unloadings to look past, which keeps a search short while libraries come and go. */
+#define MOST_UNLOADINGS_AHEAD 16
+
+struct unloadings {
+    struct message messages[MOST_UNLOADINGS_AHEAD];
+    size_t count;
+};
+
+static bool takes_unloaded_place(const struct unloadings *unloadings, const struct message *loaded)
+{
+    for (size_t i = 0; i < unloadings->count; i++) {
+        const struct message *gone = &unloadings->messages[i];
+        if (loaded->code.start < gone->code.start + gone->code.size &&
+            gone->code.start < loaded->code.start + loaded->code.size)
+            return true;
+    }
+    return false;
+}
+
+/* The library tells of code before it unloads it. So a coming message has the code that is at an
+ * address at the stream's present, unless something is unloaded from there first. A library that
+ * one thread loads during another's dlclose is told of only after that unloading. */
 static enum outlook deliver_coming_mappings(struct channel *channel, uint32_t pid, uint32_t tid,
                                             const struct sink *sink)
 {
     AUTO_VECTOR ready_list coming = {0};
+    struct unloadings unloadings = {0};
 
     collect(channel, POOL_EVENTS, pid, UINT64_MAX, &coming);
     collect(channel, POOL_MAPS, pid, UINT64_MAX, &coming);
@@ -232,14 +253,18 @@ static enum outlook deliver_coming_mappings(struct channel *channel, uint32_t pi
         enum message_kind kind = checked.header.kind;
         checked.header.pid = pid;
         checked.header.tid = tid;
-        if (kind == MESSAGE_LOADED || kind == MESSAGE_MAPS)
+        bool is_list = kind == MESSAGE_MAPS || kind == MESSAGE_PROGRAM;
+        if (unloadings.count == MOST_UNLOADINGS_AHEAD || (is_list && unloadings.count))
+            break;
+        if (kind == MESSAGE_MAPS ||
+            (kind == MESSAGE_LOADED && !takes_unloaded_place(&unloadings, &checked.header)))
             deliver_mappings(&checked, true, sink);
-        if (kind == MESSAGE_MAPS || kind == MESSAGE_PROGRAM)
+        if (is_list)
             return OUTLOOK_LISTED;
         if (kind == MESSAGE_UNLOADED)
-            return OUTLOOK_UNLOADING;
+            unloadings.messages[unloadings.count++] = checked.header;
     }
-    return OUTLOOK_UNCHANGED;
+    return unloadings.count ? OUTLOOK_UNLOADING : OUTLOOK_UNCHANGED;
 }
 
 static void pass_on_unless_library(void *context, const struct record *record)
