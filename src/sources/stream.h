@@ -79,6 +79,9 @@ struct sample_record {
     bool is_first;          /* of its thread: it also stands for threads too short to be sampled */
     struct {
         enum wait_kind kind;
+        /* The thread that it waited for at the poll, by the recorder's IDs: a lock's holder, or
+         * the thread or process being joined. Zero if that is not known. */
+        uint32_t awaited_tid;
         uint64_t poll_began_ns; /* the thread was asleep at some time from then to the record's */
         uint64_t
             delay_ns; /* the scale of the polls' random delays; see sources/waits/poll_pace.h */
