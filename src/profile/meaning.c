@@ -35,7 +35,7 @@ static const struct {
     {.pattern = "libc++.so*", .role = ROLE_CXX_LIBRARY},
     {.pattern = "libmpi*", .role = ROLE_MPI},
     {.pattern = "libgomp*", .role = ROLE_OPENMP},
-    {.pattern = "libomp.*", .role = ROLE_OPENMP},
+    {.pattern = "libomp[.-]*", .role = ROLE_OPENMP},
     {.pattern = "libiomp*", .role = ROLE_OPENMP},
     {.pattern = "libsonde.so*", .role = ROLE_SONDE},
 };
@@ -56,6 +56,11 @@ static const struct {
     [MARKER_OFF_CPU_JOIN] = {.name = "[off-cpu: join]", .is_off_cpu = true},
     [MARKER_OFF_CPU_RUNNABLE] = {.name = "[off-cpu: runnable]", .is_off_cpu = true},
     [MARKER_OFF_CPU_OTHER] = {.name = "[off-cpu: other]", .is_off_cpu = true},
+    [MARKER_OPENMP_TEAM] = {.name = "[openmp: workers inferred]"},
+    [MARKER_OPENMP_NO_CALLER] = {.name = "[openmp: unknown caller]"},
+    [MARKER_OPENMP_IDLE] = {.name = "[openmp: idle]"},
+    [MARKER_OPENMP_BARRIER] = {.name = "[openmp: barrier]"},
+    [MARKER_OPENMP_LOCK] = {.name = "[openmp: lock]"},
 };
 
 const char *marker_name(enum marker marker)

@@ -28,6 +28,7 @@ void profile_deinit(struct profile *profile)
     row_index_deinit(&profile->loop_index);
     row_index_deinit(&profile->source_index);
     map_deinit(&profile->node_index);
+    vector_deinit(&profile->thread_teams);
 }
 
 static void mark_changed(struct profile *profile, enum table table, uint32_t row)

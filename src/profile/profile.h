@@ -72,6 +72,8 @@ struct profile {
     bool may_sum;
     uint64_t summed[QUALITY_COUNT]; /* how many samples of each quality were added up */
 
+    id_vector thread_teams; /* worked out on reading; see team_of_thread */
+
     struct saved_rows saved[TABLE_COUNT];
 
     struct row_index location_index;
@@ -111,6 +113,16 @@ static inline bool is_merged(const struct profile *profile)
 static inline uint32_t profile_frame_of(const struct profile *profile, uint32_t location)
 {
     return location < profile->location_frames.count ? profile->location_frames.items[location] : 0;
+}
+
+/* The function that a location's machine frame belongs to, whatever is inlined there. */
+static inline uint32_t profile_outer_function(const struct profile *profile, uint32_t location)
+{
+    const struct frame *frame = &profile->frames.items[profile_frame_of(profile, location)];
+
+    while (frame->inlined_into)
+        frame = &profile->frames.items[frame->inlined_into];
+    return frame->function;
 }
 
 static inline uint32_t profile_loop_of(const struct profile *profile, uint32_t location)

@@ -175,6 +175,11 @@ enum marker {
     MARKER_OFF_CPU_JOIN,     /* waiting for a thread or process to end */
     MARKER_OFF_CPU_RUNNABLE, /* ready to run, and waiting for a CPU */
     MARKER_OFF_CPU_OTHER,    /* waiting for anything else */
+    MARKER_OPENMP_TEAM,      /* a region begins; for its workers, the callers are inferred */
+    MARKER_OPENMP_NO_CALLER, /* the call that opened a worker's region is not known */
+    MARKER_OPENMP_IDLE,      /* a worker waits for the next region */
+    MARKER_OPENMP_BARRIER,   /* waiting for the rest of a team, or for tasks */
+    MARKER_OPENMP_LOCK,      /* waiting to enter a critical section */
     MARKER_COUNT,
 };
 
