@@ -42,13 +42,18 @@ def test_each_wait_has_its_share_under_the_call_that_waited(engine, flags, unit)
     profile = record(
         build("waits.c", flags), "spin_sleep_lock", unit, engine=engine, options=["--wall"]
     )
-    *lengths, runnable = microseconds_printed(profile)
+    spin, sleep, lock, _, cpu_in_sleep, cpu_in_lock, runnable = microseconds_printed(profile)
     subject = ("--thread", "subject")
-    assert profile.total(*subject) == pytest.approx(sum(lengths), rel=0.04)
-    error = (0.1 if unit < 1 else 0.04) * sum(lengths)
-    # Waiting for a CPU may go under no function, and never under another.
-    for name, length in zip(["does_spin", "does_sleep", "does_lock"], lengths):
-        assert length - runnable - error < profile.cost(name, *subject) < length + error
+    assert profile.total(*subject) == pytest.approx(spin + sleep + lock, rel=0.04)
+    error = (0.1 if unit < 1 else 0.04) * (spin + sleep + lock)
+    # Waiting for a CPU may go under no function, and never under another. So may the system time of
+    # going to sleep and waking, but a timer that expires then can also fire late, in the spinning.
+    for name, least, most in (
+        ("does_spin", spin, spin + cpu_in_sleep + cpu_in_lock),
+        ("does_sleep", sleep - cpu_in_sleep, sleep),
+        ("does_lock", lock - cpu_in_lock, lock),
+    ):
+        assert least - runnable - error < profile.cost(name, *subject) < most + error
     for caller, wait in (("does_sleep", "[off-cpu: sleep]"), ("does_lock", "[off-cpu: lock]")):
         rooted = [
             cost

@@ -67,22 +67,27 @@ static double milliseconds_runnable(void)
     return strtod(rest, NULL) / 1e6;
 }
 
-/* Prints the milliseconds that each of the three really took, and that it waited for a CPU. */
+/* Prints the milliseconds that each of the three really took, then how many of those it was on a
+ * CPU, then how many the thread waited for one. */
 KEPT void *subject(void *unused)
 {
     void (*const phases[])(void) = {does_spin, does_sleep, does_lock};
     double lengths[3] = {0};
+    double on_cpu[3] = {0};
 
     pthread_setname_np(pthread_self(), "subject");
     prctl(PR_SET_TIMERSLACK, 1);
     while (lengths[0] + lengths[1] + lengths[2] < 1200) {
         for (int i = 0; i < 3; i++) {
             double start = milliseconds_on(CLOCK_MONOTONIC);
+            double cpu_at_start = milliseconds_on(CLOCK_THREAD_CPUTIME_ID);
             phases[i]();
+            on_cpu[i] += milliseconds_on(CLOCK_THREAD_CPUTIME_ID) - cpu_at_start;
             lengths[i] += milliseconds_on(CLOCK_MONOTONIC) - start;
         }
     }
-    printf("%f %f %f %f\n", lengths[0], lengths[1], lengths[2], milliseconds_runnable());
+    printf("%f %f %f\n", lengths[0], lengths[1], lengths[2]);
+    printf("%f %f %f %f\n", on_cpu[0], on_cpu[1], on_cpu[2], milliseconds_runnable());
     return unused;
 }
 
