@@ -81,16 +81,28 @@ if(MPI_C_FOUND)
     target_link_libraries(sonde-merge-mpi PRIVATE sonde_commands MPI::MPI_C)
 endif()
 
-file(GLOB preload_sources CONFIGURE_DEPENDS src/preload/*.c src/channel/*.c)
-add_library(sonde_preload SHARED ${preload_sources})
-set_target_properties(sonde_preload PROPERTIES OUTPUT_NAME sonde C_VISIBILITY_PRESET hidden)
-target_include_directories(sonde_preload PRIVATE src include)
-target_compile_options(sonde_preload PRIVATE -O2 -fno-strict-aliasing -U_FORTIFY_SOURCE)
-# The handler must never enter the dynamic loader, and must outlive any dlclose.
-target_link_options(sonde_preload PRIVATE -Wl,-z,now,-z,nodelete,-z,defs)
-set(preload_versions ${PROJECT_SOURCE_DIR}/src/preload/versions.map)
-target_link_options(sonde_preload PRIVATE -Wl,--version-script=${preload_versions})
-set_target_properties(sonde_preload PROPERTIES LINK_DEPENDS ${preload_versions})
+function(add_library_part name)
+    file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
+    add_library(${name} OBJECT ${sources})
+    set_target_properties(${name} PROPERTIES C_VISIBILITY_PRESET hidden POSITION_INDEPENDENT_CODE ON)
+    target_include_directories(${name} PRIVATE src include)
+    target_compile_options(${name} PRIVATE -O2 -fno-strict-aliasing -U_FORTIFY_SOURCE)
+endfunction()
+
+# One build of libsonde.so, in a folder of its own, from the core and the other parts named.
+function(add_preload_library name folder)
+    set(versions ${PROJECT_SOURCE_DIR}/src/preload/versions.map)
+    add_library(${name} SHARED $<TARGET_OBJECTS:preload_core>)
+    target_link_libraries(${name} PRIVATE ${ARGN})
+    set_target_properties(${name} PROPERTIES OUTPUT_NAME sonde LINK_DEPENDS ${versions}
+        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
+    # The handler must never enter the dynamic loader, and must outlive any dlclose.
+    target_link_options(${name} PRIVATE -Wl,-z,now,-z,nodelete,-z,defs,--version-script=${versions})
+    install(TARGETS ${name} DESTINATION ${folder} COMPONENT main)
+endfunction()
+
+add_library_part(preload_core src/preload/*.c src/channel/*.c)
+add_preload_library(sonde_preload lib)
 
 add_custom_target(sonde_links ALL
     COMMAND ${CMAKE_COMMAND} -E create_symlink sonde $<TARGET_FILE_DIR:sonde>/hpcrun-flat

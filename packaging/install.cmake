@@ -3,7 +3,6 @@
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME main)
 configure_file(packaging/sonde.pc.in sonde.pc @ONLY)
 install(TARGETS sonde DESTINATION bin)
-install(TARGETS sonde_preload DESTINATION lib)
 install(FILES ${PROJECT_BINARY_DIR}/bin/hpcrun-flat DESTINATION bin)
 install(FILES ${PROJECT_BINARY_DIR}/lib/libhpcrun-flat.so DESTINATION lib)
 install(FILES ${PROJECT_BINARY_DIR}/sonde.pc DESTINATION lib/pkgconfig)

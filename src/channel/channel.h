@@ -1,6 +1,6 @@
 /* The shared memory through which libsonde.so, in any number of processes, feeds one recorder.
  *
- * It is three pools of blocks, and each block has an owner word. A sender claims a run of free
+ * It is four pools of blocks, and each block has an owner word. A sender claims a run of free
  * blocks by writing its pid to their words, fills them with one message, and marks the first ready.
  * The recorder takes the ready messages of all pools in order of time and frees their blocks.
  * Nobody ever waits for anybody, so a sender may be a signal handler, and one that is killed half
@@ -9,6 +9,8 @@
  *
  * The recorder trusts nothing in it. */
 #pragma once
+
+#include "channel/calls.h"
 
 #include <linux/perf_event.h>
 #include <signal.h>
@@ -23,7 +25,7 @@
 #define SAMPLING_VARIABLE "SONDE_SAMPLING"
 #define SERVE_COMMAND "serve-preload"
 
-#define CHANNEL_MAGIC 0x33656e6e616863ULL /* changes with the layout */
+#define CHANNEL_MAGIC 0x34656e6e616863ULL /* changes with the layout */
 #define CHANNEL_MAX_COUNTERS 512
 #define BLOCK_READY 0x80000000U
 #define THREAD_NAME_SIZE 16
@@ -38,11 +40,12 @@ enum pool {
     POOL_EVENTS,  /* messages of about a hundred bytes */
     POOL_MAPS,    /* lists of a process's mappings */
     POOL_SAMPLES, /* copies of stacks */
+    POOL_CALLS,   /* calls that are told of with no stack */
     POOL_COUNT,
 };
 
-#define CHANNEL_BLOCKS (16384 + 3072 + 6144)
-#define CHANNEL_BYTES ((size_t)32 << 20)
+#define CHANNEL_BLOCKS (16384 + 3072 + 6144 + 32768)
+#define CHANNEL_BYTES ((size_t)36 << 20)
 
 /* Blocks are numbered through all pools. */
 static const struct pool_shape {
@@ -60,6 +63,10 @@ static const struct pool_shape {
                       .block_count = 6144,
                       .block_size = 4096,
                       .offset = 8 << 20},
+    [POOL_CALLS] = {.first_block = 16384 + 3072 + 6144,
+                    .block_count = 32768,
+                    .block_size = 128,
+                    .offset = 32 << 20},
 };
 
 /* What a lost message would have told. */
@@ -67,6 +74,7 @@ enum topic {
     TOPIC_SAMPLES,  /* where a thread's time went */
     TOPIC_TASKS,    /* births, names, clocks and ends */
     TOPIC_MAPPINGS, /* what code is where */
+    TOPIC_CALLS,    /* what a call allocated, freed, read or wrote */
     TOPIC_COUNT,
 };
 
@@ -86,6 +94,8 @@ enum message_kind {
     MESSAGE_EXEC, /* this process or a new child is about to run a program: `exec`; its name */
     MESSAGE_EXEC_FAILED, /* and has not, after all: `exec` */
     MESSAGE_GIVING_UP,   /* the library stops sampling the thread or its process: `exec.cause` */
+    MESSAGE_CALL,        /* as a sample, with the call's details behind the registers */
+    MESSAGE_CALL_NOTE,   /* a call with no stack: `sample.event`; its details */
     MESSAGE_KIND_COUNT,
 };
 
@@ -109,7 +119,7 @@ struct message {
         struct {
             uint64_t weight; /* nanoseconds for a clock */
             uint64_t stack_addresses[2];
-            uint32_t event;
+            uint32_t event; /* for a call, an enum call_family */
             uint8_t in_kernel;
             uint8_t is_first;
         } sample;

@@ -34,6 +34,8 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
                                        (const char *[]){"auto", "perf", "preload", NULL});
         break;
     case ARGP_KEY_SUCCESS:
+        event_list_take_wrapped(&request->workload.events, &request->recorder.with_memory,
+                                &request->recorder.with_io);
         event_list_prepare_sampling(&request->workload.events, rate_hz,
                                     &request->recorder.with_wall_time);
         break;

@@ -36,6 +36,11 @@ static void check_combination(const struct argp_state *state, const struct workl
     const struct target *target = &workload->target;
     bool by_thread = stat->split == SPLIT_BY_THREAD;
 
+    vector_each (event, &workload->events) {
+        if (event_needs_wrappers(event))
+            usage_error(state, "%s cannot be counted; use sonde record -e %s", event->name,
+                        event->name);
+    }
     if (stat->runs > 1 && (!workload->command || stat->interval_ns || by_thread))
         usage_error(state,
                     "--repeat needs a command, and does not go with --interval or --by thread");

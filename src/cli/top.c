@@ -32,6 +32,10 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     case OPTION_CUMULATIVE:
         top->view.is_cumulative = true;
         break;
+    case ARGP_KEY_SUCCESS:
+        if (top->request.recorder.with_memory || top->request.recorder.with_io)
+            usage_error(state, "MEMLEAK and IO need sonde record");
+        break;
     default:
         return ARGP_ERR_UNKNOWN;
     }

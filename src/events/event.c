@@ -94,6 +94,8 @@ static void take_modifiers(char *item, struct event *event)
 
 static bool check_event(const event_list *list, const struct event *event, struct error *error)
 {
+    if (event_needs_wrappers(event) && (event->period || event->rate))
+        return fail(error, "%s takes no period; it chooses its own", event->name);
     if (event->kind != EVENT_COUNTER && event->period &&
         (event->period < SHORTEST_CLOCK_PERIOD || event->period > LONGEST_CLOCK_PERIOD))
         return fail(error, "the period of %s is in microseconds, from %" PRIu64 " to %" PRIu64,
@@ -196,6 +198,26 @@ void event_list_deinit(event_list *list)
     vector_each (event, list)
         event_deinit(event);
     vector_deinit(list);
+}
+
+void event_list_take_wrapped(event_list *list, bool *wants_memory, bool *wants_io)
+{
+    size_t kept = 0;
+
+    vector_each (event, list) {
+        *wants_memory |= event->kind == EVENT_MEMORY;
+        *wants_io |= event->kind == EVENT_IO;
+        if (event_needs_wrappers(event))
+            event_deinit(event);
+        else
+            list->items[kept++] = *event;
+    }
+    list->count = kept;
+    if (*wants_memory || *wants_io) {
+        struct event clock = {.name = copy_text("CPUTIME")};
+        generic_resolve(clock.name, &clock);
+        vector_push(list, clock);
+    }
 }
 
 /* One CPU clock serves every clock in the list, and it goes first. */

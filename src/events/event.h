@@ -19,6 +19,8 @@ enum event_kind {
     EVENT_COUNTER,   /* something that the CPU or the kernel counts */
     EVENT_CPU_TIME,  /* time on a CPU */
     EVENT_WALL_TIME, /* time on a CPU or waiting */
+    EVENT_MEMORY,    /* the program's calls of its allocator */
+    EVENT_IO,        /* its reads and writes */
 };
 
 /* How one PMU is asked for an event. */
@@ -60,6 +62,16 @@ struct catalog;
 bool event_list_parse(event_list *list, struct catalog *catalog, const char *text,
                       struct error *error);
 void event_list_deinit(event_list *list);
+
+/* Whether only `sonde record` can measure it, by wrapping the program's calls. */
+static inline bool event_needs_wrappers(const struct event *event)
+{
+    return event->kind == EVENT_MEMORY || event->kind == EVENT_IO;
+}
+
+/* Takes such events out of a list and sets their flags. If either flag is set, the list gets a CPU
+ * clock. */
+void event_list_take_wrapped(event_list *list, bool *wants_memory, bool *wants_io);
 
 /* Gives each event without one the rate, and each clock a period. A wall clock becomes a CPU clock
  * and sets `*wants_wall`; so does `*wants_wall` add a CPU clock, as does an empty list. */

@@ -273,6 +273,27 @@ bool was_in_system_call(const ucontext_t *context);
 size_t snapshot_size(const ucontext_t *context);
 /* A sample of the interrupted code, for the caller to finish and send; NULL if there is no room. */
 struct message *snapshot(const ucontext_t *context);
+/* The same as another kind of message, with room for more behind the registers. */
+struct message *snapshot_as(enum message_kind kind, const ucontext_t *context, size_t details_size);
+
+/* send_call.c. Each is false if the call was lost, or if this process is not being recorded. */
+
+/* Tells of a call that the program has made, with the stack that made it if there is room. */
+bool send_call(enum call_family family, const void *details, size_t size);
+/* The same with no stack. */
+bool send_call_note(enum call_family family, const void *details, size_t size);
+
+enum occasion {
+    OCCASION_START, /* the library has joined a recording */
+    OCCASION_FORK,  /* this is a fork's child, whose birth has been sent if it is recorded */
+    OCCASION_EXEC,  /* the process is about to try another program */
+    OCCASION_END,   /* it is about to end */
+};
+
+/* Passes an occasion on to the wrappers that this build of the library has. */
+void tell_wrappers(enum occasion occasion);
+__attribute__((weak, visibility("hidden"))) void tell_heap_wrappers(enum occasion occasion);
+__attribute__((weak, visibility("hidden"))) void tell_io_wrappers(enum occasion occasion);
 
 /* sandbox.c */
 

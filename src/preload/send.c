@@ -59,8 +59,10 @@ uint64_t parse_decimal(const char *text)
 
 static enum pool pool_for(enum message_kind kind)
 {
-    if (kind == MESSAGE_SAMPLE)
+    if (kind == MESSAGE_SAMPLE || kind == MESSAGE_CALL)
         return POOL_SAMPLES;
+    if (kind == MESSAGE_CALL_NOTE)
+        return POOL_CALLS;
     return kind == MESSAGE_PROGRAM || kind == MESSAGE_MAPS ? POOL_MAPS : POOL_EVENTS;
 }
 
@@ -68,6 +70,8 @@ static enum topic topic_of(enum message_kind kind)
 {
     if (kind == MESSAGE_SAMPLE)
         return TOPIC_SAMPLES;
+    if (kind == MESSAGE_CALL_NOTE)
+        return TOPIC_CALLS;
     return pool_for(kind) == POOL_MAPS || kind == MESSAGE_LOADED || kind == MESSAGE_UNLOADED
                ? TOPIC_MAPPINGS
                : TOPIC_TASKS;
@@ -129,7 +133,9 @@ struct message *message_begin(enum message_kind kind, size_t payload_size)
         return NULL;
     struct message *message = claim(pool_for(kind), block_count);
     if (!message) {
-        atomic_fetch_add(&process.channel->lost[topic_of(kind)], 1);
+        /* A call whose stack finds no room is sent without it. */
+        if (kind != MESSAGE_CALL)
+            atomic_fetch_add(&process.channel->lost[topic_of(kind)], 1);
         return NULL;
     }
     *message = (struct message){.kind = kind,

@@ -86,7 +86,8 @@ static uint32_t copy_part(unsigned char *to, struct part part)
         return part.size;
     }
     /* This stops cleanly at a guard page. */
-    long copied = system_call(SYS_process_vm_readv, self.tid, &local, 1, &remote, 1, 0);
+    long copied = system_call(SYS_process_vm_readv, self.tid ? self.tid : own_tid(), &local, 1,
+                              &remote, 1, 0);
     return copied > 0 ? (uint32_t)copied : 0;
 }
 
@@ -126,22 +127,27 @@ size_t snapshot_size(const ucontext_t *context)
     return parts[0].size + parts[1].size;
 }
 
-struct message *snapshot(const ucontext_t *context)
+struct message *snapshot_as(enum message_kind kind, const ucontext_t *context, size_t details_size)
 {
     struct part parts[2];
 
     find_parts(context, parts);
-    struct message *message =
-        message_begin(MESSAGE_SAMPLE, sizeof(saved_registers) + parts[0].size + parts[1].size);
+    size_t head_size = sizeof(saved_registers) + details_size;
+    struct message *message = message_begin(kind, head_size + parts[0].size + parts[1].size);
     if (!message)
         return NULL;
     unsigned char *payload = message_payload(message);
     memcpy(payload, REGISTERS(context), sizeof(saved_registers));
-    message->part_sizes[0] = sizeof(saved_registers);
+    message->part_sizes[0] = head_size;
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         payload += message->part_sizes[i];
         message->sample.stack_addresses[i] = parts[i].start;
         message->part_sizes[i + 1] = copy_part(payload, parts[i]);
     }
     return message;
+}
+
+struct message *snapshot(const ucontext_t *context)
+{
+    return snapshot_as(MESSAGE_SAMPLE, context, 0);
 }

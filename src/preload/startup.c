@@ -46,6 +46,7 @@ void end_process(int status, void *unused)
     if (!is_in_own_process())
         return;
     stop_sampling();
+    tell_wrappers(OCCASION_END);
     send_maps(MESSAGE_MAPS);
     message_send(message_begin_described(MESSAGE_PROCESS_END));
     if (process.channel->is_detached && process.channel->root_pid == process.pid)
@@ -73,6 +74,7 @@ static void join_recording(const char *path)
     /* Registered this early, it runs after the program's exit handlers and destructors. */
     on_exit(end_process, NULL);
     adopt_main_thread();
+    tell_wrappers(OCCASION_START);
 }
 
 /* With no channel, the library was preloaded by hand; or, during a recording that another engine

@@ -73,10 +73,12 @@ void after_fork_in_child(pid_t forking_tid)
         remove_signal_stack();
         self.tid = 0;
         process.channel = NULL;
+        tell_wrappers(OCCASION_FORK);
         return;
     }
     process.pid = self.tid = own_pid();
     send_birth(parent, forking_tid);
+    tell_wrappers(OCCASION_FORK);
     start_sampling();
 }
 

@@ -28,8 +28,10 @@ static int replace_program(const struct launch *launch)
     bool is_announced = is_followed && is_expected_to_run && (is_own || check.cause);
     if (is_own && self.tid)
         stop_sampling();
-    if (is_own && is_expected_to_run)
+    if (is_own && is_expected_to_run) {
+        tell_wrappers(OCCASION_EXEC);
         send_maps(MESSAGE_MAPS);
+    }
     if (is_announced)
         send_exec(MESSAGE_EXEC, pid, launch, check.cause);
     reveal_actions();

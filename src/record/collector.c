@@ -110,10 +110,22 @@ void collect_unsampled(struct collector *collector, uint32_t thread_row, uint64_
                                     .quality = QUALITY_NOT_A_SAMPLE});
 }
 
+/* A call's stack is taken inside the library, whose other frames the walk has left out. */
+static void drop_sending_frame(const struct profile *profile, struct stack *stack)
+{
+    id_vector *locations = &stack->locations;
+    uint32_t innermost = locations->count ? locations->items[locations->count - 1] : 0;
+
+    if (profile->modules.items[profile->locations.items[innermost].module].role == ROLE_SONDE)
+        locations->count--;
+}
+
 static void unwind_and_splice(struct collection *collection, struct live_thread *thread,
                               const struct record *record, struct stack *stack)
 {
     stack_unwind(&collection->walker, thread, record, stack);
+    if (record->kind == RECORD_CALL)
+        drop_sending_frame(&collection->output->profile, stack);
     for (size_t i = 0; i < COUNT_OF(splicers); i++)
         splicers[i](collection->walker.locations, record->sample, stack);
 }
@@ -125,6 +137,10 @@ struct interned_stack collect_stack(struct collector *collector, struct live_thr
     struct stack *stack = &collection->stack;
 
     tasks_use_row(thread);
+    if (record->kind == RECORD_CALL && !record->sample->call.has_stack)
+        return (struct interned_stack){
+            .node = profile_marker_node(&collection->output->profile, 0, MARKER_LOST),
+            .quality = QUALITY_NOT_A_SAMPLE};
     unwind_and_splice(collection, thread, record, stack);
     return (struct interned_stack){
         .node = stack_intern(&collection->output->profile, &thread->path, stack),

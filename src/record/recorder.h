@@ -30,6 +30,8 @@ struct recorder_options {
     const struct recorded_event *events; /* in the order that samples number them by */
     size_t event_count;
     bool with_wall_time;
+    bool with_memory;
+    bool with_io;
     bool with_names;
     bool with_arguments;
     bool starts_paused;

@@ -43,6 +43,8 @@ static bool create_engine(struct server *server, struct error *error)
 
     server->names_cpu_time = !events->count;
     vector_each (event, events) {
+        if (event_needs_wrappers(event))
+            return fail(error, "%s needs sonde record -e %s", event->name, event->name);
         server->names_cpu_time |= event->kind == EVENT_CPU_TIME;
         if (event->kind == EVENT_WALL_TIME && !server->wall_name)
             server->wall_name = copy_text(event->name);

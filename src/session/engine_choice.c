@@ -20,6 +20,14 @@ static const char *program_of(const struct recording_request *request)
     return request->workload.target.kind == TARGET_COMMAND ? request->workload.command[0] : NULL;
 }
 
+/* Wrappers cost every call something, so each set of them is in a build of its own. */
+static const char *library_name(const struct recorder_options *options)
+{
+    if (options->with_memory)
+        return options->with_io ? "sonde/memory-io/" LIBRARY_NAME : "sonde/memory/" LIBRARY_NAME;
+    return options->with_io ? "sonde/io/" LIBRARY_NAME : LIBRARY_NAME;
+}
+
 static struct engine *create_preload(const struct recording_request *request, struct error *error)
 {
     struct error reason;
@@ -34,7 +42,7 @@ static struct engine *create_preload(const struct recording_request *request, st
         error_set(error, "the preload engine cannot profile this command: %s", reason.message);
         return NULL;
     }
-    AUTO_FREE char *library = find_library(LIBRARY_NAME, error);
+    AUTO_FREE char *library = find_library(library_name(&request->recorder), error);
     struct preload_options options = {.target = &request->workload.target,
                                       .events = &request->workload.events,
                                       .library = library,
@@ -108,7 +116,13 @@ struct engine *choose_engine(struct recording_request *request, struct error *er
 
     if (!procfs_check(error))
         return NULL;
-    if (request->engine == ENGINE_PRELOAD)
+    bool needs_wrappers = request->recorder.with_memory || request->recorder.with_io;
+    if (needs_wrappers && request->engine == ENGINE_PERF) {
+        error_set(error, "--memory and --io need the library in the program, which --engine perf "
+                         "keeps out");
+        return NULL;
+    }
+    if (request->engine == ENGINE_PRELOAD || needs_wrappers)
         return create_preload(request, error);
     enum perf_access access = probe_perf(&cause, &remedy);
     if (access == PERF_DENIED && request->engine == ENGINE_PERF) {

@@ -18,6 +18,7 @@ struct visibility {
 /* The field of the record's union is in brackets. */
 enum record_kind {
     RECORD_SAMPLE,           /* [sample] an event's period ended while the thread ran */
+    RECORD_CALL,             /* [sample] the thread made a call that the library measures */
     RECORD_MAPPING,          /* [mapping] the process mapped code */
     RECORD_UNMAPPING,        /* [mapping] it unloaded the code at that start and size */
     RECORD_MAPPINGS_CLEARED, /* a list of all the process's mappings follows */
@@ -54,6 +55,7 @@ enum loss_kind {
     LOSS_SAMPLES,  /* their time goes under [lost] */
     LOSS_TASKS,    /* births, names or exits, which are only counted */
     LOSS_MAPPINGS, /* perhaps among others, so each process's mappings are read again */
+    LOSS_CALLS,    /* calls that the library measures, which are only counted */
 };
 
 /* A list of addresses, innermost first, that may be unaligned. */
@@ -86,6 +88,11 @@ struct sample_record {
         uint64_t
             delay_ns; /* the scale of the polls' random delays; see sources/waits/poll_pace.h */
     } wait;
+    struct {
+        uint32_t family;      /* an enum call_family, which says what the details are */
+        struct bytes details; /* may be unaligned, and the program can still change them */
+        bool has_stack;
+    } call;
 };
 
 struct mapping_record {

@@ -58,11 +58,28 @@ static void deliver_sample(const struct checked_message *checked, const struct s
         .is_first = message->sample.is_first,
     };
 
-    if (checked->parts[0].size != sizeof saved)
+    if (checked->parts[0].size < sizeof saved)
         return;
+    if (message->kind == MESSAGE_CALL) {
+        record.kind = RECORD_CALL;
+        sample.call.family = message->sample.event;
+        sample.call.details = (struct bytes){.data = checked->parts[0].data + sizeof saved,
+                                             .size = checked->parts[0].size - sizeof saved};
+        sample.call.has_stack = true;
+    }
     memcpy(saved, checked->parts[0].data, sizeof saved);
     for (unsigned number = 0; number < REGISTER_COUNT; number++)
         register_set(&sample.registers, number, (uint64_t)saved[signal_context_slot(number)]);
+    record.sample = &sample;
+    deliver(sink, &record);
+}
+
+static void deliver_call_note(const struct checked_message *checked, const struct sink *sink)
+{
+    struct record record = record_for(&checked->header, RECORD_CALL);
+    struct sample_record sample = {
+        .call = {.family = checked->header.sample.event, .details = checked->parts[0]}};
+
     record.sample = &sample;
     deliver(sink, &record);
 }
@@ -249,6 +266,12 @@ void deliver_message(struct roster *roster, const struct checked_message *checke
             roster_add_thread(process, message->tid);
         deliver_name(message, sink);
         deliver_sample(checked, sink);
+        break;
+    case MESSAGE_CALL:
+        deliver_sample(checked, sink);
+        break;
+    case MESSAGE_CALL_NOTE:
+        deliver_call_note(checked, sink);
         break;
     case MESSAGE_TIMES:
         deliver_times(message, 0, sink);

@@ -170,7 +170,8 @@ static void deliver_losses(struct preload_engine *preload, uint64_t time_ns,
 {
     static const enum loss_kind kinds[TOPIC_COUNT] = {[TOPIC_SAMPLES] = LOSS_SAMPLES,
                                                       [TOPIC_TASKS] = LOSS_TASKS,
-                                                      [TOPIC_MAPPINGS] = LOSS_MAPPINGS};
+                                                      [TOPIC_MAPPINGS] = LOSS_MAPPINGS,
+                                                      [TOPIC_CALLS] = LOSS_CALLS};
 
     for (enum topic topic = 0; topic < TOPIC_COUNT; topic++) {
         struct record record = {.kind = RECORD_LOSS, .time_ns = time_ns};
