@@ -28,7 +28,7 @@ struct run add_up_runs(const struct profile *profile)
 
 struct census take_census(const struct profile *profile)
 {
-    struct census census = {.sums = add_up_runs(profile)};
+    struct census census = {.sums = add_up_runs(profile), .usage = add_up_usage(profile)};
 
     census.is_finished = census.sums.flags & RUN_FINISHED;
     vector_each (run, &profile->runs)

@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "profile/profile.h"
+#include "analysis/usage.h"
 
 struct census {
     uint64_t by_quality[QUALITY_COUNT];
@@ -12,6 +12,7 @@ struct census {
     size_t ranks;
     bool is_finished;
     struct run sums; /* from add_up_runs */
+    struct usage_totals usage;
 };
 
 struct census take_census(const struct profile *profile);

@@ -1,6 +1,7 @@
 #include "analysis/selection.h"
 
 #include "analysis/steps.h"
+#include "analysis/usage.h"
 #include "base/number_list.h"
 #include "base/text.h"
 
@@ -118,16 +119,11 @@ static bool keep_tasks(struct selection *selection, const char *selector, enum t
 static void align_clocks(struct selection *selection)
 {
     const struct profile *profile = selection->profile;
-    uint64_t earliest = UINT64_MAX;
+    AUTO_FREE uint64_t *offsets_us = run_offsets_us(profile);
 
-    vector_each (run, &profile->runs) {
-        if (run->flags & RUN_HAS_RANK)
-            earliest = MIN(earliest, run->started_us);
-    }
-    for (uint32_t i = 0; i < profile->threads.count; i++) {
-        const struct run *run = run_of_thread(profile, i);
-        selection->clock_offsets_us[i] = run->flags & RUN_HAS_RANK ? run->started_us - earliest : 0;
-    }
+    for (uint32_t i = 0; i < profile->threads.count; i++)
+        selection->clock_offsets_us[i] =
+            offsets_us[run_of_thread(profile, i) - profile->runs.items];
 }
 
 struct span sample_span(const struct selection *selection, const struct sample *sample)

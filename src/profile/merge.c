@@ -68,7 +68,8 @@ static void describe_location(struct profile *whole, enum table table, uint32_t 
 static bool is_shared(enum table table)
 {
     return table != TABLE_RUNS && table != TABLE_PROCESSES && table != TABLE_THREADS &&
-           table != TABLE_SKIPPED_PROGRAMS && table != TABLE_MAPPINGS && table != TABLE_SAMPLES;
+           table != TABLE_SKIPPED_PROGRAMS && table != TABLE_USAGE && table != TABLE_MAPPINGS &&
+           table != TABLE_SAMPLES;
 }
 
 static uint32_t add_shared_row(struct merge *merge, enum table table, uint32_t old_id,

@@ -26,6 +26,7 @@ enum table {
     TABLE_PROCESSES,
     TABLE_THREADS,
     TABLE_SKIPPED_PROGRAMS,
+    TABLE_USAGE,
     TABLE_MODULES,
     TABLE_MAPPINGS,
     TABLE_LOCATIONS,
@@ -56,6 +57,7 @@ struct profile {
     VECTOR(struct process) processes;
     VECTOR(struct thread) threads;
     VECTOR(struct skipped_program) skipped_programs;
+    VECTOR(struct usage_reading) usage;
     VECTOR(struct module) modules;
     VECTOR(struct mapping) mappings;
     VECTOR(struct location) locations;

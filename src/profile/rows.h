@@ -108,6 +108,16 @@ struct skipped_program {
     uint32_t reason; /* text, such as "statically linked" */
 };
 
+/* The memory and I/O of a run's processes at one moment. A run's rows are in order of time. */
+struct usage_reading {
+    uint32_t run;
+    uint64_t time_us;
+    uint64_t resident_bytes;     /* of them all; a page that several share counts for each */
+    uint64_t peak_process_bytes; /* the most that any one is known to have had resident so far */
+    uint64_t read_bytes;         /* so far */
+    uint64_t written_bytes;
+};
+
 enum module_kind {
     MODULE_FILE,   /* a program or library */
     MODULE_VDSO,   /* the library that the kernel maps into every process */

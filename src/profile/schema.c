@@ -86,6 +86,12 @@ static const struct column skipped_program_columns[] = {
     TEXT(skipped_program, reason),
 };
 
+static const struct column usage_columns[] = {
+    ROW(usage_reading, run, TABLE_RUNS),  DELTA(usage_reading, time_us),
+    DELTA(usage_reading, resident_bytes), DELTA(usage_reading, peak_process_bytes),
+    DELTA(usage_reading, read_bytes),     DELTA(usage_reading, written_bytes),
+};
+
 static const struct column module_columns[] = {
     TEXT(module, path),
     TEXT(module, build_id),
@@ -174,6 +180,7 @@ const struct table_schema schema[TABLE_COUNT] = {
     [TABLE_PROCESSES] = {.number = 4, TABLE(processes, process_columns), .has_none_row = true},
     [TABLE_THREADS] = {.number = 5, TABLE(threads, thread_columns), .has_none_row = true},
     [TABLE_SKIPPED_PROGRAMS] = {.number = 17, TABLE(skipped_programs, skipped_program_columns)},
+    [TABLE_USAGE] = {.number = 18, TABLE(usage, usage_columns)},
     [TABLE_MODULES] = {.number = 6, TABLE(modules, module_columns), .has_none_row = true},
     [TABLE_MAPPINGS] = {.number = 7, TABLE(mappings, mapping_columns), .has_none_row = true},
     [TABLE_LOCATIONS] = {.number = 8, TABLE(locations, location_columns), .has_none_row = true},

@@ -103,6 +103,17 @@ static void take_loss(struct recorder *recorder, const struct record *record)
         (*process)->space.is_doubtful |= record->loss.kind == LOSS_MAPPINGS;
 }
 
+static void take_usage(struct output *output, const struct record *record)
+{
+    const struct usage_record *usage = record->usage;
+
+    vector_push(&output->profile.usage, {.time_us = output_time_us(output, record->time_ns),
+                                         .resident_bytes = usage->resident_bytes,
+                                         .peak_process_bytes = usage->peak_process_bytes,
+                                         .read_bytes = usage->read_bytes,
+                                         .written_bytes = usage->written_bytes});
+}
+
 static void take(void *context, const struct record *record)
 {
     struct recorder *recorder = context;
@@ -114,6 +125,9 @@ static void take(void *context, const struct record *record)
     case RECORD_THROTTLE:
         output_run(&recorder->output)->throttled++;
         recorder->accounting.was_throttled = true;
+        break;
+    case RECORD_USAGE:
+        take_usage(&recorder->output, record);
         break;
     case RECORD_EVENT_TOTAL:
         collection_take(&recorder->collection, NULL, record);

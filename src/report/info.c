@@ -110,6 +110,7 @@ void print_info_text(const struct input *input)
     putchar('\n');
     print_run_line(stdout, profile, &census);
     print_times_line(stdout, &census);
+    print_usage_line(stdout, &census);
     print_samples_line(stdout, &census);
     for (int quality = QUALITY_FIRST_TRUNCATED; quality < QUALITY_COUNT; quality++) {
         if (census.by_quality[quality])
@@ -169,6 +170,13 @@ static json_t *skipped_programs_json(const struct profile *profile)
     return list;
 }
 
+static json_t *usage_json(const struct usage_totals *usage)
+{
+    return json_pack("{s:o, s:o, s:o, s:o}", "peak_resident", json_count(usage->peak_process_bytes),
+                     "peak_resident_total", json_count(usage->peak_total_bytes), "read",
+                     json_count(usage->read_bytes), "written", json_count(usage->written_bytes));
+}
+
 static void describe_run(json_t *info, const struct profile *profile, const struct census *census)
 {
     const struct run *run = profile->runs.items;
@@ -187,6 +195,8 @@ static void describe_run(json_t *info, const struct profile *profile, const stru
         json_object_set_new(
             info, WIFSIGNALED(status) ? "signal" : "exit_status",
             json_integer(WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status)));
+    if (census->usage.peak_process_bytes)
+        json_object_set_new(info, "usage", usage_json(&census->usage));
     if (sums->flags & RUN_HAS_TIMES)
         json_object_set_new(
             info, "times",

@@ -54,6 +54,19 @@ void print_times_line(FILE *stream, const struct census *census)
                 time_figure(sums->paused_us, sums->paused_us).text);
 }
 
+void print_usage_line(FILE *stream, const struct census *census)
+{
+    const struct usage_totals *usage = &census->usage;
+
+    if (!usage->peak_process_bytes)
+        return;
+    fprintf(stream, "Peak resident memory %s", size_figure(usage->peak_process_bytes).text);
+    if (usage->peak_total_bytes > usage->peak_process_bytes)
+        fprintf(stream, " in one process, %s in all", size_figure(usage->peak_total_bytes).text);
+    fprintf(stream, "   read %s   written %s\n", size_figure(usage->read_bytes).text,
+            size_figure(usage->written_bytes).text);
+}
+
 void print_samples_line(FILE *stream, const struct census *census)
 {
     uint64_t samples = census_samples(census);

@@ -14,6 +14,8 @@
 void print_run_line(FILE *stream, const struct profile *profile, const struct census *census);
 /* User, system, blocked and runnable time, if they were measured. */
 void print_times_line(FILE *stream, const struct census *census);
+/* Peak resident memory and bytes read and written, if they were measured. */
+void print_usage_line(FILE *stream, const struct census *census);
 /* "2,473 samples, none lost, 99.9% complete stacks" */
 void print_samples_line(FILE *stream, const struct census *census);
 /* "cpu-time: 2.48 s". The caller frees it. */

@@ -27,8 +27,10 @@ struct stat_report {
     const char *subject;
     const char *note; /* may be NULL */
     struct series elapsed_s;
-    double interval_end_s; /* from the start; zero for a whole run */
-    bool is_first;         /* of the intervals */
+    uint64_t peak_resident_bytes; /* of the largest process in any run; zero if not known */
+    bool peak_is_exact;           /* otherwise it is an upper bound */
+    double interval_end_s;        /* from the start; zero for a whole run */
+    bool is_first;                /* of the intervals */
     VECTOR(struct stat_row) rows;
 };
 

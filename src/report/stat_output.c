@@ -172,6 +172,10 @@ static void print_text(FILE *stream, const struct stat_report *report)
     vector_each (row, &report->rows)
         add_text_row(&table, report, row);
     table_print(&table, stream, 0);
+    if (report->peak_resident_bytes)
+        print_line(stream, "Peak resident memory %s%s in the largest process",
+                   report->peak_is_exact ? "" : "at most ",
+                   size_figure(report->peak_resident_bytes).text);
     if (report->note && has_heading)
         print_line(stream, "%s", report->note);
 }
@@ -231,6 +235,10 @@ static void print_as_json(FILE *stream, const struct stat_report *report)
                               json_count(report->elapsed_s.count), "note", report->note);
     if (report->interval_end_s > 0)
         json_object_set_new(whole, "time", json_real(report->interval_end_s));
+    if (report->peak_resident_bytes)
+        json_object_set_new(whole,
+                            report->peak_is_exact ? "peak_resident" : "peak_resident_at_most",
+                            json_count(report->peak_resident_bytes));
     json_dumpf(whole, stream, JSON_ENSURE_ASCII | JSON_REAL_PRECISION(9));
     fputc('\n', stream);
     json_decref(whole);

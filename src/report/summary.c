@@ -260,6 +260,7 @@ void print_summary(FILE *stream, struct profile *profile, const struct census *c
     fputc('\n', stream);
     print_run_line(stream, profile, census);
     print_times_line(stream, census);
+    print_usage_line(stream, census);
     name_locations_by_module(profile);
     if (!selection_init(&selection, profile, &(struct filter){0}, &error))
         return;

@@ -69,6 +69,8 @@ bool recording_prepare(struct recording *recording, struct error *error)
         .engine = recording->engine,
         .events = &workload->events,
         .recorder = request->recorder,
+        .usage = {.is_from_start = workload->target.kind == TARGET_COMMAND,
+                  .command = is_launched ? &recording->supervisor->command_usage : NULL},
         .command_line = is_launched ? recording->description : NULL,
     });
     session_watch(recording->session, recording->supervisor->descriptor);

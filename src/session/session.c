@@ -21,6 +21,7 @@
 struct session {
     struct engine *engine;
     struct source *thread_watch;
+    struct source *usage_watch;
     struct merger merger;
     struct recorder *recorder;
     struct sink to_recorder;
@@ -106,6 +107,8 @@ static void add_sources(struct session *session, const struct session_options *o
     session->thread_watch =
         thread_watch_create(wall_period_ns, merger_visibility(&session->merger));
     add_source(session, session->thread_watch);
+    session->usage_watch = usage_watch_create(options->usage);
+    add_source(session, session->usage_watch);
 }
 
 static struct recorder *create_recorder(struct session *session,
@@ -157,6 +160,7 @@ void session_destroy(struct session *session)
     recorder_destroy(session->recorder);
     merger_deinit(&session->merger);
     session->thread_watch->destroy(session->thread_watch);
+    session->usage_watch->destroy(session->usage_watch);
     close_descriptor(&session->waiter);
     close_descriptor(&session->timer);
     free(session);

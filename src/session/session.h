@@ -5,6 +5,7 @@
 #include "events/event.h"
 #include "record/recorder.h"
 #include "sources/engine.h"
+#include "sources/usage/usage_watch.h"
 #include "target/launch.h"
 
 struct session_options {
@@ -12,6 +13,7 @@ struct session_options {
     const event_list *events;
     /* Its events, its origin and what it says of the source are filled in by the session. */
     struct recorder_options recorder;
+    struct usage_watch_options usage;
     const char *command_line; /* of the command that the supervisor is about to release */
 };
 

@@ -70,8 +70,10 @@ static void describe(FILE *stream, const struct input *input, const char *side)
 
     fputs(side, stream);
     print_run_line(stream, profile, &census);
-    if (!*side)
+    if (!*side) {
         print_times_line(stream, &census);
+        print_usage_line(stream, &census);
+    }
     print_samples_line(stream, &census);
     if (run->host)
         print_line(stream, "%s, %s, %s", profile_text(profile, run->host),

@@ -244,6 +244,18 @@ static bool count_to_end(struct statistics *statistics, struct error *error)
     }
 }
 
+static void note_peak_memory(struct statistics *statistics)
+{
+    const struct command_usage *usage = &statistics->supervisor->command_usage;
+    struct stat_report *report = &statistics->report;
+
+    if (!workload_is_whole_command(statistics->workload) ||
+        statistics->supervisor->child_is_running || usage->peak_bytes < report->peak_resident_bytes)
+        return;
+    report->peak_resident_bytes = usage->peak_bytes;
+    report->peak_is_exact = command_peak_is_exact(usage);
+}
+
 static bool count_started_run(struct statistics *statistics, struct error *error)
 {
     if (statistics->chosen->runs == 1)
@@ -254,6 +266,7 @@ static bool count_started_run(struct statistics *statistics, struct error *error
         return false;
     if (statistics->chosen->interval_ns)
         return show_interval(statistics, error);
+    note_peak_memory(statistics);
     struct rusage usage = supervisor_usage(statistics->supervisor);
     return take_counts(statistics, &usage, now(), error);
 }

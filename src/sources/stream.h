@@ -39,7 +39,8 @@ enum record_kind {
     RECORD_RESUME,           /* it switched sampling on */
     RECORD_LOSS,             /* [loss] records were dropped for want of room; about no thread */
     RECORD_THROTTLE,         /* the kernel held sampling back for a while; about no thread */
-    RECORD_EVENT_TOTAL,      /* [total] an event's count at the end; about no thread */
+    RECORD_USAGE,       /* [usage] a reading of all processes' memory and I/O; about no thread */
+    RECORD_EVENT_TOTAL, /* [total] an event's count at the end; about no thread */
 };
 
 /* What a sleeping thread waits for. */
@@ -105,6 +106,15 @@ struct mapping_record {
     bool only_if_unmapped; /* it was seen later than the stream's present */
 };
 
+/* Its fields are those of a usage_reading in profile/rows.h. */
+struct usage_record {
+    uint64_t resident_bytes;
+    uint64_t peak_process_bytes;
+    uint64_t read_bytes;
+    uint64_t written_bytes;
+    bool is_last;
+};
+
 struct record {
     enum record_kind kind;
     uint32_t pid;
@@ -113,6 +123,7 @@ struct record {
     uint64_t time_ns;
     union {
         const struct sample_record *sample;
+        const struct usage_record *usage;
         struct mapping_record mapping;
         struct {
             uint32_t pid;

@@ -106,6 +106,15 @@ long procfs_status_number(pid_t pid, const char *label)
     return last ? strtol(last, NULL, 10) : -1;
 }
 
+bool procfs_ignores_signal(pid_t pid, int signal)
+{
+    static const char label[] = "\nSigIgn:";
+    AUTO_VECTOR char_vector status = {0};
+    const char *line = procfs_read(pid, "status", &status) ? strstr(status.items, label) : NULL;
+
+    return line && (strtoull(line + strlen(label), NULL, 16) >> (signal - 1) & 1);
+}
+
 uint32_t procfs_sleep_count(pid_t tid)
 {
     static const char label[] = "\nvoluntary_ctxt_switches:";

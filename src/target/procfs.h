@@ -38,6 +38,7 @@ void join_arguments(const char *arguments, size_t size, char_vector *text);
 
 /* The last number on a line of /proc/PID/status, or -1. */
 long procfs_status_number(pid_t pid, const char *label);
+bool procfs_ignores_signal(pid_t pid, int signal);
 /* Appends the process's thread IDs. */
 bool procfs_threads(pid_t pid, id_vector *tids);
 

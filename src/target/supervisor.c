@@ -32,7 +32,7 @@ static void reap(struct supervisor *supervisor)
 {
     int status;
 
-    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
+    for (pid_t pid; (pid = command_usage_reap(&supervisor->command_usage, &status)) > 0;) {
         bool has_ended = WIFEXITED(status) || WIFSIGNALED(status);
         if (pid == supervisor->relay.pid && has_ended)
             supervisor->relay.pid = 0;
@@ -300,6 +300,7 @@ bool supervisor_prepare_run(struct supervisor *supervisor, struct error *error)
     if (supervisor->child < 0)
         return false;
     supervisor->child_is_running = true;
+    command_usage_init(&supervisor->command_usage, supervisor->child);
     signal_relay_init(&supervisor->relay, supervisor->child, workload->command);
     if (workload->target.kind == TARGET_COMMAND)
         *vector_slot(&workload->target.pids, 0) = (uint32_t)supervisor->child;
@@ -358,6 +359,7 @@ void supervisor_end_run(struct supervisor *supervisor)
     wait_for_command(supervisor);
     handle_signals(supervisor); /* an interruption since the last poll must stop a series */
     signal_relay_deinit(&supervisor->relay);
+    command_usage_deinit(&supervisor->command_usage);
     while (supervisor->attached.count)
         forget_last_attached(supervisor);
     vector_deinit(&supervisor->attached);

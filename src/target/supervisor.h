@@ -7,6 +7,7 @@
 #pragma once
 
 #include "target/launch.h"
+#include "target/process_usage.h"
 #include "target/signal_relay.h"
 #include "target/workload.h"
 
@@ -41,6 +42,7 @@ struct supervisor {
     bool has_shown_stop; /* Sonde has stopped too, and the child has not changed state since */
     int wait_status;
     struct rusage usage_before;
+    struct command_usage command_usage;
     uint64_t deadline_ns;
     VECTOR(struct watched_process) attached; /* those that are not known to have ended */
 };
