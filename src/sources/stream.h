@@ -4,6 +4,7 @@
 
 #include "base/cursor.h"
 #include "base/registers.h"
+#include "sources/python_stack.h"
 
 #include <stddef.h>
 
@@ -77,6 +78,7 @@ struct sample_record {
     struct bytes far_stack;
     struct call_chain kernel_chain;
     struct call_chain user_chain; /* from frame pointers, where there is no stack */
+    struct python_stack python;
     bool in_kernel;
     uint64_t thread_cpu_ns; /* zero if the source does not know it */
     bool is_first;          /* of its thread: it also stands for threads too short to be sampled */
