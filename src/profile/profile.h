@@ -12,6 +12,7 @@
 
 #define CPU_TIME_METRIC "cpu-time"
 #define WALL_TIME_METRIC "wall-time"
+#define CAUSED_WAIT_METRIC "caused-wait"
 #define TIME_UNIT "us"
 #define BYTES_UNIT "bytes"
 #define EVENT_UNIT "events"
@@ -37,6 +38,7 @@ enum table {
     TABLE_LOCATION_LOOPS,
     TABLE_SOURCES,
     TABLE_NODES,
+    TABLE_HOLDS,
     TABLE_SAMPLES,
     TABLE_COUNT,
 };
@@ -68,6 +70,7 @@ struct profile {
     id_vector location_loops; /* each location's innermost loop, where it was sought */
     VECTOR(struct source_file) sources;
     VECTOR(struct node) nodes;
+    VECTOR(struct hold) holds;
     sample_list samples;
 
     /* Set before reading: samples may be added up by stack, losing their times and threads. */

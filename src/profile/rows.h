@@ -273,6 +273,16 @@ struct node {
     uint32_t location;
 };
 
+/* A stretch of time in which one thread slept until another would release a lock, or end. */
+struct hold {
+    uint64_t begin_us;
+    uint32_t length_us;  /* only as far as it is certain */
+    uint32_t spacing_us; /* of the polls: about how much more such waiting it stands for */
+    uint32_t waiter;     /* both are threads */
+    uint32_t holder;
+    uint32_t stack; /* the waiter's */
+};
+
 /* How far a sample's stack can be trusted. */
 enum quality {
     QUALITY_NOT_A_SAMPLE,     /* time from the kernel's accounting, or a sample's second metric */

@@ -155,6 +155,15 @@ static const struct column node_columns[] = {
     ROW(node, location, TABLE_LOCATIONS),
 };
 
+static const struct column hold_columns[] = {
+    DELTA(hold, begin_us),
+    NUMBER(hold, length_us),
+    NUMBER(hold, spacing_us),
+    ROW(hold, waiter, TABLE_THREADS),
+    ROW(hold, holder, TABLE_THREADS),
+    ROW(hold, stack, TABLE_NODES),
+};
+
 static const struct column sample_columns[] = {
     DELTA(sample, time_us),
     NUMBER(sample, weight),
@@ -195,6 +204,7 @@ const struct table_schema schema[TABLE_COUNT] = {
                               .has_none_row = true},
     [TABLE_SOURCES] = {.number = 14, TABLE(sources, source_columns)},
     [TABLE_NODES] = {.number = 15, TABLE(nodes, node_columns), .has_none_row = true},
+    [TABLE_HOLDS] = {.number = 19, TABLE(holds, hold_columns), .has_none_row = true},
     [TABLE_SAMPLES] = {.number = 16, TABLE(samples, sample_columns)},
 };
 

@@ -153,6 +153,7 @@ static struct live_thread *thread_of(struct collection *collection, const struct
     case RECORD_THREAD_TIMES:
     case RECORD_WAIT:
     case RECORD_WAIT_GOES_ON:
+    case RECORD_LOCK_HOLDER:
     case RECORD_WAIT_ENDED: {
         struct live_thread *thread = tasks_find(collection->tasks, record->tid);
         return thread && !thread->end_ns ? thread : NULL;

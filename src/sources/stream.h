@@ -36,6 +36,7 @@ enum record_kind {
     RECORD_WAIT,             /* [sample] a poll found the thread asleep */
     RECORD_WAIT_GOES_ON,     /* a later poll found that it had not run since */
     RECORD_WAIT_ENDED,       /* a later poll found that it had */
+    RECORD_LOCK_HOLDER,      /* [holder] a reading of the mutex that it is asleep on */
     RECORD_PAUSE,            /* the process switched sampling off */
     RECORD_RESUME,           /* it switched sampling on */
     RECORD_LOSS,             /* [loss] records were dropped for want of room; about no thread */
@@ -66,6 +67,12 @@ struct call_chain {
     size_t count;
 };
 
+struct lock_holder {
+    uint32_t tid;      /* zero if the mutex is free, or the waiter has been woken */
+    bool has_sleepers; /* the mutex is marked so that its release will wake one */
+    uint64_t since_ns; /* it was so from then to the record's time */
+};
+
 struct sample_record {
     uint32_t event; /* an index into the recording's events */
     /* The events that it stands for; nanoseconds for a clock. For a wait, the time from one sweep
@@ -87,6 +94,7 @@ struct sample_record {
         /* The thread that it waited for at the poll, by the recorder's IDs: a lock's holder, or
          * the thread or process being joined. Zero if that is not known. */
         uint32_t awaited_tid;
+        bool lock_has_sleepers;
         uint64_t poll_began_ns; /* the thread was asleep at some time from then to the record's */
         uint64_t
             delay_ns; /* the scale of the polls' random delays; see sources/waits/poll_pace.h */
@@ -138,6 +146,7 @@ struct record {
         } task;
         uint64_t last_alive_ns; /* of a thread that was only found to be gone; otherwise zero */
         bool was_preempted;
+        struct lock_holder holder;
         struct {
             uint64_t cpu_ns;
             uint64_t runnable_ns;

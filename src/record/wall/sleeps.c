@@ -27,6 +27,7 @@ struct sleep sleep_from_poll(struct wall_time *wall, struct live_thread *thread,
         .site = hash_integer(registers[REGISTER_PC]) ^ registers[REGISTER_SP],
     };
 
+    holds_begin(wall->collector.collection, thread, &waits->holds, record, sleep.stack.node);
     if (waits->node_by_site.count == MAX_REMEMBERED_SITES)
         map_deinit(&waits->node_by_site);
     if (sleep.has_stack)

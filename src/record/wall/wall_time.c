@@ -19,6 +19,7 @@ static void deinit_thread_state(void *state)
     vector_deinit(&waits->samples);
     vector_deinit(&waits->preemptions);
     map_deinit(&waits->node_by_site);
+    vector_deinit(&waits->holds.children);
 }
 
 void wall_time_charge(struct wall_time *wall, struct live_thread *thread,
@@ -41,6 +42,16 @@ void wall_time_charge(struct wall_time *wall, struct live_thread *thread,
                                 .quality = stack.quality});
 }
 
+static void note_birth(struct collector *collector, const struct record *record)
+{
+    struct live_thread *creator = tasks_find(collector->collection->tasks, record->parent.tid);
+
+    if (!creator || record->parent.pid == record->pid)
+        return;
+    struct thread_waits *waits = collector_thread_state(collector, creator);
+    holds_note_child(collector->collection, &waits->holds, record->pid);
+}
+
 static void observe(struct collector *collector, struct live_thread *thread,
                     const struct record *record)
 {
@@ -53,6 +64,9 @@ static void observe(struct collector *collector, struct live_thread *thread,
         wall->sweep_spacing_ns = record->sample->weight;
         wall->poll_delay_ns = record->sample->wait.delay_ns;
     }
+    if (record->kind == RECORD_BIRTH)
+        note_birth(collector, record);
+    holds_observe(collector->collection, &waits->holds, record);
     wall->method->observe(wall, thread, waits, record);
 }
 
@@ -80,6 +94,7 @@ static void settle(struct collector *collector, struct live_thread *thread, uint
     wall->method->catch_up(wall, thread, waits, time_ns, closes_row);
     sleeps_settle(wall, thread, waits, closes_row);
     preemptions_settle(wall, thread, waits, closes_row);
+    holds_settle(collector->collection, thread, &waits->holds, time_ns);
 }
 
 const struct collector_type wall_time_collector = {

@@ -5,7 +5,7 @@
  * A sleep is any wait in which the thread is blocked, whatever it waits for. */
 #pragma once
 
-#include "record/collector.h"
+#include "record/wall/holds.h"
 
 /* Each class of sleeps is twice as long as the one before. */
 #define LENGTH_CLASSES 16
@@ -67,6 +67,8 @@ struct thread_waits {
 
     VECTOR(struct preemption) preemptions; /* that wait for the thread's next CPU sample */
     struct charge last_cpu_sample;
+
+    struct thread_holds holds;
 };
 
 struct wall_time;

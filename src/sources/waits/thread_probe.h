@@ -23,9 +23,18 @@ enum thread_file {
     THREAD_FILE_COUNT,
 };
 
+/* The mutex that a thread was last found asleep on. */
+struct awaited_lock {
+    bool is_awaited;
+    uint64_t first_reading_ns;
+    uint64_t next_reading_ns;
+};
+
 struct probed_thread {
     uint32_t pid;
     uint32_t tid;
+    uint32_t own_tid; /* in its own PID namespace; zero until that is needed */
+    struct awaited_lock lock;
     int files[THREAD_FILE_COUNT]; /* negative unless open */
     bool keeps_files;             /* open from one poll to the next */
     struct memory_region stack;

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/map.h"
+#include "sources/waits/awaited.h"
 #include "sources/waits/poll_pace.h"
 #include "sources/waits/thread_probe.h"
 
@@ -47,6 +48,7 @@ struct thread_watch {
     struct source source;
     struct visibility others;
     struct thread_probe probe;
+    struct awaited_finder finder;
     VECTOR(struct watched_thread) threads;
     struct map by_tid;
     struct poll_queue queue;
@@ -156,10 +158,11 @@ static void sample_sleep(struct thread_watch *watch, struct watched_thread *thre
         .weight = MAX(watch->pace.sweep_spacing_ns, time_ns - watch->pace.sweep_began_ns),
         .stack_address = call.sp,
         .stack.size = queue->stacks.count - stack_start,
-        .wait = {.kind = classify_wait(&call, thread->probed.pid),
+        .wait = {.kind = classify_wait(&call),
                  .poll_began_ns = began_ns,
                  .delay_ns = watch->pace.delay_ns},
     };
+    find_awaited(&watch->finder, &thread->probed, &call, &sample);
     register_set(&sample.registers, REGISTER_PC, call.pc);
     register_set(&sample.registers, REGISTER_SP, call.sp);
     vector_push(&queue->samples, sample);
@@ -221,6 +224,15 @@ static void poll_thread(struct thread_watch *watch, struct watched_thread *threa
     schedule_next_poll(watch, thread, began_ns);
 }
 
+static void follow_lock(struct thread_watch *watch, struct watched_thread *thread,
+                        uint64_t round_ns)
+{
+    if (thread->is_asleep && lock_reading_is_due(&thread->probed, round_ns))
+        vector_push(&watch->queue.records, read_lock_again(&watch->finder, &watch->probe,
+                                                           &thread->probed, thread->counts.arrivals,
+                                                           pace_delay_between_polls(&watch->pace)));
+}
+
 /* The engine has had a round in which to report the thread's exit, so the thread was killed. */
 static void report_if_gone(struct thread_watch *watch, struct watched_thread *thread,
                            uint64_t round_ns, const struct sink *sink)
@@ -250,9 +262,11 @@ static uint64_t sweep_a_slice(struct thread_watch *watch, uint64_t round_ns)
 
     while (watch->left_in_sweep) {
         struct watched_thread *thread = &watch->threads.items[--watch->left_in_sweep];
+        follow_lock(watch, thread, round_ns);
         if (thread->has_gone || thread->next_poll_ns > round_ns)
             continue;
         poll_thread(watch, thread);
+        follow_lock(watch, thread, round_ns);
         if (thread->last_poll_ns > deadline_ns || watch->queue.stacks.count > LARGEST_SLICE)
             break;
     }
@@ -331,6 +345,7 @@ static void destroy(struct source *source)
     vector_each (thread, &watch->threads)
         probe_close_files(&watch->probe, &thread->probed);
     thread_probe_deinit(&watch->probe);
+    awaited_finder_deinit(&watch->finder);
     vector_deinit(&watch->threads);
     vector_deinit(&watch->queue.records);
     vector_deinit(&watch->queue.samples);

@@ -1,9 +1,7 @@
 #include "sources/waits/wait_kind.h"
 
 #include "base/memory.h"
-#include "target/procfs.h"
 
-#include <linux/futex.h>
 #include <sys/syscall.h>
 
 bool parse_system_call(const char *text, struct system_call *call)
@@ -18,15 +16,6 @@ bool parse_system_call(const char *text, struct system_call *call)
     call->sp = strtoull(rest, &rest, 16);
     call->pc = strtoull(rest, &rest, 16);
     return call->pc != 0;
-}
-
-/* The kernel clears and wakes a word that holds a thread's ID when the thread ends. */
-static bool is_join(const struct system_call *call, uint32_t pid)
-{
-    pid_t awaited_value = (pid_t)call->arguments[2];
-
-    return call->number == SYS_futex && !(call->arguments[1] & FUTEX_PRIVATE_FLAG) &&
-           awaited_value > 0 && thread_exists((pid_t)pid, awaited_value);
 }
 
 static const long io_calls[] = {
@@ -46,10 +35,8 @@ static const long io_calls[] = {
 #endif
 };
 
-enum wait_kind classify_wait(const struct system_call *call, uint32_t pid)
+enum wait_kind classify_wait(const struct system_call *call)
 {
-    if (is_join(call, pid))
-        return WAIT_JOIN;
     switch (call->number) {
     case SYS_futex:
     case SYS_futex_waitv:

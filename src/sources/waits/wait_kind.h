@@ -15,5 +15,5 @@ struct system_call {
 /* Parses /proc/PID/task/TID/syscall. False if the thread is not asleep. */
 bool parse_system_call(const char *text, struct system_call *call);
 
-/* `pid` is that of the sleeping thread's process. */
-enum wait_kind classify_wait(const struct system_call *call, uint32_t pid);
+/* Joining a thread counts as a lock here; find_awaited tells them apart. */
+enum wait_kind classify_wait(const struct system_call *call);
