@@ -222,8 +222,9 @@ char *function_label(const struct profile *profile, uint32_t index, bool in_full
 {
     const struct function *function = &profile->functions.items[index];
     const char *name = profile_text(profile, function->name);
+    bool is_as_given = function->kind == FUNCTION_JIT || function->kind == FUNCTION_SCRIPT;
 
-    return in_full || function->kind == FUNCTION_JIT ? copy_text(name) : short_name(name);
+    return in_full || is_as_given ? copy_text(name) : short_name(name);
 }
 
 const char *module_label(const struct profile *profile, uint32_t module)

@@ -11,6 +11,7 @@ enum pattern_role {
     PATTERN_IGNORE,   /* the stacks that have one are dropped */
     PATTERN_HIDE,     /* their frames are taken out of the stacks */
     PATTERN_COLLAPSE, /* their callees' frames are */
+    PATTERN_KEEP,     /* all other frames are */
     PATTERN_ROLE_COUNT,
 };
 
@@ -25,6 +26,7 @@ struct filter {
     uint64_t to_us; /* zero for the end */
     bool without_inlines;
     bool with_loops;
+    bool with_interpreter; /* its own frames are shown beside those of the scripts that it runs */
     text_vector patterns[PATTERN_ROLE_COUNT];
 };
 

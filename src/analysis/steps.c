@@ -1,5 +1,6 @@
 #include "analysis/steps.h"
 
+#include "analysis/interpreter.h"
 #include "analysis/names.h"
 #include "base/text.h"
 #include "profile/limits.h"
@@ -24,20 +25,24 @@ bool compile_pattern(regex_t *regex, const char *pattern, struct error *error)
     return fail(error, "'%s' is not a regular expression: %s", pattern, cause);
 }
 
-/* A pattern may fit the full name or the short one that reports show. */
+/* A pattern may fit the full name or the short one that reports show. One that says what to keep
+ * may also be a path, to tell a project's own code from its libraries'. */
 static bool mark_functions(const struct profile *profile, const struct filter *filter,
                            uint8_t *roles, struct error *error)
 {
     for (int role = 0; role < PATTERN_ROLE_COUNT; role++) {
         vector_each (pattern, &filter->patterns[role]) {
+            bool may_be_path = role == PATTERN_KEEP && strchr(*pattern, '/');
             regex_t regex;
             if (!compile_pattern(&regex, *pattern, error))
                 return false;
             for (uint32_t i = 1; i < profile->functions.count; i++) {
                 const char *name = profile_text(profile, profile->functions.items[i].name);
                 AUTO_FREE char *label = function_label(profile, i, false);
+                const char *file = profile_text(profile, profile->functions.items[i].file);
                 if (!strcmp(name, *pattern) || pattern_matches(&regex, name) ||
-                    pattern_matches(&regex, label))
+                    pattern_matches(&regex, label) ||
+                    (may_be_path && pattern_matches(&regex, file)))
                     roles[i] |= ROLE_BIT(role);
             }
             regfree(&regex);
@@ -96,8 +101,9 @@ static void add_step(struct step_builder *builder, uint32_t frame, uint32_t loca
 {
     const struct frame *row = &builder->selection->profile->frames.items[frame];
     uint8_t own = builder->function_roles[row->function];
+    bool is_kept = !builder->filter->patterns[PATTERN_KEEP].count || (own & ROLE_BIT(PATTERN_KEEP));
 
-    if (!(own & ROLE_BIT(PATTERN_HIDE)) && !(*roles & ROLE_BIT(PATTERN_COLLAPSE)))
+    if (is_kept && !(own & ROLE_BIT(PATTERN_HIDE)) && !(*roles & ROLE_BIT(PATTERN_COLLAPSE)))
         *step = vector_push(&builder->selection->steps, {.parent = *step,
                                                          .frame = frame,
                                                          .location = location,
@@ -190,11 +196,12 @@ bool build_steps(struct selection *selection, const struct filter *filter, struc
     }
     vector_deinit(&builder.chain);
     vector_deinit(&builder.loops);
+    if (!filter->with_interpreter && !filter->patterns[PATTERN_KEEP].count)
+        hide_interpreter(selection);
 
     /* A stack with every frame hidden still has its cost. */
-    struct function hidden = {.name = profile_string(profile, filter->patterns[PATTERN_HIDE].count
-                                                                  ? "[hidden]"
-                                                                  : "[unknown]")};
+    bool hides = filter->patterns[PATTERN_HIDE].count || filter->patterns[PATTERN_KEEP].count;
+    struct function hidden = {.name = profile_string(profile, hides ? "[hidden]" : "[unknown]")};
     uint32_t frame =
         profile_frame(profile, (struct frame){.function = profile_function(profile, hidden)});
     uint32_t nowhere = vector_push(&selection->steps, {.frame = frame});

@@ -11,6 +11,7 @@ enum {
     OPTION_TIME,
     OPTION_NO_INLINE,
     OPTION_LOOPS,
+    OPTION_NATIVE,
     OPTION_DERIVE,
     OPTION_SYSROOT,
     OPTION_SOURCE_MAP,
@@ -31,10 +32,15 @@ static const struct argp_option options[] = {
     {"ignore", OPTION_PATTERN + PATTERN_IGNORE, "REGEX", 0, "Drop stacks with a matching function",
      0},
     {"hide", OPTION_PATTERN + PATTERN_HIDE, "REGEX", 0, "Remove matching frames from stacks", 0},
+    {"keep", OPTION_PATTERN + PATTERN_KEEP, "REGEX", 0,
+     "Keep only matching frames, and charge the others to them. With a / it matches source paths "
+     "too",
+     0},
     {"collapse", OPTION_PATTERN + PATTERN_COLLAPSE, "REGEX", 0,
      "Charge callees to the outermost matching function", 0},
     {"no-inline", OPTION_NO_INLINE, NULL, 0, "Charge inlined functions to those that hold them", 0},
     {"loops", OPTION_LOOPS, NULL, 0, "Put loops in the stacks, as frames", 0},
+    {"native", OPTION_NATIVE, NULL, 0, "Show the Python interpreter's own frames too", 0},
     {"derive", OPTION_DERIVE, "NAME=FORMULA", 0,
      "Add a computed column to report, annotate or view, such as cpi=cycles/instructions", 0},
     {"source-map", OPTION_SOURCE_MAP, "OLD=NEW", 0, "Look under NEW for source that was under OLD",
@@ -88,6 +94,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         break;
     case OPTION_LOOPS:
         input->filter.with_loops = true;
+        break;
+    case OPTION_NATIVE:
+        input->filter.with_interpreter = true;
         break;
     case OPTION_DERIVE:
         vector_push(&input->formulas, text);

@@ -32,7 +32,8 @@ struct format {
     const char *description;
     bool is_binary;
     bool is_several_files;
-    bool needs_only_stacks; /* and no sample's time or thread, unless asked for tasks */
+    bool needs_only_stacks;  /* and no sample's time or thread, unless asked for tasks */
+    bool needs_instructions; /* so an interpreter's frames are never hidden from it */
     bool is_undated; /* two runs may give the same contents, so only their files tell them apart */
     /* NULL for a format that is only read. */
     bool (*export)(const struct export_request *request, struct error *error);

@@ -132,4 +132,5 @@ const struct format gmon_format = {.name = "gmon",
                                    .description = "for gprof -p: a file for each module and event",
                                    .is_several_files = true,
                                    .needs_only_stacks = true,
+                                   .needs_instructions = true,
                                    .export = export};

@@ -420,6 +420,7 @@ const struct format hpcrun_flat_format = {
     .name = "hpcrun-flat",
     .description = "HPCToolkit's flat files, by process or --by thread",
     .is_several_files = true,
+    .needs_instructions = true,
     .is_undated = true,
     .export = export,
     .recognize = recognize,

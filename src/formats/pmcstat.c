@@ -206,7 +206,9 @@ static bool export_call_graph(const struct export_request *request, struct error
 
 const struct format pmcstat_callgraph_format = {
     .name = "pmcstat-callgraph", .description = "as pmcstat -G", .export = export_call_graph};
-const struct format pmcstat_annotate_format = {
-    .name = "pmcstat-annotate", .description = "as pmcstat -m", .export = export_leaves};
+const struct format pmcstat_annotate_format = {.name = "pmcstat-annotate",
+                                               .description = "as pmcstat -m",
+                                               .needs_instructions = true,
+                                               .export = export_leaves};
 const struct format pmcstat_annotate_cg_format = {
     .name = "pmcstat-annotate-cg", .description = "as pmcstat -a", .export = export_stacks};

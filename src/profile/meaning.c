@@ -38,6 +38,8 @@ static const struct {
     {.pattern = "libomp[.-]*", .role = ROLE_OPENMP},
     {.pattern = "libiomp*", .role = ROLE_OPENMP},
     {.pattern = "libsonde.so*", .role = ROLE_SONDE},
+    {.pattern = "libpython3*.so*", .role = ROLE_INTERPRETER},
+    {.pattern = "python?(3*([0-9.a-z]))", .role = ROLE_INTERPRETER},
 };
 
 static const struct {
@@ -59,6 +61,7 @@ static const struct {
     [MARKER_OPENMP_TEAM] = {.name = "[openmp: workers inferred]"},
     [MARKER_OPENMP_NO_CALLER] = {.name = "[openmp: unknown caller]"},
     [MARKER_OPENMP_IDLE] = {.name = "[openmp: idle]"},
+    [MARKER_OFF_CPU_GIL] = {.name = "[off-cpu: gil]", .is_off_cpu = true},
     [MARKER_OPENMP_BARRIER] = {.name = "[openmp: barrier]"},
     [MARKER_OPENMP_LOCK] = {.name = "[openmp: lock]"},
 };
@@ -74,12 +77,14 @@ enum module_role module_role_of(enum module_kind kind, const char *path)
 
     if (kind == MODULE_KERNEL || kind == MODULE_VDSO)
         return ROLE_KERNEL;
-    if (kind != MODULE_FILE)
+    if (kind != MODULE_FILE && kind != MODULE_SCRIPT)
         return ROLE_APPLICATION;
-    for (size_t i = 0; i < COUNT_OF(known_libraries); i++) {
-        if (fnmatch(known_libraries[i].pattern, name, 0) == 0)
+    for (size_t i = 0; i < COUNT_OF(known_libraries) && kind == MODULE_FILE; i++) {
+        if (fnmatch(known_libraries[i].pattern, name, FNM_EXTMATCH) == 0)
             return known_libraries[i].role;
     }
+    if (fnmatch("*/lib?(64)/python3*/*", path, FNM_EXTMATCH) == 0 || starts_with(path, "<frozen "))
+        return ROLE_SCRIPT_LIBRARY;
     bool is_systems = starts_with(path, "/usr/lib") || starts_with(path, "/lib");
     return is_systems && strstr(name, ".so") ? ROLE_SYSTEM_LIBRARY : ROLE_APPLICATION;
 }

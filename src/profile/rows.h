@@ -124,6 +124,7 @@ enum module_kind {
     MODULE_KERNEL, /* addresses count from the start of the kernel's text */
     MODULE_JIT,    /* code that was made at run time */
     MODULE_OTHER,  /* a kind that a later release added */
+    MODULE_SCRIPT, /* a source file that an interpreter runs */
     MODULE_KIND_COUNT,
 };
 
@@ -138,6 +139,8 @@ enum module_role {
     ROLE_OPENMP,         /* an OpenMP runtime */
     ROLE_SONDE,          /* the library that Sonde preloads */
     ROLE_SYSTEM_LIBRARY, /* any other shared library in the system's folders */
+    ROLE_INTERPRETER,    /* CPython itself */
+    ROLE_SCRIPT_LIBRARY, /* Python's standard library or an installed package, native or not */
     MODULE_ROLE_COUNT,
 };
 
@@ -190,6 +193,7 @@ enum marker {
     MARKER_OPENMP_IDLE,      /* a worker waits for the next region */
     MARKER_OPENMP_BARRIER,   /* waiting for the rest of a team, or for tasks */
     MARKER_OPENMP_LOCK,      /* waiting to enter a critical section */
+    MARKER_OFF_CPU_GIL,      /* waiting for Python's global interpreter lock */
     MARKER_COUNT,
 };
 
@@ -201,6 +205,7 @@ enum function_kind {
     FUNCTION_MARKER,   /* no code: a note in brackets, such as [lost] */
     FUNCTION_OFF_CPU,  /* a marker for time spent waiting */
     FUNCTION_LOOP,     /* a loop, shown as a function of its own */
+    FUNCTION_SCRIPT,   /* code that an interpreter runs, under the name that its language gives */
     FUNCTION_KIND_COUNT,
 };
 
@@ -287,7 +292,8 @@ struct hold {
 enum quality {
     QUALITY_NOT_A_SAMPLE,     /* time from the kernel's accounting, or a sample's second metric */
     QUALITY_COMPLETE,         /* unwind tables led to the thread's entry */
-    QUALITY_INFERRED,         /* the entry was reached, in part by reading instructions */
+    QUALITY_INFERRED,         /* the entry was reached, in part by reading instructions; or Python's
+                                 frames were read a moment after the sample */
     QUALITY_IMPORTED,         /* not known: another tool or a later release made the stack */
     QUALITY_STACK_CUT,        /* truncated where the copy of the stack ended */
     QUALITY_NO_RULE,          /* truncated at code whose frame nothing describes */

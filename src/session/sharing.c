@@ -39,6 +39,7 @@ bool write_export(struct share_request *request, const struct format *format, st
                                         .folder = request->output ? request->output : "."}};
 
     request->input.needs_only_stacks = format->needs_only_stacks && !request->tasks;
+    request->input.filter.with_interpreter |= format->needs_instructions;
     if (!input_open(&input, &request->input, error))
         return false;
     if (!request->with_arguments)

@@ -51,6 +51,7 @@ enum wait_kind {
     WAIT_IO,    /* a file, pipe or socket */
     WAIT_SLEEP, /* time to pass, or a signal */
     WAIT_JOIN,  /* a thread or process to end */
+    WAIT_GIL,   /* Python's global interpreter lock */
     WAIT_OTHER, /* anything else, such as a page from the disk */
 };
 

@@ -10,7 +10,7 @@
 static const enum marker marker_of_wait[] = {
     [WAIT_LOCK] = MARKER_OFF_CPU_LOCK,   [WAIT_IO] = MARKER_OFF_CPU_IO,
     [WAIT_SLEEP] = MARKER_OFF_CPU_SLEEP, [WAIT_JOIN] = MARKER_OFF_CPU_JOIN,
-    [WAIT_OTHER] = MARKER_OFF_CPU_OTHER,
+    [WAIT_OTHER] = MARKER_OFF_CPU_OTHER, [WAIT_GIL] = MARKER_OFF_CPU_GIL,
 };
 
 struct sleep sleep_from_poll(struct wall_time *wall, struct live_thread *thread,
