@@ -11,6 +11,7 @@
 #pragma once
 
 #include "channel/calls.h"
+#include "channel/python_messages.h"
 
 #include <linux/perf_event.h>
 #include <signal.h>
@@ -29,7 +30,8 @@
 #define CHANNEL_MAX_COUNTERS 512
 #define BLOCK_READY 0x80000000U
 #define THREAD_NAME_SIZE 16
-#define MESSAGE_PARTS 3
+#define MESSAGE_PARTS 4
+#define PYTHON_PART 3 /* of a sample or a call */
 
 /* The recorder queues this signal, with this value, for a thread that the library has not met. */
 #define ADOPTION_SIGNAL SIGURG
@@ -92,10 +94,12 @@ enum message_kind {
     MESSAGE_PROCESS_END, /* `runnable_ns` */
     MESSAGE_SWITCH,      /* the program has paused sampling or resumed it */
     MESSAGE_EXEC, /* this process or a new child is about to run a program: `exec`; its name */
-    MESSAGE_EXEC_FAILED, /* and has not, after all: `exec` */
-    MESSAGE_GIVING_UP,   /* the library stops sampling the thread or its process: `exec.cause` */
-    MESSAGE_CALL,        /* as a sample, with the call's details behind the registers */
-    MESSAGE_CALL_NOTE,   /* a call with no stack: `sample.event`; its details */
+    MESSAGE_EXEC_FAILED,    /* and has not, after all: `exec` */
+    MESSAGE_GIVING_UP,      /* the library stops sampling the thread or its process: `exec.cause` */
+    MESSAGE_CALL,           /* as a sample, with the call's details behind the registers */
+    MESSAGE_CALL_NOTE,      /* a call with no stack: `sample.event`; its details */
+    MESSAGE_PYTHON_CODE,    /* see `struct python_code_part` */
+    MESSAGE_PYTHON_REFUSAL, /* `exec.cause`, an enum python_refusal; the version */
     MESSAGE_KIND_COUNT,
 };
 

@@ -59,7 +59,7 @@ uint64_t parse_decimal(const char *text)
 
 static enum pool pool_for(enum message_kind kind)
 {
-    if (kind == MESSAGE_SAMPLE || kind == MESSAGE_CALL)
+    if (kind == MESSAGE_SAMPLE || kind == MESSAGE_CALL || kind == MESSAGE_PYTHON_CODE)
         return POOL_SAMPLES;
     if (kind == MESSAGE_CALL_NOTE)
         return POOL_CALLS;
@@ -133,8 +133,9 @@ struct message *message_begin(enum message_kind kind, size_t payload_size)
         return NULL;
     struct message *message = claim(pool_for(kind), block_count);
     if (!message) {
-        /* A call whose stack finds no room is sent without it. */
-        if (kind != MESSAGE_CALL)
+        /* A call whose stack finds no room is sent without it, and code with a later
+         * sample. */
+        if (kind != MESSAGE_CALL && kind != MESSAGE_PYTHON_CODE)
             atomic_fetch_add(&process.channel->lost[topic_of(kind)], 1);
         return NULL;
     }

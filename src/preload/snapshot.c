@@ -1,5 +1,5 @@
 /* Copies the registers and the stack of the code that a signal has interrupted. */
-#include "preload/library.h"
+#include "preload/python.h"
 
 #include <string.h>
 #include <sys/uio.h>
@@ -127,23 +127,33 @@ size_t snapshot_size(const ucontext_t *context)
     return parts[0].size + parts[1].size;
 }
 
+static void fill_snapshot(struct message *message, const ucontext_t *context, size_t head_size,
+                          const struct part parts[2])
+{
+    unsigned char *payload = message_payload(message);
+
+    memcpy(payload, REGISTERS(context), sizeof(saved_registers));
+    message->part_sizes[0] = head_size;
+    for (size_t i = 0; i < 2; i++) {
+        payload += message->part_sizes[i];
+        message->sample.stack_addresses[i] = parts[i].start;
+        message->part_sizes[i + 1] = copy_part(payload, parts[i]);
+    }
+}
+
 struct message *snapshot_as(enum message_kind kind, const ucontext_t *context, size_t details_size)
 {
     struct part parts[2];
 
     find_parts(context, parts);
     size_t head_size = sizeof(saved_registers) + details_size;
-    struct message *message = message_begin(kind, head_size + parts[0].size + parts[1].size);
-    if (!message)
-        return NULL;
-    unsigned char *payload = message_payload(message);
-    memcpy(payload, REGISTERS(context), sizeof(saved_registers));
-    message->part_sizes[0] = head_size;
-    for (size_t i = 0; i < COUNT_OF(parts); i++) {
-        payload += message->part_sizes[i];
-        message->sample.stack_addresses[i] = parts[i].start;
-        message->part_sizes[i + 1] = copy_part(payload, parts[i]);
-    }
+    size_t python_size = gather_python_stack();
+    struct message *message =
+        message_begin(kind, head_size + parts[0].size + parts[1].size + python_size);
+    if (message)
+        fill_snapshot(message, context, head_size, parts);
+    if (python_size)
+        attach_python_stack(message);
     return message;
 }
 

@@ -1,5 +1,5 @@
 /* The start and end of a program. */
-#include "preload/library.h"
+#include "preload/python.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -68,6 +68,8 @@ static void join_recording(const char *path)
     if (!process.channel)
         return;
     process.is_paused = sampling ? *sampling == '0' : process.channel->starts_paused;
+    if (find_python() == PYTHON_UNKNOWN)
+        send_python_refusal(REFUSAL_UNKNOWN_VERSION);
     /* Yama lets only ancestors read a process, and a detached recorder is none. */
     if (process.channel->is_detached)
         system_call(SYS_prctl, PR_SET_PTRACER, process.channel->recorder_pid);

@@ -41,7 +41,8 @@ static char *text_of(struct bytes part)
     return memcpy(text, part.data, part.size);
 }
 
-static void deliver_sample(const struct checked_message *checked, const struct sink *sink)
+static void deliver_sample(struct roster *roster, const struct checked_message *checked,
+                           const struct sink *sink)
 {
     const struct message *message = &checked->header;
     struct record record = record_for(message, RECORD_SAMPLE);
@@ -53,6 +54,7 @@ static void deliver_sample(const struct checked_message *checked, const struct s
         .stack = checked->parts[1],
         .far_stack_address = message->sample.stack_addresses[1],
         .far_stack = checked->parts[2],
+        .python = python_decoder_stack(&roster->python, checked->parts[PYTHON_PART]),
         .in_kernel = message->sample.in_kernel,
         .thread_cpu_ns = message->cpu_time_ns,
         .is_first = message->sample.is_first,
@@ -265,13 +267,16 @@ void deliver_message(struct roster *roster, const struct checked_message *checke
         if (process && process->strays.count)
             roster_add_thread(process, message->tid);
         deliver_name(message, sink);
-        deliver_sample(checked, sink);
+        deliver_sample(roster, checked, sink);
         break;
     case MESSAGE_CALL:
-        deliver_sample(checked, sink);
+        deliver_sample(roster, checked, sink);
         break;
     case MESSAGE_CALL_NOTE:
         deliver_call_note(checked, sink);
+        break;
+    case MESSAGE_PYTHON_CODE:
+        python_decoder_add_code(&roster->python, checked->parts);
         break;
     case MESSAGE_TIMES:
         deliver_times(message, 0, sink);

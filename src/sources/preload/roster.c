@@ -74,6 +74,7 @@ void roster_deinit(struct roster *roster)
         free_process(*process);
     vector_deinit(&roster->processes);
     map_deinit(&roster->by_pid);
+    python_decoder_deinit(&roster->python);
 }
 
 struct roster_process *roster_add(struct roster *roster, uint32_t pid, uint32_t parent_pid,

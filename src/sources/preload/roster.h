@@ -7,6 +7,7 @@
 #include "channel/channel.h"
 #include "channel/loadable.h"
 #include "sources/engine.h"
+#include "sources/python_decoder.h"
 
 enum process_state {
     PROCESS_GLIMPSED,  /* /proc has shown it once, and the library may yet speak for it */
@@ -49,6 +50,7 @@ struct roster {
     VECTOR(struct roster_process *) processes;
     struct map by_pid;     /* to an index plus one */
     struct engine *engine; /* whose list of unsampled programs is filled */
+    struct python_decoder python;
 };
 
 void roster_deinit(struct roster *roster);
