@@ -7,6 +7,7 @@
 #include "formats/profile_file.h"
 #include "profile/figures.h"
 #include "report/summary.h"
+#include "sources/perf/ring_plan.h"
 
 #include <sys/param.h>
 #include <unistd.h>
@@ -59,8 +60,10 @@ bool recording_prepare(struct recording *recording, struct error *error)
         recording->description = describe_workload(workload, request->recorder.with_arguments);
     if (!supervisor_prepare_run(recording->supervisor, error))
         return false;
-    if (!recording->engine)
+    if (!recording->engine) {
+        fit_target_to_rank(&workload->target, request->job.ranks_on_node);
         recording->engine = choose_engine(request, error);
+    }
     if (!recording->engine)
         return false;
 

@@ -1,9 +1,11 @@
 #include "target/job.h"
 
 #include "base/text.h"
+#include "target/machine.h"
 #include "target/procfs.h"
 
 #include <stdio.h>
+#include <sys/param.h>
 #include <unistd.h>
 #include <xxhash.h>
 
@@ -29,6 +31,9 @@ static const char *const job_variables[] = {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JO
  * random key counts too. */
 static const char *const launch_variables[] = {
     "SLURM_STEP_ID", "PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports", "PALS_APID"};
+
+static const char *const node_size_variables[] = {"MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE",
+                                                  "JSM_NAMESPACE_LOCAL_SIZE", "PALS_LOCAL_SIZE"};
 
 static bool read_count(const char *variable, uint32_t *count)
 {
@@ -83,6 +88,35 @@ static void name_job(struct job_place *place)
         snprintf(place->name, sizeof place->name, "%.48s", safe);
 }
 
+/* Slurm lists each node's count, as in "128(x3),64". */
+static uint32_t most_slurm_tasks(void)
+{
+    uint32_t most = 0;
+
+    for (const char *item = getenv("SLURM_STEP_TASKS_PER_NODE"); item; item = strchr(item, ',')) {
+        item += *item == ',';
+        most = MAX(most, (uint32_t)strtoul(item, NULL, 10));
+    }
+    return most;
+}
+
+/* Where no launcher says, as many as could each have the CPUs that this one has; or one for each CPU
+ * if it is not bound. */
+static uint32_t count_ranks_on_node(uint32_t rank_count)
+{
+    uint32_t count = most_slurm_tasks();
+    uint32_t online = (uint32_t)sysconf(_SC_NPROCESSORS_ONLN);
+    AUTO_VECTOR id_vector bound = {0};
+
+    for (size_t i = 0; i < COUNT_OF(node_size_variables); i++)
+        read_count(node_size_variables[i], &count);
+    if (count)
+        return count;
+    bound_cpus(&bound);
+    count = bound.count && bound.count < online ? online / bound.count : online;
+    return rank_count ? MIN(count, rank_count) : count;
+}
+
 struct job_place find_job_place(void)
 {
     struct job_place place = {0};
@@ -92,7 +126,9 @@ struct job_place find_job_place(void)
         if (place.is_rank)
             read_count(launchers[i].size, &place.rank_count);
     }
-    if (place.is_rank)
+    if (place.is_rank) {
         name_job(&place);
+        place.ranks_on_node = count_ranks_on_node(place.rank_count);
+    }
     return place;
 }

@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/order.h"
 #include "sources/perf/decoder.h"
+#include "sources/perf/ring_plan.h"
 #include "target/counts.h"
 #include "target/machine.h"
 #include "target/perf_ring.h"
@@ -14,9 +15,6 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#define LARGEST_RING (4 * MIB)
-#define SMALLEST_RING (128 * KIB)
-#define RING_BUDGET (128 * MIB) /* for all CPUs, as far as that leaves each a MiB */
 #define SMALLEST_STACK_COPY (4 * KIB)
 #define LARGEST_RECORD (64 * KIB)
 /* A ring should last this long unread, since the recorder may have to wait for a CPU. */
@@ -24,6 +22,7 @@
 #define ASSUMED_COUNTER_RATE 4000
 #define TASK_RING_WAKE_BYTES 256 /* an exec writes more than this */
 #define LONGEST_SLEEP (100 * MILLISECOND)
+#define LONGEST_SLEEP_WITHOUT_TASK_RINGS (10 * MILLISECOND)
 #define MAPS_READ_INTERVAL (250 * MILLISECOND)
 #define TASK_EVENTS UINT32_MAX
 
@@ -54,6 +53,7 @@ struct perf_engine {
     const struct target *target;
     const event_list *events;
     struct perf_decoder decoder;
+    struct ring_sizes ring_sizes;
     VECTOR(struct cpu_ring) rings; /* RING_ROLE_COUNT for each of the target's CPUs */
     VECTOR(struct opened_event) opened;
     VECTOR(struct subject) subjects;
@@ -100,9 +100,26 @@ static void destroy(struct source *source)
 
 static size_t ring_size(const struct perf_engine *perf, enum ring_role role)
 {
-    size_t size = perf->engine.ring_size;
+    return role == RING_SAMPLES ? perf->ring_sizes.samples : perf->ring_sizes.tasks;
+}
 
-    return role == RING_SAMPLES ? size : MAX(size / 16, (size_t)getpagesize() * 4);
+/* The ring that takes the records of tasks. */
+static enum ring_role task_role(const struct perf_engine *perf)
+{
+    return perf->ring_sizes.tasks ? RING_TASKS : RING_SAMPLES;
+}
+
+static uint64_t longest_sleep_ns(const struct perf_engine *perf)
+{
+    return perf->ring_sizes.tasks ? LONGEST_SLEEP : LONGEST_SLEEP_WITHOUT_TASK_RINGS;
+}
+
+/* How much a ring of samples holds when it wakes the recorder. */
+static uint32_t sample_wake_bytes(const struct engine *engine)
+{
+    bool is_roomy = engine->stack_copy_size == FULL_STACK_COPY && engine->ring_size >= 2 * MIB;
+
+    return engine->ring_size / (is_roomy ? 2 : 4);
 }
 
 static void set_common_fields(struct perf_event_attr *attribute)
@@ -116,7 +133,7 @@ static void set_common_fields(struct perf_event_attr *attribute)
     attribute->watermark = true;
 }
 
-static struct perf_event_attr task_attribute(void)
+static struct perf_event_attr task_attribute(const struct perf_engine *perf)
 {
     struct perf_event_attr attribute = {
         .size = sizeof attribute,
@@ -130,7 +147,7 @@ static struct perf_event_attr task_attribute(void)
         .comm = true,
         .comm_exec = true,
         .task = true,
-        .wakeup_watermark = TASK_RING_WAKE_BYTES,
+        .wakeup_watermark = perf->ring_sizes.tasks ? TASK_RING_WAKE_BYTES : sample_wake_bytes(&perf->engine),
     };
 
     set_common_fields(&attribute);
@@ -156,9 +173,7 @@ static void add_sampling_fields(const struct perf_engine *perf, const struct eve
     attribute->sample_period = event->rate ? event->rate : event->period;
     if (event->kind == EVENT_CPU_TIME)
         attribute->sample_period *= MICROSECOND;
-    attribute->wakeup_watermark =
-        engine->ring_size /
-        (engine->stack_copy_size == FULL_STACK_COPY && engine->ring_size >= 2 * MIB ? 2 : 4);
+    attribute->wakeup_watermark = sample_wake_bytes(engine);
 }
 
 static bool connect_to_ring(struct perf_engine *perf, const struct opened_event *opened,
@@ -208,10 +223,10 @@ static bool open_on_cpu(struct perf_engine *perf, size_t cpu_index, struct error
     uint32_t subject_index = perf->subjects.count - 1;
     struct subject subject = perf->subjects.items[subject_index];
     uint32_t cpu = target->cpus.items[cpu_index];
-    struct perf_event_attr attribute = task_attribute();
+    struct perf_event_attr attribute = task_attribute(perf);
     struct opened_event opened = {.event = TASK_EVENTS,
                                   .subject = subject_index,
-                                  .ring = cpu_index * RING_ROLE_COUNT + RING_TASKS};
+                                  .ring = cpu_index * RING_ROLE_COUNT + task_role(perf)};
     struct group_leader leader = {0};
     bool reports_switches = true;
 
@@ -295,15 +310,22 @@ static void report_loss(struct perf_engine *perf, struct cpu_ring *ring, uint64_
                         uint64_t time_ns, const struct sink *sink)
 {
     struct record record = {.kind = RECORD_LOSS, .time_ns = time_ns};
+    enum ring_role role = (ring - perf->rings.items) % RING_ROLE_COUNT;
 
     record.loss.count = saturating_sub(lost_so_far, ring->lost_delivered);
-    bool is_task_ring = (ring - perf->rings.items) % RING_ROLE_COUNT == RING_TASKS;
-    record.loss.kind = is_task_ring ? LOSS_MAPPINGS : LOSS_SAMPLES;
+    if (!record.loss.count)
+        return;
     ring->lost_delivered += record.loss.count;
-    if (is_task_ring)
-        map_deinit(&perf->maps_were_read);
-    if (record.loss.count)
+    if (role == RING_SAMPLES) {
+        record.loss.kind = LOSS_SAMPLES;
         deliver(sink, &record);
+        record.loss.count = 0; /* any records of tasks are among those */
+    }
+    if (role == task_role(perf)) {
+        record.loss.kind = LOSS_MAPPINGS;
+        map_deinit(&perf->maps_were_read);
+        deliver(sink, &record);
+    }
 }
 
 static uint64_t lost_by_counts(const struct perf_engine *perf, const struct cpu_ring *ring)
@@ -461,7 +483,7 @@ static void end_round(struct source *source, uint64_t round_ns, const struct sin
         if (perf->events->items[event].kind == EVENT_COUNTER)
             deliver_total(perf, event, sink);
     }
-    source->next_round_ns = round_ns + LONGEST_SLEEP;
+    source->next_round_ns = round_ns + longest_sleep_ns(perf);
 }
 
 static void stop(struct source *source)
@@ -472,11 +494,28 @@ static void stop(struct source *source)
         ioctl(opened->descriptor, PERF_EVENT_IOC_DISABLE, 0);
 }
 
+static bool open_with_largest_rings(struct perf_engine *perf, struct error *error)
+{
+    struct ring_room room = find_ring_room(perf->target->ranks_on_node);
+    struct rlimit locked_limit = raise_locked_limit();
+    bool is_open;
+
+    perf->ring_sizes = plan_rings(&room, perf->target->cpus.count);
+    do {
+        close_all(perf);
+        perf->rings_do_not_fit = false;
+        perf->engine.ring_size = perf->ring_sizes.samples;
+        perf->engine.stack_copy_size = stack_copy_size(perf->events, perf->ring_sizes.samples);
+        is_open = target_each_subject(perf->target, open_subject, perf, error);
+    } while (!is_open && perf->rings_do_not_fit && shrink_rings(&room, &perf->ring_sizes));
+    setrlimit(RLIMIT_MEMLOCK, &locked_limit);
+    return is_open;
+}
+
 struct engine *perf_engine_create(const struct target *target, const event_list *events,
                                   bool *rings_do_not_fit, struct error *error)
 {
     struct perf_engine *perf = allocate(1, sizeof *perf);
-    size_t size = LARGEST_RING;
 
     perf->target = target;
     perf->events = events;
@@ -485,7 +524,6 @@ struct engine *perf_engine_create(const struct target *target, const event_list 
     perf->engine.source = (struct source){
         .sees = {.kernel = target->may_see_kernel && !events->items[0].user_only,
                  .context_switches = true},
-        .next_round_ns = now() + LONGEST_SLEEP,
         .gather = gather,
         .drain = drain,
         .end_round = end_round,
@@ -494,17 +532,10 @@ struct engine *perf_engine_create(const struct target *target, const event_list 
         .stop = stop,
     };
     vector_resize(&perf->rings, target->cpus.count * RING_ROLE_COUNT);
-    while (size > MIB && size * target->cpus.count > RING_BUDGET)
-        size /= 2;
-    do {
-        close_all(perf);
-        perf->rings_do_not_fit = false;
-        perf->engine.ring_size = size;
-        perf->engine.stack_copy_size = stack_copy_size(events, size);
-        if (target_each_subject(target, open_subject, perf, error))
-            return &perf->engine;
-        size /= 2;
-    } while (perf->rings_do_not_fit && size >= SMALLEST_RING);
+    if (open_with_largest_rings(perf, error)) {
+        perf->engine.source.next_round_ns = now() + longest_sleep_ns(perf);
+        return &perf->engine;
+    }
     *rings_do_not_fit = perf->rings_do_not_fit;
     engine_destroy(&perf->engine);
     return NULL;
