@@ -5,6 +5,7 @@
 #include "record/accounting.h"
 #include "record/recorder.h"
 #include "record/stack_walker.h"
+#include "record/thinning.h"
 
 struct collection;
 
@@ -55,6 +56,7 @@ struct collection {
     struct tasks *tasks;
     struct accounting *accounting;
     struct stack_walker walker;
+    struct thinning thinning;
     bool was_ever_paused;
 
     collector_list collectors;

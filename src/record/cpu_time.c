@@ -1,6 +1,6 @@
 /* The collector for time on a CPU. The accounting says what each sample weighs, and what is left
  * over for the markers. */
-#include "record/collector.h"
+#include "record/thinned_collector.h"
 
 #include <sys/param.h>
 
@@ -30,11 +30,13 @@ static void take_sample(struct collector *collector, struct live_thread *thread,
         rounded_microseconds(accounting_weigh(collector->collection->accounting, thread, record));
 
     if (weight_us)
-        collect_sample(collector, thread, record, weight_us);
+        collect_thinned_sample(collector, thread, record, weight_us);
 }
 
 const struct collector_type cpu_time_collector = {
     .size = sizeof(struct collector),
+    .thread_state_size = sizeof(struct thinned_thread),
     .init = init,
     .take_sample = take_sample,
+    .settle = settle_thinned_samples,
 };

@@ -1,6 +1,6 @@
 /* The collector for a hardware or software event. Each sample weighs as many events as it stands
  * for, and what the kernel counted beyond the samples is charged to a marker at the end. */
-#include "record/collector.h"
+#include "record/thinned_collector.h"
 
 #define MILLION 1000000
 
@@ -23,7 +23,7 @@ static void take_sample(struct collector *collector, struct live_thread *thread,
     if (thread->process->is_paused || !weight)
         return;
     ((struct event_counts *)collector)->charged += weight;
-    collect_sample(collector, thread, record, weight);
+    collect_thinned_sample(collector, thread, record, weight);
 }
 
 static void take_total(struct collector *collector, const struct record *record)
@@ -45,7 +45,9 @@ static void take_total(struct collector *collector, const struct record *record)
 
 const struct collector_type event_collector = {
     .size = sizeof(struct event_counts),
+    .thread_state_size = sizeof(struct thinned_thread),
     .init = init,
     .take_sample = take_sample,
     .take_total = take_total,
+    .settle = settle_thinned_samples,
 };

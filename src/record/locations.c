@@ -165,10 +165,10 @@ void locations_release_deleted(struct locations *locations, const bool *is_mappe
 }
 
 /* A location's cost includes its callees', so that the loops around hot calls are found too. */
-static void find_loops(struct locations *locations, const cost_vector *node_costs)
+static void find_loops(struct locations *locations, cost_vector *node_costs)
 {
     const struct profile *profile = &locations->output->profile;
-    AUTO_FREE uint64_t *totals = copy_bytes(node_costs->items, node_costs->count * sizeof *totals);
+    uint64_t *totals = node_costs->items;
     AUTO_FREE uint64_t *location_costs = allocate(profile->locations.count, sizeof *location_costs);
 
     for (uint32_t id = node_costs->count - 1; id; id--) {
@@ -178,7 +178,7 @@ static void find_loops(struct locations *locations, const cost_vector *node_cost
     namer_find_loops(locations->namer, location_costs);
 }
 
-void locations_finish(struct locations *locations, const cost_vector *node_costs, int interruption)
+void locations_finish(struct locations *locations, cost_vector *node_costs, int interruption)
 {
     struct profile *profile = &locations->output->profile;
     AUTO_FREE uid_t *owners = allocate(profile->modules.count, sizeof *owners);

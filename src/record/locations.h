@@ -57,5 +57,5 @@ void locations_append_kernel(struct locations *locations, const struct call_chai
 void locations_release_deleted(struct locations *locations, const bool *is_mapped);
 
 /* Waits for the last names, stores the loops around the costliest locations and fingerprints the
- * source files. `interruption` is as for namer_finish. */
-void locations_finish(struct locations *locations, const cost_vector *node_costs, int interruption);
+ * source files. It uses up `node_costs`. `interruption` is as for namer_finish. */
+void locations_finish(struct locations *locations, cost_vector *node_costs, int interruption);

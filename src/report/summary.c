@@ -2,6 +2,7 @@
 
 #include "analysis/names.h"
 #include "analysis/scope_label.h"
+#include "analysis/shortened_stacks.h"
 #include "base/console.h"
 #include "base/library_source.h"
 #include "base/text.h"
@@ -262,6 +263,8 @@ void print_summary(FILE *stream, struct profile *profile, const struct census *c
     print_times_line(stream, census);
     print_usage_line(stream, census);
     name_locations_by_module(profile);
+    if (has_many_stacks(profile))
+        shorten_stacks(profile);
     if (!selection_init(&selection, profile, &(struct filter){0}, &error))
         return;
     tree_init(&tree, &selection, (has_names ? BY_FUNCTION : BY_MODULE) | FOLDS_RECURSION);

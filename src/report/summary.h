@@ -5,6 +5,7 @@
 
 #include <stdio.h>
 
-/* Without `has_names`, the cost is shown by module. `path` and `size` are the saved profile's. */
+/* Without `has_names`, the cost is shown by module. `path` and `size` are the saved profile's. The
+ * stacks of a large profile are left shortened. */
 void print_summary(FILE *stream, struct profile *profile, const struct census *census,
                    bool has_names, const char *path, uint64_t size);

@@ -100,8 +100,8 @@ static uint32_t most_slurm_tasks(void)
     return most;
 }
 
-/* Where no launcher says, as many as could each have the CPUs that this one has; or one for each CPU
- * if it is not bound. */
+/* Where no launcher says, as many as could each have the CPUs that this one has; or one for each
+ * CPU if it is not bound. */
 static uint32_t count_ranks_on_node(uint32_t rank_count)
 {
     uint32_t count = most_slurm_tasks();

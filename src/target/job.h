@@ -8,7 +8,7 @@
 struct job_place {
     bool is_rank;
     uint32_t rank;
-    uint32_t rank_count; /* zero if unknown */
+    uint32_t rank_count;    /* zero if unknown */
     uint32_t ranks_on_node; /* an estimate if the launcher does not say */
     /* The same on every rank and different for each launch, and fit for a file name; "" if the
      * launcher gives nothing to go by. */

@@ -17,7 +17,7 @@ struct target {
     id_vector pids;
     const char *cgroup_path;
     id_vector cpus;
-    bool cpus_were_chosen; /* so the target may also run elsewhere */
+    bool cpus_were_chosen;  /* so the target may also run elsewhere */
     uint32_t ranks_on_node; /* of the parallel job that the target is a rank of; otherwise zero */
     bool without_children;
     bool may_see_kernel;

@@ -147,7 +147,8 @@ static struct perf_event_attr task_attribute(const struct perf_engine *perf)
         .comm = true,
         .comm_exec = true,
         .task = true,
-        .wakeup_watermark = perf->ring_sizes.tasks ? TASK_RING_WAKE_BYTES : sample_wake_bytes(&perf->engine),
+        .wakeup_watermark =
+            perf->ring_sizes.tasks ? TASK_RING_WAKE_BYTES : sample_wake_bytes(&perf->engine),
     };
 
     set_common_fields(&attribute);

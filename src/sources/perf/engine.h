@@ -2,8 +2,8 @@
  *
  * Each CPU has a large ring for samples and context switches, and a small one for mappings, births
  * and deaths. The small ring wakes the recorder at once, while a new program's files and command
- * line are still there to be read, and a flood of samples cannot crowd its records out. Where locked
- * memory is short (ring_plan.h), one ring takes everything. */
+ * line are still there to be read, and a flood of samples cannot crowd its records out. Where
+ * locked memory is short (ring_plan.h), one ring takes everything. */
 #pragma once
 
 #include "sources/engine.h"

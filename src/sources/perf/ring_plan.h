@@ -36,6 +36,6 @@ bool rings_are_roomy(const struct ring_room *room, size_t cpu_count);
  * room for all. Time that it spends on other CPUs is then counted but not sampled. */
 void fit_target_to_rank(struct target *target, uint32_t ranks);
 
-/* Raises the soft `ulimit -l` to the hard one, and gives the limit to put back. The kernel checks it
- * only as a ring is mapped. */
+/* Raises the soft `ulimit -l` to the hard one, and gives the limit to put back. The kernel checks
+ * it only as a ring is mapped. */
 struct rlimit raise_locked_limit(void);
