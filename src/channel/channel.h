@@ -100,6 +100,8 @@ enum message_kind {
     MESSAGE_CALL_NOTE,      /* a call with no stack: `sample.event`; its details */
     MESSAGE_PYTHON_CODE,    /* see `struct python_code_part` */
     MESSAGE_PYTHON_REFUSAL, /* `exec.cause`, an enum python_refusal; the version */
+    MESSAGE_SAMPLING,       /* beside perf: the library takes the thread's samples of user time */
+    MESSAGE_HANDING_BACK,   /* and leaves them to perf again */
     MESSAGE_KIND_COUNT,
 };
 
@@ -126,6 +128,7 @@ struct message {
             uint32_t event; /* for a call, an enum call_family */
             uint8_t in_kernel;
             uint8_t is_first;
+            uint8_t has_own_clock; /* as good as a MESSAGE_SAMPLING */
         } sample;
         struct {
             uint32_t pid;
@@ -145,6 +148,15 @@ struct message {
     };
 };
 
+/* What the library is in a program for. Unless it is alone, perf is beside it, and it sends nothing
+ * that perf tells. */
+enum library_role {
+    LIBRARY_ALONE,       /* it does everything */
+    LIBRARY_FOR_SAMPLES, /* it takes the CPU samples of every thread that it can */
+    LIBRARY_FOR_CALLS,   /* it measures calls, and takes CPU samples only in Python */
+    LIBRARY_FOR_PYTHON,  /* it enters only Python, to take the CPU samples there */
+};
+
 struct channel_counter {
     struct perf_event_attr attribute;
     uint32_t event;
@@ -162,11 +174,13 @@ struct channel {
     int32_t root_pid;
     int32_t tracer_pid;     /* of the recorder itself; zero for none */
     uint64_t pid_namespace; /* IDs from any other would mean other threads to the recorder */
+    uint8_t role;           /* an enum library_role */
     bool follows_children;
     bool is_detached; /* the root process waits at its exit for `is_closed` */
     bool starts_paused;
     bool has_several_core_types; /* so a counter can be idle without being multiplexed */
     uint64_t cpu_period_ns;      /* zero for no CPU timer */
+    uint32_t cpu_event;          /* its index among the recording's events */
     uint64_t tick_ns;
     uint32_t counter_count;
 

@@ -10,7 +10,7 @@ enum {
 static const struct argp_option options[] = {
     {"frequency", 'F', "HZ", 0, "Samples a second; 997 by default", 0},
     {"wall", OPTION_WALL, NULL, 0, "Measure waiting time as well as CPU time", 0},
-    {"engine", OPTION_ENGINE, "ENGINE", 0, "auto (the default), perf or preload", 0},
+    {"engine", OPTION_ENGINE, "ENGINE", 0, "auto (the default), perf, preload or hybrid", 0},
     {0},
 };
 
@@ -31,7 +31,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         break;
     case OPTION_ENGINE:
         request->engine = parse_choice(state, "--engine", text,
-                                       (const char *[]){"auto", "perf", "preload", NULL});
+                                       (const char *[]){"auto", "perf", "preload", "hybrid", NULL});
         break;
     case ARGP_KEY_SUCCESS:
         event_list_take_wrapped(&request->workload.events, &request->recorder.with_memory,

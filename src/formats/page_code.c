@@ -126,7 +126,8 @@ static bool was_recorded_here(const struct profile *profile)
 {
     vector_each (run, &profile->runs) {
         const char *engine = profile_text(profile, run->engine);
-        if (strcmp(engine, "perf") != 0 && strcmp(engine, "preload") != 0)
+        if (strcmp(engine, "perf") != 0 && strcmp(engine, "preload") != 0 &&
+            strcmp(engine, "hybrid") != 0)
             return false;
     }
     return true;

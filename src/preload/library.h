@@ -19,6 +19,8 @@
 #define SECOND_NS 1000000000ULL
 #define SIGNAL_BIT(signal) ((uint64_t)1 << ((signal)-1))
 #define MOST_THREADS 65536
+/* The calling thread's user time, which moves only at the ticks that find it in user mode. */
+#define USER_TIME_CLOCK ((clockid_t)-3)
 
 /* Declares real_NAME(), which gives the function that one of ours wraps. Each is looked up at load
  * time, since dlsym is not async-signal-safe, or on first use if another library's constructor gets
@@ -41,6 +43,7 @@ struct process_state {
     struct channel *channel; /* NULL while the library is not sampling this process */
     pid_t pid;               /* differs from getpid() in a vfork child, which shares this memory */
     bool is_only_providing;  /* the hpctoolkit_ functions, here and in children */
+    bool takes_cpu_samples;  /* otherwise it has no timers, and leaves all signals alone */
     atomic_bool is_paused;
     atomic_bool has_retired; /* it must make no system call of its own */
     atomic_uint busy_threads;
@@ -53,7 +56,20 @@ struct address_span {
     uintptr_t high;
 };
 
-struct counter;
+/* Mapping a perf event keeps it alive once its descriptor is closed. Each overflow writes one
+ * record to its ring, over the oldest. */
+struct counter {
+    struct perf_event_mmap_page *ring;
+    uint64_t seen;
+    int former_descriptor;
+};
+
+/* See thread_clock.c. */
+struct thread_clock {
+    struct counter counter;
+    uintptr_t last_pc;
+    uint64_t last_sample_ns;
+};
 
 struct thread_state {
     pid_t tid;     /* zero unless the thread is being sampled */
@@ -72,6 +88,7 @@ struct thread_state {
     uint64_t deferred_ns; /* of ticks on a deep stack, for the next copy of one to stand for */
     uint32_t sample_count;
     struct counter *counters;
+    struct thread_clock clock;
     unsigned exit_rounds;
 };
 
@@ -86,6 +103,17 @@ static inline pid_t own_pid(void)
 static inline pid_t own_tid(void)
 {
     return (pid_t)system_call(SYS_gettid);
+}
+
+static inline bool is_beside_perf(void)
+{
+    return process.channel->role != LIBRARY_ALONE;
+}
+
+static inline void raise_to(atomic_uint *number, unsigned least)
+{
+    for (unsigned old = *number; old < least;)
+        atomic_compare_exchange_weak(number, &old, least);
 }
 
 static inline bool span_contains(struct address_span span, uintptr_t address)
@@ -264,6 +292,29 @@ void stop_all_timers(void);
 void forget_sampling(void);
 bool is_sampling_signal(const siginfo_t *info);
 void take_samples(const siginfo_t *info, const ucontext_t *context);
+/* For the calling thread. Even one that has failed to start is to be stopped. */
+bool start_counter(struct counter *counter, struct perf_event_attr attribute);
+void stop_counter(struct counter *counter);
+uint64_t take_new_events(struct counter *counter, const struct perf_event_attr *attribute);
+bool was_in_own_work(const ucontext_t *context);
+/* Both are about the timer's signal, given the user time at its arrival. */
+bool was_held_back(const ucontext_t *context, uint64_t user_time_ns);
+bool tick_was_in_kernel(const ucontext_t *context, uint64_t user_time_ns);
+/* Whether a sample that stands for so much time justifies a copy of the stack. */
+bool is_worth_copying(const ucontext_t *context, uint64_t weight_ns);
+/* The time that a sample stands for, or zero if none is to be taken. */
+uint64_t weigh_tick(const ucontext_t *context, uint64_t passed_ns);
+
+/* thread_clock.c */
+
+/* False if the kernel refuses. */
+bool start_thread_clock(void);
+void stop_thread_clock(void);
+/* Like stop_all_timers and forget_sampling. */
+void stop_all_thread_clocks(void);
+void forget_thread_clocks(void);
+void sample_user_time(const ucontext_t *context);
+void sample_system_time(const ucontext_t *context);
 
 /* snapshot.c */
 

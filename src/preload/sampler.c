@@ -6,8 +6,10 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-/* The calling thread's user time, which moves only at the ticks that find it in user mode. */
-#define USER_TIME_CLOCK ((clockid_t)-3)
+/* A timer that is due this soon fires at the next tick that finds the thread running, which gives
+ * even the shortest thread its fair chance. It must not be due before it is set, or it fires now.
+ */
+#define NEXT_TICK_NS 5000
 /* A thread can also be renamed through /proc, so one sample in this many has its name. */
 #define NAME_INTERVAL 16
 /* A copy of a deep stack stands for at least this much time for each byte. */
@@ -18,22 +20,13 @@
 extern const char __ehdr_start[] __attribute__((visibility("hidden")));
 extern const char __etext[] __attribute__((visibility("hidden")));
 
-/* Mapping a perf event keeps it alive once its descriptor is closed. Each overflow writes one
- * record to its ring, over the oldest. */
-struct counter {
-    struct perf_event_mmap_page *ring;
-    uint64_t seen;
-    int former_descriptor;
-};
-
 /* By thread slot: its timer plus one, where another thread can find it. */
 static atomic_int listed_timers[MOST_THREADS];
 static atomic_uint listed_slots;
 
 static void list_timer(void)
 {
-    for (unsigned count = listed_slots; count <= self.slot;)
-        atomic_compare_exchange_weak(&listed_slots, &count, self.slot + 1);
+    raise_to(&listed_slots, self.slot + 1);
     listed_timers[self.slot] = self.timer + 1;
 }
 
@@ -43,6 +36,7 @@ void stop_all_timers(void)
         if (listed_timers[i])
             system_call(SYS_timer_delete, listed_timers[i] - 1);
     }
+    stop_all_thread_clocks();
 }
 
 static size_t ring_mapping_size(void)
@@ -61,13 +55,19 @@ static struct timespec timespec_of(uint64_t time_ns)
                              .tv_nsec = (long)(time_ns % SECOND_NS)};
 }
 
+/* Beside perf, the timer is there to look at every tick. */
+static uint64_t timer_period_ns(void)
+{
+    return is_beside_perf() ? NEXT_TICK_NS : process.channel->cpu_period_ns;
+}
+
 static bool start_timer(uint64_t first_expiry_ns)
 {
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID,
                              .sigev_signo = timer_signal(),
                              .sigev_value.sival_ptr = &process,
                              ._sigev_un._tid = self.tid};
-    struct itimerspec times = {.it_interval = timespec_of(process.channel->cpu_period_ns),
+    struct itimerspec times = {.it_interval = timespec_of(timer_period_ns()),
                                .it_value = timespec_of(first_expiry_ns)};
 
     if (system_call(SYS_timer_create, CLOCK_THREAD_CPUTIME_ID, &event, &self.timer) != 0)
@@ -93,12 +93,13 @@ void move_timer(void)
 
     if (self.timer_signal && self.timer_signal != timer_signal()) {
         stop_timer();
-        start_timer(process.channel->cpu_period_ns);
+        stop_thread_clock();
+        start_timer(timer_period_ns());
     }
     change_real_mask(SIG_SETMASK, mask);
 }
 
-static bool start_counter(struct counter *counter, struct perf_event_attr attribute)
+bool start_counter(struct counter *counter, struct perf_event_attr attribute)
 {
     struct f_owner_ex owner = {.type = F_OWNER_TID, .pid = self.tid};
     int event = (int)system_call(SYS_perf_event_open, &attribute, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
@@ -114,6 +115,16 @@ static bool start_counter(struct counter *counter, struct perf_event_attr attrib
                       system_call(SYS_ioctl, event, PERF_EVENT_IOC_ENABLE, 0) == 0;
     system_call(SYS_close, event);
     return is_running;
+}
+
+void stop_counter(struct counter *counter)
+{
+    struct perf_event_mmap_page *ring = counter->ring;
+
+    counter->ring = NULL;
+    atomic_signal_fence(memory_order_seq_cst);
+    if (ring)
+        system_call(SYS_munmap, ring, ring_mapping_size());
 }
 
 static bool start_counters(void)
@@ -133,10 +144,8 @@ static void release_counters(bool rings_are_mapped)
 
     self.counters = NULL;
     atomic_signal_fence(memory_order_seq_cst);
-    for (uint32_t i = 0; counters && rings_are_mapped && i < process.channel->counter_count; i++) {
-        if (counters[i].ring)
-            system_call(SYS_munmap, counters[i].ring, ring_mapping_size());
-    }
+    for (uint32_t i = 0; counters && rings_are_mapped && i < process.channel->counter_count; i++)
+        stop_counter(&counters[i]);
     if (counters)
         system_call(SYS_munmap, counters, counters_size());
 }
@@ -145,15 +154,14 @@ void start_sampling(void)
 {
     struct channel *channel = process.channel;
 
+    if (!process.takes_cpu_samples)
+        return;
     self.sample_count = 0;
     self.deferred_ns = 0;
     self.sampled_until_ns = read_clock_ns(CLOCK_THREAD_CPUTIME_ID);
     self.user_time_ns = read_clock_ns(USER_TIME_CLOCK);
-    /* A timer that is due at once fires at the first tick that finds the thread running, which
-     * gives even the shortest thread its fair chance. It must not be due before it is set, or it
-     * fires now. */
-    const uint64_t almost_at_once_ns = 5000;
-    bool has_timer = !channel->cpu_period_ns || start_timer(almost_at_once_ns);
+    bool has_timer = !channel->cpu_period_ns ||
+                     (start_timer(NEXT_TICK_NS) && (!is_beside_perf() || start_thread_clock()));
     if (!has_timer || (channel->counter_count && !start_counters()))
         send_giving_up(SKIP_NO_TIMER);
 }
@@ -161,6 +169,7 @@ void start_sampling(void)
 void stop_sampling(void)
 {
     stop_timer();
+    stop_thread_clock();
     release_counters(true);
 }
 
@@ -169,6 +178,7 @@ void forget_sampling(void)
     self.timer_signal = 0;
     for (size_t i = 0; i < listed_slots; i++)
         listed_timers[i] = 0;
+    forget_thread_clocks();
     release_counters(false);
 }
 
@@ -178,7 +188,12 @@ bool is_sampling_signal(const siginfo_t *info)
         return info->si_value.sival_ptr == &process;
     if (info->si_code == SI_QUEUE)
         return info->si_signo == ADOPTION_SIGNAL && info->si_value.sival_int == ADOPTION_VALUE;
-    if (info->si_code != POLL_IN || !process.channel || !process.channel->counter_count)
+    if (info->si_code != POLL_IN || !process.channel)
+        return false;
+    if (is_beside_perf())
+        return info->si_signo == counter_signal() &&
+               info->si_fd == self.clock.counter.former_descriptor;
+    if (!process.channel->counter_count)
         return false;
     for (uint32_t i = 0; self.counters && i < process.channel->counter_count; i++) {
         if (self.counters[i].former_descriptor == info->si_fd)
@@ -194,7 +209,7 @@ static void send_sample(struct message *message)
     message_send(message);
 }
 
-static bool was_in_own_work(const ucontext_t *context)
+bool was_in_own_work(const ucontext_t *context)
 {
     struct address_span code = {.low = (uintptr_t)__ehdr_start, .high = (uintptr_t)__etext};
 
@@ -203,21 +218,33 @@ static bool was_in_own_work(const ucontext_t *context)
 
 /* A signal that was blocked for several ticks comes at the system call that unblocks it, which is
  * not where the time went. */
-static bool was_held_back(const ucontext_t *context, uint64_t user_time_ns)
+bool was_held_back(const ucontext_t *context, uint64_t user_time_ns)
 {
-    uint64_t longest_gap_ns = process.channel->cpu_period_ns + 2 * process.channel->tick_ns;
+    uint64_t longest_gap_ns = timer_period_ns() + 2 * process.channel->tick_ns;
 
     return user_time_ns - self.user_time_ns > longest_gap_ns && was_in_system_call(context);
 }
 
-/* The time that a sample stands for, or zero if none is to be taken. Copying a deep stack at every
- * tick would fill the channel, so the time of several such ticks goes to the last of them. */
-static uint64_t weigh_tick(size_t stack_size, uint64_t passed_ns)
+bool tick_was_in_kernel(const ucontext_t *context, uint64_t user_time_ns)
 {
-    if (stack_size < DEEP_STACK_SIZE)
+    return user_time_ns == self.user_time_ns || was_in_system_call(context);
+}
+
+bool is_worth_copying(const ucontext_t *context, uint64_t weight_ns)
+{
+    size_t stack_size = snapshot_size(context);
+
+    return stack_size < DEEP_STACK_SIZE || weight_ns >= stack_size * DEEP_STACK_NS_PER_BYTE;
+}
+
+/* Copying a deep stack at every tick would fill the channel, so the time of several such ticks goes
+ * to the last of them. */
+uint64_t weigh_tick(const ucontext_t *context, uint64_t passed_ns)
+{
+    if (snapshot_size(context) < DEEP_STACK_SIZE)
         return passed_ns;
     self.deferred_ns += passed_ns;
-    if (self.deferred_ns < stack_size * DEEP_STACK_NS_PER_BYTE)
+    if (!is_worth_copying(context, self.deferred_ns))
         return 0;
     uint64_t weight_ns = self.deferred_ns;
     self.deferred_ns = 0;
@@ -234,14 +261,13 @@ static void sample_cpu_time(const ucontext_t *context)
 
     if (process.is_paused || was_in_own_work(context) || was_held_back(context, user_time_ns))
         message = message_begin(MESSAGE_TIMES, 0);
-    else if ((weight_ns = weigh_tick(stack_size, cpu_time_ns - self.sampled_until_ns)))
+    else if ((weight_ns = weigh_tick(context, cpu_time_ns - self.sampled_until_ns)))
         message = snapshot(context);
     if (message) {
         message->cpu_time_ns = cpu_time_ns;
         if (weight_ns) {
             message->sample.weight = weight_ns;
-            message->sample.in_kernel =
-                user_time_ns == self.user_time_ns || was_in_system_call(context);
+            message->sample.in_kernel = tick_was_in_kernel(context, user_time_ns);
             message->sample.is_first = self.sample_count == 0;
         }
         send_sample(message);
@@ -250,11 +276,9 @@ static void sample_cpu_time(const ucontext_t *context)
     self.sampled_until_ns =
         stack_size < DEEP_STACK_SIZE ? cpu_time_ns : read_clock_ns(CLOCK_THREAD_CPUTIME_ID);
     self.user_time_ns = user_time_ns;
-    if (self.timer_signal != timer_signal())
-        move_timer();
 }
 
-static uint64_t take_new_events(struct counter *counter, const struct perf_event_attr *attribute)
+uint64_t take_new_events(struct counter *counter, const struct perf_event_attr *attribute)
 {
     const unsigned char *data = (const unsigned char *)counter->ring + counter->ring->data_offset;
     uint64_t size = counter->ring->data_size;
@@ -304,10 +328,19 @@ void take_samples(const siginfo_t *info, const ucontext_t *context)
         return;
     if (process.channel->is_closed) {
         stop_timer();
+        stop_thread_clock();
         return;
     }
     if (self.counters)
         sample_counters(context);
-    if (info->si_code == SI_TIMER && self.timer_signal)
+    if (is_beside_perf())
+        sample_user_time(context);
+    if (info->si_code != SI_TIMER || !self.timer_signal)
+        return;
+    if (is_beside_perf())
+        sample_system_time(context);
+    else
         sample_cpu_time(context);
+    if (self.timer_signal != timer_signal())
+        move_timer();
 }

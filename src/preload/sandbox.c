@@ -118,11 +118,12 @@ static bool lets_us_work(const struct sock_fprog *program)
 {
     /* If this call fails, only the stacks of fibers are lost. */
     uint32_t on_reading = verdict_on(program, SYS_process_vm_readv);
+    bool uses_perf_events =
+        process.channel->counter_count || (is_beside_perf() && process.takes_cpu_samples);
 
     return (on_reading == SECCOMP_RET_ALLOW || on_reading == SECCOMP_RET_ERRNO) &&
            allows_all(program, needed_calls, COUNT_OF(needed_calls)) &&
-           (!process.channel->counter_count ||
-            allows_all(program, counters_calls, COUNT_OF(counters_calls)));
+           (!uses_perf_events || allows_all(program, counters_calls, COUNT_OF(counters_calls)));
 }
 
 static void retire(void)

@@ -118,18 +118,23 @@ static struct message *claim(enum pool pool, uint32_t count)
                              limit * attempt / (CLAIM_ATTEMPTS * CLAIM_ATTEMPTS / 4));
             continue;
         }
-        for (unsigned used = state->blocks_ever_used; used < first + count;)
-            atomic_compare_exchange_weak(&state->blocks_ever_used, &used, first + count);
+        raise_to(&state->blocks_ever_used, first + count);
         return message_at(process.channel, pool, first);
     }
     return NULL;
+}
+
+static bool is_told_by_perf(enum message_kind kind)
+{
+    return topic_of(kind) == TOPIC_MAPPINGS || kind == MESSAGE_BIRTH || kind == MESSAGE_NAME ||
+           kind == MESSAGE_THREAD_END || kind == MESSAGE_PROCESS_END || kind == MESSAGE_SWITCH;
 }
 
 struct message *message_begin(enum message_kind kind, size_t payload_size)
 {
     uint32_t block_count = blocks_for(pool_for(kind), payload_size);
 
-    if (process.channel->is_closed)
+    if (process.channel->is_closed || (is_beside_perf() && is_told_by_perf(kind)))
         return NULL;
     struct message *message = claim(pool_for(kind), block_count);
     if (!message) {

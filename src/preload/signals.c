@@ -167,6 +167,8 @@ static void install_handler(int signal, struct sigaction *previous)
 
 void claim_signals(void)
 {
+    if (!process.takes_cpu_samples)
+        return;
     for (size_t i = 0; i < COUNT_OF(our_signals); i++) {
         struct sigaction previous = {0};
         install_handler(our_signals[i], &previous);
@@ -187,6 +189,8 @@ void reveal_actions(void)
 
 void release_signals(void)
 {
+    if (!are_claimed)
+        return;
     reveal_mask();
     for (size_t i = 0; i < COUNT_OF(our_signals); i++) {
         /* Ignoring a signal discards those that are pending. */

@@ -68,8 +68,12 @@ static void join_recording(const char *path)
     if (!process.channel)
         return;
     process.is_paused = sampling ? *sampling == '0' : process.channel->starts_paused;
-    if (find_python() == PYTHON_UNKNOWN)
+    enum python_finding python = find_python();
+    if (python == PYTHON_UNKNOWN)
         send_python_refusal(REFUSAL_UNKNOWN_VERSION);
+    process.takes_cpu_samples = process.channel->role == LIBRARY_ALONE ||
+                                process.channel->role == LIBRARY_FOR_SAMPLES ||
+                                python == PYTHON_KNOWN;
     /* Yama lets only ancestors read a process, and a detached recorder is none. */
     if (process.channel->is_detached)
         system_call(SYS_prctl, PR_SET_PTRACER, process.channel->recorder_pid);

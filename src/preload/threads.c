@@ -35,7 +35,10 @@ void adopt_thread(unsigned slot)
 {
     self.tid = own_tid();
     self.slot = slot;
-    install_signal_stack();
+    if (process.takes_cpu_samples)
+        install_signal_stack();
+    else
+        release_signal_stack(slot);
     pthread_setspecific(exit_key, &self);
     start_sampling();
 }

@@ -170,7 +170,7 @@ EXPORTED int dlclose(void *handle)
 {
     Lmid_t namespace = LM_ID_BASE;
 
-    if (!is_in_own_process())
+    if (!is_in_own_process() || is_beside_perf())
         return real_dlclose()(handle);
     /* The list that we can walk lacks the libraries of dlmopen. */
     dlinfo(handle, RTLD_DI_LMID, &namespace);

@@ -190,6 +190,8 @@ void accounting_settle(struct accounting *accounting, uint64_t time_ns)
         }
     }
     charge_gaps(accounting, reserved_ns);
+    if (accounting->end_settlement)
+        accounting->end_settlement(accounting->context);
     assert(accounting->paused_ns + accounting->in_kernel_ns <= accounting->charged_ns);
 }
 

@@ -54,6 +54,7 @@ struct accounting {
     uint64_t period_ns;
     /* Enters settled time in the profile. NULL if CPU time is not recorded. */
     void (*charge)(void *context, const struct gap *part, enum marker marker);
+    void (*end_settlement)(void *context); /* follows a settlement's last charge */
     void *context;
 
     uint64_t measured_ns;

@@ -49,8 +49,11 @@ void collection_add_collectors(struct collection *collection,
 
 void collection_deinit(struct collection *collection)
 {
-    vector_each (collector, &collection->collectors)
+    vector_each (collector, &collection->collectors) {
+        if ((*collector)->type->deinit)
+            (*collector)->type->deinit(*collector);
         free(*collector);
+    }
     vector_deinit(&collection->collectors);
     vector_deinit(&collection->by_event);
     vector_deinit(&collection->observers);
@@ -204,7 +207,7 @@ void collection_take(struct collection *collection, struct live_thread *thread,
             owner->type->take_total(owner, record);
         return;
     }
-    if (record->kind == RECORD_SAMPLE) {
+    if (record->kind == RECORD_SAMPLE || record->kind == RECORD_SYSTEM_TICK) {
         struct collector *owner = collector_of(collection, record->sample->event);
         if (owner && owner->type->take_sample)
             owner->type->take_sample(owner, thread, record);

@@ -24,6 +24,8 @@ struct collector_type {
 
     /* Adds its metric to the profile, and gives the metric's index. */
     uint32_t (*init)(struct collector *collector, const struct recorded_event *event);
+    /* Frees what its own struct points to. */
+    void (*deinit)(struct collector *collector);
     /* Frees what a thread's state points to. */
     void (*deinit_thread_state)(void *state);
 

@@ -51,7 +51,8 @@ static bool create_engine(struct server *server, struct error *error)
     }
     event_list_prepare_sampling(events, DEFAULT_RATE, &server->request.recorder.with_wall_time);
     server->recording.engine = preload_engine_create(
-        &(struct preload_options){.target = &server->request.workload.target, .events = events},
+        &(struct preload_options){
+            .target = &server->request.workload.target, .events = events, .is_detached = true},
         error);
     return server->recording.engine != NULL;
 }

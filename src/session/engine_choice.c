@@ -1,7 +1,9 @@
 #include "session/engine_choice.h"
 
 #include "base/console.h"
+#include "base/text.h"
 #include "session/preloadable.h"
+#include "sources/hybrid/engine.h"
 #include "sources/perf/engine.h"
 #include "sources/preload/engine.h"
 #include "target/machine.h"
@@ -28,6 +30,22 @@ static const char *library_name(const struct recorder_options *options)
     return options->with_io ? "sonde/io/" LIBRARY_NAME : LIBRARY_NAME;
 }
 
+static bool measures_calls(const struct recording_request *request)
+{
+    return request->recorder.with_memory || request->recorder.with_io;
+}
+
+static struct preload_options options_for(const struct recording_request *request,
+                                          enum library_role role, const char *library)
+{
+    return (struct preload_options){.role = role,
+                                    .target = &request->workload.target,
+                                    .events = &request->workload.events,
+                                    .library = library,
+                                    .command = request->workload.command,
+                                    .starts_paused = request->recorder.starts_paused};
+}
+
 static struct engine *create_preload(const struct recording_request *request, struct error *error)
 {
     struct error reason;
@@ -43,11 +61,7 @@ static struct engine *create_preload(const struct recording_request *request, st
         return NULL;
     }
     AUTO_FREE char *library = find_library(library_name(&request->recorder), error);
-    struct preload_options options = {.target = &request->workload.target,
-                                      .events = &request->workload.events,
-                                      .library = library,
-                                      .command = request->workload.command,
-                                      .starts_paused = request->recorder.starts_paused};
+    struct preload_options options = options_for(request, LIBRARY_ALONE, library);
     return library ? preload_engine_create(&options, error) : NULL;
 }
 
@@ -61,6 +75,27 @@ static void provide_hpctoolkit_calls(const struct recording_request *request, st
 
     if (library)
         vector_push(&engine->settings, preload_setting(library, request->workload.command));
+}
+
+/* Takes the perf engine over. Perf alone covers a command that the library cannot enter. */
+static struct engine *add_library(const struct recording_request *request, struct engine *perf,
+                                  struct error *error)
+{
+    enum library_role role =
+        request->engine == ENGINE_HYBRID ? LIBRARY_FOR_SAMPLES : LIBRARY_FOR_CALLS;
+    enum skip_cause cause = why_not_preloaded(program_of(request));
+    AUTO_FREE char *library = find_library(library_name(&request->recorder), error);
+    struct preload_options options = options_for(request, role, cause ? NULL : library);
+
+    if (!library) {
+        engine_destroy(perf);
+        return NULL;
+    }
+    struct engine *engine = hybrid_engine_create(perf, &options, error);
+    if (engine && cause)
+        engine_list_unsampled(engine, request->workload.target.pids.items[0],
+                              base_name(program_of(request)), skip_reason(cause));
+    return engine;
 }
 
 static bool is_cramped(const struct recording_request *request, const struct engine *perf)
@@ -108,24 +143,37 @@ static struct engine *create_perf(struct recording_request *request, bool *rings
     return perf_engine_create(target, &request->workload.events, rings_do_not_fit, error);
 }
 
+static bool check_request(const struct recording_request *request, struct error *error)
+{
+    const char *asked = measures_calls(request)
+                            ? request->recorder.with_memory ? "--memory" : "--io"
+                            : "--engine hybrid";
+    struct error reason;
+
+    if (!measures_calls(request) && request->engine != ENGINE_HYBRID)
+        return true;
+    if (request->engine == ENGINE_PERF)
+        return fail(error, "%s needs the library in the program, which --engine perf keeps out",
+                    asked);
+    if (!program_of(request) || request->workload.target.cpus_were_chosen)
+        return fail(error, "%s can only follow a command that Sonde starts, on all CPUs", asked);
+    if (measures_calls(request) && !can_be_preloaded(program_of(request), &reason))
+        return fail(error, "%s cannot measure this command: %s", asked, reason.message);
+    return true;
+}
+
 struct engine *choose_engine(struct recording_request *request, struct error *error)
 {
     struct error cause;
     struct error remedy;
     bool rings_do_not_fit = false;
 
-    if (!procfs_check(error))
+    if (!procfs_check(error) || !check_request(request, error))
         return NULL;
-    bool needs_wrappers = request->recorder.with_memory || request->recorder.with_io;
-    if (needs_wrappers && request->engine == ENGINE_PERF) {
-        error_set(error, "--memory and --io need the library in the program, which --engine perf "
-                         "keeps out");
-        return NULL;
-    }
-    if (request->engine == ENGINE_PRELOAD || needs_wrappers)
+    if (request->engine == ENGINE_PRELOAD)
         return create_preload(request, error);
     enum perf_access access = probe_perf(&cause, &remedy);
-    if (access == PERF_DENIED && request->engine == ENGINE_PERF) {
+    if (access == PERF_DENIED && request->engine != ENGINE_AUTO) {
         error_set(error, "%s. Use --engine preload, or: %s", cause.message, remedy.message);
         return NULL;
     }
@@ -140,6 +188,8 @@ struct engine *choose_engine(struct recording_request *request, struct error *er
         error_set(&remedy, "raise ulimit -l");
         return fall_back(request, &cause, &remedy, error);
     }
+    if (perf && (measures_calls(request) || request->engine == ENGINE_HYBRID))
+        return add_library(request, perf, error);
     if (perf)
         provide_hpctoolkit_calls(request, perf);
     return perf;

@@ -3,7 +3,6 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "binary/symbol_table.h"
-#include "channel/loadable.h"
 #include "target/launch.h"
 
 #include <errno.h>
@@ -33,14 +32,20 @@ static struct image *open_program(const char *command)
     return NULL;
 }
 
-bool can_be_preloaded(const char *command, struct error *reason)
+enum skip_cause why_not_preloaded(const char *command)
 {
     enum skip_cause cause = check_command(command, getenv("PATH"), NULL).cause;
     AUTO_FREE char *path = find_program(command);
 
-    if (!cause || cause == SKIP_NOT_FOUND || !path || access(path, X_OK) != 0)
-        return true;
-    return fail(reason, "%s is %s", path, skip_reason(cause));
+    return cause == SKIP_NOT_FOUND || !path || access(path, X_OK) != 0 ? SKIP_NONE : cause;
+}
+
+bool can_be_preloaded(const char *command, struct error *reason)
+{
+    enum skip_cause cause = why_not_preloaded(command);
+    AUTO_FREE char *path = find_program(command);
+
+    return !cause || fail(reason, "%s is %s", path, skip_reason(cause));
 }
 
 bool uses_hpctoolkit_calls(const char *command)

@@ -2,9 +2,12 @@
 #pragma once
 
 #include "base/error.h"
+#include "channel/loadable.h"
 
-/* False, with the reason, if the dynamic loader would not put libsonde.so into the command. A
- * command that cannot be found passes, since running it gives the better message. */
+/* Why the dynamic loader would not put libsonde.so into the command, or SKIP_NONE. A command that
+ * cannot be found passes, since running it gives the better message. */
+enum skip_cause why_not_preloaded(const char *command);
+/* The same, with the reason in words. */
 bool can_be_preloaded(const char *command, struct error *reason);
 
 /* Whether the command calls hpctoolkit_sampling_start and its kin. */

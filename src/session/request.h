@@ -9,6 +9,7 @@ enum engine_choice {
     ENGINE_AUTO,    /* perf where it is permitted and fits, and otherwise preload */
     ENGINE_PERF,    /* the kernel takes the samples, and nothing enters the program */
     ENGINE_PRELOAD, /* libsonde.so takes them, inside the program */
+    ENGINE_HYBRID,  /* libsonde.so takes them where it can, and the kernel the rest */
 };
 
 struct recording_request {

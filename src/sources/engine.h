@@ -29,6 +29,11 @@ void engine_deinit(struct engine *engine);
 /* Does nothing with NULL. */
 void engine_destroy(struct engine *engine);
 
+/* Enters a program in the engine's list of those that it could not sample; and takes that back. */
+void engine_list_unsampled(struct engine *engine, uint32_t pid, const char *name,
+                           const char *reason);
+void engine_unlist_unsampled(struct engine *engine, const char *name, const char *reason);
+
 /* Delivers the executable mappings in the text of a maps file, which it cuts up. `model` gives the
  * records' process, time and `only_if_unmapped`. */
 void deliver_maps(char *text, const struct record *model, const struct sink *sink);

@@ -18,7 +18,10 @@ struct visibility {
 
 /* The field of the record's union is in brackets. */
 enum record_kind {
-    RECORD_SAMPLE,           /* [sample] an event's period ended while the thread ran */
+    RECORD_SAMPLE, /* [sample] an event's period ended while the thread ran */
+    /* [sample] a tick found it in the kernel. The weight only bounds the system time since the last
+     * such record. */
+    RECORD_SYSTEM_TICK,
     RECORD_CALL,             /* [sample] the thread made a call that the library measures */
     RECORD_MAPPING,          /* [mapping] the process mapped code */
     RECORD_UNMAPPING,        /* [mapping] it unloaded the code at that start and size */

@@ -33,19 +33,18 @@ static struct record record_for(const struct message *message, enum record_kind 
         .kind = kind, .pid = message->pid, .tid = message->tid, .time_ns = message->time_ns};
 }
 
-/* The caller frees it. */
-static char *text_of(struct bytes part)
+char *message_text(struct bytes part)
 {
     char *text = allocate(part.size + 1, 1);
 
     return memcpy(text, part.data, part.size);
 }
 
-static void deliver_sample(struct roster *roster, const struct checked_message *checked,
-                           const struct sink *sink)
+void deliver_sample(struct python_decoder *python, const struct checked_message *checked,
+                    enum record_kind kind, const struct sink *sink)
 {
     const struct message *message = &checked->header;
-    struct record record = record_for(message, RECORD_SAMPLE);
+    struct record record = record_for(message, kind);
     saved_registers saved;
     struct sample_record sample = {
         .event = message->sample.event,
@@ -54,7 +53,7 @@ static void deliver_sample(struct roster *roster, const struct checked_message *
         .stack = checked->parts[1],
         .far_stack_address = message->sample.stack_addresses[1],
         .far_stack = checked->parts[2],
-        .python = python_decoder_stack(&roster->python, checked->parts[PYTHON_PART]),
+        .python = python_decoder_stack(python, checked->parts[PYTHON_PART]),
         .in_kernel = message->sample.in_kernel,
         .thread_cpu_ns = message->cpu_time_ns,
         .is_first = message->sample.is_first,
@@ -62,8 +61,7 @@ static void deliver_sample(struct roster *roster, const struct checked_message *
 
     if (checked->parts[0].size < sizeof saved)
         return;
-    if (message->kind == MESSAGE_CALL) {
-        record.kind = RECORD_CALL;
+    if (kind == RECORD_CALL) {
         sample.call.family = message->sample.event;
         sample.call.details = (struct bytes){.data = checked->parts[0].data + sizeof saved,
                                              .size = checked->parts[0].size - sizeof saved};
@@ -120,7 +118,7 @@ void deliver_mappings(const struct checked_message *checked, bool is_from_later,
     const struct message *message = &checked->header;
     bool is_list = message->kind == MESSAGE_MAPS || message->kind == MESSAGE_PROGRAM;
     struct record record = record_for(message, RECORD_MAPPING);
-    AUTO_FREE char *text = text_of(checked->parts[is_list ? 1 : 0]);
+    AUTO_FREE char *text = message_text(checked->parts[is_list ? 1 : 0]);
 
     record.mapping.only_if_unmapped = is_from_later;
     if (is_list) {
@@ -144,7 +142,7 @@ static void take_program(struct roster *roster, const struct checked_message *ch
 {
     const struct message *message = &checked->header;
     struct roster_process *process = roster_find(roster, message->pid);
-    AUTO_FREE char *arguments = text_of(checked->parts[0]);
+    AUTO_FREE char *arguments = message_text(checked->parts[0]);
     AUTO_VECTOR char_vector command_line = {0};
     bool goes_on = process && (process->is_only_from_proc ||
                                (process->state == PROCESS_STARTING && !process->cause));
@@ -190,7 +188,7 @@ static void take_exec(struct roster *roster, const struct checked_message *check
     uint32_t pid = message->exec.pid;
     struct roster_process *process = roster_find(roster, pid);
     enum skip_cause cause = message->exec.cause % SKIP_CAUSE_COUNT;
-    AUTO_FREE char *name = text_of(checked->parts[0]);
+    AUTO_FREE char *name = message_text(checked->parts[0]);
 
     /* `system` does not tell which process its shell is. */
     if (!pid) {
@@ -246,6 +244,24 @@ static void take_end(struct roster_process *process, const struct message *messa
         map_remove(&process->threads, message->tid);
 }
 
+void deliver_inside_view(struct python_decoder *python, const struct checked_message *checked,
+                         const struct sink *sink)
+{
+    switch (checked->header.kind) {
+    case MESSAGE_CALL:
+        deliver_sample(python, checked, RECORD_CALL, sink);
+        break;
+    case MESSAGE_PYTHON_CODE:
+        python_decoder_add_code(python, checked->parts);
+        break;
+    case MESSAGE_CALL_NOTE:
+        deliver_call_note(checked, sink);
+        break;
+    default:
+        break;
+    }
+}
+
 void deliver_message(struct roster *roster, const struct checked_message *checked,
                      const struct sink *sink)
 {
@@ -267,16 +283,7 @@ void deliver_message(struct roster *roster, const struct checked_message *checke
         if (process && process->strays.count)
             roster_add_thread(process, message->tid);
         deliver_name(message, sink);
-        deliver_sample(roster, checked, sink);
-        break;
-    case MESSAGE_CALL:
-        deliver_sample(roster, checked, sink);
-        break;
-    case MESSAGE_CALL_NOTE:
-        deliver_call_note(checked, sink);
-        break;
-    case MESSAGE_PYTHON_CODE:
-        python_decoder_add_code(&roster->python, checked->parts);
+        deliver_sample(&roster->python, checked, RECORD_SAMPLE, sink);
         break;
     case MESSAGE_TIMES:
         deliver_times(message, 0, sink);
@@ -307,6 +314,7 @@ void deliver_message(struct roster *roster, const struct checked_message *checke
         take_giving_up(roster, message);
         break;
     default:
+        deliver_inside_view(&roster->python, checked, sink);
         break;
     }
 }

@@ -14,6 +14,17 @@ struct checked_message {
 bool check_message(const struct channel *channel, enum pool pool, uint32_t block,
                    struct checked_message *checked);
 
+/* A part as a string, which the caller frees. */
+char *message_text(struct bytes part);
+
+/* A message with registers and a stack, as this kind of record. */
+void deliver_sample(struct python_decoder *python, const struct checked_message *checked,
+                    enum record_kind kind, const struct sink *sink);
+/* The messages that mean the same with perf and without, since only the library can know of what
+ * they tell. It ignores any other. */
+void deliver_inside_view(struct python_decoder *python, const struct checked_message *checked,
+                         const struct sink *sink);
+/* Any message, where the library is the only source. */
 void deliver_message(struct roster *roster, const struct checked_message *checked,
                      const struct sink *sink);
 /* The mappings in a message. `is_from_later` keeps them from replacing those that are known. */

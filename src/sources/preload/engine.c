@@ -44,8 +44,10 @@ struct preload_engine {
     struct map unnamed_code_was_sought; /* by pid, since the last reclaiming */
     uint32_t delivered_losses[TOPIC_COUNT];
     uint64_t next_reclaim_ns;
-    struct roster roster;
     struct preload_senders senders;
+    struct message_reader reader;
+    /* Without perf, these find out what it would have told. */
+    struct roster roster;
     struct task_search search;
 };
 
@@ -99,8 +101,13 @@ static void deliver_unless_foreign(struct preload_engine *preload,
     enum sender sender =
         preload_senders_check(&preload->senders, (pid_t)message->pid, (pid_t)message->tid);
 
-    if (sender != SENDER_STRANGER)
-        deliver_message(&preload->roster, checked, sink);
+    if (sender == SENDER_STRANGER)
+        return;
+    if (preload->reader.take) {
+        preload->reader.take(preload->reader.context, checked, sink);
+        return;
+    }
+    deliver_message(&preload->roster, checked, sink);
     if (sender == SENDER_GONE)
         deliver(sink, &(struct record){.kind = RECORD_ABSENCE,
                                        .pid = message->pid,
@@ -193,9 +200,13 @@ static void end_round(struct source *source, uint64_t round_ns, const struct sin
         is_flooded |= rewind_pool(preload->channel, pool);
     deliver_losses(preload, round_ns, sink);
     preload_senders_end_round(&preload->senders);
-    task_search_scan(&preload->search, round_ns, sink);
+    if (!preload->reader.take)
+        task_search_scan(&preload->search, round_ns, sink);
     bool is_busy = preload->ready.count || preload->search.has_thread_to_adopt;
     source->next_round_ns = round_ns + (is_busy ? BUSY_SLEEP_NS : IDLE_SLEEP_NS);
+    /* Perf's own rounds do for a channel that no process has used. */
+    if (preload->reader.take && !preload->senders.members.count)
+        source->next_round_ns = UINT64_MAX;
     if (is_flooded)
         source->next_round_ns = round_ns + FLOODED_SLEEP_NS;
     if (round_ns >= preload->next_reclaim_ns) {
@@ -396,15 +407,28 @@ static bool open_channel(struct preload_engine *preload, const struct preload_op
     preload->senders.root = channel->root_pid;
     preload->senders.channel_inode = status.st_ino;
     channel->follows_children = !options->target->without_children;
-    channel->is_detached = !options->library;
+    channel->is_detached = options->is_detached;
+    channel->role = options->role;
     channel->starts_paused = options->starts_paused;
     vector_each (event, options->events) {
-        if (event->kind == EVENT_CPU_TIME)
+        uint32_t index = (uint32_t)(event - options->events->items);
+        if (event->kind == EVENT_CPU_TIME) {
             channel->cpu_period_ns = event->period * MICROSECOND;
-        else if (!add_counter(channel, event, (uint32_t)(event - options->events->items), error))
+            channel->cpu_event = index;
+        } else if (options->role == LIBRARY_ALONE && !add_counter(channel, event, index, error)) {
             return false;
+        }
     }
     return true;
+}
+
+static void expect_root(struct roster *roster, const struct preload_options *options)
+{
+    struct roster_process *root = roster_add(roster, options->target->pids.items[0], 0, 0, NULL);
+
+    root->state = PROCESS_STARTING;
+    snprintf(root->name, sizeof root->name, "%s",
+             options->command ? base_name(options->command[0]) : "the command");
 }
 
 char *preload_setting(const char *library, char *const *command)
@@ -440,11 +464,9 @@ struct engine *preload_engine_create(const struct preload_options *options, stru
     preload->search = (struct task_search){.roster = &preload->roster,
                                            .senders = &preload->senders,
                                            .follows_children = preload->channel->follows_children};
-    struct roster_process *root =
-        roster_add(&preload->roster, options->target->pids.items[0], 0, 0, NULL);
-    root->state = PROCESS_STARTING;
-    snprintf(root->name, sizeof root->name, "%s",
-             options->command ? base_name(options->command[0]) : "the command");
+    preload->reader = options->reader;
+    if (options->role == LIBRARY_ALONE)
+        expect_root(&preload->roster, options);
     if (options->library) {
         vector_push(&engine->settings, preload_setting(options->library, options->command));
         vector_push(&engine->settings, format_text(CHANNEL_VARIABLE "=%s", preload->channel_path));

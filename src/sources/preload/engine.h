@@ -3,14 +3,24 @@
 #pragma once
 
 #include "sources/engine.h"
+#include "sources/preload/decoder.h"
 #include "target/target.h"
 
 #include <sys/resource.h>
 
+/* Is given each message that comes from a thread of the recording. */
+struct message_reader {
+    void (*take)(void *context, const struct checked_message *checked, const struct sink *sink);
+    void *context;
+};
+
 struct preload_options {
-    const struct target *target; /* its one pid is the root process */
-    const event_list *events;    /* prepared for sampling */
-    const char *library; /* to preload; NULL if the root has loaded it already and waits for us */
+    enum library_role role;
+    struct message_reader reader; /* beside perf */
+    const struct target *target;  /* its one pid is the root process */
+    const event_list *events;     /* prepared for sampling */
+    const char *library;          /* to preload into the command, or NULL */
+    bool is_detached;             /* the root has loaded it already, and waits for us at its exit */
     bool starts_paused;
     char *const *command; /* that the library is to be preloaded into, or NULL */
 };

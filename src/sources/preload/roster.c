@@ -3,10 +3,6 @@
 #include "base/clock.h"
 #include "base/order.h"
 
-#include <stdio.h>
-
-/* Further programs are only counted. */
-#define MOST_LISTED 256
 /* A program that was started less long ago may yet load the library. */
 #define LONGEST_START_NS (500 * MILLISECOND)
 
@@ -20,19 +16,7 @@ struct roster_process *roster_find(const struct roster *roster, uint32_t pid)
 void roster_list_unsampled(struct roster *roster, uint32_t pid, const char *name,
                            enum skip_cause cause)
 {
-    struct engine *engine = roster->engine;
-    struct unsampled_program program = {.pid = pid, .count = 1, .reason = skip_reason(cause)};
-
-    engine->unsampled_programs++;
-    snprintf(program.name, sizeof program.name, "%s", name);
-    vector_each (listed, &engine->unsampled) {
-        if (listed->reason == program.reason && strcmp(listed->name, program.name) == 0) {
-            listed->count++;
-            return;
-        }
-    }
-    if (engine->unsampled.count < MOST_LISTED)
-        vector_push(&engine->unsampled, program);
+    engine_list_unsampled(roster->engine, pid, name, skip_reason(cause));
 }
 
 static void free_process(struct roster_process *process)
