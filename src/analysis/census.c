@@ -22,6 +22,7 @@ struct run add_up_runs(const struct profile *profile)
         sums.lost += run->lost;
         sums.throttled += run->throttled;
         sums.unsampled_programs += run->unsampled_programs;
+        sums.python_refusal = sums.python_refusal ? sums.python_refusal : run->python_refusal;
     }
     return sums;
 }

@@ -28,6 +28,8 @@
 #define MOST_INTERPRETERS 5
 #define MOST_DYNAMIC_ENTRIES 4096
 #define LONGEST_LOADER_STRINGS 16384
+#define LONGEST_PROGRAM_STRINGS ((size_t)256 << 10)
+#define LONGEST_SOUGHT_STRING 24
 #define BATCH 16
 
 const char *skip_reason(enum skip_cause cause)
@@ -50,6 +52,7 @@ const char *skip_reason(enum skip_cause cause)
         [SKIP_UNSEEN_START] = "started in a way that the library cannot see",
         [SKIP_UNSEEN_THREAD] = "a thread that signals do not reach, as in libc's own threads",
         [SKIP_UNSAMPLED_PARENT] = "started by a program that is not sampled",
+        [SKIP_NOT_PYTHON] = "not Python",
     };
 
     return reasons[cause];
@@ -139,21 +142,37 @@ static bool read_elf_file(int descriptor, struct elf_file *file)
     return true;
 }
 
-/* A loader names the versions of the glibc that it belongs to. */
-static bool is_suitable_loader(const struct elf_file *loader)
+/* Whether the first `limit` bytes of the names of its symbols, versions and libraries have either
+ * text in them. */
+static bool has_dynamic_string(const struct elf_file *file, size_t limit, const char *first,
+                               const char *second)
 {
-    const char *wanted = BUILT_WITH_OLDER_GLIBC ? "GLIBC_PRIVATE" : NEWEST_NEEDED_VERSION;
     char text[1024];
-    const size_t step = sizeof text - 2 * sizeof NEWEST_NEEDED_VERSION;
+    const size_t step = sizeof text - LONGEST_SOUGHT_STRING;
 
-    for (size_t at = 0; at < loader->strings_size && at < LONGEST_LOADER_STRINGS; at += step) {
-        read_text_at(loader->descriptor, text, sizeof text, loader->strings_offset + at);
+    for (size_t at = 0; at < file->strings_size && at < limit; at += step) {
+        read_text_at(file->descriptor, text, sizeof text, file->strings_offset + at);
         for (size_t i = 0; i < step; i++) {
-            if (text[i] == *wanted && has_prefix(text + i, wanted))
+            if ((text[i] == *first && has_prefix(text + i, first)) ||
+                (text[i] == *second && has_prefix(text + i, second)))
                 return true;
         }
     }
     return false;
+}
+
+/* A loader names the versions of the glibc that it belongs to. */
+static bool is_suitable_loader(const struct elf_file *loader)
+{
+    const char *wanted = BUILT_WITH_OLDER_GLIBC ? "GLIBC_PRIVATE" : NEWEST_NEEDED_VERSION;
+
+    return has_dynamic_string(loader, LONGEST_LOADER_STRINGS, wanted, wanted);
+}
+
+/* Python's own program exports its functions, or else names their library. */
+static bool has_python(const struct elf_file *program)
+{
+    return has_dynamic_string(program, LONGEST_PROGRAM_STRINGS, "Py_GetVersion", "libpython");
 }
 
 static int open_to_read(int folder, const char *path)
@@ -242,6 +261,7 @@ static enum skip_cause check_elf_file(int descriptor, const struct stat *status,
         return SKIP_PRIVILEGED;
     if (program.interpreter_offset) {
         find_runtime(&program, &step->result);
+        step->result.is_python = has_python(&program);
         return check_interpreter(&program);
     }
     if (!program.is_library)

@@ -3,6 +3,7 @@
  * from there. Everything here is async-signal-safe and needs little stack. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #define PRELOAD_VARIABLE "LD_PRELOAD"
@@ -29,6 +30,7 @@ enum skip_cause {
     SKIP_UNSEEN_START,
     SKIP_UNSEEN_THREAD,
     SKIP_UNSAMPLED_PARENT,
+    SKIP_NOT_PYTHON,
     SKIP_CAUSE_COUNT,
 };
 
@@ -38,6 +40,7 @@ const char *skip_reason(enum skip_cause cause);
 struct loadability {
     enum skip_cause cause;
     char runtime[128]; /* a sanitizer's library, which must come before ours; or empty */
+    bool is_python;    /* it is CPython, or is linked with it */
 };
 
 /* A program as execveat names one: with an empty path, `folder` is the file itself. A script stands

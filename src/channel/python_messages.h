@@ -3,6 +3,8 @@
 
 #include "channel/cpython.h"
 
+#define LONGEST_PYTHON_VERSION 15
+
 /* A sample's last part, if the thread's Python frames could be read. Each frame's `code` is the
  * code's ID, which an earlier MESSAGE_PYTHON_CODE has explained. */
 struct python_stack_part {

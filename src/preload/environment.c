@@ -2,6 +2,7 @@
  * of the environment as it starts, and adds them for each new program that has been checked. So a
  * program never sees them, and one that is started in a way that the library does not see, or by a
  * program that it stayed out of, runs as it would alone. */
+#include "channel/python_hook.h"
 #include "preload/library.h"
 
 #include <elf.h>
@@ -40,7 +41,7 @@ size_t count_settings(char *const *environment)
     return count;
 }
 
-static const char *file_name(const char *path)
+const char *file_name(const char *path)
 {
     for (const char *slash; (slash = strchr(path, '/'));)
         path = slash + 1;
@@ -68,14 +69,39 @@ static char *find_our_entry(const char *list)
 }
 
 /* The text is wiped too, for programs that read /proc/self/environ. */
-static void remove_setting(const char *name)
+static void remove_setting(char **environment, const char *name)
 {
-    char **at = (char **)find_setting(environ, name);
+    char **at = (char **)find_setting(environment, name);
 
     if (at)
         memset(*at + strlen(name) + 1, 0, strlen(*at + strlen(name) + 1));
     for (; at && *at; at++)
         at[0] = at[1];
+}
+
+/* Takes entries out of a variable's list, with one of the separators beside them. */
+static void remove_entries(char **environment, const char *name, char *entry, char *end)
+{
+    const char *list = setting_value(environment, name);
+
+    if (entry == list && !*end) {
+        remove_setting(environment, name);
+        return;
+    }
+    if (entry > list)
+        entry--;
+    else
+        end++;
+    size_t rest = strlen(end);
+    memmove(entry, end, rest + 1);
+    memset(entry + rest, 0, (size_t)(end - entry));
+}
+
+void remove_hooks(char **environment)
+{
+    for (struct hook_entries hook;
+         (hook = find_hook(setting_value(environment, HOOK_VARIABLE))).start;)
+        remove_entries(environment, HOOK_VARIABLE, hook.start, hook.end);
 }
 
 static void remove_from_preloads(char *list, char *entry)
@@ -88,17 +114,7 @@ static void remove_from_preloads(char *list, char *entry)
         for (entry -= joint_length; entry > list && !strchr(SEPARATORS, entry[-1]);)
             entry--;
     }
-    if (entry == list && !*end) {
-        remove_setting(PRELOAD_VARIABLE);
-        return;
-    }
-    if (entry > list)
-        entry--;
-    else
-        end++;
-    size_t rest = strlen(end);
-    memmove(entry, end, rest);
-    memset(entry + rest, 0, (size_t)(end - entry));
+    remove_entries(environ, PRELOAD_VARIABLE, entry, end);
 }
 
 bool hide_our_settings(void)
@@ -110,12 +126,14 @@ bool hide_our_settings(void)
     if (!entry)
         return false;
     remove_from_preloads(preloads, entry);
-    remove_setting(CHANNEL_VARIABLE);
+    remove_setting(environ, CHANNEL_VARIABLE);
     /* Some runtimes look for the auxiliary vector right behind the environment's end. The two words
      * that now lie between them become an entry of it that says nothing. */
     size_t count = count_settings(environ);
     if (count + 2 == count_before)
         environ[count + 1] = (char *)AT_IGNORE;
+    /* This would be an outer recording's. */
+    remove_hooks(environ);
     return true;
 }
 
@@ -154,12 +172,14 @@ static bool can_reach(const char *path, int how)
 static enum skip_cause check_surroundings(char *const *environment)
 {
     const char *preloads = setting_value(environment, PRELOAD_VARIABLE);
+    const char *python_path = setting_value(environment, HOOK_VARIABLE);
     const char *channel = setting_value(environment, CHANNEL_VARIABLE);
 
     if (channel && *channel)
         return SKIP_OTHER_RECORDING;
     if (count_settings(environment) > MOST_COPIED_SETTINGS ||
-        (preloads && strlen(preloads) > LONGEST_COPIED_PRELOAD))
+        (preloads && strlen(preloads) > LONGEST_COPIED_PRELOAD) ||
+        (process.enters_only_python && python_path && strlen(python_path) > LONGEST_COPIED_PRELOAD))
         return SKIP_HUGE_ENVIRONMENT;
     /* The loader is only to list the program's libraries, as for ldd. */
     if (find_setting(environment, "LD_TRACE_LOADED_OBJECTS"))
@@ -182,15 +202,44 @@ struct loadability check_launch(const struct launch *launch)
         check = check_command(launch->path, setting_value(environ, "PATH"), launch->arguments);
     else if (launch->path)
         check = check_program(launch->folder, launch->path, launch->arguments);
-    if (!check.cause)
+    bool takes_hook = process.enters_only_python && !check.is_python && may_take_hook(check.cause);
+    if (takes_hook || !check.cause)
         check.cause = check_surroundings(launch->environment);
+    if (takes_hook && !check.cause)
+        check.cause = SKIP_NOT_PYTHON;
     return check;
+}
+
+const char *variable_for(const struct loadability *check)
+{
+    if (check->cause == SKIP_NOT_PYTHON)
+        return HOOK_VARIABLE;
+    return check->cause ? NULL : PRELOAD_VARIABLE;
+}
+
+static int launch_with_hook(const struct launch *launch)
+{
+    char *const *environment = launch->environment;
+    char *const *old_path = find_setting(environment, HOOK_VARIABLE);
+    const char *others = setting_value(environment, HOOK_VARIABLE);
+    const char *channel = process.channel_setting + sizeof CHANNEL_VARIABLE;
+    size_t count = count_settings(environment);
+    char *settings[count + 2];
+    char path[hook_setting_size(others, process.library_path, channel)];
+
+    memcpy(settings, environment, count * sizeof *settings);
+    write_hook_setting(path, others, process.library_path, channel);
+    settings[old_path ? (size_t)(old_path - environment) : count++] = path;
+    settings[count] = NULL;
+    return launch->make(launch, settings);
 }
 
 int make_launch(const struct launch *launch, const struct loadability *check)
 {
     char *const *environment = launch->environment;
 
+    if (check->cause == SKIP_NOT_PYTHON)
+        return launch_with_hook(launch);
     if (check->cause)
         return launch->make(launch, environment);
 

@@ -44,6 +44,7 @@ struct process_state {
     pid_t pid;               /* differs from getpid() in a vfork child, which shares this memory */
     bool is_only_providing;  /* the hpctoolkit_ functions, here and in children */
     bool takes_cpu_samples;  /* otherwise it has no timers, and leaves all signals alone */
+    bool enters_only_python; /* as the channel says, even once the library has left it */
     atomic_bool is_paused;
     atomic_bool has_retired; /* it must make no system call of its own */
     atomic_uint busy_threads;
@@ -138,6 +139,10 @@ static inline uint64_t *bits_of(const sigset_t *set)
 
 /* Not signal-safe. Does its work once. */
 void start_library(void);
+/* NULL unless it is a recording's that this process may join. */
+struct channel *map_channel(const char *path);
+/* For a library that has mapped the channel and done nothing else. */
+void leave_recording(void);
 /* False too once the library has retired. */
 bool is_in_own_process(void);
 void end_process(int status, void *unused);
@@ -149,6 +154,9 @@ char *const *find_setting(char *const *environment, const char *name);
 /* NULL if the variable is not set. */
 const char *setting_value(char *const *environment, const char *name);
 size_t count_settings(char *const *environment);
+const char *file_name(const char *path);
+/* Takes the hook for Python out of an environment, in place. */
+void remove_hooks(char **environment);
 /* Takes the library and its channel out of this program's environment. False if LD_PRELOAD does not
  * name it, as when the program links it. */
 bool hide_our_settings(void);
@@ -168,6 +176,8 @@ struct launch {
  * not exist yet is zero. */
 bool wants_to_follow(pid_t pid);
 struct loadability check_launch(const struct launch *launch);
+/* The variable that make_launch changes; NULL for none. */
+const char *variable_for(const struct loadability *check);
 /* Makes the call, with our settings added if the check allows that. */
 int make_launch(const struct launch *launch, const struct loadability *check);
 void send_exec(enum message_kind kind, pid_t pid, const struct launch *launch,

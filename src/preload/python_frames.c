@@ -11,7 +11,6 @@
 #define REMEMBERED_PAGES 256
 #define REMEMBERED_CODES 32768
 #define REMEMBERED_ADDRESSES 16
-#define LONGEST_VERSION 15
 
 /* Every version exports these. They are null in other programs. */
 extern const char *Py_GetVersion(void) __attribute__((weak));
@@ -63,13 +62,14 @@ void send_python_refusal(enum python_refusal refusal)
 {
     const char *version = Py_GetVersion();
     size_t length = strcspn(version, " ");
-    struct message *message = message_begin(MESSAGE_PYTHON_REFUSAL, LONGEST_VERSION);
+    struct message *message = message_begin(MESSAGE_PYTHON_REFUSAL, LONGEST_PYTHON_VERSION);
 
     if (!message)
         return;
     system_call(SYS_prctl, PR_GET_NAME, message->name);
     message->exec.cause = refusal;
-    add_part(message, 0, version, length < LONGEST_VERSION ? length : LONGEST_VERSION);
+    add_part(message, 0, version,
+             length < LONGEST_PYTHON_VERSION ? length : LONGEST_PYTHON_VERSION);
     message_send(message);
 }
 

@@ -15,7 +15,7 @@ bool is_in_own_process(void)
     return process.channel && !process.has_retired && own_pid() == process.pid;
 }
 
-static struct channel *map_channel(const char *path)
+struct channel *map_channel(const char *path)
 {
     int file =
         (int)system_call(SYS_openat, AT_FDCWD, path, O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
@@ -38,6 +38,12 @@ static struct channel *map_channel(const char *path)
     }
     system_call(SYS_madvise, channel, sizeof *channel, MADV_DONTDUMP);
     return channel;
+}
+
+void leave_recording(void)
+{
+    system_call(SYS_munmap, process.channel, sizeof *process.channel);
+    process.channel = NULL;
 }
 
 void end_process(int status, void *unused)
@@ -68,12 +74,18 @@ static void join_recording(const char *path)
     if (!process.channel)
         return;
     process.is_paused = sampling ? *sampling == '0' : process.channel->starts_paused;
+    process.enters_only_python = process.channel->role == LIBRARY_FOR_PYTHON;
     enum python_finding python = find_python();
     if (python == PYTHON_UNKNOWN)
         send_python_refusal(REFUSAL_UNKNOWN_VERSION);
-    process.takes_cpu_samples = process.channel->role == LIBRARY_ALONE ||
-                                process.channel->role == LIBRARY_FOR_SAMPLES ||
-                                python == PYTHON_KNOWN;
+    if (python != PYTHON_KNOWN && process.enters_only_python) {
+        /* A program that it starts may be a Python that we know. */
+        process.is_only_providing = process.channel->follows_children;
+        leave_recording();
+        return;
+    }
+    process.takes_cpu_samples = python == PYTHON_KNOWN || process.channel->role == LIBRARY_ALONE ||
+                                process.channel->role == LIBRARY_FOR_SAMPLES;
     /* Yama lets only ancestors read a process, and a detached recorder is none. */
     if (process.channel->is_detached)
         system_call(SYS_prctl, PR_SET_PTRACER, process.channel->recorder_pid);

@@ -103,6 +103,7 @@ WRAPPED(popen)
  * which has that shell replace itself with a second one. */
 struct shell_command {
     const char *text;
+    const char *variable;   /* the one whose setting is made for the call */
     char **own_environment; /* while it is exchanged */
     char *memory;           /* of the other environment or the rewritten command; or NULL */
     size_t memory_size;
@@ -119,15 +120,15 @@ static bool make_room(struct shell_command *command, size_t size)
 static int exchange_environment(const struct launch *launch, char *const *environment)
 {
     struct shell_command *command = launch->context;
-    char *const *preloads = find_setting(environment, PRELOAD_VARIABLE);
+    char *const *setting = find_setting(environment, command->variable);
     size_t list_size = (count_settings(environment) + 1) * sizeof *environment;
 
-    if (!make_room(command, list_size + strlen(*preloads) + 1))
+    if (!make_room(command, list_size + strlen(*setting) + 1))
         return 0;
     command->own_environment = environ;
     char **copy = memcpy(command->memory, environment, list_size);
-    copy[preloads - environment] = command->memory + list_size;
-    stpcpy(command->memory + list_size, *preloads);
+    copy[setting - environment] = command->memory + list_size;
+    stpcpy(command->memory + list_size, *setting);
     environ = copy;
     return 0;
 }
@@ -148,14 +149,15 @@ static int rewrite_command(const struct launch *launch, char *const *environment
     const size_t most_growth = sizeof "'\\''" - 1;
     const size_t own_words = 64;
     struct shell_command *command = launch->context;
-    const char *preloads = *find_setting(environment, PRELOAD_VARIABLE);
-    size_t length = strlen(preloads) + strlen(process.channel_setting) + strlen(command->text);
+    const char *setting = *find_setting(environment, command->variable);
+    size_t length = strlen(setting) + strlen(process.channel_setting) + strlen(command->text);
 
     /* The second shell would take a leading dash for an option. */
     if (*command->text == '-' || !make_room(command, own_words + most_growth * length))
         return 0;
-    char *end = append_quoted(stpcpy(command->memory, "export"), preloads);
-    end = append_quoted(end, process.channel_setting);
+    char *end = append_quoted(stpcpy(command->memory, "export"), setting);
+    if (find_setting(environment, CHANNEL_VARIABLE))
+        end = append_quoted(end, process.channel_setting);
     end = append_quoted(stpcpy(end, "; exec " SHELL " -c"), command->text);
     end = stpcpy(end, " sh");
     if ((size_t)(end - command->memory) < LONGEST_ARGUMENT)
@@ -177,7 +179,8 @@ static struct shell_command prepare_command(const char *text)
     if (!text || !wants_to_follow(0))
         return command;
     struct loadability check = check_launch(&launch);
-    if (check.cause)
+    command.variable = variable_for(&check);
+    if (!command.variable)
         send_exec(MESSAGE_EXEC, 0, &launch, check.cause);
     else
         make_launch(&launch, &check);

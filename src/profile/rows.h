@@ -35,8 +35,9 @@ struct run {
     uint32_t ring_size;
     uint32_t stack_copy_size;
     uint32_t unsampled_programs;
-    uint32_t series_length; /* how many runs --repeat asked for; zero without it */
-    uint64_t started_us;    /* since 1970 */
+    uint32_t series_length;  /* how many runs --repeat asked for; zero without it */
+    uint32_t python_refusal; /* text: the first Python whose frames could not be taken, and why */
+    uint64_t started_us;     /* since 1970 */
     uint64_t elapsed_us;
     uint64_t user_us;
     uint64_t system_us;

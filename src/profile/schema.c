@@ -56,6 +56,7 @@ static const struct column run_columns[] = {
     NUMBER(run, throttled),
     NUMBER(run, identity),
     NUMBER(run, series_length),
+    TEXT(run, python_refusal),
 };
 
 _Static_assert(COUNT_OF(run_columns) <= MAX_COLUMNS, "runs are the widest table");

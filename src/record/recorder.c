@@ -92,6 +92,14 @@ struct profile *recorder_profile(struct recorder *recorder)
     return &recorder->output.profile;
 }
 
+static void take_python_refusal(struct recorder *recorder, const struct record *record)
+{
+    struct run *run = output_run(&recorder->output);
+
+    if (!run->python_refusal)
+        run->python_refusal = profile_string(&recorder->output.profile, record->python_refusal);
+}
+
 static void take_loss(struct recorder *recorder, const struct record *record)
 {
     output_run(&recorder->output)->lost += record->loss.count;
@@ -121,6 +129,9 @@ static void take(void *context, const struct record *record)
     switch (record->kind) {
     case RECORD_LOSS:
         take_loss(recorder, record);
+        break;
+    case RECORD_PYTHON_REFUSAL:
+        take_python_refusal(recorder, record);
         break;
     case RECORD_THROTTLE:
         output_run(&recorder->output)->throttled++;

@@ -266,6 +266,16 @@ static char *skipped_program_list(const struct situation *situation)
     return text.items;
 }
 
+static bool refused_python(const struct situation *situation)
+{
+    return situation->sums->python_refusal;
+}
+
+static char *python_refusal(const struct situation *situation)
+{
+    return copy_text(profile_text(situation->profile, situation->sums->python_refusal));
+}
+
 static bool signal_missed_time(const struct situation *situation)
 {
     return has_engine(situation, "preload") && !skipped_programs(situation) &&
@@ -336,6 +346,7 @@ static const struct hint blind_spots[] = {
     {.applies = skipped_programs,
      .text = "%s; the time is under [unsampled].",
      .detail = skipped_program_list},
+    {.applies = refused_python, .text = "No Python frames: %s.", .detail = python_refusal},
     {.applies = signal_missed_time,
      .text = "[unsampled] is time that the timer's signal missed, as in libc's own threads or in "
              "work between ticks."},

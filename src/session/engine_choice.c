@@ -3,6 +3,7 @@
 #include "base/console.h"
 #include "base/text.h"
 #include "session/preloadable.h"
+#include "session/python_entry.h"
 #include "sources/hybrid/engine.h"
 #include "sources/perf/engine.h"
 #include "sources/preload/engine.h"
@@ -98,6 +99,39 @@ static struct engine *add_library(const struct recording_request *request, struc
     return engine;
 }
 
+static bool samples_cpu_time(const struct recording_request *request)
+{
+    vector_each (event, &request->workload.events) {
+        if (event->kind == EVENT_CPU_TIME)
+            return true;
+    }
+    return false;
+}
+
+static bool may_enter_python(const struct recording_request *request)
+{
+    return request->engine == ENGINE_AUTO && program_of(request) &&
+           !request->workload.target.cpus_were_chosen && samples_cpu_time(request) &&
+           !uses_hpctoolkit_calls(program_of(request));
+}
+
+/* Takes the perf engine over, which does without a library that is missing. */
+static struct engine *add_library_for_python(const struct recording_request *request,
+                                             struct engine *perf, struct error *error)
+{
+    struct preload_options options = options_for(request, LIBRARY_FOR_PYTHON, NULL);
+    struct error unused;
+    AUTO_FREE char *library = find_library(LIBRARY_NAME, &unused);
+
+    if (!library)
+        return perf;
+    struct engine *engine = hybrid_engine_create(perf, &options, error);
+    if (engine)
+        add_python_settings(&engine->settings, request->workload.command, library,
+                            hybrid_engine_channel(engine));
+    return engine;
+}
+
 static bool is_cramped(const struct recording_request *request, const struct engine *perf)
 {
     const struct event *first = request->workload.events.items;
@@ -190,6 +224,8 @@ struct engine *choose_engine(struct recording_request *request, struct error *er
     }
     if (perf && (measures_calls(request) || request->engine == ENGINE_HYBRID))
         return add_library(request, perf, error);
+    if (perf && may_enter_python(request))
+        return add_library_for_python(request, perf, error);
     if (perf)
         provide_hpctoolkit_calls(request, perf);
     return perf;

@@ -1,5 +1,9 @@
 #include "sources/python_decoder.h"
 
+#include "base/text.h"
+
+#include <sys/param.h>
+
 void python_decoder_deinit(struct python_decoder *decoder)
 {
     python_codes_deinit(&decoder->codes);
@@ -43,4 +47,21 @@ struct python_stack python_decoder_stack(struct python_decoder *decoder, struct 
                                  .count = decoder->frames.count,
                                  .is_known = true,
                                  .is_cut = head.is_cut != 0};
+}
+
+void deliver_python_refusal(const struct message *message, struct bytes version,
+                            const struct sink *sink)
+{
+    static const char *const reasons[REFUSAL_COUNT] = {
+        [REFUSAL_UNKNOWN_VERSION] = "a version that Sonde does not know, and leaves alone",
+        [REFUSAL_EMBEDDED] = "embedded in a program that only --engine hybrid would enter",
+    };
+    AUTO_FREE char *text =
+        format_text("%s (pid %u) is Python %.*s, %s", message->name, message->pid,
+                    (int)MIN(version.size, LONGEST_PYTHON_VERSION), (const char *)version.data,
+                    reasons[message->exec.cause % REFUSAL_COUNT]);
+
+    deliver(sink, &(struct record){.kind = RECORD_PYTHON_REFUSAL,
+                                   .time_ns = message->time_ns,
+                                   .python_refusal = text});
 }

@@ -2,7 +2,7 @@
  * the channel can write anything to it, at any moment. */
 #pragma once
 
-#include "channel/python_messages.h"
+#include "channel/channel.h"
 #include "sources/engine.h"
 
 /* All zeroes is empty. */
@@ -17,3 +17,5 @@ void python_decoder_deinit(struct python_decoder *decoder);
 void python_decoder_add_code(struct python_decoder *decoder, const struct bytes parts[4]);
 /* A sample's last part. The frames last until the next call. */
 struct python_stack python_decoder_stack(struct python_decoder *decoder, struct bytes part);
+void deliver_python_refusal(const struct message *message, struct bytes version,
+                            const struct sink *sink);

@@ -44,8 +44,9 @@ enum record_kind {
     RECORD_RESUME,           /* it switched sampling on */
     RECORD_LOSS,             /* [loss] records were dropped for want of room; about no thread */
     RECORD_THROTTLE,         /* the kernel held sampling back for a while; about no thread */
-    RECORD_USAGE,       /* [usage] a reading of all processes' memory and I/O; about no thread */
-    RECORD_EVENT_TOTAL, /* [total] an event's count at the end; about no thread */
+    RECORD_USAGE,          /* [usage] a reading of all processes' memory and I/O; about no thread */
+    RECORD_PYTHON_REFUSAL, /* [python_refusal] a Python's frames will be missing; about no thread */
+    RECORD_EVENT_TOTAL,    /* [total] an event's count at the end; about no thread */
 };
 
 /* What a sleeping thread waits for. */
@@ -150,6 +151,7 @@ struct record {
         } task;
         uint64_t last_alive_ns; /* of a thread that was only found to be gone; otherwise zero */
         bool was_preempted;
+        const char *python_refusal; /* which process it is, and why */
         struct lock_holder holder;
         struct {
             uint64_t cpu_ns;

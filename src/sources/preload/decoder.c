@@ -251,6 +251,9 @@ void deliver_inside_view(struct python_decoder *python, const struct checked_mes
     case MESSAGE_CALL:
         deliver_sample(python, checked, RECORD_CALL, sink);
         break;
+    case MESSAGE_PYTHON_REFUSAL:
+        deliver_python_refusal(&checked->header, checked->parts[0], sink);
+        break;
     case MESSAGE_PYTHON_CODE:
         python_decoder_add_code(python, checked->parts);
         break;
