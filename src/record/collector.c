@@ -9,17 +9,28 @@ static const struct collector_type *const collector_types[] = {
 };
 
 /* Puts frames into a stack that unwinding cannot give, such as the kernel's or an interpreter's. */
-typedef void splicer(struct locations *locations, const struct sample_record *sample,
-                     struct stack *stack);
+typedef void splicer(struct collection *collection, struct live_thread *thread,
+                     const struct record *record, struct stack *stack);
 
-static void splice_kernel_frames(struct locations *locations, const struct sample_record *sample,
-                                 struct stack *stack)
+static void splice_python(struct collection *collection, struct live_thread *thread,
+                          const struct record *record, struct stack *stack)
 {
-    if (sample->in_kernel)
-        locations_append_kernel(locations, &sample->kernel_chain, &stack->locations);
+    splice_python_frames(&collection->python, &collection->walker, thread, record, stack);
 }
 
-static splicer *const splicers[] = {splice_kernel_frames};
+static void splice_kernel_frames(struct collection *collection, struct live_thread *thread,
+                                 const struct record *record, struct stack *stack)
+{
+    const struct sample_record *sample = record->sample;
+
+    (void)thread;
+    if (sample->in_kernel)
+        locations_append_kernel(collection->walker.locations, &sample->kernel_chain,
+                                &stack->locations);
+}
+
+/* Python's comes first, as it needs the stack as it was unwound. */
+static splicer *const splicers[] = {splice_python, splice_kernel_frames};
 
 static struct collector *add_collector(struct collection *collection,
                                        const struct recorded_event *event)
@@ -58,6 +69,7 @@ void collection_deinit(struct collection *collection)
     vector_deinit(&collection->by_event);
     vector_deinit(&collection->observers);
     stack_deinit(&collection->stack);
+    python_splicer_deinit(&collection->python);
     stack_walker_deinit(&collection->walker);
 }
 
@@ -130,7 +142,7 @@ static void unwind_and_splice(struct collection *collection, struct live_thread 
     if (record->kind == RECORD_CALL)
         drop_sending_frame(&collection->output->profile, stack);
     for (size_t i = 0; i < COUNT_OF(splicers); i++)
-        splicers[i](collection->walker.locations, record->sample, stack);
+        splicers[i](collection, thread, record, stack);
 }
 
 struct interned_stack collect_stack(struct collector *collector, struct live_thread *thread,

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "record/accounting.h"
+#include "record/python_frames.h"
 #include "record/recorder.h"
 #include "record/stack_walker.h"
 #include "record/thinning.h"
@@ -59,6 +60,7 @@ struct collection {
     struct accounting *accounting;
     struct stack_walker walker;
     struct thinning thinning;
+    struct python_splicer python;
     bool was_ever_paused;
 
     collector_list collectors;

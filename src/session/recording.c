@@ -7,6 +7,7 @@
 #include "formats/profile_file.h"
 #include "profile/figures.h"
 #include "report/summary.h"
+#include "runtimes/python_process.h"
 #include "sources/perf/ring_plan.h"
 
 #include <sys/param.h>
@@ -62,6 +63,8 @@ bool recording_prepare(struct recording *recording, struct error *error)
         return false;
     if (!recording->engine) {
         fit_target_to_rank(&workload->target, request->job.ranks_on_node);
+        workload->target.is_read_at_samples =
+            workload->target.kind == TARGET_PROCESSES && any_may_be_python(&workload->target.pids);
         recording->engine = choose_engine(request, error);
     }
     if (!recording->engine)
@@ -72,6 +75,7 @@ bool recording_prepare(struct recording *recording, struct error *error)
         .engine = recording->engine,
         .events = &workload->events,
         .recorder = request->recorder,
+        .is_attached = workload->target.kind == TARGET_PROCESSES,
         .usage = {.is_from_start = workload->target.kind == TARGET_COMMAND,
                   .command = is_launched ? &recording->supervisor->command_usage : NULL},
         .command_line = is_launched ? recording->description : NULL,

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "runtimes/python_watch.h"
 #include "sources/merger.h"
 #include "sources/waits/thread_watch.h"
 #include "target/machine.h"
@@ -22,6 +23,8 @@ struct session {
     struct engine *engine;
     struct source *thread_watch;
     struct source *usage_watch;
+    struct python_watch *python_watch; /* NULL unless there is something for it to read */
+    bool is_attached;
     struct merger merger;
     struct recorder *recorder;
     struct sink to_recorder;
@@ -37,6 +40,7 @@ struct session {
 static void deliver_to_recorder(void *context, const struct record *record)
 {
     struct session *session = context;
+    struct sample_record with_python;
     struct record known;
 
     /* The command may be gone before its arguments can be read, but we gave them. */
@@ -44,6 +48,15 @@ static void deliver_to_recorder(void *context, const struct record *record)
         known = *record;
         known.task.command_line = session->command_line;
         session->command_line = NULL;
+        record = &known;
+    }
+    if (session->python_watch)
+        python_watch_observe(session->python_watch, record);
+    if (record->kind == RECORD_SAMPLE && session->is_attached && !record->sample->python.is_known) {
+        with_python = *record->sample;
+        with_python.python = python_watch_read_sample(session->python_watch, record);
+        known = *record;
+        known.sample = &with_python;
         record = &known;
     }
     deliver(&session->to_recorder, record);
@@ -107,6 +120,11 @@ static void add_sources(struct session *session, const struct session_options *o
     session->thread_watch =
         thread_watch_create(wall_period_ns, merger_visibility(&session->merger));
     add_source(session, session->thread_watch);
+    if (wall_period_ns || session->is_attached) {
+        session->python_watch = python_watch_create();
+        thread_watch_set_reader(session->thread_watch,
+                                python_watch_sleep_reader(session->python_watch));
+    }
     session->usage_watch = usage_watch_create(options->usage);
     add_source(session, session->usage_watch);
 }
@@ -140,6 +158,7 @@ struct session *session_create(const struct session_options *options)
         .engine = options->engine,
         .merger.sink = {.deliver = deliver_to_recorder, .context = session},
         .command_line = options->command_line,
+        .is_attached = options->is_attached,
         .waiter = epoll_create1(EPOLL_CLOEXEC),
         .timer = -1,
         .next_tick_ns = UINT64_MAX,
@@ -161,6 +180,7 @@ void session_destroy(struct session *session)
     merger_deinit(&session->merger);
     session->thread_watch->destroy(session->thread_watch);
     session->usage_watch->destroy(session->usage_watch);
+    python_watch_destroy(session->python_watch);
     close_descriptor(&session->waiter);
     close_descriptor(&session->timer);
     free(session);

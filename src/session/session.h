@@ -15,6 +15,7 @@ struct session_options {
     struct recorder_options recorder;
     struct usage_watch_options usage;
     const char *command_line; /* of the command that the supervisor is about to release */
+    bool is_attached;         /* to running processes, whose Python frames are read from outside */
 };
 
 struct session;

@@ -30,6 +30,9 @@ struct python_stack {
     bool is_known;    /* the frames were read; a thread may have none */
     bool is_cut;      /* outer frames are missing */
     bool is_inferred; /* they were read at another moment than the sample's */
+    /* These two are for inferred frames. */
+    bool lacks_inner_frames;  /* those could not be verified */
+    size_t unconfirmed_count; /* of inner frames that may have been elsewhere at the sample */
 };
 
 /* All zeroes is empty. Each code stays in place until the end. */

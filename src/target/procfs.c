@@ -166,6 +166,7 @@ enum stat_field {
     STAT_SYSTEM_TICKS = 15,
     STAT_CHILDREN_USER_TICKS = 16,
     STAT_CHILDREN_SYSTEM_TICKS = 17,
+    STAT_START_TICKS = 22,
     STAT_FIELD_LIMIT,
 };
 
@@ -217,6 +218,16 @@ struct cpu_times process_tree_times(pid_t pid)
         .user_ns = saturating_sub(own_ns, system_ns) + fields[STAT_CHILDREN_USER_TICKS] * tick_ns,
         .system_ns = system_ns + fields[STAT_CHILDREN_SYSTEM_TICKS] * tick_ns,
     };
+}
+
+uint64_t process_start_time(pid_t pid)
+{
+    uint64_t fields[STAT_FIELD_LIMIT] = {0};
+    uint64_t tick_ns = SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
+
+    read_stat(pid, fields);
+    return read_clock(CLOCK_REALTIME) - read_clock(CLOCK_BOOTTIME) +
+           (fields[STAT_START_TICKS] + 1) * tick_ns;
 }
 
 uint64_t process_cpu_time(pid_t pid)

@@ -63,6 +63,8 @@ void procfs_processes(id_vector *pids);
 /* The ID that was last given to a new thread or process; zero if that is not known. */
 uint32_t procfs_newest_id(void);
 
+/* When a process began, in nanoseconds since 1970, rounded up to a tick. */
+uint64_t process_start_time(pid_t pid);
 /* Nanoseconds of CPU time that a process has used; zero if it is gone. */
 uint64_t process_cpu_time(pid_t pid);
 

@@ -21,6 +21,7 @@ struct target {
     uint32_t ranks_on_node; /* of the parallel job that the target is a rank of; otherwise zero */
     bool without_children;
     bool may_see_kernel;
+    bool is_read_at_samples; /* its memory is, so each must wake the recorder at once */
 };
 
 void target_deinit(struct target *target);

@@ -30,7 +30,8 @@ struct sleep sleep_from_poll(struct wall_time *wall, struct live_thread *thread,
     holds_begin(wall->collector.collection, thread, &waits->holds, record, sleep.stack.node);
     if (waits->node_by_site.count == MAX_REMEMBERED_SITES)
         map_deinit(&waits->node_by_site);
-    if (sleep.has_stack)
+    /* All of a script's lines sleep at the same few sites. */
+    if (sleep.has_stack && !sample->python.count)
         map_put(&waits->node_by_site, sleep.site, sleep.stack.node);
     return sleep;
 }

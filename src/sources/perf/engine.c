@@ -175,6 +175,10 @@ static void add_sampling_fields(const struct perf_engine *perf, const struct eve
     if (event->kind == EVENT_CPU_TIME)
         attribute->sample_period *= MICROSECOND;
     attribute->wakeup_watermark = sample_wake_bytes(engine);
+    if (perf->target->is_read_at_samples) {
+        attribute->watermark = false;
+        attribute->wakeup_events = 1;
+    }
 }
 
 static bool connect_to_ring(struct perf_engine *perf, const struct opened_event *opened,

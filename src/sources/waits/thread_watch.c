@@ -39,15 +39,18 @@ struct poll_queue {
     VECTOR(struct record) records;
     VECTOR(struct sample_record) samples;
     byte_vector stacks;
+    VECTOR(struct python_frame) python_frames;
     size_t next_record;
     size_t next_sample;
     size_t next_stack_byte;
+    size_t next_python_frame;
 };
 
 struct thread_watch {
     struct source source;
     struct visibility others;
     struct thread_probe probe;
+    struct sleep_reader reader;
     struct awaited_finder finder;
     VECTOR(struct watched_thread) threads;
     struct map by_tid;
@@ -142,6 +145,16 @@ static void sample_sleep(struct thread_watch *watch, struct watched_thread *thre
     uint64_t time_ns = now();
     size_t stack_start = queue->stacks.count;
     probe_stack(&watch->probe, &thread->probed, call.sp, &queue->stacks);
+    struct sample_record sample = {
+        .weight = MAX(watch->pace.sweep_spacing_ns, time_ns - watch->pace.sweep_began_ns),
+        .stack_address = call.sp,
+        .wait = {.kind = classify_wait(&call),
+                 .poll_began_ns = began_ns,
+                 .delay_ns = watch->pace.delay_ns},
+    };
+    const struct sleep_reader *reader = &watch->reader;
+    uint32_t awaited_own_tid =
+        reader->read ? reader->read(reader->context, &thread->probed, &call, &sample) : 0;
 
     /* The stack is good only if the thread did not run meanwhile. Its CPU time may have grown, as
      * it may have been on its way to sleep at the first reading. */
@@ -152,17 +165,15 @@ static void sample_sleep(struct thread_watch *watch, struct watched_thread *thre
         thread->asleep_since_ns = time_ns;
     } else {
         queue->stacks.count = stack_start;
+        sample.python = (struct python_stack){0};
     }
 
-    struct sample_record sample = {
-        .weight = MAX(watch->pace.sweep_spacing_ns, time_ns - watch->pace.sweep_began_ns),
-        .stack_address = call.sp,
-        .stack.size = queue->stacks.count - stack_start,
-        .wait = {.kind = classify_wait(&call),
-                 .poll_began_ns = began_ns,
-                 .delay_ns = watch->pace.delay_ns},
-    };
-    find_awaited(&watch->finder, &thread->probed, &call, &sample);
+    sample.stack.size = queue->stacks.count - stack_start;
+    vector_append(&queue->python_frames, sample.python.frames, sample.python.count);
+    if (sample.wait.kind != WAIT_GIL)
+        find_awaited(&watch->finder, &thread->probed, &call, &sample);
+    else if (awaited_own_tid)
+        sample.wait.awaited_tid = recorders_tid(&watch->finder, &thread->probed, awaited_own_tid);
     register_set(&sample.registers, REGISTER_PC, call.pc);
     register_set(&sample.registers, REGISTER_SP, call.sp);
     vector_push(&queue->samples, sample);
@@ -327,6 +338,9 @@ static uint64_t drain(struct source *source, uint64_t until_ns, const struct sin
             sample->stack.data =
                 sample->stack.size ? queue->stacks.items + queue->next_stack_byte : NULL;
             queue->next_stack_byte += sample->stack.size;
+            if (sample->python.count)
+                sample->python.frames = queue->python_frames.items + queue->next_python_frame;
+            queue->next_python_frame += sample->python.count;
             record->sample = sample;
         }
         deliver(sink, record);
@@ -334,6 +348,7 @@ static uint64_t drain(struct source *source, uint64_t until_ns, const struct sin
     if (queue->next_record == queue->records.count) {
         queue->records.count = queue->samples.count = queue->stacks.count = 0;
         queue->next_record = queue->next_sample = queue->next_stack_byte = 0;
+        queue->python_frames.count = queue->next_python_frame = 0;
     }
     return gather(source, until_ns);
 }
@@ -350,6 +365,7 @@ static void destroy(struct source *source)
     vector_deinit(&watch->queue.records);
     vector_deinit(&watch->queue.samples);
     vector_deinit(&watch->queue.stacks);
+    vector_deinit(&watch->queue.python_frames);
     map_deinit(&watch->by_tid);
     source_deinit(source);
     free(watch);
@@ -376,6 +392,11 @@ struct source *thread_watch_create(uint64_t wall_period_ns, struct visibility ot
         .stop = stop,
     };
     return &watch->source;
+}
+
+void thread_watch_set_reader(struct source *source, struct sleep_reader reader)
+{
+    ((struct thread_watch *)source)->reader = reader;
 }
 
 bool thread_watch_was_denied(const struct source *source)

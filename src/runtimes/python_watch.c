@@ -1,0 +1,331 @@
+#include "runtimes/python_watch.h"
+
+#include "base/clock.h"
+#include "runtimes/python_reader.h"
+#include "target/procfs.h"
+
+#include <sys/param.h>
+#include <sys/syscall.h>
+
+/* A reading from later than this says too little about a sample's moment. */
+#define LATEST_READING (2 * MILLISECOND)
+/* The evaluator's own pointer is past the instruction, by its inline cache at most. */
+#define LONGEST_INSTRUCTION 24
+/* How far above an entry's address on the C stack the evaluator's variables may lie. */
+#define EVALUATOR_FRAME_SIZE 512
+#define LONGEST_SEARCH_PAUSE 64
+
+struct watched_process {
+    uint32_t pid;
+    struct mapping_record candidate; /* its path is from malloc */
+    bool was_examined;
+    bool is_python;
+    struct python_process python;
+    python_thread_states states; /* at the last search */
+};
+
+struct python_thread {
+    uint32_t tid;
+    uint32_t own_tid; /* as its process knows it */
+    /* Most threads with no Python frames never get any, so they are searched for ever less often.
+     */
+    unsigned search_pause;
+    unsigned reads_until_search;
+    struct python_trail trail;
+    struct python_reading before; /* the last sample */
+    struct python_reading after;
+};
+
+struct python_watch {
+    VECTOR(struct watched_process) processes;
+    VECTOR(struct python_thread) threads;
+    struct map by_pid; /* both give an index plus one */
+    struct map by_tid;
+    struct python_reader reader;
+    struct python_reading asleep;
+    VECTOR(struct python_frame) verified;
+};
+
+struct python_watch *python_watch_create(void)
+{
+    struct python_watch *watch = allocate(1, sizeof *watch);
+
+    python_reader_init(&watch->reader);
+    return watch;
+}
+
+static void forget_process(struct python_watch *watch, uint32_t pid)
+{
+    uint32_t number = map_get(&watch->by_pid, pid);
+
+    if (!number)
+        return;
+    struct watched_process *process = &watch->processes.items[number - 1];
+    free((char *)process->candidate.path);
+    vector_deinit(&process->states);
+    *process = watch->processes.items[--watch->processes.count];
+    map_put(&watch->by_pid, process->pid, number);
+    map_remove(&watch->by_pid, pid);
+}
+
+static void forget_thread(struct python_watch *watch, uint32_t tid)
+{
+    uint32_t number = map_get(&watch->by_tid, tid);
+
+    if (!number)
+        return;
+    struct python_thread *thread = &watch->threads.items[number - 1];
+    python_trail_deinit(&thread->trail);
+    python_reading_deinit(&thread->before);
+    python_reading_deinit(&thread->after);
+    *thread = watch->threads.items[--watch->threads.count];
+    map_put(&watch->by_tid, thread->tid, number);
+    map_remove(&watch->by_tid, tid);
+}
+
+void python_watch_destroy(struct python_watch *watch)
+{
+    if (!watch)
+        return;
+    while (watch->processes.count)
+        forget_process(watch, watch->processes.items[0].pid);
+    while (watch->threads.count)
+        forget_thread(watch, watch->threads.items[0].tid);
+    vector_deinit(&watch->processes);
+    vector_deinit(&watch->threads);
+    map_deinit(&watch->by_pid);
+    map_deinit(&watch->by_tid);
+    python_reader_deinit(&watch->reader);
+    python_reading_deinit(&watch->asleep);
+    vector_deinit(&watch->verified);
+    free(watch);
+}
+
+static struct watched_process *find_process(const struct python_watch *watch, uint32_t pid)
+{
+    uint32_t number = map_get(&watch->by_pid, pid);
+
+    return number ? &watch->processes.items[number - 1] : NULL;
+}
+
+static void add_process(struct python_watch *watch, struct watched_process process)
+{
+    process.candidate.path = copy_text(process.candidate.path);
+    process.candidate.build_id = (struct bytes){0};
+    process.states = (python_thread_states){0};
+    forget_process(watch, process.pid);
+    map_put(&watch->by_pid, process.pid, vector_push(&watch->processes, process) + 1);
+}
+
+/* Where there is a libpython, the program only starts it. */
+static void note_mapping(struct python_watch *watch, const struct record *record)
+{
+    const struct watched_process *known = find_process(watch, record->pid);
+
+    if (may_be_python(record->mapping.path) &&
+        (!known || (!known->is_python && !strstr(known->candidate.path, "/libpython3."))))
+        add_process(watch,
+                    (struct watched_process){.pid = record->pid, .candidate = record->mapping});
+}
+
+static void note_birth(struct python_watch *watch, const struct record *record)
+{
+    forget_thread(watch, record->tid);
+    if (record->parent.pid == record->pid)
+        return;
+    forget_process(watch, record->pid);
+    const struct watched_process *parent = find_process(watch, record->parent.pid);
+    if (parent) {
+        struct watched_process child = *parent;
+        child.pid = record->pid;
+        add_process(watch, child);
+    }
+}
+
+void python_watch_observe(struct python_watch *watch, const struct record *record)
+{
+    enum record_kind kind = record->kind;
+
+    if (kind == RECORD_MAPPING)
+        note_mapping(watch, record);
+    if (kind == RECORD_BIRTH)
+        note_birth(watch, record);
+    if (kind == RECORD_EXIT || kind == RECORD_EXEC)
+        forget_thread(watch, record->tid);
+    if (kind == RECORD_PROCESS_EXIT || kind == RECORD_EXEC ||
+        (kind == RECORD_EXIT && !task_exists((pid_t)record->pid)))
+        forget_process(watch, record->pid);
+}
+
+/* NULL unless it runs a version of Python that can be read. */
+static struct watched_process *python_process_of(struct python_watch *watch, uint32_t pid,
+                                                 uint32_t tid)
+{
+    struct watched_process *process = find_process(watch, pid);
+
+    if (process && !process->was_examined) {
+        process->is_python = python_process_init(&process->python, tid, &process->candidate);
+        process->was_examined = process->is_python || task_exists((pid_t)tid);
+    }
+    return process && process->is_python ? process : NULL;
+}
+
+static struct python_thread *thread_of(struct python_watch *watch, uint32_t tid)
+{
+    uint32_t number = map_get_or_put(&watch->by_tid, tid, watch->threads.count + 1);
+
+    if (number > watch->threads.count) {
+        long own_tid = procfs_status_number((pid_t)tid, "NSpid");
+        vector_push(&watch->threads, {.tid = tid, .own_tid = own_tid > 0 ? own_tid : tid});
+    }
+    return &watch->threads.items[number - 1];
+}
+
+/* A thread has a state for each interpreter that it has entered. Gives the one that was read. */
+static uint64_t read_known_states(struct python_watch *watch, const struct watched_process *process,
+                                  struct python_thread *thread, bool is_asleep,
+                                  struct python_reading *reading)
+{
+    struct python_target target = {.process = &process->python,
+                                   .tid = thread->tid,
+                                   .is_asleep = is_asleep,
+                                   .trail = &thread->trail};
+
+    reading->is_known = false;
+    reading->raw.count = reading->frames.count = 0;
+    vector_each (state, &process->states) {
+        if (state->own_tid != thread->own_tid || reading->frames.count)
+            continue;
+        target.state = state->address;
+        python_read(&watch->reader, &target, reading);
+        /* The state may have been freed, and its place given to another thread's. */
+        if (python_thread_id(target.process, target.tid, target.state) != thread->own_tid) {
+            reading->is_known = false;
+            reading->raw.count = reading->frames.count = 0;
+            target.state = 0;
+        }
+    }
+    return target.state;
+}
+
+static uint64_t read_thread(struct python_watch *watch, struct watched_process *process,
+                            struct python_thread *thread, bool is_asleep,
+                            struct python_reading *reading)
+{
+    uint64_t state = read_known_states(watch, process, thread, is_asleep, reading);
+
+    if (!reading->frames.count && !thread->reads_until_search--) {
+        thread->reads_until_search = thread->search_pause;
+        thread->search_pause = MIN(2 * thread->search_pause + 1, LONGEST_SEARCH_PAUSE);
+        python_process_threads(&process->python, thread->tid, &process->states);
+        state = read_known_states(watch, process, thread, is_asleep, reading);
+    }
+    if (reading->frames.count)
+        thread->search_pause = thread->reads_until_search = 0;
+    return state;
+}
+
+static struct python_stack stack_of(const struct python_reading *reading)
+{
+    return (struct python_stack){.frames = reading->frames.items,
+                                 .count = reading->frames.count,
+                                 .is_known = reading->is_known,
+                                 .is_cut = reading->is_cut,
+                                 .lacks_inner_frames = reading->lacks_inner_frames};
+}
+
+static uint32_t read_sleep(void *context, const struct probed_thread *probed,
+                           const struct system_call *call, struct sample_record *sample)
+{
+    struct python_watch *watch = context;
+    struct watched_process *process = python_process_of(watch, probed->pid, probed->tid);
+    uint32_t holder = 0;
+
+    if (!process)
+        return 0;
+    uint64_t state =
+        read_thread(watch, process, thread_of(watch, probed->tid), true, &watch->asleep);
+    sample->python = stack_of(&watch->asleep);
+    if (call->number == SYS_futex &&
+        python_is_gil(&process->python, probed->tid, state, call->arguments[0], &holder))
+        sample->wait.kind = WAIT_GIL;
+    return holder;
+}
+
+struct sleep_reader python_watch_sleep_reader(struct python_watch *watch)
+{
+    return (struct sleep_reader){.read = read_sleep, .context = watch};
+}
+
+/* The evaluator keeps its place in the bytecode in a register, which the functions that it calls
+ * save on the stack. So the sample itself can show that it was taken at a reading's instruction. */
+static bool sample_confirms(const struct sample_record *sample,
+                            const struct python_reading *reading)
+{
+    size_t size = sample->stack.size;
+
+    if (!reading->instruction || reading->lacks_inner_frames)
+        return false;
+    for (int i = 0; i < REGISTER_COUNT; i++) {
+        if (register_is_known(&sample->registers, i) &&
+            sample->registers.values[i] - reading->instruction <= LONGEST_INSTRUCTION)
+            return true;
+    }
+    vector_each (frame, &reading->frames) {
+        if (frame->stack_address) {
+            size = MIN(size, saturating_sub(frame->stack_address + EVALUATOR_FRAME_SIZE,
+                                            sample->stack_address));
+            break;
+        }
+    }
+    for (size_t i = 0; i < size / sizeof(uint64_t); i++) {
+        if (leading_u64(sample->stack.data, i, sizeof(uint64_t)) - reading->instruction <=
+            LONGEST_INSTRUCTION)
+            return true;
+    }
+    return false;
+}
+
+/* Only the frames that were there both before and after the sample, the last with no line. */
+static struct python_stack keep_outer_frames(struct python_watch *watch, struct python_stack stack,
+                                             size_t depth)
+{
+    watch->verified.count = 0;
+    vector_append(&watch->verified, stack.frames + stack.count - depth, depth);
+    if (depth)
+        watch->verified.items[0].line = 0;
+    stack.frames = watch->verified.items;
+    stack.count = depth;
+    stack.lacks_inner_frames = true;
+    return stack;
+}
+
+struct python_stack python_watch_read_sample(struct python_watch *watch,
+                                             const struct record *record)
+{
+    struct watched_process *process = python_process_of(watch, record->pid, record->tid);
+
+    if (!process)
+        return (struct python_stack){0};
+    struct python_thread *thread = thread_of(watch, record->tid);
+    const struct python_reading *before = &thread->before;
+    struct python_reading *after = &thread->after;
+    if (after->time_ns <= record->time_ns) {
+        struct python_reading spare = thread->before;
+        thread->before = *after;
+        *after = spare;
+        read_thread(watch, process, thread, false, after);
+    }
+    struct python_stack stack = stack_of(after);
+    bool is_prompt = after->time_ns - record->time_ns <= LATEST_READING;
+    stack.is_inferred = true;
+    if (!stack.count || (is_prompt && sample_confirms(record->sample, after)))
+        return stack;
+    size_t shared =
+        python_shared_depth(before->raw.items, before->raw.count, after->raw.items, stack.count);
+    if (!is_prompt || procfs_sleep_count((pid_t)record->tid))
+        return keep_outer_frames(watch, stack, shared);
+    /* The last frame that they share may have been at another line. */
+    stack.unconfirmed_count = stack.count - saturating_sub(shared, 1);
+    return stack;
+}

@@ -1,0 +1,111 @@
+"""Python whose profile is known, to be read from outside. It says "ready", and runs for a time."""
+
+import sys
+import threading
+import time
+import zlib
+
+TEXT = b"".join(b"%d " % (number * number) for number in range(4000))
+
+
+def spin(count):
+    total = 0
+    for number in range(count):
+        total += number
+    return total
+
+
+def light(count):
+    return spin(count)
+
+
+def heavy(count):
+    return spin(3 * count)
+
+
+def squeeze(count):
+    return zlib.compress(TEXT[:count])
+
+
+def check(count):
+    return zlib.crc32(TEXT[:count] * 64)
+
+
+def called_back(count):
+    return spin(count)
+
+
+def through_c(count):
+    return sorted([count], key=called_back)
+
+
+def shares(count):
+    """Each step's CPU time so far, by the thread's own clock."""
+    for step in light, heavy, squeeze, check, through_c:
+        began = time.thread_time()
+        step(count)
+        SPENT[step.__name__] = SPENT.get(step.__name__, 0) + time.thread_time() - began
+
+
+def left_leaf():
+    return 1
+
+
+def right_leaf():
+    return 2
+
+
+def left():
+    return left_leaf()
+
+
+def right():
+    return right_leaf()
+
+
+def flicker(count):
+    """Calls that last some tens of nanoseconds, so that every copy of the frames is torn."""
+    for _ in range(count):
+        left()
+        right()
+
+
+def nap():
+    time.sleep(0.03)
+
+
+def long_nap():
+    time.sleep(0.09)
+
+
+def naps(_):
+    nap()
+    long_nap()
+
+
+def hog(end):
+    while time.monotonic() < end:
+        spin(1000)
+
+
+def starved(end):
+    while time.monotonic() < end:
+        time.sleep(0.0001)
+
+
+def contend(_):
+    """One thread computes, and so keeps the GIL from another that wants it only for a moment."""
+    sys.setswitchinterval(0.05)
+    threads = [threading.Thread(target=work, args=[END]) for work in (hog, starved)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+
+
+SPENT = {}
+END = time.monotonic() + float(sys.argv[2])
+print("ready", flush=True)
+while time.monotonic() < END:
+    globals()[sys.argv[1]](int(sys.argv[3]) if len(sys.argv) > 3 else 20000)
+print(*(f"{name} {seconds}" for name, seconds in SPENT.items()), sep="\n")
