@@ -20,6 +20,7 @@ from support import (
     sonde_path,
     start,
     statistical,
+    tool,
 )
 
 
@@ -94,6 +95,27 @@ def test_each_sample_has_the_name_that_its_thread_had_then(engine, options):
     assert profile.info["threads"] == 2
     if options:
         assert profile.cost("usleep", "--thread", "idle") == profile.cost("usleep") > 90000
+
+
+@statistical
+def test_each_thread_has_its_own_system_time(engine):
+    options = ["-e", "CPUTIME:u"]
+    profile = record(shares(), "threads_in_the_kernel", engine=engine, options=options)
+    cpu_of = {name: profile.total("--thread", name) for name in ("reads", "mixed")}
+    assert cpu_of == pytest.approx({"reads": 400000, "mixed": 200000}, abs=25000)
+    assert profile.total() - sum(cpu_of.values()) < 25000
+
+
+@pytest.mark.parametrize("options", [[], ["--wall"]], ids=["cpu", "wall"])
+def test_only_wall_time_pays_for_records_of_context_switches(perf, monkeypatch, options):
+    tool("strace", "-V")
+    # LeakSanitizer cannot work in a process that is being traced.
+    monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")
+    words = [sonde_path(), "record", "--engine", "perf", *options, "true"]
+    run("strace", "-v", "-o", "log", "-e", "perf_event_open", *words)
+    log = pathlib.Path("log").read_text()
+    assert "PERF_SAMPLE_STACK_USER" in log
+    assert ("context_switch=1" in log) == bool(options)
 
 
 @statistical

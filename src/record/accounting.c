@@ -5,13 +5,23 @@
 
 /* A gap is set aside when it reaches this length, so that it bears about the time of its cause. */
 #define LONGEST_UNDATED_GAP (10 * MILLISECOND)
+#define CPU_BITS 64
 
-void accounting_init(struct accounting *accounting, struct tasks *tasks, struct visibility sees)
+static const struct accounting_method *method_for(struct visibility sees)
+{
+    if (sees.context_switches)
+        return &accounting_by_switches;
+    return sees.steady_timer ? &accounting_by_polls : &accounting_by_clocks;
+}
+
+void accounting_init(struct accounting *accounting, struct tasks *tasks, struct visibility sees,
+                     struct cpu_meter meter)
 {
     *accounting = (struct accounting){
-        .method = sees.context_switches ? &accounting_by_switches : &accounting_by_clocks,
+        .method = method_for(sees),
         .tasks = tasks,
         .sees = sees,
+        .meter = meter,
         .period_ns = MILLISECOND,
     };
 }
@@ -21,17 +31,45 @@ void accounting_deinit(struct accounting *accounting)
     vector_deinit(&accounting->gaps);
 }
 
-void accounting_add_cpu_time(struct accounting *accounting, struct live_thread *thread,
-                             uint64_t length_ns)
+void accounting_add_recorded_time(struct accounting *accounting, struct live_thread *thread,
+                                  uint64_t length_ns)
 {
     thread->account.cpu_ns += length_ns;
     thread->process->account.cpu_ns += length_ns;
     accounting->measured_ns += length_ns;
-    if (thread->process->is_paused) {
-        thread->account.covered_ns += length_ns;
-        accounting->charged_ns += length_ns;
-        accounting->paused_ns += length_ns;
-    }
+}
+
+void accounting_add_paused_time(struct accounting *accounting, struct live_thread *thread,
+                                uint64_t length_ns)
+{
+    accounting_add_recorded_time(accounting, thread, length_ns);
+    thread->account.covered_ns += length_ns;
+    accounting->charged_ns += length_ns;
+    accounting->paused_ns += length_ns;
+}
+
+void accounting_add_cpu_time(struct accounting *accounting, struct live_thread *thread,
+                             uint64_t length_ns)
+{
+    if (thread->process->is_paused)
+        accounting_add_paused_time(accounting, thread, length_ns);
+    else
+        accounting_add_recorded_time(accounting, thread, length_ns);
+}
+
+void accounting_note_cpu(struct live_thread *thread, uint32_t cpu)
+{
+    thread->account.cpus |= (uint64_t)1 << cpu % CPU_BITS;
+}
+
+uint64_t accounting_partial_periods_of_cpus_ns(const struct accounting *accounting,
+                                               const struct live_thread *thread)
+{
+    uint64_t cpus = MAX(__builtin_popcountll(thread->account.cpus), 1);
+
+    if (!thread->end_ns)
+        return accounting->period_ns * cpus;
+    return thread->account.cpu_ns % accounting->period_ns + (cpus - 1) * accounting->period_ns / 2;
 }
 
 uint64_t thread_runnable_ns(const struct live_thread *thread)
@@ -82,7 +120,9 @@ void accounting_take(struct accounting *accounting, struct live_thread *thread,
     if (record->kind == RECORD_THREAD_TIMES)
         take_runnable_time(thread, record->times.runnable_ns);
     accounting->method->take(accounting, thread, record);
-    if (record->kind == RECORD_SWITCH_OUT && thread_gap_ns(thread) >= LONGEST_UNDATED_GAP)
+    bool has_new_time = record->kind == RECORD_SWITCH_OUT ||
+                        (record->kind == RECORD_THREAD_TIMES && accounting->sees.steady_timer);
+    if (has_new_time && thread_gap_ns(thread) >= LONGEST_UNDATED_GAP)
         set_gap_aside(accounting, thread, LONGEST_UNDATED_GAP);
 }
 
@@ -111,7 +151,10 @@ void accounting_close_row(struct accounting *accounting, struct live_thread *thr
                           uint64_t time_ns)
 {
     accounting->method->advance(accounting, thread, time_ns);
-    set_gap_aside(accounting, thread, 1);
+    if (accounting->method->close_row)
+        accounting->method->close_row(accounting, thread);
+    if (!thread->end_ns || !accounting->method->corrects_ended_threads)
+        set_gap_aside(accounting, thread, 1);
 }
 
 static void charge_part(struct accounting *accounting, struct gap part, uint64_t length_ns,
@@ -171,14 +214,19 @@ static void charge_gaps(struct accounting *accounting, uint64_t reserved_ns)
     accounting->was_throttled = false;
 }
 
-void accounting_settle(struct accounting *accounting, uint64_t time_ns)
+static void bring_up_to_date(struct accounting *accounting, uint64_t time_ns)
 {
-    uint64_t reserved_ns = 0;
-
+    accounting->settled_ns = time_ns;
     vector_each (thread, &accounting->tasks->threads)
         accounting->method->advance(accounting, *thread, time_ns);
     if (accounting->method->correct)
         accounting->method->correct(accounting);
+}
+
+static void settle_gaps(struct accounting *accounting)
+{
+    uint64_t reserved_ns = 0;
+
     vector_each (item, &accounting->tasks->threads) {
         struct live_thread *thread = *item;
         set_gap_aside(accounting, thread, 1);
@@ -195,14 +243,21 @@ void accounting_settle(struct accounting *accounting, uint64_t time_ns)
     assert(accounting->paused_ns + accounting->in_kernel_ns <= accounting->charged_ns);
 }
 
+void accounting_settle(struct accounting *accounting, uint64_t time_ns)
+{
+    bring_up_to_date(accounting, time_ns);
+    settle_gaps(accounting);
+}
+
 void accounting_finish(struct accounting *accounting, uint64_t total_ns, uint64_t time_ns)
 {
+    /* The gaps of threads whose exits were lost come only now. */
+    accounting->recently_lost_ns = accounting->ever_lost_ns;
+    bring_up_to_date(accounting, time_ns);
     /* The kernel's total is the last word, in either direction. */
     if (total_ns)
         accounting->measured_ns = total_ns;
-    /* The gaps of threads whose exits were lost come only now. */
-    accounting->recently_lost_ns = accounting->ever_lost_ns;
-    accounting_settle(accounting, time_ns);
+    settle_gaps(accounting);
 
     uint64_t rest_ns = saturating_sub(total_ns, accounting->charged_ns);
     uint64_t lost_ns = MIN(rest_ns, accounting->ever_lost_ns);

@@ -13,6 +13,7 @@
  * 4. At the end, the charged time is at least the kernel's total. */
 #pragma once
 
+#include "record/recorder.h"
 #include "record/tasks.h"
 
 struct accounting;
@@ -30,13 +31,18 @@ struct accounting_method {
     /* How much of a gap needs no cause but that the timer's period is not yet over. */
     uint64_t (*partial_periods_ns)(const struct accounting *accounting,
                                    const struct live_thread *thread);
+    /* Optional: is told that the thread's row, or whether it is paused, is about to change. */
+    void (*close_row)(struct accounting *accounting, struct live_thread *thread);
     /* Optional: checks the totals against another clock, before a settlement. */
     void (*correct)(struct accounting *accounting);
     /* A timer expires in every period, so one with no sample ended where samples are not taken. */
     bool misses_no_period;
+    /* `correct` adds to the time of ended threads, so their gaps wait for it. */
+    bool corrects_ended_threads;
 };
 
 extern const struct accounting_method accounting_by_switches;
+extern const struct accounting_method accounting_by_polls;
 extern const struct accounting_method accounting_by_clocks;
 
 /* CPU time of one thread row that no sample covers. */
@@ -51,6 +57,7 @@ struct accounting {
     const struct accounting_method *method;
     struct tasks *tasks;
     struct visibility sees;
+    struct cpu_meter meter;
     uint64_t period_ns;
     /* Enters settled time in the profile. NULL if CPU time is not recorded. */
     void (*charge)(void *context, const struct gap *part, enum marker marker);
@@ -61,7 +68,10 @@ struct accounting {
     uint64_t charged_ns; /* to samples and markers, or left out during a pause */
     uint64_t paused_ns;
     uint64_t in_kernel_ns;
-    VECTOR(struct gap) gaps; /* to be settled */
+    VECTOR(struct gap) gaps;  /* to be settled */
+    uint64_t settled_ns;      /* the time of the latest settlement */
+    uint64_t meter_excess_ns; /* what the meter has counted and no thread has used */
+    uint64_t unexplained_ns;  /* what more it had at the last settlement, with no known user */
 
     uint64_t recently_lost_ns; /* the most that recently lost samples can stand for */
     uint64_t ever_lost_ns;     /* the same for all of them, less what is charged to [lost] */
@@ -73,7 +83,8 @@ struct accounting {
     uint64_t busiest_ns;
 };
 
-void accounting_init(struct accounting *accounting, struct tasks *tasks, struct visibility sees);
+void accounting_init(struct accounting *accounting, struct tasks *tasks, struct visibility sees,
+                     struct cpu_meter meter);
 void accounting_deinit(struct accounting *accounting);
 
 void accounting_take(struct accounting *accounting, struct live_thread *thread,
@@ -95,8 +106,18 @@ uint64_t thread_blocked_ns(const struct live_thread *thread);
 
 /* For the methods. */
 
+void accounting_add_recorded_time(struct accounting *accounting, struct live_thread *thread,
+                                  uint64_t length_ns);
+void accounting_add_paused_time(struct accounting *accounting, struct live_thread *thread,
+                                uint64_t length_ns);
+/* One or the other, as the thread's process is now. */
 void accounting_add_cpu_time(struct accounting *accounting, struct live_thread *thread,
                              uint64_t length_ns);
+
+/* Each CPU that a thread has run on has a timer that is part of the way through its period. */
+void accounting_note_cpu(struct live_thread *thread, uint32_t cpu);
+uint64_t accounting_partial_periods_of_cpus_ns(const struct accounting *accounting,
+                                               const struct live_thread *thread);
 
 static inline uint64_t thread_gap_ns(const struct live_thread *thread)
 {

@@ -6,8 +6,6 @@
 #include <assert.h>
 #include <sys/param.h>
 
-#define CPU_BITS 64
-
 static void advance(struct accounting *accounting, struct live_thread *thread, uint64_t time_ns)
 {
     struct thread_account *account = &thread->account;
@@ -37,7 +35,7 @@ static void begin_running(struct accounting *accounting, struct live_thread *thr
                           uint64_t time_ns)
 {
     begin(accounting, thread, ACTIVITY_RUNNING, time_ns);
-    thread->account.cpus |= (uint64_t)1 << cpu % CPU_BITS;
+    accounting_note_cpu(thread, cpu);
 }
 
 static void take(struct accounting *accounting, struct live_thread *thread,
@@ -84,17 +82,6 @@ static uint64_t weigh(struct accounting *accounting, struct live_thread *thread,
     return weight_ns;
 }
 
-/* Each CPU that the thread has run on has a timer that is part of the way through its period. */
-static uint64_t partial_periods_ns(const struct accounting *accounting,
-                                   const struct live_thread *thread)
-{
-    uint64_t cpus = MAX(__builtin_popcountll(thread->account.cpus), 1);
-
-    if (!thread->end_ns)
-        return accounting->period_ns * cpus;
-    return thread->account.cpu_ns % accounting->period_ns + (cpus - 1) * accounting->period_ns / 2;
-}
-
 static void correct_process(struct accounting *accounting, struct live_process *process)
 {
     struct process_account *account = &process->account;
@@ -132,7 +119,7 @@ const struct accounting_method accounting_by_switches = {
     .take = take,
     .advance = advance,
     .weigh = weigh,
-    .partial_periods_ns = partial_periods_ns,
+    .partial_periods_ns = accounting_partial_periods_of_cpus_ns,
     .correct = correct,
     .misses_no_period = true,
 };

@@ -50,7 +50,7 @@ struct recorder *recorder_create(const struct recorder_options *options)
                                      .modules = &recorder->modules,
                                      .keeps_arguments = options->with_arguments,
                                      .starts_paused = options->starts_paused};
-    accounting_init(&recorder->accounting, &recorder->tasks, options->sees);
+    accounting_init(&recorder->accounting, &recorder->tasks, options->sees, options->cpu_meter);
     recorder->collection = (struct collection){
         .output = output,
         .tasks = &recorder->tasks,

@@ -25,6 +25,12 @@ struct mapping_finder {
     void *context;
 };
 
+/* Gives the CPU time of all the recorded threads so far, the ended ones included. */
+struct cpu_meter {
+    uint64_t (*read)(void *context); /* NULL where no source counts that */
+    void *context;
+};
+
 struct recorder_options {
     int descriptor; /* negative to keep it in memory; a live one then has no threads */
     const struct recorded_event *events; /* in the order that samples number them by */
@@ -41,6 +47,7 @@ struct recorder_options {
     bool is_live; /* the stream's processes are running on this machine now */
     struct visibility sees;
     struct mapping_finder mapping_finder;
+    struct cpu_meter cpu_meter;
 };
 
 struct recorder;

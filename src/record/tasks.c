@@ -206,6 +206,7 @@ static void free_thread(struct live_thread *thread)
 {
     thread->process->thread_count--;
     vector_deinit(&thread->path);
+    vector_deinit(&thread->account.polled.closed);
     vector_deinit(&thread->outer_frames.held);
     vector_deinit(&thread->outer_frames.held_locations);
     free(thread);

@@ -15,6 +15,25 @@ enum activity {
 struct thread_clocks {
     uint64_t cpu_ns;
     uint64_t runnable_ns;
+    uint64_t ahead_ns; /* CPU time that samples have shown, and that `cpu_ns` does not have yet */
+};
+
+/* A part of a thread's life that a new name, an exec or a pause ended before it could be read. */
+struct closed_stretch {
+    uint32_t thread_row;
+    bool was_paused;
+    uint64_t end_ns;
+    uint64_t unread_ns; /* of it, with no sample */
+};
+
+/* What only accounting_by_polls.c needs. */
+struct polled_account {
+    /* Since the last reading: time that samples stand for, and time with none, of any activity. */
+    uint64_t sampled_ns;
+    uint64_t unread_ns;
+    VECTOR(struct closed_stretch) closed; /* their time is not in `unread_ns` */
+    float share_off_cpu; /* of the time with no sample, between the last two readings */
+    bool has_baseline;   /* it is known what its CPU clock said when its recording began */
 };
 
 struct thread_account {
@@ -31,6 +50,7 @@ struct thread_account {
 
     struct thread_clocks last_reading;
     bool has_reading;
+    struct polled_account polled;
 };
 
 struct process_account {

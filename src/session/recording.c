@@ -62,6 +62,8 @@ bool recording_prepare(struct recording *recording, struct error *error)
     if (!supervisor_prepare_run(recording->supervisor, error))
         return false;
     if (!recording->engine) {
+        workload->target.wants_switches =
+            request->recorder.with_wall_time || request->recorder.starts_paused;
         fit_target_to_rank(&workload->target, request->job.ranks_on_node);
         workload->target.is_read_at_samples =
             workload->target.kind == TARGET_PROCESSES && any_may_be_python(&workload->target.pids);

@@ -147,6 +147,8 @@ static struct recorder *create_recorder(struct session *session,
     recorder.sees = merger_visibility(&session->merger);
     recorder.mapping_finder =
         (struct mapping_finder){.find = find_mappings, .context = &session->merger};
+    recorder.cpu_meter = (struct cpu_meter){.read = options->engine->source.read_cpu_time,
+                                            .context = &options->engine->source};
     return recorder_create(&recorder);
 }
 

@@ -22,6 +22,7 @@ struct visibility merger_visibility(const struct merger *merger)
         const struct visibility *sees = &merged->source->sees;
         all.kernel |= sees->kernel;
         all.context_switches |= sees->context_switches;
+        all.steady_timer |= sees->steady_timer;
         all.waits |= sees->waits;
         all.tick_ns = MAX(all.tick_ns, sees->tick_ns);
     }

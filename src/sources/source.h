@@ -32,6 +32,8 @@ struct source {
      * from within a sink, and its records stand outside the stream's order. */
     void (*find_mappings)(struct source *source, uint32_t pid, uint32_t tid,
                           const struct sink *sink);
+    /* Gives the CPU time of all the threads that it has followed, the ended ones included. */
+    uint64_t (*read_cpu_time)(void *source);
     /* Stops sampling, before the last round. */
     void (*stop)(struct source *source);
 };

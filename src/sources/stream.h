@@ -12,6 +12,7 @@
 struct visibility {
     bool kernel;           /* it takes samples while a thread is in the kernel too */
     bool context_switches; /* it reports each one; otherwise threads' clocks tell how they ran */
+    bool steady_timer;     /* its CPU samples come from a timer that expires in every period */
     bool waits;            /* it reads the stacks of sleeping threads */
     uint64_t tick_ns; /* of the kernel, if CPU samples come only at its ticks; otherwise zero */
 };

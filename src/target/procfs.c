@@ -184,6 +184,15 @@ static void read_stat(pid_t pid, uint64_t fields[STAT_FIELD_LIMIT])
         fields[field] = strtoull(at, &at, 10);
 }
 
+bool thread_is_asleep(pid_t pid, pid_t tid)
+{
+    AUTO_VECTOR char_vector text = {0};
+    AUTO_FREE char *name = format_text("task/%d/stat", tid);
+    const char *end_of_name = procfs_read(pid, name, &text) ? strrchr(text.items, ')') : NULL;
+
+    return end_of_name && !starts_with(end_of_name, ") R");
+}
+
 bool task_exists(pid_t id)
 {
     return kill(id, 0) == 0 || errno != ESRCH;

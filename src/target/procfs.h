@@ -53,6 +53,9 @@ struct cpu_times process_tree_times(pid_t pid);
 /* How often a sleeping thread has gone to sleep; zero if it is running or gone. */
 uint32_t procfs_sleep_count(pid_t tid);
 
+/* Whether the thread is there, and neither on a CPU nor waiting for one. */
+bool thread_is_asleep(pid_t pid, pid_t tid);
+
 /* Whether any process or thread has the ID, and whether a thread of that process has. */
 bool task_exists(pid_t id);
 bool thread_exists(pid_t pid, pid_t tid);

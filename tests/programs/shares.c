@@ -94,6 +94,41 @@ SCENARIO(renames)
     pthread_join(start_thread_with(pool_thread, NULL), NULL);
 }
 
+KEPT void *only_reads(void *unused)
+{
+    pthread_setname_np(pthread_self(), "reads");
+    read_zeroes(400);
+    return unused;
+}
+
+KEPT void *reads_and_spins(void *unused)
+{
+    pthread_setname_np(pthread_self(), "mixed");
+    FOR_MILLISECONDS(200)
+    {
+        read_zeroes(1);
+        spin(1);
+    }
+    return unused;
+}
+
+KEPT void *only_naps(void *unused)
+{
+    pthread_setname_np(pthread_self(), "naps");
+    usleep(300000);
+    return unused;
+}
+
+SCENARIO(threads_in_the_kernel)
+{
+    pthread_t threads[] = {start_thread_with(only_reads, NULL),
+                           start_thread_with(reads_and_spins, NULL),
+                           start_thread_with(only_naps, NULL)};
+
+    for (size_t i = 0; i < sizeof threads / sizeof *threads; i++)
+        pthread_join(threads[i], NULL);
+}
+
 KEPT void *spins_then_execs(void *unused)
 {
     spin(200);
@@ -405,4 +440,5 @@ MAIN(ENTRY(split), ENTRY(recursion), ENTRY(threads), ENTRY(main_leaves_first), E
      ENTRY(short_children), ENTRY(never_waits), ENTRY(c11_thread), ENTRY(libcs_own_thread),
      ENTRY(leaves_a_daemon), ENTRY(half_in_the_kernel), ENTRY(locked_to_the_clock),
      ENTRY(two_plugins), ENTRY(hopping), ENTRY(hopping_plugin), ENTRY(stops_the_recorder),
-     ENTRY(renames), ENTRY(a_thread_execs), ENTRY(has_workers), ENTRY(faults), ENTRY(ends_by))
+     ENTRY(renames), ENTRY(threads_in_the_kernel), ENTRY(a_thread_execs), ENTRY(has_workers),
+     ENTRY(faults), ENTRY(ends_by))

@@ -4,6 +4,8 @@
 #include "record/recorder.h"
 #include "test.h"
 
+#include <sys/param.h>
+
 #define PID 5000000 /* above any real one */
 
 struct script {
@@ -12,7 +14,15 @@ struct script {
     uint64_t time;
 };
 
-static struct script begin_with(bool sees_switches, bool with_wall_time)
+static uint64_t metered_ns;
+
+static uint64_t read_meter(void *unused)
+{
+    (void)unused;
+    return metered_ns;
+}
+
+static struct script begin_seeing(struct visibility sees, bool with_wall_time)
 {
     struct recorder_options options = {
         .descriptor = -1,
@@ -20,12 +30,20 @@ static struct script begin_with(bool sees_switches, bool with_wall_time)
         .event_count = 1,
         .with_arguments = true,
         .with_wall_time = with_wall_time,
-        .sees.context_switches = sees_switches,
-        .origin_ns = SECOND,
-        .sees.tick_ns = sees_switches ? 0 : 4 * MILLISECOND};
+        .sees = sees,
+        .cpu_meter.read = read_meter,
+        .origin_ns = SECOND};
     struct recorder *recorder = recorder_create(&options);
 
+    metered_ns = 0;
     return (struct script){recorder, recorder_profile(recorder), SECOND};
+}
+
+static struct script begin_with(bool sees_switches, bool with_wall_time)
+{
+    return begin_seeing((struct visibility){.context_switches = sees_switches,
+                                            .tick_ns = sees_switches ? 0 : 4 * MILLISECOND},
+                        with_wall_time);
 }
 
 static struct script begin(bool sees_switches)
@@ -386,20 +404,161 @@ TEST(a_process_with_the_id_of_an_ended_one_has_its_own_clock)
     assert_int_equal(cost_of(&script, "[unsampled]", "second"), 50000);
 }
 
-/* The example in docs/architecture.md. */
-TEST(the_worked_example)
+static struct script begin_polled(void)
 {
-    CLEANUP(script_deinit) struct script script = begin(true);
+    struct script script = begin_seeing((struct visibility){.steady_timer = true}, false);
 
     exec(&script, PID, "app");
     map(&script, PID, 0x1000, 0x1000, "/none/a");
-    run_for(&script, PID, PID, 0x1000, 6);
-    run_for(&script, PID, PID, 0, 4);
+    return script;
+}
+
+/* A `pc` of zero is in the kernel, where no sample is taken. */
+static void run_metered(struct script *script, uint32_t pid, uint64_t pc, int milliseconds)
+{
+    while (milliseconds--) {
+        metered_ns += MILLISECOND;
+        run_for(script, pid, pid, pc, 1);
+    }
+}
+
+static void poll_clock(struct script *script, uint32_t pid, uint64_t cpu_ms, bool is_asleep)
+{
+    play(script, pid, pid,
+         (struct record){RECORD_THREAD_TIMES,
+                         .times = {.cpu_ns = cpu_ms * MILLISECOND, .is_exact = is_asleep}});
+}
+
+static void start_child(struct script *script, uint32_t pid, const char *name)
+{
+    play(script, pid, pid, (struct record){RECORD_BIRTH, .parent = {PID, PID}});
+    exec(script, pid, name);
+}
+
+/* The example in docs/architecture.md. */
+TEST(the_worked_example)
+{
+    CLEANUP(script_deinit) struct script script = begin_polled();
+
+    run_metered(&script, PID, 0x1000, 6);
+    run_metered(&script, PID, 0, 2);
+    poll_clock(&script, PID, 8, false);
+    run_metered(&script, PID, 0, 2);
     script.time += 400 * MICROSECOND;
+    metered_ns += 400 * MICROSECOND;
     end(&script, 10700 * MICROSECOND);
     assert_int_equal(cost_of(&script, "/none/a", NULL), 6000);
     assert_int_equal(cost_of(&script, "[kernel]", NULL), 4000);
     assert_int_equal(cost_of(&script, "[unsampled]", NULL), 700);
+}
+
+static uint64_t markers_of(const struct script *script, const char *program)
+{
+    return cost_of(script, "[kernel]", program) + cost_of(script, "[unsampled]", program);
+}
+
+TEST(time_after_the_last_poll_goes_to_the_thread_that_was_running)
+{
+    CLEANUP(script_deinit) struct script script = begin_polled();
+
+    start_child(&script, PID + 1, "sleep");
+    start_child(&script, PID + 2, "dd");
+    for (int poll = 1; poll <= 2; poll++) {
+        run_metered(&script, PID + 2, 0, 30);
+        poll_clock(&script, PID, 0, true);
+        poll_clock(&script, PID + 1, 0, true);
+        poll_clock(&script, PID + 2, poll * 30ULL, false);
+    }
+    run_metered(&script, PID + 2, 0, 40);
+    play(&script, PID + 1, PID + 1, (struct record){.kind = RECORD_EXIT});
+    play(&script, PID + 2, PID + 2, (struct record){.kind = RECORD_EXIT});
+    end(&script, 100 * MILLISECOND);
+    assert_in_range(markers_of(&script, "dd"), 99500, 100000);
+    assert_in_range(markers_of(&script, "sleep"), 0, 250);
+    assert_in_range(script.profile->runs.items[0].blocked_us, 199500, 200500);
+}
+
+TEST(an_ended_thread_does_not_take_what_a_live_one_may_have_used)
+{
+    CLEANUP(script_deinit) struct script script = begin_polled();
+
+    start_child(&script, PID + 1, "sleep");
+    run_metered(&script, PID, 0x1000, 200);
+    script.time += 20 * MILLISECOND;
+    poll_clock(&script, PID, 200, false);
+    poll_clock(&script, PID + 1, 0, true);
+    run_metered(&script, PID, 0, 20);
+    play(&script, PID + 1, PID + 1, (struct record){.kind = RECORD_EXIT});
+    run_metered(&script, PID, 0, 20);
+    poll_clock(&script, PID, 240, true);
+    end(&script, 240 * MILLISECOND);
+    assert_in_range(markers_of(&script, "sleep"), 0, 250);
+    assert_in_range(markers_of(&script, "app"), 39500, 40000);
+}
+
+TEST(system_time_before_an_exec_or_a_pause_stays_on_its_side)
+{
+    CLEANUP(script_deinit) struct script script = begin_polled();
+
+    run_metered(&script, PID, 0, 30);
+    exec(&script, PID, "idle");
+    script.time += 30 * MILLISECOND;
+    poll_clock(&script, PID, 30, true);
+    exec(&script, PID, "half");
+    play(&script, PID, PID, (struct record){.kind = RECORD_PAUSE});
+    run_metered(&script, PID, 0, 20);
+    play(&script, PID, PID, (struct record){.kind = RECORD_RESUME});
+    run_metered(&script, PID, 0, 25);
+    poll_clock(&script, PID, 75, true);
+    end(&script, 75 * MILLISECOND);
+    assert_int_equal(markers_of(&script, "app"), 30000);
+    assert_int_equal(markers_of(&script, "idle"), 0);
+    assert_int_equal(markers_of(&script, "half"), 25000);
+    assert_int_equal(script.profile->runs.items[0].paused_us, 20000);
+}
+
+TEST(what_an_attached_thread_did_before_is_not_counted)
+{
+    CLEANUP(script_deinit)
+    struct script script = begin_seeing((struct visibility){.steady_timer = true}, false);
+
+    play(&script, PID, PID, (struct record){.kind = RECORD_PRESENCE});
+    poll_clock(&script, PID, 5000, true);
+    run_metered(&script, PID, 0x1000, 10);
+    run_metered(&script, PID, 0, 30);
+    poll_clock(&script, PID, 5040, true);
+    end(&script, 0);
+    assert_int_equal(total_of(&script, 0), 40000);
+    assert_int_equal(cost_of(&script, "[kernel]", NULL), 30000);
+}
+
+/* Whenever the polls fall, and however late their readings are. */
+TEST(a_polled_threads_total_is_its_clocks)
+{
+    for (unsigned seed = 1; seed <= 30; seed++) {
+        CLEANUP(script_deinit) struct script script = begin_polled();
+        uint64_t random = seed;
+        for (int step = 0; step < 300; step++) {
+            unsigned choice = next_random(&random) % 5;
+            int milliseconds = 1 + next_random(&random) % 12;
+            uint64_t ran_ms = metered_ns / MILLISECOND;
+            if (choice < 2)
+                run_metered(&script, PID, choice ? 0x1200 : 0, milliseconds);
+            else if (choice == 2)
+                rename_thread(&script, step % 2 ? "odd" : "even");
+            else if (choice == 3)
+                script.time += milliseconds * MILLISECOND;
+            else if (choice == 4)
+                poll_clock(&script, PID, ran_ms, true);
+            /* The clock of a thread that is running is as of the last tick. */
+            if (choice < 2 && next_random(&random) % 2)
+                poll_clock(&script, PID, MAX(ran_ms, metered_ns / MILLISECOND / 4 * 4), false);
+        }
+        end(&script, 0);
+        uint64_t ran_us = metered_ns / MICROSECOND;
+        /* Each gap is rounded to a microsecond. */
+        assert_in_range(total_of(&script, 0), ran_us - 100, ran_us + 100);
+    }
 }
 
 RUN_TESTS(CASE(waiting_for_a_cpu_goes_where_the_thread_slept_or_was_preempted),
@@ -407,7 +566,11 @@ RUN_TESTS(CASE(waiting_for_a_cpu_goes_where_the_thread_slept_or_was_preempted),
           CASE(a_short_sampled_sleep_does_not_stand_for_a_long_unsampled_one),
           CASE(wall_time_adds_up_to_the_threads_life),
           CASE(a_process_with_the_id_of_an_ended_one_has_its_own_clock), CASE(the_worked_example),
-          CASE(a_mapping_replaces_only_what_it_covers),
+          CASE(time_after_the_last_poll_goes_to_the_thread_that_was_running),
+          CASE(an_ended_thread_does_not_take_what_a_live_one_may_have_used),
+          CASE(system_time_before_an_exec_or_a_pause_stays_on_its_side),
+          CASE(what_an_attached_thread_did_before_is_not_counted),
+          CASE(a_polled_threads_total_is_its_clocks), CASE(a_mapping_replaces_only_what_it_covers),
           CASE(a_fork_copies_the_address_space_and_an_exec_empties_it),
           CASE(time_with_no_sample_goes_to_the_kernel_and_not_to_a_neighbour),
           CASE(lost_samples_keep_their_time),

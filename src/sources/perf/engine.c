@@ -138,7 +138,9 @@ static struct perf_event_attr task_attribute(const struct perf_engine *perf)
     struct perf_event_attr attribute = {
         .size = sizeof attribute,
         .type = PERF_TYPE_SOFTWARE,
-        .config = PERF_COUNT_SW_DUMMY,
+        /* Counting beside the sampling clock costs a context switch less than a dummy event, which
+           another PMU serves. */
+        .config = PERF_COUNT_SW_CPU_CLOCK,
         .exclude_kernel = true,
         .exclude_hv = true,
         .mmap = true,
@@ -233,7 +235,7 @@ static bool open_on_cpu(struct perf_engine *perf, size_t cpu_index, struct error
                                   .subject = subject_index,
                                   .ring = cpu_index * RING_ROLE_COUNT + task_role(perf)};
     struct group_leader leader = {0};
-    bool reports_switches = true;
+    bool reports_switches = perf->engine.source.sees.context_switches;
 
     opened.descriptor = target_open_event(target, subject, (int)cpu, -1, &attribute, false);
     if (opened.descriptor < 0)
@@ -476,6 +478,27 @@ static void deliver_total(const struct perf_engine *perf, uint32_t event, const 
     deliver(sink, &record);
 }
 
+/* A thread's event for one CPU is enabled whenever the thread runs on any. */
+static uint64_t read_cpu_time(void *source)
+{
+    const struct perf_engine *perf = source;
+    uint64_t total_ns = 0;
+
+    vector_each (opened, &perf->opened) {
+        if (opened->event == TASK_EVENTS && opened->ring < RING_ROLE_COUNT)
+            total_ns += read_count(opened->descriptor).enabled_ns;
+    }
+    return total_ns;
+}
+
+/* Each costs the program about as much again as the switch. Polls of a thread's clock can stand in,
+ * unless the clock counts time that samples do not, or a thread may never be met. */
+static bool needs_switch_records(const struct target *target, bool sees_kernel)
+{
+    return target->wants_switches ||
+           (target_follows_tasks(target) ? target->cpus_were_chosen : !sees_kernel);
+}
+
 static void end_round(struct source *source, uint64_t round_ns, const struct sink *sink)
 {
     struct perf_engine *perf = (struct perf_engine *)source;
@@ -521,24 +544,29 @@ struct engine *perf_engine_create(const struct target *target, const event_list 
                                   bool *rings_do_not_fit, struct error *error)
 {
     struct perf_engine *perf = allocate(1, sizeof *perf);
+    bool sees_kernel = target->may_see_kernel && !events->items[0].user_only;
 
     perf->target = target;
     perf->events = events;
     perf->clock_offset_ns = (uint64_t)monotonic_clock_offset();
     perf->engine.name = "perf";
     perf->engine.source = (struct source){
-        .sees = {.kernel = target->may_see_kernel && !events->items[0].user_only,
-                 .context_switches = true},
+        .sees = {.kernel = sees_kernel,
+                 .context_switches = needs_switch_records(target, sees_kernel),
+                 .steady_timer = true},
         .gather = gather,
         .drain = drain,
         .end_round = end_round,
         .destroy = destroy,
         .find_mappings = find_mappings,
+        .read_cpu_time = target_follows_tasks(target) ? read_cpu_time : NULL,
         .stop = stop,
     };
     vector_resize(&perf->rings, target->cpus.count * RING_ROLE_COUNT);
     if (open_with_largest_rings(perf, error)) {
-        perf->engine.source.next_round_ns = now() + longest_sleep_ns(perf);
+        /* The clocks of threads that are there already must be read at once. */
+        perf->engine.source.next_round_ns =
+            now() + (target->kind == TARGET_PROCESSES ? 0 : longest_sleep_ns(perf));
         return &perf->engine;
     }
     *rings_do_not_fit = perf->rings_do_not_fit;

@@ -114,6 +114,8 @@ void fit_target_to_rank(struct target *target, uint32_t ranks)
         return;
     target->cpus.count = 0;
     bound_cpus(&target->cpus);
+    /* Only they tell its system time on these CPUs from any time on others. */
+    target->wants_switches = true;
 }
 
 struct rlimit raise_locked_limit(void)

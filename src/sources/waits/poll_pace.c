@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#define USUAL_SHARE_OF_CPU 0.2
 #define COST_WINDOW (40 * MILLISECOND)
 #define LONGEST_DELAY (5 * SECOND)
 /* A sweep looks at every thread to find those that are due. */
@@ -18,9 +17,10 @@ static double random_fraction(struct poll_pace *pace)
     return (double)rand_r(&pace->seed) / RAND_MAX;
 }
 
-struct poll_pace poll_pace(uint64_t period_ns, uint64_t time_ns)
+struct poll_pace poll_pace(uint64_t period_ns, double share_of_cpu, uint64_t time_ns)
 {
     return (struct poll_pace){.period_ns = period_ns,
+                              .share_of_cpu = share_of_cpu,
                               .sweep_began_ns = time_ns,
                               .sweep_spacing_ns = period_ns,
                               .window_began_ns = time_ns};
@@ -37,7 +37,7 @@ void pace_begin_sweep(struct poll_pace *pace, uint64_t time_ns)
 static void adjust_delay(struct poll_pace *pace, uint64_t time_ns)
 {
     double share = (double)pace->window_cost_ns / (double)(time_ns - pace->window_began_ns);
-    double factor = MAX(share / USUAL_SHARE_OF_CPU, 0.5);
+    double factor = MAX(share / pace->share_of_cpu, 0.5);
     uint64_t spacing_ns = (uint64_t)((double)(pace->delay_ns + pace->sweep_spacing_ns) * factor);
 
     pace->delay_ns = MIN(saturating_sub(spacing_ns, pace->sweep_spacing_ns), LONGEST_DELAY);

@@ -9,6 +9,7 @@
 
 struct poll_pace {
     uint64_t period_ns;
+    double share_of_cpu; /* that polls may usually take */
     uint64_t sweep_began_ns;
     uint64_t sweep_spacing_ns; /* on average, of late */
     uint64_t delay_ns;         /* the scale of the random delays */
@@ -18,7 +19,7 @@ struct poll_pace {
     unsigned seed;
 };
 
-struct poll_pace poll_pace(uint64_t period_ns, uint64_t time_ns);
+struct poll_pace poll_pace(uint64_t period_ns, double share_of_cpu, uint64_t time_ns);
 
 void pace_begin_sweep(struct poll_pace *pace, uint64_t time_ns);
 /* Notes the CPU time that a part of a sweep took, and gives the earliest time to go on. */

@@ -5,6 +5,7 @@
 #include "sources/waits/awaited.h"
 #include "sources/waits/poll_pace.h"
 #include "sources/waits/thread_probe.h"
+#include "target/procfs.h"
 
 #include <errno.h>
 #include <sys/param.h>
@@ -20,6 +21,12 @@
  * process's descriptor table, whose growth would stall the recorder for milliseconds. */
 #define THREADS_WITH_OPEN_FILES 12
 #define NEVER UINT64_MAX
+/* Where polls are all that tells a thread's CPU time, the part after the last one is only
+ * estimated. So they come at half its age, within these bounds. */
+#define CLOSEST_CLOCK_POLLS MILLISECOND
+#define FURTHEST_CLOCK_POLLS (50 * MILLISECOND)
+#define SHARE_OF_CPU_FOR_SLEEPS 0.2
+#define SHARE_OF_CPU_FOR_CLOCKS 0.02
 
 struct watched_thread {
     struct probed_thread probed;
@@ -27,6 +34,7 @@ struct watched_thread {
     bool is_asleep;                 /* at the last poll */
     bool is_absent;                 /* by the other sources, so /proc is not asked */
     bool has_gone;                  /* by the last poll */
+    uint64_t born_ns;               /* zero if it was there before the recording */
     uint64_t asleep_since_ns;
     uint64_t last_poll_ns;
     uint64_t last_record_ns; /* of the other sources */
@@ -49,6 +57,7 @@ struct poll_queue {
 struct thread_watch {
     struct source source;
     struct visibility others;
+    bool follows_clocks; /* no other source tells how long a thread has run */
     struct thread_probe probe;
     struct sleep_reader reader;
     struct awaited_finder finder;
@@ -58,7 +67,8 @@ struct thread_watch {
 
     struct poll_pace pace;
     uint64_t next_slice_ns;
-    size_t left_in_sweep; /* the threads below this index */
+    size_t left_in_sweep;        /* the threads below this index */
+    uint64_t next_young_poll_ns; /* of a thread too young to wait for another source's round */
 };
 
 static struct watched_thread *find(const struct thread_watch *watch, uint32_t tid)
@@ -80,6 +90,20 @@ static void forget(struct thread_watch *watch, struct watched_thread *thread)
     watch->left_in_sweep = MIN(watch->left_in_sweep, watch->threads.count);
 }
 
+/* From the thread's last poll to its next, for its clock's sake. */
+static uint64_t clock_poll_spacing_ns(const struct watched_thread *thread)
+{
+    uint64_t age_ns = saturating_sub(thread->last_poll_ns, thread->born_ns);
+
+    return MIN(MAX(age_ns / 2, CLOSEST_CLOCK_POLLS), FURTHEST_CLOCK_POLLS);
+}
+
+static void note_if_young(struct thread_watch *watch, const struct watched_thread *thread)
+{
+    if (watch->follows_clocks && !thread->has_gone &&
+        clock_poll_spacing_ns(thread) < FURTHEST_CLOCK_POLLS)
+        watch->next_young_poll_ns = MIN(watch->next_young_poll_ns, thread->next_poll_ns);
+}
 /* For a record that shows the thread on a CPU. */
 static void reschedule(struct thread_watch *watch, struct watched_thread *thread,
                        const struct record *record)
@@ -90,7 +114,11 @@ static void reschedule(struct thread_watch *watch, struct watched_thread *thread
     thread->last_record_ns = time_ns;
     if (is_old_news || thread->next_poll_ns <= time_ns)
         return;
-    if (!watch->source.sees.waits)
+    if (watch->follows_clocks)
+        thread->next_poll_ns =
+            MIN(thread->next_poll_ns,
+                thread->last_poll_ns + MAX(clock_poll_spacing_ns(thread), watch->pace.delay_ns));
+    else if (!watch->source.sees.waits)
         thread->next_poll_ns = time_ns;
     else if (!watch->others.context_switches)
         thread->next_poll_ns = MIN(thread->next_poll_ns, time_ns + watch->pace.delay_ns);
@@ -98,6 +126,22 @@ static void reschedule(struct thread_watch *watch, struct watched_thread *thread
         thread->next_poll_ns = time_ns + pace_delay_into_sleep(&watch->pace);
     else
         thread->next_poll_ns = thread->last_poll_ns + SLOWEST_POLL + watch->pace.delay_ns;
+}
+
+static void add_thread(struct thread_watch *watch, const struct record *record)
+{
+    struct watched_thread thread = {
+        .probed = probed_thread(record->pid, record->tid),
+        .born_ns = record->kind == RECORD_PRESENCE ? 0 : record->time_ns,
+        .next_poll_ns = record->time_ns + pace_delay_between_polls(&watch->pace) / 2,
+        .last_poll_ns = record->time_ns,
+        .last_record_ns = record->time_ns,
+    };
+
+    if (watch->follows_clocks && thread.born_ns)
+        thread.next_poll_ns += CLOSEST_CLOCK_POLLS;
+    note_if_young(watch, &thread);
+    map_put(&watch->by_tid, record->tid, vector_push(&watch->threads, thread) + 1);
 }
 
 static void observe(struct source *source, const struct record *record)
@@ -115,14 +159,8 @@ static void observe(struct source *source, const struct record *record)
                (kind == RECORD_SAMPLE || kind == RECORD_SWITCH_IN || kind == RECORD_SWITCH_OUT)) {
         reschedule(watch, thread, record);
     }
-    if (begins) {
-        vector_push(&watch->threads,
-                    {.probed = probed_thread(record->pid, record->tid),
-                     .next_poll_ns = record->time_ns + pace_delay_between_polls(&watch->pace) / 2,
-                     .last_poll_ns = record->time_ns,
-                     .last_record_ns = record->time_ns});
-        map_put(&watch->by_tid, record->tid, watch->threads.count);
-    }
+    if (begins)
+        add_thread(watch, record);
 }
 
 static struct record record_about(const struct watched_thread *thread, enum record_kind kind,
@@ -188,6 +226,8 @@ static void schedule_next_poll(struct thread_watch *watch, struct watched_thread
     uint64_t backoff_ns = MIN(asleep_ns / BACKOFF_DIVISOR, SLOWEST_POLL);
 
     thread->last_poll_ns = time_ns;
+    if (watch->follows_clocks)
+        delay_ns = MAX(delay_ns, clock_poll_spacing_ns(thread));
     if (!watch->others.context_switches)
         thread->next_poll_ns = time_ns + MAX(delay_ns, backoff_ns);
     else if (watch->source.sees.waits) /* in case its switches are lost */
@@ -201,6 +241,16 @@ static void schedule_next_poll(struct thread_watch *watch, struct watched_thread
         probe_end_poll(&watch->probe, &thread->probed);
 }
 
+/* A running thread's clock may be a tick behind, which matters only while the thread is young. */
+static void check_for_sleep(struct watched_thread *thread, bool has_run, uint64_t time_ns)
+{
+    if (thread->is_asleep && !has_run)
+        return;
+    thread->is_asleep = (!has_run || clock_poll_spacing_ns(thread) < FURTHEST_CLOCK_POLLS) &&
+                        thread_is_asleep((pid_t)thread->probed.pid, (pid_t)thread->probed.tid);
+    thread->asleep_since_ns = time_ns;
+}
+
 static void poll_thread(struct thread_watch *watch, struct watched_thread *thread)
 {
     struct scheduler_counts before = thread->counts;
@@ -212,9 +262,12 @@ static void poll_thread(struct thread_watch *watch, struct watched_thread *threa
         return;
     }
     uint64_t time_ns = now();
-    if (thread->is_asleep) {
-        thread->is_asleep =
-            before.arrivals == thread->counts.arrivals && before.cpu_ns == thread->counts.cpu_ns;
+    bool has_run =
+        before.arrivals != thread->counts.arrivals || before.cpu_ns != thread->counts.cpu_ns;
+    if (watch->follows_clocks) {
+        check_for_sleep(thread, has_run, time_ns);
+    } else if (thread->is_asleep) {
+        thread->is_asleep = !has_run;
         vector_push(&watch->queue.records,
                     record_about(thread,
                                  thread->is_asleep ? RECORD_WAIT_GOES_ON : RECORD_WAIT_ENDED,
@@ -262,6 +315,7 @@ static void begin_sweep(struct thread_watch *watch, uint64_t round_ns, const str
         report_if_gone(watch, &watch->threads.items[i], round_ns, sink);
     pace_begin_sweep(&watch->pace, round_ns);
     watch->left_in_sweep = watch->threads.count;
+    watch->next_young_poll_ns = NEVER;
     watch->probe.regions_pid = 0;
 }
 
@@ -274,11 +328,14 @@ static uint64_t sweep_a_slice(struct thread_watch *watch, uint64_t round_ns)
     while (watch->left_in_sweep) {
         struct watched_thread *thread = &watch->threads.items[--watch->left_in_sweep];
         follow_lock(watch, thread, round_ns);
-        if (thread->has_gone || thread->next_poll_ns > round_ns)
-            continue;
-        poll_thread(watch, thread);
-        follow_lock(watch, thread, round_ns);
-        if (thread->last_poll_ns > deadline_ns || watch->queue.stacks.count > LARGEST_SLICE)
+        bool is_due = !thread->has_gone && thread->next_poll_ns <= round_ns;
+        if (is_due) {
+            poll_thread(watch, thread);
+            follow_lock(watch, thread, round_ns);
+        }
+        note_if_young(watch, thread);
+        if (is_due &&
+            (thread->last_poll_ns > deadline_ns || watch->queue.stacks.count > LARGEST_SLICE))
             break;
     }
     uint64_t cost_ns = read_clock(CLOCK_THREAD_CPUTIME_ID) - cpu_before_ns;
@@ -293,16 +350,18 @@ static void end_round(struct source *source, uint64_t round_ns, const struct sin
 {
     struct thread_watch *watch = (struct thread_watch *)source;
 
-    if (round_ns < watch->next_slice_ns && !source->is_stopped)
-        return;
-    if (!watch->left_in_sweep || source->is_stopped)
+    bool is_due = round_ns >= watch->next_slice_ns;
+
+    if (source->is_stopped || (is_due && !watch->left_in_sweep))
         begin_sweep(watch, round_ns, sink);
     if (source->is_stopped)
         return;
-    watch->next_slice_ns = sweep_a_slice(watch, round_ns);
-    /* Readings of times alone can wait for a round that another source needs. */
-    source->next_round_ns =
-        source->sees.waits || watch->left_in_sweep ? watch->next_slice_ns : NEVER;
+    if (is_due)
+        watch->next_slice_ns = sweep_a_slice(watch, round_ns);
+    /* Most readings of times alone can wait for a round that another source needs. */
+    source->next_round_ns = source->sees.waits || watch->left_in_sweep
+                                ? watch->next_slice_ns
+                                : MAX(watch->next_slice_ns, watch->next_young_poll_ns);
 }
 
 /* A last reading of every thread. The recording is over, so no new stack is wanted. */
@@ -376,10 +435,17 @@ struct source *thread_watch_create(uint64_t wall_period_ns, struct visibility ot
     struct thread_watch *watch = allocate(1, sizeof *watch);
 
     watch->others = others;
-    watch->pace = poll_pace(wall_period_ns ? wall_period_ns : SLOWEST_POLL, now());
+    watch->follows_clocks = others.steady_timer && !others.context_switches && !wall_period_ns;
+    if (watch->follows_clocks) {
+        watch->pace = poll_pace(CLOSEST_CLOCK_POLLS, SHARE_OF_CPU_FOR_CLOCKS, now());
+    } else {
+        watch->pace = poll_pace(wall_period_ns ? wall_period_ns : SLOWEST_POLL,
+                                SHARE_OF_CPU_FOR_SLEEPS, now());
+        watch->next_slice_ns = now() + watch->pace.period_ns;
+    }
     if (wall_period_ns)
         watch->probe.spare_keepers = THREADS_WITH_OPEN_FILES;
-    watch->next_slice_ns = now() + watch->pace.period_ns;
+    watch->next_young_poll_ns = NEVER;
     watch->source = (struct source){
         .sees.waits = wall_period_ns != 0,
         .next_round_ns = wall_period_ns ? watch->next_slice_ns : NEVER,
