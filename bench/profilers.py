@@ -174,7 +174,7 @@ def measure(profiler: Profiler, program: Sequence[str]) -> Cost:
     for name in profiler.files:
         pathlib.Path(name).unlink(missing_ok=True)
     whole = run([*profiler.prefix(), BUILD / "bench/timed", "timed.txt", *program])
-    own_cpu, program_end = map(float, pathlib.Path("timed.txt").read_text().split())
+    own_cpu, program_end, _ = map(float, pathlib.Path("timed.txt").read_text().split())
     wait = whole.ended - program_end + (run(profiler.report).seconds if profiler.report else 0)
     samples = profiler.count_samples()
     size = sum(os.path.getsize(name) for name in profiler.files)

@@ -7,8 +7,10 @@ import tempfile
 import parts
 import reading
 import recording
+import slowdown
 
 BENCHMARKS = [
+    slowdown.slowdown,
     recording.cost,
     recording.untuned,
     recording.stacks,

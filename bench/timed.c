@@ -1,6 +1,6 @@
 /* timed FILE COMMAND...: runs a command, and writes to FILE the CPU seconds that it and this
- * wrapper used and the time at which it ended. A profiler's own cost is then the rest of its
- * process tree's. */
+ * wrapper used, and the times at which it ended and began. A profiler's own cost is then the rest
+ * of its process tree's. */
 #include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -17,9 +17,17 @@ static double cpu_seconds(int who)
            (double)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / 1e6;
 }
 
+static double seconds_now(void)
+{
+    struct timespec time;
+
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+}
+
 int main(int count, char **arguments)
 {
-    struct timespec end;
+    double start = seconds_now();
     int status = 0;
 
     /* A helper that outlives the command, such as Open MPI's daemon, is no cost of a profiler. */
@@ -33,12 +41,12 @@ int main(int count, char **arguments)
         return 2;
     while (wait(NULL) > 0)
         continue;
-    clock_gettime(CLOCK_MONOTONIC, &end);
+    double end = seconds_now();
     FILE *file = fopen(arguments[1], "w");
     if (!file)
         return 2;
-    fprintf(file, "%f %f\n", cpu_seconds(RUSAGE_SELF) + cpu_seconds(RUSAGE_CHILDREN),
-            (double)end.tv_sec + (double)end.tv_nsec / 1e9);
+    fprintf(file, "%f %f %f\n", cpu_seconds(RUSAGE_SELF) + cpu_seconds(RUSAGE_CHILDREN), end,
+            start);
     fclose(file);
     return status != 0;
 }
