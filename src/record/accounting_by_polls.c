@@ -204,35 +204,45 @@ static void end_with_tail(struct accounting *accounting, struct live_thread *thr
     }
 }
 
-/* Each thread gets what is expected of it, as far as `unread_ns` goes. The ended ones get more only
- * if no live thread that is awake has room for it. Gives what no thread has room for. */
+/* The order in which threads' room is filled with time that no poll has read. */
+enum tier {
+    TIER_EXPECTED, /* what a thread has used if it went on as before */
+    TIER_AWAKE,    /* the rest of the room of one that was awake at its last poll */
+    TIER_WOKEN,    /* and of one that was asleep then, but has since woken to end */
+    TIER_COUNT,
+};
+
+static uint64_t room_in_tier_ns(const struct live_thread *thread, enum tier tier)
+{
+    bool was_asleep = thread->account.activity == ACTIVITY_BLOCKED;
+
+    if (tier == TIER_EXPECTED)
+        return expected_ns(thread);
+    bool applies = tier == TIER_AWAKE ? !was_asleep : was_asleep && thread->end_ns;
+    return applies ? room_ns(thread) - expected_ns(thread) : 0;
+}
+
+/* Gives what no thread has room for. */
 static uint64_t divide_unread_time(struct accounting *accounting, uint64_t unread_ns)
 {
-    uint64_t all_expected_ns = 0;
-    uint64_t live_spare_ns = 0;
-    uint64_t ended_spare_ns = 0;
+    double shares[TIER_COUNT];
 
-    vector_each (item, &accounting->tasks->threads) {
-        const struct live_thread *thread = *item;
-        all_expected_ns += expected_ns(thread);
-        if (thread->end_ns)
-            ended_spare_ns += room_ns(thread) - expected_ns(thread);
-        else if (thread->account.activity != ACTIVITY_BLOCKED)
-            live_spare_ns += room_ns(thread) - expected_ns(thread);
+    for (enum tier tier = 0; tier < TIER_COUNT; tier++) {
+        uint64_t in_tier_ns = 0;
+        vector_each (thread, &accounting->tasks->threads)
+            in_tier_ns += room_in_tier_ns(*thread, tier);
+        shares[tier] = share_of(unread_ns, in_tier_ns);
+        unread_ns = saturating_sub(unread_ns, in_tier_ns);
     }
-    uint64_t surplus_ns = saturating_sub(unread_ns, all_expected_ns + live_spare_ns);
-    double share_of_expected = share_of(unread_ns, all_expected_ns);
-    double share_of_spare = share_of(surplus_ns, ended_spare_ns);
-
-    vector_each (item, &accounting->tasks->threads) {
-        struct live_thread *thread = *item;
-        double expected = (double)expected_ns(thread);
-        double spare = (double)room_ns(thread) - expected;
-        if (thread->end_ns)
-            end_with_tail(accounting, thread,
-                          (uint64_t)(expected * share_of_expected + spare * share_of_spare));
+    vector_each (thread, &accounting->tasks->threads) {
+        if (!(*thread)->end_ns)
+            continue;
+        double tail_ns = 0;
+        for (enum tier tier = 0; tier < TIER_COUNT; tier++)
+            tail_ns += (double)room_in_tier_ns(*thread, tier) * shares[tier];
+        end_with_tail(accounting, *thread, (uint64_t)tail_ns);
     }
-    return saturating_sub(surplus_ns, ended_spare_ns);
+    return unread_ns;
 }
 
 static void correct(struct accounting *accounting)

@@ -126,6 +126,13 @@ static void find_mappings(struct source *source, uint32_t pid, uint32_t tid,
     perf->find_mappings(perf, pid, tid, sink);
 }
 
+static uint64_t read_cpu_time(void *source)
+{
+    struct source *perf = &((struct hybrid_engine *)source)->perf->source;
+
+    return perf->read_cpu_time(perf);
+}
+
 static void stop(struct source *source)
 {
     struct source *perf = &((struct hybrid_engine *)source)->perf->source;
@@ -169,6 +176,7 @@ struct engine *hybrid_engine_create(struct engine *perf, const struct preload_op
                    .end_round = end_round,
                    .destroy = destroy,
                    .find_mappings = find_mappings,
+                   .read_cpu_time = read_cpu_time,
                    .stop = stop},
         .name = options->role == LIBRARY_FOR_SAMPLES ? "hybrid" : perf->name,
         .ring_size = perf->ring_size,

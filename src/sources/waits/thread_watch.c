@@ -155,8 +155,8 @@ static void observe(struct source *source, const struct record *record)
         forget(watch, thread);
     } else if (thread && kind == RECORD_ABSENCE) {
         thread->is_absent = true;
-    } else if (thread &&
-               (kind == RECORD_SAMPLE || kind == RECORD_SWITCH_IN || kind == RECORD_SWITCH_OUT)) {
+    } else if (thread && (kind == RECORD_SAMPLE || kind == RECORD_SYSTEM_TICK ||
+                          kind == RECORD_SWITCH_IN || kind == RECORD_SWITCH_OUT)) {
         reschedule(watch, thread, record);
     }
     if (begins)
