@@ -21,7 +21,7 @@ void accounting_init(struct accounting *accounting, struct tasks *tasks, struct 
         .method = method_for(sees),
         .tasks = tasks,
         .sees = sees,
-        .meter = meter,
+        .meter.source = meter,
         .period_ns = MILLISECOND,
     };
 }

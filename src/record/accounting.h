@@ -53,11 +53,18 @@ struct gap {
     uint64_t partial_periods_ns; /* of the length */
 };
 
+struct meter_account {
+    struct cpu_meter source;
+    uint64_t read_at_ns;
+    uint64_t excess_ns;      /* what it has counted and no thread has used */
+    uint64_t unexplained_ns; /* what more it had at its last reading, with no known user */
+};
+
 struct accounting {
     const struct accounting_method *method;
     struct tasks *tasks;
     struct visibility sees;
-    struct cpu_meter meter;
+    struct meter_account meter;
     uint64_t period_ns;
     /* Enters settled time in the profile. NULL if CPU time is not recorded. */
     void (*charge)(void *context, const struct gap *part, enum marker marker);
@@ -68,10 +75,8 @@ struct accounting {
     uint64_t charged_ns; /* to samples and markers, or left out during a pause */
     uint64_t paused_ns;
     uint64_t in_kernel_ns;
-    VECTOR(struct gap) gaps;  /* to be settled */
-    uint64_t settled_ns;      /* the time of the latest settlement */
-    uint64_t meter_excess_ns; /* what the meter has counted and no thread has used */
-    uint64_t unexplained_ns;  /* what more it had at the last settlement, with no known user */
+    VECTOR(struct gap) gaps; /* to be settled */
+    uint64_t settled_ns;     /* the time of the latest settlement */
 
     uint64_t recently_lost_ns; /* the most that recently lost samples can stand for */
     uint64_t ever_lost_ns;     /* the same for all of them, less what is charged to [lost] */

@@ -16,6 +16,8 @@
 #define LEAST_TAIL (200 * MICROSECOND)
 /* Less time than this before a new name or program is not worth a row of its own. */
 #define LEAST_FOR_A_ROW (4 * MILLISECOND)
+/* Reading the meter takes a step for each thread and CPU. */
+#define LONGEST_UNMETERED (2 * SECOND)
 
 static double share_of(uint64_t part_ns, uint64_t whole_ns)
 {
@@ -53,7 +55,7 @@ static void close_row(struct accounting *accounting, struct live_thread *thread)
 {
     struct polled_account *polled = &thread->account.polled;
 
-    if (thread->end_ns || !polled->unread_ns || !accounting->meter.read)
+    if (thread->end_ns || !polled->unread_ns || !accounting->meter.source.read)
         return;
     if (as_before_ns(thread, polled->unread_ns) > LEAST_FOR_A_ROW)
         tasks_use_row(thread);
@@ -135,7 +137,7 @@ static void take_reading(struct accounting *accounting, struct live_thread *thre
 
     advance(accounting, thread, record->time_ns);
     /* With no meter, the timers are the CPUs' own, and no thread's samples follow its clock. */
-    if (accounting->meter.read)
+    if (accounting->meter.source.read)
         add_unsampled_time(accounting, thread, ran_ns);
     uint64_t off_cpu_ns =
         MAX(saturating_sub(room_ns(thread), record->times.is_exact ? 0 : LONGEST_TICK),
@@ -245,25 +247,49 @@ static uint64_t divide_unread_time(struct accounting *accounting, uint64_t unrea
     return unread_ns;
 }
 
-static void correct(struct accounting *accounting)
+static bool any_thread_has_ended(const struct tasks *tasks)
 {
-    const struct cpu_meter *meter = &accounting->meter;
+    vector_each (thread, &tasks->threads) {
+        if ((*thread)->end_ns)
+            return true;
+    }
+    return false;
+}
+
+static void read_meter(struct accounting *accounting)
+{
+    struct meter_account *meter = &accounting->meter;
     uint64_t beyond_ns =
-        meter->read ? saturating_sub(meter->read(meter->context), accounting->measured_ns) : 0;
+        saturating_sub(meter->source.read(meter->source.context), accounting->measured_ns);
 
-    accounting->meter_excess_ns = MIN(accounting->meter_excess_ns, beyond_ns);
-    uint64_t unexplained_ns =
-        divide_unread_time(accounting, beyond_ns - accounting->meter_excess_ns);
+    meter->excess_ns = MIN(meter->excess_ns, beyond_ns);
+    uint64_t unexplained_ns = divide_unread_time(accounting, beyond_ns - meter->excess_ns);
     /* The meter also counts what a hypervisor takes. What a thread that seemed asleep has used is
-     * read by the next settlement, so only what stays unexplained for two is written off. */
-    uint64_t stayed_ns = MIN(unexplained_ns, accounting->unexplained_ns);
+     * read by the next time, so only what stays unexplained twice is written off. */
+    uint64_t stayed_ns = MIN(unexplained_ns, meter->unexplained_ns);
 
-    accounting->meter_excess_ns += stayed_ns;
-    accounting->unexplained_ns = unexplained_ns - stayed_ns;
-    if (!meter->read && accounting->recently_lost_ns) {
-        accounting->measured_ns += accounting->recently_lost_ns;
+    meter->excess_ns += stayed_ns;
+    meter->unexplained_ns = unexplained_ns - stayed_ns;
+    meter->read_at_ns = accounting->settled_ns;
+}
+
+/* With no meter, samples are the only clock, and nothing says whose the lost ones were. */
+static void add_lost_time(struct accounting *accounting)
+{
+    accounting->measured_ns += accounting->recently_lost_ns;
+    if (accounting->recently_lost_ns)
         vector_push(&accounting->gaps,
                     {.time_ns = accounting->settled_ns, .length_ns = accounting->recently_lost_ns});
+}
+
+static void correct(struct accounting *accounting)
+{
+    if (!accounting->meter.source.read) {
+        divide_unread_time(accounting, 0);
+        add_lost_time(accounting);
+    } else if (accounting->settled_ns >= accounting->meter.read_at_ns + LONGEST_UNMETERED ||
+               any_thread_has_ended(accounting->tasks)) {
+        read_meter(accounting);
     }
 }
 

@@ -22,7 +22,7 @@ struct target {
     bool without_children;
     bool may_see_kernel;
     bool is_read_at_samples; /* its memory is, so each must wake the recorder at once */
-    bool wants_switches; /* the time of each context switch matters, not only threads' totals */
+    bool wants_switches;     /* the time of each context switch matters, not only threads' totals */
 };
 
 void target_deinit(struct target *target);

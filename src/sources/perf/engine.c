@@ -138,8 +138,8 @@ static struct perf_event_attr task_attribute(const struct perf_engine *perf)
     struct perf_event_attr attribute = {
         .size = sizeof attribute,
         .type = PERF_TYPE_SOFTWARE,
-        /* Counting beside the sampling clock costs a context switch less than a dummy event, which
-           another PMU serves. */
+        /* Its count is the meter. It also costs a context switch less than a dummy event does, as
+         * it shares the sampling clock's PMU. */
         .config = PERF_COUNT_SW_CPU_CLOCK,
         .exclude_kernel = true,
         .exclude_hv = true,
@@ -478,15 +478,14 @@ static void deliver_total(const struct perf_engine *perf, uint32_t event, const 
     deliver(sink, &record);
 }
 
-/* A thread's event for one CPU is enabled whenever the thread runs on any. */
 static uint64_t read_cpu_time(void *source)
 {
     const struct perf_engine *perf = source;
     uint64_t total_ns = 0;
 
     vector_each (opened, &perf->opened) {
-        if (opened->event == TASK_EVENTS && opened->ring < RING_ROLE_COUNT)
-            total_ns += read_count(opened->descriptor).enabled_ns;
+        if (opened->event == TASK_EVENTS)
+            total_ns += read_count(opened->descriptor).value;
     }
     return total_ns;
 }
