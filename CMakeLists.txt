@@ -106,6 +106,8 @@ add_preload_library(sonde_preload lib)
 configure_file(src/preload/python_hook/encodings.py lib/sonde/python/encodings.py COPYONLY)
 # Where this name is taken, Python leaves no compiled copy of the hook behind.
 file(WRITE ${PROJECT_BINARY_DIR}/lib/sonde/python/__pycache__ "")
+add_library_part(preload_io src/preload/io/*.c)
+add_preload_library(sonde_preload_io lib/sonde/io preload_io)
 
 add_custom_target(sonde_links ALL
     COMMAND ${CMAKE_COMMAND} -E create_symlink sonde $<TARGET_FILE_DIR:sonde>/hpcrun-flat

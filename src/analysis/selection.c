@@ -1,5 +1,6 @@
 #include "analysis/selection.h"
 
+#include "analysis/io_metrics.h"
 #include "analysis/steps.h"
 #include "analysis/usage.h"
 #include "base/number_list.h"
@@ -176,6 +177,14 @@ uint64_t sample_weight_in(const struct selection *selection, const struct sample
            weight_before(sample->weight, span, begin_us);
 }
 
+static bool choose_metric(struct selection *selection, const struct filter *filter, struct error *error)
+{
+    if (filter->io_files && !find_largest_io_metric(selection->profile, &selection->metric))
+        return fail(error, "the profile has no reads and writes by file; record with --io");
+    return (filter->io_files && !filter->metric) ||
+           find_metric(selection->profile, filter->metric, &selection->metric, error);
+}
+
 bool selection_init(struct selection *selection, struct profile *profile,
                     const struct filter *filter, struct error *error)
 {
@@ -193,7 +202,7 @@ bool selection_init(struct selection *selection, struct profile *profile,
     };
     memset(selection->thread_is_kept, true, thread_count);
     align_clocks(selection);
-    return find_metric(profile, filter->metric, &selection->metric, error) &&
+    return choose_metric(selection, filter, error) &&
            check_time_filter(selection, error) &&
            keep_tasks(selection, filter->threads, LEVEL_THREAD, error) &&
            keep_tasks(selection, filter->processes, LEVEL_PROCESS, error) &&

@@ -15,6 +15,13 @@ enum pattern_role {
     PATTERN_ROLE_COUNT,
 };
 
+/* What is done about the files that were read and written, which end their stacks. */
+enum io_files {
+    IO_FILES_HIDDEN,
+    IO_FILES_AS_LEAVES,
+    IO_FILES_ALONE, /* the code is hidden instead */
+};
+
 /* All zeroes keeps everything. */
 struct filter {
     const char *metric;
@@ -27,6 +34,7 @@ struct filter {
     bool without_inlines;
     bool with_loops;
     bool with_interpreter; /* its own frames are shown beside those of the scripts that it runs */
+    enum io_files io_files;
     text_vector patterns[PATTERN_ROLE_COUNT];
 };
 

@@ -96,19 +96,33 @@ struct step_builder {
     id_vector loops;
 };
 
+static bool is_shown(const struct step_builder *builder, uint32_t function_id, uint8_t callers_roles)
+{
+    const struct function *function = &builder->selection->profile->functions.items[function_id];
+    const struct filter *filter = builder->filter;
+    uint8_t own = builder->function_roles[function_id];
+
+    if (own & ROLE_BIT(PATTERN_HIDE))
+        return false;
+    if (function->kind == FUNCTION_IO_FILE)
+        return filter->io_files != IO_FILES_HIDDEN;
+    if (filter->io_files == IO_FILES_ALONE)
+        return function_is_marker(function, MARKER_UNSEEN_IO);
+    return !(callers_roles & ROLE_BIT(PATTERN_COLLAPSE)) &&
+           (!filter->patterns[PATTERN_KEEP].count || (own & ROLE_BIT(PATTERN_KEEP)));
+}
+
 static void add_step(struct step_builder *builder, uint32_t frame, uint32_t location,
                      uint32_t *step, uint8_t *roles)
 {
     const struct frame *row = &builder->selection->profile->frames.items[frame];
-    uint8_t own = builder->function_roles[row->function];
-    bool is_kept = !builder->filter->patterns[PATTERN_KEEP].count || (own & ROLE_BIT(PATTERN_KEEP));
 
-    if (is_kept && !(own & ROLE_BIT(PATTERN_HIDE)) && !(*roles & ROLE_BIT(PATTERN_COLLAPSE)))
+    if (is_shown(builder, row->function, *roles))
         *step = vector_push(&builder->selection->steps, {.parent = *step,
                                                          .frame = frame,
                                                          .location = location,
                                                          .is_inlined = row->inlined_into != 0});
-    *roles |= own;
+    *roles |= builder->function_roles[row->function];
 }
 
 /* Adds the steps of one machine frame below `*step`. `*roles` gathers the patterns met since the
@@ -201,7 +215,8 @@ bool build_steps(struct selection *selection, const struct filter *filter, struc
 
     /* A stack with every frame hidden still has its cost. */
     bool hides = filter->patterns[PATTERN_HIDE].count || filter->patterns[PATTERN_KEEP].count;
-    struct function hidden = {.name = profile_string(profile, hides ? "[hidden]" : "[unknown]")};
+    const char *name = filter->io_files == IO_FILES_ALONE ? "[no file]" : hides ? "[hidden]" : "[unknown]";
+    struct function hidden = {.name = profile_string(profile, name)};
     uint32_t frame =
         profile_frame(profile, (struct frame){.function = profile_function(profile, hidden)});
     uint32_t nowhere = vector_push(&selection->steps, {.frame = frame});

@@ -25,7 +25,7 @@ struct diff_options {
 
 static const struct argp_option options[] = {
     {"view", OPTION_VIEW, "VIEW", 0, "flat (the default) or top-down", 0},
-    {"by", OPTION_BY, "WHAT", 0, "function (the default), line, loop, file or module", 0},
+    {"by", OPTION_BY, "WHAT", 0, "function (the default), line, loop, file, module or io-file", 0},
     {"total", OPTION_TOTAL, NULL, 0, "Compare cost with callees, not own cost", 0},
     {"fail-above", OPTION_FAIL_ABOVE, "PERCENT", 0,
      "Exit 3 if a row is surely slower and by more than this; 4 if the runs are too noisy to tell; "

@@ -19,7 +19,7 @@ static const struct argp_option options[] = {
     {"output", 'o', "PATH", 0,
      "Write here instead of to stdout; a folder, for a format of several files", 0},
     {"by", OPTION_BY, "TASK", 0,
-     "Keep each thread, process, command or rank apart, as a root frame", 0},
+     "Keep each thread, process, command or rank apart, as a root frame; or each io-file, as a leaf", 0},
     {"arguments", OPTION_ARGUMENTS, NULL, 0, "Keep command-line arguments, which may be private",
      0},
     {0},
@@ -55,7 +55,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         export->share.output = text;
         break;
     case OPTION_BY:
-        export->share.tasks |= parse_grouping(state, text) & GROUPS_TASKS;
+        export->share.tasks |= parse_kept_apart(state, text, &export->share.input.filter);
         break;
     case OPTION_ARGUMENTS:
         export->share.with_arguments = true;

@@ -124,7 +124,7 @@ unsigned parse_grouping(const struct argp_state *state, const char *text)
 {
     /* In the order of enum grouping's bits. */
     static const char *const names[] = {"function", "line",    "loop",    "file", "module",
-                                        "thread",   "process", "command", "rank", NULL};
+                                        "thread",   "process", "command", "rank", "io-file", NULL};
     unsigned grouping = 0;
     char word[32];
 
@@ -136,4 +136,12 @@ unsigned parse_grouping(const struct argp_state *state, const char *text)
         text += length;
     } while (text[strspn(text, ", ")]);
     return grouping;
+}
+
+unsigned parse_kept_apart(const struct argp_state *state, const char *text, struct filter *filter)
+{
+    unsigned grouping = parse_grouping(state, text);
+
+    adapt_filter(filter, BY_FUNCTION | (grouping & BY_IO_FILE));
+    return grouping & GROUPS_TASKS;
 }

@@ -75,7 +75,7 @@ EXPORTED long syscall(long number, ...)
         prepare_for_seccomp(false, (const struct sock_fprog *)given[2]);
     else if (number == SYS_seccomp && (int)given[0] == SECCOMP_SET_MODE_STRICT)
         prepare_for_seccomp(!(int)given[1], NULL);
-    if (number != SYS_prctl && !may_fork(number))
+    if (number != SYS_prctl && !may_fork(number) && !count_system_call)
         return real_syscall()(number, given[0], given[1], given[2], given[3], given[4], given[5]);
 
     pid_t forking_tid = may_fork(number) ? before_fork() : 0;
@@ -85,6 +85,8 @@ EXPORTED long syscall(long number, ...)
         send_own_name();
     else if (forking_tid && result == 0 && was_like_fork(number, given[0]))
         after_fork_in_child(forking_tid);
+    else if (count_system_call)
+        count_system_call(number, given, result, __builtin_return_address(0));
     return result;
 }
 

@@ -222,6 +222,11 @@ void profile_label_unnamed(struct profile *profile, uint32_t location, const cha
     label(profile, location, name, FUNCTION_UNNAMED);
 }
 
+void profile_label_io_file(struct profile *profile, uint32_t location, const char *path)
+{
+    label(profile, location, path, FUNCTION_IO_FILE);
+}
+
 void profile_scale_multiplexed(struct profile *profile)
 {
     const double million = 1e6;

@@ -13,6 +13,10 @@
 #define CPU_TIME_METRIC "cpu-time"
 #define WALL_TIME_METRIC "wall-time"
 #define CAUSED_WAIT_METRIC "caused-wait"
+#define READ_METRIC "read-bytes"
+#define WRITTEN_METRIC "written-bytes"
+#define RECEIVED_METRIC "received-bytes"
+#define SENT_METRIC "sent-bytes"
 #define TIME_UNIT "us"
 #define BYTES_UNIT "bytes"
 #define EVENT_UNIT "events"
@@ -168,6 +172,8 @@ void profile_place_in_loops(struct profile *profile, uint32_t location,
 void profile_label_location(struct profile *profile, uint32_t location, const char *name);
 /* The same for code with no symbol, under a name that was made up from its module. */
 void profile_label_unnamed(struct profile *profile, uint32_t location, const char *name);
+/* The same for a file that was read or written. */
+void profile_label_io_file(struct profile *profile, uint32_t location, const char *path);
 
 /* A recording learns only at its end how much an event was multiplexed, so its weights are raised
  * on reading. */

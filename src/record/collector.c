@@ -6,6 +6,7 @@ static const struct collector_type *const collector_types[] = {
     [METRIC_OF_EVENT] = &event_collector,
     [METRIC_OF_CPU_TIME] = &cpu_time_collector,
     [METRIC_OF_WALL_TIME] = &wall_time_collector,
+    [METRIC_OF_IO] = &io_collector,
 };
 
 /* Puts frames into a stack that unwinding cannot give, such as the kernel's or an interpreter's. */
@@ -56,6 +57,8 @@ void collection_add_collectors(struct collection *collection,
                                                            .period = options->events[0].period});
     for (size_t i = 0; i < options->event_count; i++)
         vector_push(&collection->by_event, add_collector(collection, &options->events[i]));
+    if (options->with_io)
+        add_collector(collection, &(struct recorded_event){.kind = METRIC_OF_IO});
 }
 
 void collection_deinit(struct collection *collection)
@@ -236,5 +239,13 @@ void collection_settle(struct collection *collection, struct live_thread *thread
     vector_each (collector, &collection->collectors) {
         if ((*collector)->type->settle)
             (*collector)->type->settle(*collector, thread, time_ns, closes_row);
+    }
+}
+
+void collection_finish(struct collection *collection, uint64_t time_ns)
+{
+    vector_each (collector, &collection->collectors) {
+        if ((*collector)->type->finish)
+            (*collector)->type->finish(*collector, time_ns);
     }
 }

@@ -45,11 +45,14 @@ struct collector_type {
      * `closes_row`, when the thread ends, execs, changes its name, or is paused or resumed. */
     void (*settle)(struct collector *collector, struct live_thread *thread, uint64_t time_ns,
                    bool closes_row);
+    /* Charges what is known only at the end, after the last settlement. */
+    void (*finish)(struct collector *collector, uint64_t time_ns);
 };
 
 extern const struct collector_type event_collector;
 extern const struct collector_type cpu_time_collector;
 extern const struct collector_type wall_time_collector;
+extern const struct collector_type io_collector;
 
 typedef VECTOR(struct collector *) collector_list;
 
@@ -101,6 +104,7 @@ void collection_take(struct collection *collection, struct live_thread *thread,
                      const struct record *record);
 void collection_settle(struct collection *collection, struct live_thread *thread, uint64_t time_ns,
                        bool closes_row);
+void collection_finish(struct collection *collection, uint64_t time_ns);
 /* Charges the samples from no later than `expiry_ns` that still wait for their outer frames. */
 void collection_release_held(struct collection *collection, struct live_thread *thread,
                              uint64_t expiry_ns);

@@ -321,6 +321,7 @@ bool recorder_finish(struct recorder *recorder, uint64_t time_ns, uint64_t total
     }
     accounting_finish(accounting, total_cpu_ns, time_ns);
     settle_collectors(recorder, time_ns);
+    collection_finish(&recorder->collection, time_ns);
     tasks_deinit(&recorder->tasks);
     if (recorder->locations.namer)
         finish_names(recorder, interruption);

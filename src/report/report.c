@@ -15,9 +15,9 @@ void complete_report_request(struct report_request *report, struct input_options
 
     if (!report->grouping)
         report->grouping = BY_FUNCTION;
-    adapt_filter(&input->filter, report->grouping);
-    if (report->view != VIEW_FLAT && !(report->grouping & GROUPS_CODE))
+    if (report->view != VIEW_FLAT && !(report->grouping & GROUPS_CODE & ~BY_IO_FILE))
         report->grouping |= BY_FUNCTION;
+    adapt_filter(&input->filter, report->grouping);
     if (report->view == VIEW_RANKS)
         report->grouping = BY_FUNCTION;
     input->needs_only_stacks = report->view != VIEW_RANKS && !(report->grouping & GROUPS_TASKS);

@@ -36,7 +36,7 @@ static const char *name_heading(unsigned grouping)
     if (grouping & (BY_FUNCTION | BY_LINE))
         return "function";
     if (grouping & GROUPS_CODE)
-        return grouping & BY_FILE ? "file" : "module";
+        return grouping & (BY_FILE | BY_IO_FILE) ? "file" : "module";
     if (grouping & (BY_THREAD | BY_PROCESS))
         return grouping & BY_THREAD ? "thread" : "process";
     return grouping & BY_COMMAND ? "command" : "rank";

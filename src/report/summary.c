@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "profile/figures.h"
 #include "report/advice.h"
+#include "report/io_summary.h"
 #include "report/overview.h"
 #include "report/table.h"
 
@@ -279,6 +280,7 @@ void print_summary(FILE *stream, struct profile *profile, const struct census *c
     } else {
         print_no_samples(stream, profile, census);
     }
+    print_io_summary(stream, profile, WIDTH);
     print_advice(stream, &flat, census);
     if (path) {
         fputc('\n', stream);
