@@ -24,6 +24,7 @@ RECORDINGS = {
     "perf, wall": ("perf", ["--engine", "perf", "--wall"]),
     "preload": ("preload", ["--engine", "preload"]),
     "preload, wall": ("preload", ["--engine", "preload", "--wall"]),
+    "io": ("preload", ["--io"]),
 }
 
 

@@ -222,7 +222,8 @@ char *function_label(const struct profile *profile, uint32_t index, bool in_full
 {
     const struct function *function = &profile->functions.items[index];
     const char *name = profile_text(profile, function->name);
-    bool is_as_given = function->kind == FUNCTION_JIT || function->kind == FUNCTION_SCRIPT || function->kind == FUNCTION_IO_FILE;
+    bool is_as_given = function->kind == FUNCTION_JIT || function->kind == FUNCTION_SCRIPT ||
+                       function->kind == FUNCTION_IO_FILE;
 
     return in_full || is_as_given ? copy_text(name) : short_name(name);
 }

@@ -177,7 +177,8 @@ uint64_t sample_weight_in(const struct selection *selection, const struct sample
            weight_before(sample->weight, span, begin_us);
 }
 
-static bool choose_metric(struct selection *selection, const struct filter *filter, struct error *error)
+static bool choose_metric(struct selection *selection, const struct filter *filter,
+                          struct error *error)
 {
     if (filter->io_files && !find_largest_io_metric(selection->profile, &selection->metric))
         return fail(error, "the profile has no reads and writes by file; record with --io");
@@ -202,8 +203,7 @@ bool selection_init(struct selection *selection, struct profile *profile,
     };
     memset(selection->thread_is_kept, true, thread_count);
     align_clocks(selection);
-    return choose_metric(selection, filter, error) &&
-           check_time_filter(selection, error) &&
+    return choose_metric(selection, filter, error) && check_time_filter(selection, error) &&
            keep_tasks(selection, filter->threads, LEVEL_THREAD, error) &&
            keep_tasks(selection, filter->processes, LEVEL_PROCESS, error) &&
            keep_tasks(selection, filter->ranks, LEVEL_RANK, error) &&

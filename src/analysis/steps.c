@@ -96,7 +96,8 @@ struct step_builder {
     id_vector loops;
 };
 
-static bool is_shown(const struct step_builder *builder, uint32_t function_id, uint8_t callers_roles)
+static bool is_shown(const struct step_builder *builder, uint32_t function_id,
+                     uint8_t callers_roles)
 {
     const struct function *function = &builder->selection->profile->functions.items[function_id];
     const struct filter *filter = builder->filter;
@@ -215,7 +216,9 @@ bool build_steps(struct selection *selection, const struct filter *filter, struc
 
     /* A stack with every frame hidden still has its cost. */
     bool hides = filter->patterns[PATTERN_HIDE].count || filter->patterns[PATTERN_KEEP].count;
-    const char *name = filter->io_files == IO_FILES_ALONE ? "[no file]" : hides ? "[hidden]" : "[unknown]";
+    const char *name = filter->io_files == IO_FILES_ALONE ? "[no file]"
+                       : hides                            ? "[hidden]"
+                                                          : "[unknown]";
     struct function hidden = {.name = profile_string(profile, name)};
     uint32_t frame =
         profile_frame(profile, (struct frame){.function = profile_function(profile, hidden)});

@@ -13,7 +13,8 @@ void adapt_filter(struct filter *filter, unsigned grouping)
     if (grouping & BY_LOOP)
         filter->with_loops = filter->without_inlines = true;
     if (grouping & BY_IO_FILE)
-        filter->io_files = (grouping & GROUPS_CODE) == BY_IO_FILE ? IO_FILES_ALONE : IO_FILES_AS_LEAVES;
+        filter->io_files =
+            (grouping & GROUPS_CODE) == BY_IO_FILE ? IO_FILES_ALONE : IO_FILES_AS_LEAVES;
 }
 
 static void builder_deinit(struct builder *builder)

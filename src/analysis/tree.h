@@ -16,7 +16,8 @@ enum grouping {
     BY_COMMAND = 1 << 7, /* all the processes of one name */
     BY_RANK = 1 << 8,    /* a rank of a parallel job */
     BY_IO_FILE = 1 << 9, /* a file that was read or written */
-    BY_RUN = 1 << 10, /* a recording, with the time that none of its threads is known to have used */
+    BY_RUN =
+        1 << 10, /* a recording, with the time that none of its threads is known to have used */
     BY_LOCATION = 1 << 11,     /* a machine frame, whatever is inlined at it */
     FOLDS_RECURSION = 1 << 12, /* a scope that calls itself directly is one node */
     GROUPS_CODE = BY_FUNCTION | BY_LINE | BY_LOOP | BY_FILE | BY_MODULE | BY_LOCATION | BY_IO_FILE,

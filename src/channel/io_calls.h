@@ -1,4 +1,5 @@
-/* What the library tells of a program's reads and writes. preload/io/sites.c explains the method. */
+/* What the library tells of a program's reads and writes. preload/io/sites.c explains the method.
+ */
 #pragma once
 
 #include <stdint.h>

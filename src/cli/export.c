@@ -19,7 +19,9 @@ static const struct argp_option options[] = {
     {"output", 'o', "PATH", 0,
      "Write here instead of to stdout; a folder, for a format of several files", 0},
     {"by", OPTION_BY, "TASK", 0,
-     "Keep each thread, process, command or rank apart, as a root frame; or each io-file, as a leaf", 0},
+     "Keep each thread, process, command or rank apart, as a root frame; or each io-file, as a "
+     "leaf",
+     0},
     {"arguments", OPTION_ARGUMENTS, NULL, 0, "Keep command-line arguments, which may be private",
      0},
     {0},

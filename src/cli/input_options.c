@@ -123,8 +123,9 @@ const struct argp input_parser = {.options = options, .parser = parse_option};
 unsigned parse_grouping(const struct argp_state *state, const char *text)
 {
     /* In the order of enum grouping's bits. */
-    static const char *const names[] = {"function", "line",    "loop",    "file", "module",
-                                        "thread",   "process", "command", "rank", "io-file", NULL};
+    static const char *const names[] = {"function", "line",    "loop",    "file",
+                                        "module",   "thread",  "process", "command",
+                                        "rank",     "io-file", NULL};
     unsigned grouping = 0;
     char word[32];
 

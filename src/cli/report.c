@@ -18,7 +18,8 @@ static const struct argp_option options[] = {
     {"view", OPTION_VIEW, "VIEW", 0, "flat (the default), top-down, bottom-up, hot-path or ranks",
      0},
     {"by", OPTION_BY, "LIST", 0,
-     "One or more of function (the default), line, loop, file, module, thread, process, command and io-file",
+     "One or more of function (the default), line, loop, file, module, thread, process, command "
+     "and io-file",
      0},
     {"limit", 'n', "ROWS", 0, "Show at most this many rows; 0 for all. A flat text report shows 40",
      0},

@@ -13,7 +13,9 @@ static const struct argp_option options[] = {
     {"output", 'o', "PAGE", 0, "Write here, not as FILE.sonde.html", 0},
     {"diff", OPTION_DIFF, NULL, 0, "Compare two profiles: BEFORE and AFTER", 0},
     {"by", OPTION_BY, "TASK", 0,
-     "Give the timeline a track for each thread, process, command or rank; or show each io-file as a frame", 0},
+     "Give the timeline a track for each thread, process, command or rank; or show each io-file as "
+     "a frame",
+     0},
     {"no-source", OPTION_NO_SOURCE, NULL, 0, "Leave source and instructions out of the page", 0},
     {"arguments", OPTION_ARGUMENTS, NULL, 0, "Keep command-line arguments, which may be private",
      0},

@@ -356,7 +356,8 @@ void tell_wrappers(enum occasion occasion);
 __attribute__((weak, visibility("hidden"))) void tell_heap_wrappers(enum occasion occasion);
 __attribute__((weak, visibility("hidden"))) void tell_io_wrappers(enum occasion occasion);
 /* Shows the I/O wrappers a call of syscall(), once it has returned. */
-__attribute__((weak, visibility("hidden"))) void count_system_call(long number, const long *given, long result, const void *caller);
+__attribute__((weak, visibility("hidden"))) void count_system_call(long number, const long *given,
+                                                                   long result, const void *caller);
 
 /* sandbox.c */
 

@@ -195,7 +195,7 @@ enum marker {
     MARKER_OPENMP_BARRIER,   /* waiting for the rest of a team, or for tasks */
     MARKER_OPENMP_LOCK,      /* waiting to enter a critical section */
     MARKER_OFF_CPU_GIL,      /* waiting for Python's global interpreter lock */
-    MARKER_UNSEEN_IO, /* the kernel counted bytes read or written that no wrapper saw */
+    MARKER_UNSEEN_IO,        /* the kernel counted bytes read or written that no wrapper saw */
     MARKER_COUNT,
 };
 
@@ -208,7 +208,7 @@ enum function_kind {
     FUNCTION_OFF_CPU,  /* a marker for time spent waiting */
     FUNCTION_LOOP,     /* a loop, shown as a function of its own */
     FUNCTION_SCRIPT,   /* code that an interpreter runs, under the name that its language gives */
-    FUNCTION_IO_FILE, /* no code: the file that its caller read or wrote */
+    FUNCTION_IO_FILE,  /* no code: the file that its caller read or wrote */
     FUNCTION_KIND_COUNT,
 };
 

@@ -2,9 +2,10 @@
  *
  * A place is a thread's calls with one return address, stack depth and direction, and with sizes
  * within a factor of two. A site is a place with one file. Each call adds to its site's count, so
- * the total of each site is exact. Now and then a call, drawn by its bytes, is checked: it sends its
- * stack, which takes the bytes since the last. So only the division of a site among the stacks that
- * share it is an estimate. A site's first calls are all checked, and so are calls that come slowly.
+ * the total of each site is exact. Now and then a call, drawn by its bytes, is checked: it sends
+ * its stack, which takes the bytes since the last. So only the division of a site among the stacks
+ * that share it is an estimate. A site's first calls are all checked, and so are calls that come
+ * slowly.
  */
 #include "preload/io/io.h"
 

@@ -1,5 +1,5 @@
-/* The functions after which a descriptor may stand for another file. One that is closed is forgotten
- * first, since another thread may open the next file on it at once. */
+/* The functions after which a descriptor may stand for another file. One that is closed is
+ * forgotten first, since another thread may open the next file on it at once. */
 #include "preload/io/io.h"
 
 #include <stdio.h>
