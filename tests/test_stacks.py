@@ -243,13 +243,9 @@ def test_rust(engine, flags):
 @pytest.mark.parametrize("debug", ["-g", "-g0"])
 def test_fortran_with_openmp(engine, debug):
     profile = record(build("relax.f90", "-fopenmp", "-fno-inline", debug), engine=engine)
-    through_region = profile.through("grid::relax._omp_fn.0")
-    assert {stack[0] for stack in through_region} <= ENTRIES
-    assert any(
-        has_run(stack, ["grid::relax", "GOMP_parallel", "grid::relax._omp_fn.0"])
-        for stack in through_region
-    )
-    assert any(stack[0] != "_start" for stack in through_region)
+    region = "region in grid::relax at " + ("relax.f90:8" if debug == "-g" else "_omp_fn.0")
+    profile.assert_rooted("grid::relax", "[openmp: workers inferred]", region)
+    assert len(profile.report("--by", "thread", "--focus", "grid::relax$")["rows"]) == 2
 
 
 def step_through(*command, **settings):

@@ -110,13 +110,17 @@ export function sumPlaces(model, state, outermost) {
 /** Running and waiting cost, by track and then bucket. @param {Model} model @param {number} wanted */
 export function sumActivity(model, wanted) {
   const { step, metric, track, bucket, cost } = model.cells;
-  const waits = model.functions.map((func) => func.kind === "waiting");
+  const { func, parent } = model.nodes;
+  // All that a wait calls is waiting too, as when MPI spins.
+  const waits = new Uint8Array(func.length);
+  for (let node = 1; node < func.length; node++)
+    waits[node] = waits[parent[node]] || +(model.functions[func[node]].kind === "waiting");
   const [running, waiting] = [0, 0].map(
     () => new Float32Array(model.tracks.length * model.buckets),
   );
   for (let cell = 0; cell < cost.length; cell++) {
     if (metric[cell] !== wanted) continue;
-    const sums = waits[model.nodes.func[model.steps.node[step[cell]]]] ? waiting : running;
+    const sums = waits[model.steps.node[step[cell]]] ? waiting : running;
     sums[track[cell] * model.buckets + bucket[cell]] += cost[cell];
   }
   return { running, waiting };

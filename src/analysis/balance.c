@@ -1,35 +1,20 @@
 #include "analysis/balance.h"
 
+#include "analysis/activity.h"
 #include "base/order.h"
-#include "base/text.h"
 
-#include <strings.h>
 #include <sys/param.h>
 
 struct step_state {
     uint32_t site; /* inside MPI, one more than the index of the call that led there */
+    enum activity activity;
     enum occupation occupation;
 };
 
-static bool is_mpi_call(const char *name)
+static enum occupation occupation_of(enum activity activity, const struct function *function)
 {
-    return !strncasecmp(name, "MPI_", 4) || !strncasecmp(name, "PMPI_", 5);
-}
-
-static enum occupation occupation_in(const struct profile *profile, const struct function *function,
-                                     enum occupation callers)
-{
-    const char *name = profile_text(profile, function->name);
-    enum module_role role = profile->modules.items[function->module].role;
-    bool serves_caller =
-        !function->module || role == ROLE_KERNEL || role == ROLE_LIBC || role == ROLE_SONDE;
-
-    /* MPI reserves the upper-case names, but an application may have an mpi_setup of its own. */
-    if (callers == OCCUPATION_MPI || starts_with(name, "MPI_") || starts_with(name, "PMPI_") ||
-        (role == ROLE_MPI && is_mpi_call(name)))
-        return OCCUPATION_MPI;
-    if (role == ROLE_OPENMP || (callers == OCCUPATION_OPENMP && serves_caller))
-        return OCCUPATION_OPENMP;
+    if (activity != ACTIVITY_WORK)
+        return activity == ACTIVITY_MPI ? OCCUPATION_MPI : OCCUPATION_OPENMP;
     return function->kind == FUNCTION_OFF_CPU ? OCCUPATION_BLOCKED : OCCUPATION_COMPUTING;
 }
 
@@ -43,11 +28,12 @@ static struct step_state *classify_steps(struct balance *balance, const struct t
         uint32_t parent = selection->steps.items[id].parent;
         if (!tree->node_of_step[id])
             continue;
+        const struct function *function = step_function(selection, id);
+        enum activity activity = activity_in(selection->profile, function, states[parent].activity);
         states[id] = (struct step_state){.site = states[parent].site,
-                                         .occupation = occupation_in(selection->profile,
-                                                                     step_function(selection, id),
-                                                                     states[parent].occupation)};
-        if (states[id].occupation == OCCUPATION_COMPUTING && step_function(selection, id)->module)
+                                         .activity = activity,
+                                         .occupation = occupation_of(activity, function)};
+        if (states[id].occupation == OCCUPATION_COMPUTING && function->module)
             balance->functions.items[tree->nodes.items[tree->node_of_step[id]].scope]
                 .is_application = true;
         if (states[id].occupation != OCCUPATION_MPI || states[id].site)
@@ -133,9 +119,12 @@ static void add_up(struct balance *balance, const struct tree *tree)
         if (states[step].site)
             charge(&balance->sites.items[states[step].site - 1].cost, cost, &touched);
         balance->functions.items[nodes[tree->node_of_step[step]].scope].self += cost;
-        for (uint32_t node = tree->node_of_step[step]; node; node = nodes[node].parent)
-            charge(&balance->functions.items[nodes[node].scope].total,
-                   is_outermost[node] ? cost : 0, &touched);
+        uint64_t computed = states[step].occupation == OCCUPATION_COMPUTING ? cost : 0;
+        for (uint32_t node = tree->node_of_step[step]; node; node = nodes[node].parent) {
+            struct function_spread *function = &balance->functions.items[nodes[node].scope];
+            charge(&function->total, is_outermost[node] ? cost : 0, &touched);
+            charge(&function->computing, is_outermost[node] ? computed : 0, &touched);
+        }
     }
     close_member(&touched, balance->members.count - 1);
 }
@@ -147,16 +136,32 @@ static void count_absent_members(const struct balance *balance, struct spread *s
         spread->least = 0;
 }
 
+/* If the filters keep only one rank, its threads are compared. */
+static bool has_several_ranks(const struct selection *selection)
+{
+    const struct profile *profile = selection->profile;
+    const struct run *first = NULL;
+
+    for (uint32_t id = 1; id < profile->threads.count; id++) {
+        const struct run *run = run_of_thread(profile, id);
+        if (!selection->thread_is_kept[id] || !(run->flags & RUN_HAS_RANK))
+            continue;
+        if (first && first != run)
+            return true;
+        first = run;
+    }
+    return false;
+}
+
 void balance_init(struct balance *balance, const struct tree *tree)
 {
-    const struct profile *profile = tree->selection->profile;
-
-    *balance = (struct balance){.is_by_rank = profile->runs.count > 1 &&
-                                              profile->runs.items[0].flags & RUN_HAS_RANK};
+    *balance = (struct balance){.is_by_rank = has_several_ranks(tree->selection)};
     vector_resize(&balance->functions, tree->scopes.count);
     add_up(balance, tree);
-    vector_each (function, &balance->functions)
+    vector_each (function, &balance->functions) {
         count_absent_members(balance, &function->total);
+        count_absent_members(balance, &function->computing);
+    }
     vector_each (site, &balance->sites)
         count_absent_members(balance, &site->cost);
 }

@@ -1,5 +1,5 @@
-/* How evenly cost falls on the members of a job: its ranks, or if it has none, its threads. MPI and
- * OpenMP wait by spinning, so their time is told from computing by the stack. */
+/* How evenly cost falls on the members of a job: its ranks, or if it has none or one, its threads.
+ * MPI and OpenMP wait by spinning, so their time is told from computing by the stack. */
 #pragma once
 
 #include "analysis/tree.h"
@@ -29,6 +29,7 @@ struct spread {
 
 struct function_spread {
     struct spread total;
+    struct spread computing; /* the same without the waits */
     uint64_t self;
     bool is_application; /* seen outside MPI and OpenMP */
 };

@@ -125,7 +125,8 @@ static void add_place(struct opened_module *module, const char *wanted_name,
 void disassemble(struct disassembler *disassembler, uint32_t index, struct address_range bounds,
                  instruction_list *list)
 {
-    const struct function *function = &disassembler->profile->functions.items[index];
+    const struct function *function =
+        &disassembler->profile->functions.items[function_as_compiled(disassembler->profile, index)];
     struct opened_module *module = open_module(disassembler, function->module);
     AUTO_VECTOR VECTOR(uint64_t) targets = {0};
     struct instruction instruction;

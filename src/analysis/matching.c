@@ -43,7 +43,8 @@ static bool has_build(const struct profile *profile, const char *build_id)
 struct match match_function(struct matching *matching, enum side side, uint32_t index)
 {
     const struct profile *profile = matching->profiles[side];
-    const struct function *function = &profile->functions.items[index];
+    const struct function *function =
+        &profile->functions.items[function_as_compiled(profile, index)];
     const char *name = profile_text(profile, function->name);
     const char *module = module_label(profile, function->module);
     const char *build_id = profile_text(profile, profile->modules.items[function->module].build_id);

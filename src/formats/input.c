@@ -2,6 +2,7 @@
 
 #include "analysis/disassembly.h"
 #include "analysis/names.h"
+#include "analysis/openmp/openmp.h"
 #include "base/console.h"
 #include "base/text.h"
 #include "formats/reading.h"
@@ -28,6 +29,7 @@ static bool load(struct input *input, const char *const *paths, size_t count,
         disassembler_find_loops(disassembler, &input->profile);
         disassembler_destroy(disassembler);
     }
+    put_openmp_in_context(&input->profile, &options->search);
     vector_each (formula, &options->formulas) {
         if (!derived_list_add(&input->derived, &input->profile, *formula, error))
             return false;

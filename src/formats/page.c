@@ -1,5 +1,6 @@
 #include "formats/page.h"
 
+#include "analysis/activity.h"
 #include "analysis/scope_label.h"
 #include "base/text.h"
 #include "base/varint.h"
@@ -18,6 +19,9 @@ static const char *kind_of(const struct profile *profile, const struct function 
     if (profile->modules.items[function->module].kind == MODULE_KERNEL ||
         function_is_marker(function, MARKER_KERNEL))
         return "kernel";
+    enum activity activity = activity_in(profile, function, ACTIVITY_WORK);
+    if (activity != ACTIVITY_WORK && activity != ACTIVITY_OPENMP_RUNTIME)
+        return "waiting";
     switch (function->kind) {
     case FUNCTION_LOOP:
         return "loop";

@@ -29,6 +29,7 @@ void profile_deinit(struct profile *profile)
     row_index_deinit(&profile->source_index);
     map_deinit(&profile->node_index);
     vector_deinit(&profile->thread_teams);
+    map_deinit(&profile->outlined_functions);
 }
 
 static void mark_changed(struct profile *profile, enum table table, uint32_t row)
@@ -127,6 +128,23 @@ uint32_t profile_node(struct profile *profile, uint32_t parent, uint32_t locatio
     if (node == next)
         vector_push(&profile->nodes, {.parent = parent, .location = location});
     return node;
+}
+
+void profile_forget_nodes(struct profile *profile)
+{
+    profile->nodes.count = 1;
+    map_deinit(&profile->node_index);
+}
+
+bool profile_has_openmp(const struct profile *profile)
+{
+    for (uint32_t id = 1; id < profile->modules.count; id++) {
+        struct module module = profile->modules.items[id];
+        complete_module(profile, &module);
+        if (module.role == ROLE_OPENMP)
+            return true;
+    }
+    return false;
 }
 
 uint32_t profile_marker_location(struct profile *profile, enum marker marker)

@@ -81,7 +81,8 @@ struct profile {
     bool may_sum;
     uint64_t summed[QUALITY_COUNT]; /* how many samples of each quality were added up */
 
-    id_vector thread_teams; /* worked out on reading; see team_of_thread */
+    id_vector thread_teams;        /* worked out on reading; see team_of_thread */
+    struct map outlined_functions; /* the same; see function_as_compiled */
 
     struct saved_rows saved[TABLE_COUNT];
 
@@ -134,6 +135,17 @@ static inline uint32_t profile_outer_function(const struct profile *profile, uin
     return frame->function;
 }
 
+/* An OpenMP region is shown under a name of its own. This gives the function that its file has. */
+static inline uint32_t function_as_compiled(const struct profile *profile, uint32_t function)
+{
+    uint32_t outlined = map_get(&profile->outlined_functions, function);
+
+    return outlined ? outlined : function;
+}
+
+/* Whether an OpenMP runtime was sampled. Its workers' callers are found from the samples' times. */
+bool profile_has_openmp(const struct profile *profile);
+
 static inline uint32_t profile_loop_of(const struct profile *profile, uint32_t location)
 {
     return location < profile->location_loops.count ? profile->location_loops.items[location] : 0;
@@ -150,6 +162,9 @@ uint32_t profile_node(struct profile *profile, uint32_t parent, uint32_t locatio
 uint32_t profile_marker_location(struct profile *profile, enum marker marker);
 /* The stack `parent` with a marker as its innermost frame. */
 uint32_t profile_marker_node(struct profile *profile, uint32_t parent, enum marker marker);
+
+/* Leaves only the empty stack, for the nodes to be made anew. */
+void profile_forget_nodes(struct profile *profile);
 
 uint32_t profile_add_module(struct profile *profile, struct module module);
 

@@ -233,7 +233,8 @@ static bool read_rows(struct reader *reader, enum table table, struct cursor chu
     }
     if (!read_columns(reader, table, chunk, count, error))
         return false;
-    if (table == TABLE_SAMPLES && reader->profile->may_sum && profile_costs_fit(reader->profile)) {
+    if (table == TABLE_SAMPLES && reader->profile->may_sum && profile_costs_fit(reader->profile) &&
+        !profile_has_openmp(reader->profile)) {
         sample_sums_add(&reader->sums, &reader->profile->samples);
         reader->profile->samples.count = 0;
     }
@@ -345,6 +346,17 @@ bool profile_read_runs(struct profile *profile, struct bytes file)
     return read_tables(&reader, file, &unneeded) && profile->runs.count;
 }
 
+/* The samples of OpenMP were kept whole, and follow the sums of those before them. */
+static void restore_sums(struct reader *reader)
+{
+    struct profile *profile = reader->profile;
+    AUTO_VECTOR sample_list kept = profile->samples;
+
+    profile->samples = (sample_list){0};
+    sample_sums_restore(&reader->sums, profile);
+    vector_append(&profile->samples, kept.items, kept.count);
+}
+
 bool profile_read(struct profile *profile, struct bytes file, struct error *error)
 {
     CLEANUP(reader_deinit) struct reader reader = {.profile = profile};
@@ -352,7 +364,7 @@ bool profile_read(struct profile *profile, struct bytes file, struct error *erro
     if (!read_tables(&reader, file, error))
         return false;
     if (profile->may_sum)
-        sample_sums_restore(&reader.sums, profile);
+        restore_sums(&reader);
     if (!profile->runs.count || !profile->metrics.count)
         return fail(error, "is damaged: it ends before its first recording begins");
     if (profile->location_frames.count > profile->locations.count ||

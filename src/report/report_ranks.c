@@ -1,5 +1,5 @@
-/* `report --view ranks`: who computes and who waits, then the uneven functions, then where the
- * waiting is. */
+/* `report --view ranks`: the parallel efficiency and where the rest was lost, then who computes and
+ * who waits, then the calls to MPI. */
 #include "analysis/balance.h"
 #include "analysis/names.h"
 #include "analysis/scope_label.h"
@@ -7,6 +7,7 @@
 #include "base/order.h"
 #include "base/text.h"
 #include "profile/figures.h"
+#include "report/efficiency_text.h"
 #include "report/report.h"
 #include "report/table.h"
 
@@ -21,6 +22,7 @@ struct ranks_report {
     const struct report *report;
     const struct profile *profile;
     struct balance balance;
+    struct efficiency efficiency;
     size_t most_rows;
     uint64_t scale; /* the most that one member cost */
     ranking functions;
@@ -55,13 +57,11 @@ static void print_members(const struct ranks_report *ranks)
     CLEANUP(table_deinit) struct text_table table = {0};
     AUTO_VECTOR ranking order = {0};
     uint64_t sums[OCCUPATION_COUNT] = {0};
-    uint64_t most = 0;
     bool is_cut = balance->members.count > ranks->most_rows;
 
     vector_each (member, &balance->members) {
         vector_push(&order, {.key = is_cut ? UINT64_MAX - member->costs[OCCUPATION_COMPUTING] : 0,
                              .index = order.count});
-        most = MAX(most, member->costs[OCCUPATION_COMPUTING]);
         for (int kind = 0; kind < OCCUPATION_COUNT; kind++)
             sums[kind] += member->costs[kind];
     }
@@ -86,9 +86,6 @@ static void print_members(const struct ranks_report *ranks)
         table_end_row(&table, EMPHASIS_NONE);
     }
     table_print(&table, stdout, 0);
-    if (most)
-        printf("Computing: max/mean is %.2f.\n",
-               (double)most * (double)order.count / (double)sums[OCCUPATION_COMPUTING]);
 }
 
 static void add_spread_columns(struct text_table *table, const struct ranks_report *ranks)
@@ -111,6 +108,82 @@ static void add_spread(struct text_table *table, const struct ranks_report *rank
                (double)spread->most * (double)ranks->balance.members.count / (double)spread->sum);
 }
 
+static bool has_efficiency(const struct ranks_report *ranks)
+{
+    return ranks->efficiency.capacity_us && ranks->efficiency.threads > 1;
+}
+
+static void print_efficiency(const struct ranks_report *ranks)
+{
+    const struct efficiency *efficiency = &ranks->efficiency;
+    uint64_t whole_us = efficiency->capacity_us;
+    AUTO_VECTOR id_vector notable = notable_losses(efficiency);
+
+    printf("Parallel efficiency is %s: %s computed for %s of their %s.\n",
+           share_figure(efficiency->computing_us, whole_us).text,
+           counted(efficiency->threads, "thread", "threads").text,
+           time_figure(efficiency->computing_us, whole_us).text,
+           time_figure(whole_us, whole_us).text);
+    vector_each (loss, &notable)
+        printf("%7s lost to %s%s\n", share_figure(efficiency->lost_us[*loss], whole_us).text,
+               loss_words(*loss), *loss == LOSS_ASLEEP ? "; record with --wall to tell which" : "");
+    putchar('\n');
+}
+
+static uint32_t scope_of_cause(const struct tree *tree, const struct loss_cause *cause)
+{
+    return tree->nodes.items[tree->node_of_step[cause->step]].scope;
+}
+
+static void add_cause(struct text_table *table, const struct ranks_report *ranks,
+                      const struct loss_cause *cause)
+{
+    const struct tree *tree = ranks->report->tree;
+    uint32_t scope = scope_of_cause(tree, cause);
+    const struct spread *computing = &ranks->balance.functions.items[scope].computing;
+    bool in_full = ranks->report->full_names;
+    AUTO_FREE char *name = scope_name(tree, &tree->scopes.items[scope], in_full);
+    AUTO_FREE char *caller = function_label(ranks->profile, cause->caller, in_full);
+
+    table_text(table, share_figure(cause->lost_us, ranks->efficiency.capacity_us).text);
+    table_text(table, loss_words(cause->loss));
+    /* A function's spread says nothing about the part of it that is serial. */
+    if (cause->loss == LOSS_SERIAL) {
+        for (int column = 0; column < 3; column++)
+            table_text(table, "");
+    } else {
+        add_cost(table, ranks, mean_of(ranks, computing));
+        add_cost(table, ranks, computing->most);
+        table_cell(table, "%u", member_number(ranks, computing->slowest));
+    }
+    table_cell(table, "%s%s%s", name, cause->caller ? " ← " : "", cause->caller ? caller : "");
+    table_end_row(table, EMPHASIS_NONE);
+}
+
+static void print_causes(const struct ranks_report *ranks)
+{
+    const struct efficiency *efficiency = &ranks->efficiency;
+    CLEANUP(table_deinit) struct text_table table = {0};
+    size_t shown = 0;
+
+    table_column(&table, "lost", ALIGN_RIGHT);
+    table_column(&table, "to", ALIGN_LEFT);
+    table_column(&table, "mean", ALIGN_RIGHT);
+    table_column(&table, "max", ALIGN_RIGHT);
+    table_column(&table, ranks->balance.is_by_rank ? "on rank" : "on thread", ALIGN_RIGHT);
+    table_column(&table, "arises in", ALIGN_ELASTIC);
+    vector_each (cause, &efficiency->causes) {
+        if (cause->lost_us > efficiency->capacity_us / SMALLEST_SHOWN_DIVISOR &&
+            shown++ < ranks->most_rows)
+            add_cause(&table, ranks, cause);
+    }
+    if (!shown)
+        return;
+    table_print(&table, stdout, 0);
+    putchar('\n');
+}
+
+/* For a metric that is not time. */
 static void print_functions(const struct ranks_report *ranks)
 {
     const struct tree *tree = ranks->report->tree;
@@ -121,7 +194,7 @@ static void print_functions(const struct ranks_report *ranks)
     table_column(&table, "function, with its callees", ALIGN_ELASTIC);
     vector_each (ranked, &ranks->functions) {
         const struct function_spread *function = &ranks->balance.functions.items[ranked->index];
-        if (!function->is_application ||
+        if (!function->is_application || !function->self ||
             function->total.most < ranks->scale / SMALLEST_SHOWN_DIVISOR ||
             shown++ >= ranks->most_rows)
             continue;
@@ -181,6 +254,39 @@ static json_t *with_spread(const struct ranks_report *ranks, const struct spread
     return row;
 }
 
+static json_t *causes_json(const struct ranks_report *ranks)
+{
+    const struct tree *tree = ranks->report->tree;
+    const struct profile *profile = ranks->profile;
+    json_t *rows = json_array();
+
+    for (size_t i = 0; i < MIN(ranks->efficiency.causes.count, ranks->most_rows); i++) {
+        const struct loss_cause *cause = &ranks->efficiency.causes.items[i];
+        const char *caller = profile_text(profile, profile->functions.items[cause->caller].name);
+        json_t *row = scope_json(tree, &tree->scopes.items[scope_of_cause(tree, cause)]);
+        json_object_update_new(row, json_pack("{s:s, s:o, s:o}", "loss", loss_key(cause->loss),
+                                              "lost", json_count(cause->lost_us), "caller",
+                                              cause->caller ? json_text(caller) : json_null()));
+        json_array_append_new(rows, row);
+    }
+    return rows;
+}
+
+static json_t *efficiency_json(const struct ranks_report *ranks)
+{
+    const struct efficiency *efficiency = &ranks->efficiency;
+
+    if (!efficiency->capacity_us)
+        return json_null();
+    json_t *lost = json_object();
+    for (enum loss loss = 0; loss < LOSS_COUNT; loss++)
+        json_object_set_new(lost, loss_key(loss), json_count(efficiency->lost_us[loss]));
+    return json_pack("{s:o, s:o, s:o, s:o, s:o}", "threads", json_count(efficiency->threads),
+                     "capacity", json_count(efficiency->capacity_us), "computing",
+                     json_count(efficiency->computing_us), "lost", lost, "causes",
+                     causes_json(ranks));
+}
+
 static void print_as_json(const struct ranks_report *ranks)
 {
     static const char *const keys[OCCUPATION_COUNT] = {"computing", "mpi", "openmp", "off_cpu"};
@@ -216,12 +322,12 @@ static void print_as_json(const struct ranks_report *ranks)
         json_array_append_new(sites, with_spread(ranks, &site->cost, row));
     }
     print_json(stdout,
-               json_pack("{s:o, s:s, s:o, s:o, s:o, s:o}", "metric",
+               json_pack("{s:o, s:s, s:o, s:o, s:o, s:o, s:o}", "metric",
                          json_text(profile_text(
                              profile, profile->metrics.items[tree->selection->metric].name)),
-                         "view", "ranks", "total", json_count(tree_whole(tree)),
-                         ranks->balance.is_by_rank ? "ranks" : "threads", members, "rows", rows,
-                         "sites", sites));
+                         "view", "ranks", "total", json_count(tree_whole(tree)), "efficiency",
+                         efficiency_json(ranks), ranks->balance.is_by_rank ? "ranks" : "threads",
+                         members, "rows", rows, "sites", sites));
 }
 
 /* Functions go by the time that evening them out would save, and sites by their cost. */
@@ -245,25 +351,35 @@ static void rank_rows(struct ranks_report *ranks)
     vector_sort_by_key(&ranks->sites);
 }
 
+static void print_as_text(const struct ranks_report *ranks)
+{
+    struct census census = take_census(ranks->profile);
+
+    print_report_heading(ranks->report, &census);
+    if (!ranks->functions.count)
+        return;
+    if (has_efficiency(ranks)) {
+        print_efficiency(ranks);
+        print_causes(ranks);
+    }
+    print_members(ranks);
+    if (!has_efficiency(ranks))
+        print_functions(ranks);
+    if (ranks->sites.count)
+        print_sites(ranks);
+}
+
 void print_ranks_report(const struct report *report, size_t most_rows, bool as_json)
 {
     struct ranks_report ranks = {.report = report,
                                  .profile = report->tree->selection->profile,
                                  .most_rows = most_rows ? most_rows : INT32_MAX};
-    struct census census = take_census(ranks.profile);
 
     balance_init(&ranks.balance, report->tree);
+    efficiency_init(&ranks.efficiency, report->tree->selection);
     rank_rows(&ranks);
-    if (as_json)
-        print_as_json(&ranks);
-    else
-        print_report_heading(report, &census);
-    if (!as_json && ranks.functions.count) {
-        print_members(&ranks);
-        print_functions(&ranks);
-    }
-    if (!as_json && ranks.sites.count)
-        print_sites(&ranks);
+    (as_json ? print_as_json : print_as_text)(&ranks);
+    efficiency_deinit(&ranks.efficiency);
     vector_deinit(&ranks.functions);
     vector_deinit(&ranks.sites);
     balance_deinit(&ranks.balance);

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "formats/page.h"
 #include "profile/privacy.h"
+#include "report/efficiency_text.h"
 #include "report/overview.h"
 #include "session/destination.h"
 
@@ -74,6 +75,7 @@ static void describe(FILE *stream, const struct input *input, const char *side)
     if (!*side) {
         print_times_line(stream, &census);
         print_usage_line(stream, &census);
+        print_efficiency_line(stream, &input->selection);
     }
     print_samples_line(stream, &census);
     if (run->host)

@@ -1,0 +1,31 @@
+#include "analysis/openmp/parts.h"
+
+uint32_t whole_function_location(struct profile *profile, uint32_t id)
+{
+    struct location place = profile->locations.items[id];
+    struct frame frame = {.function = profile_outer_function(profile, id)};
+
+    if (place.kind != LOCATION_INSTRUCTION && place.kind != LOCATION_RETURN)
+        return id;
+    uint32_t whole =
+        profile_location(profile, (struct location){.module = place.module,
+                                                    .kind = LOCATION_FUNCTION,
+                                                    .address = location_code_address(&place)});
+    profile_set_frame(profile, whole, profile_frame(profile, frame));
+    return whole;
+}
+
+void put_openmp_in_context(struct profile *profile, struct search *search)
+{
+    struct region_sites sites = {0};
+
+    if (!profile_has_openmp(profile))
+        return;
+    for (enum marker marker = MARKER_OPENMP_TEAM; marker <= MARKER_OPENMP_LOCK; marker++)
+        profile_label_location(profile, profile_marker_location(profile, marker),
+                               marker_name(marker));
+    rewrite_stacks(profile, &sites, search);
+    join_workers(profile, &sites);
+    map_deinit(&sites.is_seen);
+    map_deinit(&sites.regions);
+}
