@@ -75,8 +75,8 @@ def test_stdio_is_counted_as_the_kernel_sees_it():
     assert by_mover(profile, "written-bytes") == dict(putc=50_000, fprintf=30_000, fwprintf=700)
     assert by_mover(profile, "read-bytes") == dict(fgets=80_000)
     assert by_file(profile, *WRITTEN) == {"text": 80_000, "wide": 700, "[pipe]": 123}
-    assert re.search(r"read +written +function +file\n", profile.result.stderr)
-    assert re.search(r"\n *80 KB +by_fgets +\S*text\n", profile.result.stderr)
+    assert re.search(r"read +written +function +where +file\n", profile.result.stderr)
+    assert re.search(r"\n *80 KB +by_fgets +transfers.c:\d+ +\S*text\n", profile.result.stderr)
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import time
 
 import pytest
 from support import Profile, build, record, sonde, sonde_path, start
+from test_view import READY, browse
 
 MILLION = 10**6
 # The program's own code, stack and libraries; and what the loader and libsonde.so read.
@@ -73,3 +74,38 @@ def test_stat_gives_the_peak():
 def test_sondes_own_size_is_not_given_as_a_tiny_programs_peak():
     program = build("resources.c", "-static")
     assert "Peak resident memory at most" in sonde("stat", program, status=98).stderr
+
+
+def test_the_viewer_draws_the_spread_of_ranks_after_merging_and_filters():
+    ranks = [
+        start(
+            *["env", f"PMI_RANK={rank}", "PMI_SIZE=3", sonde_path(), "record", "-o", "job"],
+            *[build("resources.c"), "plateau", 20],
+        )
+        for rank in range(3)
+    ]
+    for rank in ranks:
+        rank.communicate()
+    sonde("merge", "-o", "job.sonde", "job")
+    sonde("view", "-o", "page.html", "job.sonde")
+    sonde("view", "-o", "rank.html", "--rank", 1, "--time", "0.3:", "job.sonde")
+    # What the first two gauges say as the pointer moves along them.
+    (memory, reading), (one_memory, *_) = browse(
+        f"""const pages = [];
+        for (const name of ["page.html", "rank.html"]) {{
+            await page.goto(new URL(name, page.url()).href); {READY}
+            pages.push(await page.$eval("#timeline", (canvas) => [30, 62].map((offsetY) =>
+                Array.from({{length: canvas.clientWidth - 150}}, (_, x) => {{
+                    canvas.onpointermove({{offsetX: 150 + x, offsetY}});
+                    return canvas.title;
+                }}))));
+        }}
+        return pages;"""
+    )
+    spread = (
+        r"resident memory of 3 ranks: least 2\d\.\d MB, mean 4\d\.\d MB, most 6\d\.\d MB in rank 2"
+    )
+    assert any(re.fullmatch(spread, text) for text in memory), set(memory)
+    assert any(re.match(r"read .*[1-9].* [MG]B/s", text) for text in reading), set(reading)
+    assert one_memory[0] == "resident memory"
+    assert any(re.fullmatch(r"resident memory 4\d\.\d MB in rank 1", text) for text in one_memory)

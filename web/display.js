@@ -62,10 +62,11 @@ export function timeText(microseconds) {
 }
 
 /** @param {number} bytes */
-function sizeText(bytes) {
+export function sizeText(bytes) {
   const size = Math.abs(bytes);
   if (size < 1e3) return `${bytes.toFixed(0)} bytes`;
-  return size < 1e6 ? `${(bytes / 1e3).toFixed(0)} KB` : `${(bytes / 1e6).toFixed(1)} MB`;
+  if (size < 1e6) return `${(bytes / 1e3).toFixed(0)} KB`;
+  return size < 1e9 ? `${(bytes / 1e6).toFixed(1)} MB` : `${(bytes / 1e9).toFixed(2)} GB`;
 }
 
 const WHOLE_NUMBERS = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });

@@ -4,6 +4,8 @@
 /** @typedef {{name: string, label: string, module: string, file: number, line: number, kind: Kind}} Func */
 /** @typedef {{name: string, unit: string, unitKind: "time" | "bytes" | "count" | "other"}} Metric */
 /** @typedef {[address: string, text: string, loops: number, at: number, after: number]} Instruction */
+/** @typedef {[least: number, mean: number, most: number, runs: number, rankWithMost: number | null]} Spread */
+/** @typedef {{name: string, isRate: boolean, points: (Spread | null)[]}} Gauge in bytes, by bucket */
 /**
  * @typedef {object} Facts
  * @property {string} heading
@@ -14,6 +16,7 @@
  * @property {Record<string, {path: string, problem: string, lines: Record<string, string>}>} sources
  * @property {Instruction[][]} listings
  * @property {string[]} tracks
+ * @property {Gauge[]} gauges
  * @property {number} buckets
  * @property {number} bucketSpan microseconds
  * @property {number[] | null} sideRuns for a comparison, whose two tracks are its sides

@@ -1,6 +1,8 @@
-// A track for each thread, process or rank. Drag to select a time; click a name to select a track.
+// The gauges, and below them a track for each thread, process or rank. Drag to select a time; click
+// a name to select a track.
 import { sumActivity } from "./costs.js";
 import { byId, prepareCanvas, themeColour, timeText } from "./display.js";
+import { GAUGE_HEIGHT, describeGauge, paintGauge } from "./gauges.js";
 
 /** @import { Scene } from "./display.js" */
 /** @import { Model } from "./model.js" */
@@ -37,20 +39,24 @@ function activityPicture(model, metric) {
 /** @param {Scene} scene @param {number[]} range */
 function paintTimeline({ model, state }, range) {
   const height = Math.min(TRACKS_HEIGHT, 15 * model.tracks.length);
-  const { canvas, pen, width } = prepareCanvas("timeline", AXIS_HEIGHT + height);
+  const tracksTop = AXIS_HEIGHT + GAUGE_HEIGHT * model.gauges.length;
+  const { canvas, pen, width } = prepareCanvas("timeline", tracksTop + height);
   const [left, rowHeight] = [Math.min(150, width / 4), height / model.tracks.length];
   const bucketWidth = (width - left) / model.buckets;
   const picture = pictures.get(state.metric) ?? activityPicture(model, state.metric);
   pictures.set(state.metric, picture);
   pen.imageSmoothingEnabled = rowHeight < 1;
-  pen.drawImage(picture, left, AXIS_HEIGHT, width - left, height);
+  pen.drawImage(picture, left, tracksTop, width - left, height);
 
   const [paper, dim] = [themeColour("paper"), themeColour("dim")];
   const labelEvery = Math.ceil(12 / rowHeight);
   const chosen = new Set(state.tracks);
   pen.font = "11px system-ui, sans-serif";
+  model.gauges.forEach((gauge, row) =>
+    paintGauge(pen, gauge, { left, top: AXIS_HEIGHT + row * GAUGE_HEIGHT, bucketWidth }, range),
+  );
   model.tracks.forEach((label, track) => {
-    const top = AXIS_HEIGHT + track * rowHeight;
+    const top = tracksTop + track * rowHeight;
     pen.fillStyle = dim;
     if (track % labelEvery === 0) pen.fillText(label.slice(0, left / 6), 0, top + 7, left - 6);
     pen.fillStyle = paper;
@@ -60,8 +66,8 @@ function paintTimeline({ model, state }, range) {
   });
   pen.fillStyle = `${paper}c0`;
   if (range.length) {
-    pen.fillRect(left, AXIS_HEIGHT, range[0] * bucketWidth, height);
-    pen.fillRect(left + range[1] * bucketWidth, AXIS_HEIGHT, width, height);
+    pen.fillRect(left, AXIS_HEIGHT, range[0] * bucketWidth, tracksTop + height);
+    pen.fillRect(left + range[1] * bucketWidth, AXIS_HEIGHT, width, tracksTop + height);
   }
   const duration = model.buckets * model.bucketSpan;
   const rough = (duration * 90) / (width - left);
@@ -75,7 +81,7 @@ function paintTimeline({ model, state }, range) {
     pen.fillRect(x, 2, 1, 12);
     pen.fillText(time ? timeText(time) : "0", x + 4, 8);
   }
-  return { canvas, left, rowHeight, bucketWidth };
+  return { canvas, left, tracksTop, rowHeight, bucketWidth };
 }
 
 /** @param {Scene} scene */
@@ -83,9 +89,9 @@ export function showTimeline(scene) {
   const { model, state, change } = scene;
   byId("timeline").hidden = !!model.sideRuns || model.buckets < 2;
   if (byId("timeline").hidden) return;
-  const { canvas, left, rowHeight, bucketWidth } = paintTimeline(scene, state.range);
+  const { canvas, left, tracksTop, rowHeight, bucketWidth } = paintTimeline(scene, state.range);
   const trackAt = (/** @type {MouseEvent} */ event) =>
-    Math.floor((event.offsetY - AXIS_HEIGHT) / rowHeight);
+    Math.floor((event.offsetY - tracksTop) / rowHeight);
   const bucketAt = (/** @type {MouseEvent} */ event) =>
     Math.min(Math.max(Math.round((event.offsetX - left) / bucketWidth), 0), model.buckets);
   /** @type {PointerEvent | null} */
@@ -96,7 +102,10 @@ export function showTimeline(scene) {
       : null;
   canvas.onpointerdown = (event) => canvas.setPointerCapture((press = event).pointerId);
   canvas.onpointermove = (event) => {
-    canvas.title = model.tracks[trackAt(event)] ?? "";
+    const gauge = model.gauges[Math.floor((event.offsetY - AXIS_HEIGHT) / GAUGE_HEIGHT)];
+    canvas.title = gauge
+      ? describeGauge(gauge, Math.floor((event.offsetX - left) / bucketWidth))
+      : (model.tracks[trackAt(event)] ?? "");
     if (press) paintTimeline(scene, dragged(event) ?? state.range);
   };
   canvas.onpointerup = (event) => {

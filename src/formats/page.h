@@ -28,6 +28,9 @@ void write_page(FILE *stream, struct page_request *request);
 void page_put_costs(const struct page_request *request, const struct tree *tree, json_t *facts,
                     byte_vector *numbers);
 
+/* Resident memory and rates of I/O, for each bucket of time. */
+json_t *page_gauges(const struct selection *selection, uint64_t bucket_us, size_t bucket_count);
+
 /* Source lines and instructions near the sampled ones. */
 json_t *page_sources(struct page_request *request, const struct tree *tree);
 json_t *page_listings(const struct page_request *request, const struct tree *tree);

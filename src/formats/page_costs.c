@@ -224,6 +224,7 @@ static void put_cells(const struct page_request *request, const uint32_t *step_i
     json_object_set_new(facts, "tracks", labels);
     json_object_set_new(facts, "bucketSpan", json_count(bucket_us));
     json_object_set_new(facts, "buckets", json_count(end_us / bucket_us + 1));
+    json_object_set_new(facts, "gauges", page_gauges(selection, bucket_us, end_us / bucket_us + 1));
 
     append_varint(numbers, cells.count);
     vector_each (cell, &cells) {

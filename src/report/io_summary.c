@@ -11,6 +11,7 @@
 
 #define MOST_ROWS 6
 #define MOST_COLUMNS 4
+#define LONGEST_PATH 36
 
 /* A function of the program's own, with the I/O that it asked for. */
 struct caller {
@@ -123,6 +124,26 @@ static void add_amounts(struct text_table *table, const struct io_summary *summa
         table_text(table, caller->bytes[column] ? size_figure(caller->bytes[column]).text : "");
 }
 
+static void add_place(struct text_table *table, const struct profile *profile,
+                      const struct function *function)
+{
+    if (function->line)
+        table_cell(table, "%s:%u", base_name(profile_text(profile, function->file)),
+                   function->line);
+    else
+        table_text(table, module_label(profile, function->module));
+}
+
+/* A long path loses its first folders, since its end says the most. */
+static void add_path(struct text_table *table, const char *path)
+{
+    const char *kept = path;
+
+    while (strlen(kept) > LONGEST_PATH && strchr(kept + 1, '/'))
+        kept = strchr(kept + 1, '/');
+    table_cell(table, "%s%s", kept == path ? "" : "…", kept);
+}
+
 static void add_row(struct text_table *table, const struct io_summary *summary,
                     const struct caller *caller)
 {
@@ -131,8 +152,9 @@ static void add_row(struct text_table *table, const struct io_summary *summary,
 
     add_amounts(table, summary, caller);
     table_text(table, name);
+    add_place(table, profile, &profile->functions.items[caller->function]);
     if (caller->file_count)
-        table_text(table, profile_text(profile, profile->functions.items[caller->main_file].name));
+        add_path(table, profile_text(profile, profile->functions.items[caller->main_file].name));
     if (caller->file_count > 1)
         table_cell(table, "and %s more", count_figure(caller->file_count - 1).text);
     table_end_row(table, EMPHASIS_NONE);
@@ -166,6 +188,7 @@ void print_io_summary(FILE *stream, struct profile *profile, size_t width)
     vector_each (metric, &summary.metrics)
         table_column(&table, io_metric_label(profile, *metric), ALIGN_RIGHT);
     table_column(&table, "function", ALIGN_ELASTIC);
+    table_column(&table, "where", ALIGN_ELASTIC);
     table_column(&table, "file", ALIGN_ELASTIC);
     table_column(&table, "", ALIGN_RIGHT);
     for (size_t i = 0; i < summary.callers.count && i < MOST_ROWS; i++)

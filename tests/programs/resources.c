@@ -59,6 +59,16 @@ SCENARIO(children)
         continue;
 }
 
+/* The three ranks of a job meet through files. */
+static void wait_for_ranks(const char *rank)
+{
+    if (!rank)
+        return;
+    close(creat(rank, 0644));
+    while (access("0", F_OK) || access("1", F_OK) || access("2", F_OK))
+        pause_for(5);
+}
+
 /* Holds the size that is named, times one more than its rank, and reads as much. */
 SCENARIO(plateau)
 {
@@ -67,6 +77,7 @@ SCENARIO(plateau)
 
     hold(size * MILLION);
     move_bytes(size, 0);
+    wait_for_ranks(rank);
     pause_for(600);
     FOR_MILLISECONDS(20)
     BURN(100000);
