@@ -54,7 +54,8 @@ def test_its_numbers_are_those_of_the_report():
     )
     rows = [row for row in profile.report()["rows"] if row["total"]]
     assert sorted(flat) == sorted(
-        [row["name"], row["self"], row["total"], *row["metrics"]["cpu-time"].values()]
+        [row["name"], row["self"], row["total"]]
+        + [cost for name in ("cpu-time", "caused-wait") for cost in row["metrics"][name].values()]
         for row in rows
     )
     assert sorted(row[:2] for row in bottom_up) == sorted(

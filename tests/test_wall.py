@@ -70,7 +70,11 @@ def test_each_wait_has_its_share_under_the_call_that_waited(engine, flags, unit)
 )
 def test_io_and_join(engine, option):
     profile = record(build("waits.c"), "reads_then_joins", engine=engine, options=option)
-    assert [metric["name"] for metric in profile.info["metrics"]] == ["wall-time", "cpu-time"]
+    assert [metric["name"] for metric in profile.info["metrics"]] == [
+        "wall-time",
+        "cpu-time",
+        "caused-wait",
+    ]
     for wait in ("[off-cpu: io]", "[off-cpu: join]"):
         profile.assert_rooted("main", "reads_then_joins", ..., wait)
         assert profile.cost(wait) == pytest.approx(300000, rel=0.12)

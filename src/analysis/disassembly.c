@@ -159,6 +159,22 @@ void instruction_list_deinit(instruction_list *list)
     vector_deinit(list);
 }
 
+bool disassembler_decode(struct disassembler *disassembler, uint32_t module, uint64_t address,
+                         struct instruction *instruction)
+{
+    return instruction_decode_flow(
+        image_bytes_at(open_module(disassembler, module)->image, address), address, instruction);
+}
+
+const char *disassembler_name_at(struct disassembler *disassembler, uint32_t module,
+                                 uint64_t address)
+{
+    AUTO_VECTOR source_frames frames = {0};
+
+    symbolize(open_module(disassembler, module)->loops.symbolizer, address, &frames);
+    return vector_last(&frames)->function->name;
+}
+
 void disassembler_find_loops(struct disassembler *disassembler, struct profile *profile)
 {
     CLEANUP(loop_nest_deinit) struct loop_nest nest = {0};

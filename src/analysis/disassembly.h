@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "binary/instruction.h"
 #include "profile/profile.h"
 #include "symbols/loop_finder.h"
 
@@ -34,6 +35,13 @@ bool disassembler_bounds(struct disassembler *disassembler, uint32_t location,
 void disassemble(struct disassembler *disassembler, uint32_t function, struct address_range bounds,
                  instruction_list *list);
 void instruction_list_deinit(instruction_list *list);
+
+/* For a module in which disassembler_bounds has succeeded: where an instruction leads, and the name
+ * of the machine function at an address, which lasts as long as the disassembler. */
+bool disassembler_decode(struct disassembler *disassembler, uint32_t module, uint64_t address,
+                         struct instruction *instruction);
+const char *disassembler_name_at(struct disassembler *disassembler, uint32_t module,
+                                 uint64_t address);
 
 /* Finds the loops of the locations for which the recording stored none. */
 void disassembler_find_loops(struct disassembler *disassembler, struct profile *profile);

@@ -137,7 +137,8 @@ struct span sample_span(const struct selection *selection, const struct sample *
                              ? sample->weight
                              : sample->time_us;
 
-    if (!metric_is_time(profile, sample->metric))
+    if (!metric_is_time(profile, sample->metric) ||
+        profile->metrics.items[sample->metric].combining == COMBINING_INFERRED)
         length_us = 0;
     /* A wait may have begun under the thread's earlier name, but not before the thread did. */
     length_us =

@@ -7,13 +7,36 @@
 #include "base/text.h"
 #include "formats/reading.h"
 
+#include <strings.h>
+
+static bool asks_for_caused_wait(const struct filter *filter)
+{
+    return filter->metric && strcasecmp(filter->metric, CAUSED_WAIT_METRIC) == 0;
+}
+
+/* A profile of release 0.1.0 does not declare the metric, and has it only on request. */
+static void infer_metrics(struct input *input, struct input_options *options)
+{
+    struct profile *profile = &input->profile;
+    struct error unneeded;
+    uint32_t metric;
+
+    if (asks_for_caused_wait(&options->filter) &&
+        find_metric(profile, WALL_TIME_METRIC, &metric, &unneeded) &&
+        !find_metric(profile, CAUSED_WAIT_METRIC, &metric, &unneeded))
+        profile_declare_caused_wait(profile);
+    input->waits = find_caused_wait(profile, &options->search, options->drops_idle);
+}
+
 static bool load(struct input *input, const char *const *paths, size_t count,
                  struct input_options *options, struct error *error)
 {
     CLEANUP(file_list_deinit) struct file_list list = {0};
 
     profile_init(&input->profile);
-    input->profile.may_sum = options->needs_only_stacks && !filter_picks_samples(&options->filter);
+    input->profile.may_sum = options->needs_only_stacks &&
+                             !filter_picks_samples(&options->filter) &&
+                             !asks_for_caused_wait(&options->filter);
     input->label =
         count > 1 ? format_text("%s and %zu more", paths[0], count - 1) : copy_text(paths[0]);
     if (!file_list_init(&list, paths, count, error))
@@ -30,6 +53,7 @@ static bool load(struct input *input, const char *const *paths, size_t count,
         disassembler_destroy(disassembler);
     }
     put_openmp_in_context(&input->profile, &options->search);
+    infer_metrics(input, options);
     vector_each (formula, &options->formulas) {
         if (!derived_list_add(&input->derived, &input->profile, *formula, error))
             return false;

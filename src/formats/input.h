@@ -1,6 +1,7 @@
 /* Loads the profile that a reading command was given, and applies its filters. */
 #pragma once
 
+#include "analysis/blame/caused_wait.h"
 #include "analysis/derived.h"
 #include "analysis/selection.h"
 #include "symbols/locate.h"
@@ -13,6 +14,7 @@ struct input_options {
     text_vector formulas;
     text_vector source_maps;
     bool needs_only_stacks; /* the command looks at no sample's time or thread */
+    bool drops_idle;        /* the samples of threads that wait for work, in a --wall profile */
 };
 
 void input_options_deinit(struct input_options *options);
@@ -21,6 +23,7 @@ struct input {
     struct profile profile;
     struct selection selection;
     derived_list derived;
+    struct wait_totals waits;
     size_t files_left_out; /* files of a folder that could not be read */
     char *label;           /* what was read, for a heading */
 };

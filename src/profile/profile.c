@@ -89,6 +89,22 @@ uint32_t profile_metric(struct profile *profile, const char *name, const char *u
     return vector_push(&profile->metrics, wanted);
 }
 
+void profile_declare_caused_wait(struct profile *profile)
+{
+    uint32_t metric = profile_metric(profile, CAUSED_WAIT_METRIC, TIME_UNIT, 0);
+
+    profile_edit_metric(profile, metric)->combining = COMBINING_INFERRED;
+}
+
+bool profile_has_inferred_metric(const struct profile *profile)
+{
+    vector_each (metric, &profile->metrics) {
+        if (metric->combining == COMBINING_INFERRED)
+            return true;
+    }
+    return false;
+}
+
 uint32_t profile_add_module(struct profile *profile, struct module module)
 {
     complete_module(profile, &module);

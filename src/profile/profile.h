@@ -165,6 +165,10 @@ uint32_t profile_marker_node(struct profile *profile, uint32_t parent, enum mark
 
 /* Leaves only the empty stack, for the nodes to be made anew. */
 void profile_forget_nodes(struct profile *profile);
+/* Says that the profile, which has wall-time, is to have caused-wait too when it is read. */
+void profile_declare_caused_wait(struct profile *profile);
+/* Whether some metric is worked out on reading, from the samples' times and threads. */
+bool profile_has_inferred_metric(const struct profile *profile);
 
 uint32_t profile_add_module(struct profile *profile, struct module module);
 

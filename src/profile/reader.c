@@ -234,7 +234,7 @@ static bool read_rows(struct reader *reader, enum table table, struct cursor chu
     if (!read_columns(reader, table, chunk, count, error))
         return false;
     if (table == TABLE_SAMPLES && reader->profile->may_sum && profile_costs_fit(reader->profile) &&
-        !profile_has_openmp(reader->profile)) {
+        !profile_has_openmp(reader->profile) && !profile_has_inferred_metric(reader->profile)) {
         sample_sums_add(&reader->sums, &reader->profile->samples);
         reader->profile->samples.count = 0;
     }

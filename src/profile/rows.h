@@ -65,6 +65,7 @@ enum combining {
     COMBINING_LEVEL,    /* a weight is an amount held at one moment, such as live heap, so the
                            samples are no series in time */
     COMBINING_SPAN,     /* a weight w at time t is the stretch of time from t - w to t */
+    COMBINING_INFERRED, /* as a sum, but readers work the samples out, and each is an instant */
     COMBINING_COUNT,
 };
 

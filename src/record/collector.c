@@ -59,6 +59,8 @@ void collection_add_collectors(struct collection *collection,
         vector_push(&collection->by_event, add_collector(collection, &options->events[i]));
     if (options->with_io)
         add_collector(collection, &(struct recorded_event){.kind = METRIC_OF_IO});
+    if (options->with_wall_time && collection->output->task_rows == TASK_ROWS_WRITTEN)
+        profile_declare_caused_wait(&collection->output->profile);
 }
 
 void collection_deinit(struct collection *collection)

@@ -102,6 +102,8 @@ char *describe_total(const struct profile *profile, uint32_t index, uint64_t tot
                 cost_figure(profile, index, total, total).text);
     if (metric->unit_kind == UNIT_OTHER && metric->unit != metric->name && metric->unit)
         text_format(&text, " %s", profile_text(profile, metric->unit));
+    if (metric->combining == COMBINING_INFERRED)
+        text_append(&text, ", inferred");
     /* A job's ranks hold their amounts together, but one run is over before the next begins. */
     if (metric->combining == COMBINING_LEVEL && profile->runs.count > 1 &&
         !(profile->runs.items[0].flags & RUN_HAS_RANK))

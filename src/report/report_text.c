@@ -7,6 +7,7 @@
 #include "report/overview.h"
 #include "report/report.h"
 #include "report/table.h"
+#include "report/waiting.h"
 
 /* A row stands out if its own cost is more than the whole divided by this. */
 #define HOT_DIVISOR 10
@@ -22,6 +23,8 @@ void print_report_heading(const struct report *report, const struct census *cens
     print_run_line(stdout, profile, census);
     print_samples_line(stdout, census);
     print_line(stdout, "%s", total);
+    if (report->input->waits.is_known && metric == report->input->waits.metric)
+        print_wait_totals(stdout, &report->input->waits);
     if (tree->selection->is_partial)
         printf("The filters kept %s (%s); shares are of the whole profile.\n",
                cost_figure(profile, metric, tree_total(tree, 0), whole).text,

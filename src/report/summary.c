@@ -12,6 +12,7 @@
 #include "report/io_summary.h"
 #include "report/overview.h"
 #include "report/table.h"
+#include "report/waiting.h"
 
 #define MOST_ROWS 8
 #define WIDTH 100
@@ -253,7 +254,7 @@ static void print_next_step(FILE *stream, const struct tree *flat, const char *p
 }
 
 void print_summary(FILE *stream, struct profile *profile, const struct census *census,
-                   bool has_names, const char *path, uint64_t size)
+                   const struct wait_totals *waits, bool has_names, const char *path, uint64_t size)
 {
     CLEANUP(selection_deinit) struct selection selection = {0};
     CLEANUP(tree_deinit) struct tree tree = {0};
@@ -274,6 +275,8 @@ void print_summary(FILE *stream, struct profile *profile, const struct census *c
     tree_init_flat(&flat, &tree);
     if (census_samples(census) && tree_whole(&tree)) {
         print_samples_line(stream, census);
+        if (waits->is_known)
+            print_wait_summary(stream, &selection, waits);
         fputc('\n', stream);
         print_top(stream, &tree, &flat);
         fputc('\n', stream);

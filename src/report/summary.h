@@ -1,6 +1,7 @@
 /* The twenty lines after a recording, which answer the first question. */
 #pragma once
 
+#include "analysis/blame/caused_wait.h"
 #include "analysis/census.h"
 
 #include <stdio.h>
@@ -8,4 +9,5 @@
 /* Without `has_names`, the cost is shown by module. `path` and `size` are the saved profile's. The
  * stacks of a large profile are left shortened. */
 void print_summary(FILE *stream, struct profile *profile, const struct census *census,
-                   bool has_names, const char *path, uint64_t size);
+                   const struct wait_totals *waits, bool has_names, const char *path,
+                   uint64_t size);

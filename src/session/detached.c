@@ -157,7 +157,7 @@ static bool finish(struct server *server, struct error *error)
         say("saved %s with %s", server->recording.file.copy.path,
             counted(census_samples(&census), "sample", "samples").text);
     if (server->settings.debug > 1)
-        print_summary(stderr, &input.profile, &census, true, NULL, 0);
+        print_summary(stderr, &input.profile, &census, &input.waits, true, NULL, 0);
     return !server->writes_flat_files || write_histograms(server, &input.selection, error);
 }
 

@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "channel/channel.h"
+#include "formats/input.h"
 #include "formats/profile_file.h"
 #include "profile/figures.h"
 #include "report/summary.h"
@@ -202,6 +203,30 @@ static void rescue_replaced_profile(const struct recording *recording, uint64_t 
             has_failed ? "failed early" : "has next to no samples", path);
 }
 
+/* The recorder keeps only sums, and some summaries need each sample's time and thread. */
+static bool needs_reading_again(struct recording *recording)
+{
+    return recording->request->recorder.with_names &&
+           profile_has_inferred_metric(profile_of(recording));
+}
+
+static void summarize(struct recording *recording, const struct census *census)
+{
+    const struct live_file *file = &recording->file;
+    AUTO_FREE char *master = format_text("/proc/self/fd/%d", file->master);
+    CLEANUP(input_options_deinit)
+    struct input_options options = {.drops_idle = census->threads > 1};
+    CLEANUP(input_deinit) struct input again = {0};
+    struct profile *profile = profile_of(recording);
+
+    profile_scale_multiplexed(profile);
+    vector_push(&options.paths, master);
+    if (needs_reading_again(recording) && input_open(&again, &options, &(struct error){0}))
+        profile = &again.profile;
+    print_summary(stderr, profile, census, &again.waits, recording->request->recorder.with_names,
+                  file->copy.is_in_place ? NULL : file->copy.path, (uint64_t)file->copied_size);
+}
+
 static void conclude(struct recording *recording)
 {
     const struct recording_request *request = recording->request;
@@ -211,11 +236,8 @@ static void conclude(struct recording *recording)
     if (!has_summary && file->replaced < 0)
         return;
     struct census census = take_own_census(recording);
-    if (has_summary) {
-        profile_scale_multiplexed(profile_of(recording));
-        print_summary(stderr, profile_of(recording), &census, request->recorder.with_names,
-                      file->copy.is_in_place ? NULL : file->copy.path, (uint64_t)file->copied_size);
-    }
+    if (has_summary)
+        summarize(recording, &census);
     rescue_replaced_profile(recording, census_samples(&census));
 }
 

@@ -1,0 +1,193 @@
+#include "analysis/activity.h"
+#include "analysis/blame/blame.h"
+
+/* A thread that sleeps for all but this part of its life is a timer, which waits for work too. */
+#define TIMER_DIVISOR 100
+
+/* Zero for a thread that is in no group that waits in that state. */
+static uint64_t group_key(const struct blame *blame, const struct timeline *timeline,
+                          enum thread_state state)
+{
+    const struct profile *profile = blame->profile;
+    const struct run *run = run_of_thread(profile, timeline->row);
+
+    if (state == STATE_TEAM)
+        return team_of_thread(profile, timeline->row);
+    if (state == STATE_SECTION)
+        return profile->threads.items[timeline->row].process;
+    if (!timeline->by_state[STATE_MPI])
+        return 0;
+    /* Ranks are recorded one by one, or all together with their launcher. */
+    return run->flags & RUN_HAS_RANK ? pair_key(1, run->job)
+                                     : pair_key(2, (uint32_t)(run - profile->runs.items));
+}
+
+/* As much of what was passed on to the group's waits as has no known cause stays with them. */
+static void close_group(struct blame *blame, const struct group_waiting *group)
+{
+    double share = MIN(group->explained_us / MAX(group->own_us + group->passed_on_us, 1), 1);
+
+    blame->explained_us += share * group->own_us;
+    for (size_t m = 0; group->passed_on_us && m < group->members->count; m++) {
+        const struct timeline *member = group->members->items[m];
+        for (uint32_t i = 0; i < member->count; i++) {
+            uint32_t sample = member->samples[i];
+            if (state_in(member, facts_at(blame, sample)) != group->state)
+                continue;
+            blame->caused_us[sample] += (float)((1 - share) * blame->to_pass_on_us[sample]);
+            blame->to_pass_on_us[sample] = 0;
+        }
+    }
+}
+
+static void charge_groups(struct blame *blame, enum thread_state state)
+{
+    AUTO_VECTOR VECTOR(struct ranked) by_group = {0};
+    AUTO_VECTOR timeline_list members = {0};
+    AUTO_FREE uint32_t *sections = NULL;
+    struct peer_tables *tables = peer_tables_create(blame);
+
+    for (uint32_t id = 1; id < blame->timelines.count; id++) {
+        uint64_t key = group_key(blame, &blame->timelines.items[id], state);
+        if (key && blame->timelines.items[id].count)
+            vector_push(&by_group, {.key = key, .index = id});
+    }
+    vector_sort_by_key(&by_group);
+    for (size_t next = 0; next < by_group.count; members.count = 0) {
+        struct group_waiting group = {.members = &members, .state = state};
+        uint64_t waited_us = 0;
+        for (uint64_t key = by_group.items[next].key;
+             next < by_group.count && by_group.items[next].key == key; next++) {
+            vector_push(&members, &blame->timelines.items[by_group.items[next].index]);
+            waited_us += (*vector_last(&members))->by_state[state];
+        }
+        if (!waited_us || members.count < 2)
+            continue;
+        if (state == STATE_SECTION) {
+            sections = sections ? sections : find_critical_sections(blame, state);
+            charge_section_waits(blame, tables, sections, &group);
+        } else {
+            charge_long_waits(blame, tables, &group);
+            charge_brief_waits(blame, tables, &group);
+        }
+        close_group(blame, &group);
+    }
+    peer_tables_destroy(tables);
+}
+
+/* From the widest kind of waiting to the narrowest, so that each passes its blame on to the next.
+ */
+static void charge_all(struct blame *blame)
+{
+    struct holders *holders = holders_create(blame);
+
+    holders_charge(holders, blame);
+    holders_pass_on(holders, blame);
+    charge_groups(blame, STATE_MPI);
+    charge_groups(blame, STATE_TEAM);
+    charge_groups(blame, STATE_SECTION);
+    holders_pass_on(holders, blame);
+    holders_destroy(holders);
+}
+
+static double caused_by(const struct blame *blame, uint32_t sample)
+{
+    return (double)blame->caused_us[sample] + blame->to_pass_on_us[sample];
+}
+
+static bool is_timer(const struct timeline *timeline)
+{
+    return !timeline->is_main &&
+           timeline->by_state[STATE_WORKING] < timeline->by_state[STATE_SLEEP] / TIMER_DIVISOR;
+}
+
+/* A thread that others wait for is not idle, however it looks. */
+static void add_up_states(const struct blame *blame, struct wait_totals *totals, bool *is_idle)
+{
+    vector_each (timeline, &blame->timelines) {
+        for (int state = 0; state < STATE_COUNT; state++)
+            totals->by_state[state] += timeline->by_state[state];
+        if (!is_timer(timeline) && !timeline->by_state[STATE_IDLE])
+            continue;
+        for (uint32_t i = 0; i < timeline->count; i++) {
+            uint32_t sample = timeline->samples[i];
+            enum thread_state state = state_in(timeline, facts_at(blame, sample));
+            if (state != STATE_IDLE && (state != STATE_SLEEP || !is_timer(timeline)))
+                continue;
+            is_idle[sample] = caused_by(blame, sample) < 1;
+            totals->by_state[state] -= sample_at(blame, sample)->weight;
+            totals->by_state[is_idle[sample] ? STATE_IDLE : STATE_SLEEP] +=
+                sample_at(blame, sample)->weight;
+        }
+    }
+}
+
+/* Fractions of a microsecond are carried on, so that the total is right. */
+static void find_rows(const struct blame *blame, uint32_t metric, sample_list *rows)
+{
+    double carried_us = 0;
+
+    for (uint32_t id = 0; id < blame->profile->samples.count; id++) {
+        const struct sample *sample = sample_at(blame, id);
+        double amount_us = caused_by(blame, id);
+        if (amount_us <= 0)
+            continue;
+        uint64_t weight = (uint64_t)MIN(amount_us + carried_us, (double)UINT32_MAX * UINT16_MAX);
+        carried_us = MIN(carried_us + amount_us - (double)weight, 1);
+        if (weight)
+            vector_push(rows, {.time_us = sample->time_us,
+                               .weight = weight,
+                               .thread = sample->thread,
+                               .stack = sample->stack,
+                               .metric = metric});
+    }
+}
+
+static void drop_samples(sample_list *samples, const bool *is_dropped)
+{
+    size_t kept = 0;
+
+    for (size_t id = 0; id < samples->count; id++) {
+        if (!is_dropped[id])
+            samples->items[kept++] = samples->items[id];
+    }
+    samples->count = kept;
+}
+
+static void blame_deinit(struct blame *blame)
+{
+    free(blame->stacks);
+    vector_deinit(&blame->timelines);
+    free(blame->timeline_of_thread);
+    free(blame->sample_order);
+    free(blame->caused_us);
+    free(blame->to_pass_on_us);
+}
+
+struct wait_totals find_caused_wait(struct profile *profile, struct search *search, bool drops_idle)
+{
+    CLEANUP(blame_deinit) struct blame blame = {.profile = profile, .search = search};
+    AUTO_VECTOR sample_list rows = {0};
+    struct wait_totals totals = {0};
+    struct error unneeded;
+    uint32_t wall_metric;
+
+    if (!find_metric(profile, CAUSED_WAIT_METRIC, &totals.metric, &unneeded) ||
+        profile->metrics.items[totals.metric].combining != COMBINING_INFERRED ||
+        !find_metric(profile, WALL_TIME_METRIC, &wall_metric, &unneeded))
+        return totals;
+    AUTO_FREE bool *is_idle = allocate(profile->samples.count + 1, sizeof *is_idle);
+    blame.caused_us = allocate(profile->samples.count + 1, sizeof *blame.caused_us);
+    blame.to_pass_on_us = allocate(profile->samples.count + 1, sizeof *blame.to_pass_on_us);
+    find_stack_facts(&blame);
+    make_timelines(&blame, wall_metric);
+    charge_all(&blame);
+    add_up_states(&blame, &totals, is_idle);
+    totals.is_known = true;
+    totals.explained = (uint64_t)blame.explained_us;
+    find_rows(&blame, totals.metric, &rows);
+    if (drops_idle)
+        drop_samples(&profile->samples, is_idle);
+    vector_append(&profile->samples, rows.items, rows.count);
+    return totals;
+}

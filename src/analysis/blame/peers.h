@@ -1,0 +1,47 @@
+/* What peers.c and excess.c share. */
+#pragma once
+
+#include "analysis/blame/blame.h"
+
+/* A group's time in one path of functions. */
+struct path_totals {
+    double wall_us;
+    double busy_us;      /* without its waits for a CPU */
+    double most_us;      /* of that, in one member */
+    double members_us;   /* of that, in the member at hand */
+    double surplus_us;   /* the sum of what members have above the mean */
+    double charged_us;   /* with long waits */
+    double to_charge_us; /* with brief ones */
+    bool is_listed;
+};
+
+/* The memory is used again for each group. */
+struct peer_tables {
+    struct path_totals *paths;
+    id_vector listed_paths;
+    VECTOR(double) waiting_us; /* for each slot of time */
+    VECTOR(int32_t) workers;
+};
+
+static inline struct path_totals *path_totals(struct peer_tables *tables, uint32_t path)
+{
+    struct path_totals *totals = &tables->paths[path];
+
+    if (!totals->is_listed) {
+        totals->is_listed = true;
+        vector_push(&tables->listed_paths, path);
+    }
+    return totals;
+}
+
+/* Whether a member keeps the others waiting while it has this stack. */
+static inline bool may_be_awaited(const struct group_waiting *group, const struct timeline *member,
+                                  const struct stack_facts *facts)
+{
+    enum thread_state state = state_in(member, facts);
+
+    /* One that waits at a lock keeps a team waiting only through the holder, who is a member. */
+    if (group->state != STATE_MPI && (state == STATE_TEAM || state == STATE_SECTION))
+        return false;
+    return facts->has_code && state != group->state && state != STATE_IDLE;
+}
