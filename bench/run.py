@@ -5,6 +5,7 @@ import sys
 import tempfile
 
 import parts
+import python
 import reading
 import recording
 import slowdown
@@ -19,6 +20,10 @@ BENCHMARKS = [
     recording.loss,
     recording.memory,
     recording.live,
+    python.python_slowdown,
+    python.python_merging,
+    python.python_shares,
+    python.python_call_graph,
     parts.unwinding,
     parts.symbols,
     reading.reports,

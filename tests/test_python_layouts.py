@@ -96,7 +96,8 @@ def test_offsets_are_those_of_the_headers(name):
     facts += constants_of(minor, is_free_threaded)
     inner = "internal/pycore_interpframe_structs.h" if minor >= 14 else "internal/pycore_frame.h"
     pathlib.Path("theirs.c").write_text(
-        f"#include <Python.h>\n#include <stddef.h>\n#include <{inner if minor >= 11 else 'frameobject.h'}>\n"
+        f"#include <Python.h>\n#include <stddef.h>\n"
+        f"#include <{inner if minor >= 11 else 'frameobject.h'}>\n"
         + "".join(f'_Static_assert({fact}, "{fact}");\n' for fact in facts)
     )
     # Debian's headers need a file for each CPU, and only this one's is installed.
