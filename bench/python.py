@@ -70,7 +70,9 @@ def python_slowdown() -> None:
     }
     rows = []
     for name in JOBS:
-        seconds = medians({way: own_seconds([*words, *job(name, 2)]) for way, words in ways.items()})
+        seconds = medians(
+            {way: own_seconds([*words, *job(name, 2)]) for way, words in ways.items()}
+        )
         alone = seconds.pop("alone")
         rows.append([name, alone, *(f"{time / alone - 1:+.1%}" for time in seconds.values())])
     print_table("Python's own elapsed time", ["", "alone, s", *list(ways)[1:]], rows)
@@ -136,7 +138,9 @@ def impossible_cost(stacks: Stacks, calls: dict[str, list[str]]) -> int:
         is_possible = own[:1] == ["<module>"] and all(
             callee in calls.get(caller, []) for caller, callee in zip(own, own[1:])
         )
-        cost += weight * (bool(set(own) - {"<module>", "__init__", "__getitem__"}) and not is_possible)
+        cost += weight * (
+            bool(set(own) - {"<module>", "__init__", "__getitem__"}) and not is_possible
+        )
     return cost
 
 

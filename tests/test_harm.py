@@ -38,6 +38,8 @@ class Program:
     # Under a parent that prints its wait status and the signals that came. Otherwise it is the
     # command itself.
     is_watched: bool = True
+    # So it is also recorded with the default engine, which enters no other program.
+    has_python: bool = False
 
 
 def installed(name):
@@ -62,6 +64,7 @@ def cpython(module, *parts):
         lambda: ["/usr/bin/python3", "-m", "unittest", *names],
         prints=r"Ran (\d\d+|[5-9]) tests",
         steady=r"(?m)^(?:FAIL|ERROR): .*|^Ran \d+|^OK.*|^FAILED.*|^wait status.*|^signal .*",
+        has_python=True,
     )
 
 
@@ -133,6 +136,7 @@ def gdb(make):
         lambda: [installed("gdb"), *words, make()],
         prints="exited normally",
         steady=r"exited \w+|received signal \w+|wait status.*",
+        has_python=True,
     )
 
 
@@ -189,6 +193,10 @@ PROGRAMS = {
     ),
     "CPython's subprocess": cpython("test_subprocess", "POSIXProcessTestCase"),
     "CPython's spawn": cpython("test_posix", "TestPosixSpawn", "TestPosixSpawnP"),
+    "CPython's asyncio": cpython("test_asyncio.test_subprocess", "SubprocessThreadedWatcherTests"),
+    "CPython's multiprocessing": cpython(
+        "test_multiprocessing_forkserver", "WithProcessesTestSubclassingProcess", "TestStartMethod"
+    ),
     "CPython's select": cpython("test_select"),
     "CPython's faulthandler": cpython("test_faulthandler", "register", "overflow", "sigsegv"),
     "Java": Program(java, prints="child\nwait status 0x300"),
@@ -231,6 +239,8 @@ def test_the_program_runs_as_it_does_alone(name, folder):
     watcher = [build("harm.c", "-Wl,-z,now"), "watches"] if program.is_watched else []
     command = [*watcher, *program.command()]
     ways = {way: options for way, (check, options) in RECORDINGS.items() if permits(check)["ok"]}
+    if program.has_python and permits("perf")["ok"]:
+        ways["default"] = ["--engine", "auto"]
     assert ways
 
     with concurrent.futures.ThreadPoolExecutor(len(ways) + 1) as pool:

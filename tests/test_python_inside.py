@@ -22,6 +22,7 @@ def marked():
             pass
 """
 APP = WORK + "marked()\n"
+HANDLES_SIGURG = "import signal; signal.signal(signal.SIGURG, print)"
 LOOK = """
 import os, signal, sys
 print(sys.path, sys.argv, sys.flags, sys.executable, open("/proc/self/comm").read())
@@ -208,3 +209,13 @@ def test_time_goes_to_the_line_that_took_it(perf):
     share = float(profile.result.stdout)
     error = math.sqrt(share * (1 - share) / ((first + second) / 1003))
     assert first / (first + second) == pytest.approx(share, abs=5 * error + 0.02)
+
+
+@pytest.mark.parametrize(
+    "start, engine",
+    [(f"PYTHONPATH=/ {PYTHON} -c '", "hybrid"), (f"{PYTHON} -c '{HANDLES_SIGURG}", "preload")],
+)
+def test_a_python_that_is_missed_is_named_with_a_remedy_that_works(start, engine, perf):
+    command = ["sh", "-c", f"{start}{APP.replace('0.06', '0.25')}'"]
+    assert re.search(f"No Python frames: .* --engine {engine}", record(*command).result.stderr)
+    assert record(*command, engine=engine).through("marked")

@@ -1,6 +1,7 @@
 #include "sources/hybrid/engine.h"
 
 #include "sources/hybrid/hand_over.h"
+#include "sources/hybrid/missed_python.h"
 
 #include <sys/param.h>
 
@@ -12,6 +13,7 @@ struct hybrid_engine {
     uint64_t next_of_library_ns;
     struct hand_over hand_over;
     struct python_decoder python;
+    struct missed_python missed_python;
     bool lists_unsampled; /* the library is meant to be in every program */
     const struct sink *sink;
 };
@@ -20,8 +22,11 @@ static void take_from_perf(void *context, const struct record *record)
 {
     struct hybrid_engine *hybrid = context;
 
-    if (hand_over_admits(&hybrid->hand_over, record))
-        deliver(hybrid->sink, record);
+    if (!hand_over_admits(&hybrid->hand_over, record))
+        return;
+    deliver(hybrid->sink, record);
+    if (record->kind != RECORD_SAMPLE || record->sample->event == hybrid->hand_over.cpu_event)
+        missed_python_observe(&hybrid->missed_python, record, hybrid->sink);
 }
 
 static void list_program(struct hybrid_engine *hybrid, const struct checked_message *checked)
@@ -48,6 +53,7 @@ static void take_message(void *context, const struct checked_message *checked,
 
     switch (message->kind) {
     case MESSAGE_SAMPLING:
+        missed_python_hear_from(&hybrid->missed_python, message->pid);
         hand_over_to_library(&hybrid->hand_over, message->tid);
         break;
     case MESSAGE_HANDING_BACK:
@@ -148,6 +154,7 @@ static void destroy(struct source *source)
     engine_destroy(hybrid->perf);
     hand_over_deinit(&hybrid->hand_over);
     python_decoder_deinit(&hybrid->python);
+    missed_python_deinit(&hybrid->missed_python);
     engine_deinit(&hybrid->engine);
     free(hybrid);
 }
