@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #define ROUND_TRIPS 300000
-#define THREADS 30000
-#define PROCESSES 1500
+#define THREADS 20000
+#define PROCESSES 1000
 
 /* Two processes on one CPU hand a byte back and forth. */
 static bool switch_often(void)
