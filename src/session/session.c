@@ -18,6 +18,11 @@
 #define MAX_WAKE_EVENTS 64
 #define LONGEST_RUN (250 * MILLISECOND)
 #define OWN_DESCRIPTOR (-1)
+/* Waking the recorder costs the program about as much as starting a thread. So while tasks are born
+ * this fast, the recorder rests after each round, for a small part of what the rings can hold. */
+#define RUSH_BIRTH_SPACING (2 * MILLISECOND)
+#define RUSH_BIRTHS 32
+#define REST_IN_A_RUSH (3 * MILLISECOND)
 
 struct session {
     struct engine *engine;
@@ -32,10 +37,17 @@ struct session {
     int waiter;
     int timer; /* for sources that need a finer clock than epoll's; otherwise -1 */
     uint64_t next_tick_ns;
+    uint64_t births_done_ns; /* when the births so far would be over, at the spacing of a rush */
     /* The last sleep ended for the caller. A source's wake-up may have come with that, and comes
      * only once, so a round must follow even if the caller's descriptors stay busy. */
     bool owes_round;
 };
+
+static void note_birth(struct session *session, uint64_t time_ns)
+{
+    session->births_done_ns = MIN(MAX(session->births_done_ns, time_ns) + RUSH_BIRTH_SPACING,
+                                  time_ns + RUSH_BIRTH_SPACING * 2 * RUSH_BIRTHS);
+}
 
 static void deliver_to_recorder(void *context, const struct record *record)
 {
@@ -43,6 +55,8 @@ static void deliver_to_recorder(void *context, const struct record *record)
     struct sample_record with_python;
     struct record known;
 
+    if (record->kind == RECORD_BIRTH)
+        note_birth(session, record->time_ns);
     /* The command may be gone before its arguments can be read, but we gave them. */
     if (record->kind == RECORD_EXEC && session->command_line) {
         known = *record;
@@ -213,6 +227,15 @@ static int sleep_until(struct session *session, uint64_t time_ns)
     return -1;
 }
 
+static void rest_in_a_rush(const struct session *session, uint64_t round_ns)
+{
+    struct timespec until = timespec_of(round_ns + REST_IN_A_RUSH);
+    bool must_be_prompt = session->timer >= 0 || session->is_attached;
+
+    if (!must_be_prompt && session->births_done_ns > round_ns + RUSH_BIRTH_SPACING * RUSH_BIRTHS)
+        clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
+}
+
 int session_run(struct session *session, uint64_t deadline_ns)
 {
     uint64_t until_ns = MIN(deadline_ns, now() + LONGEST_RUN);
@@ -229,6 +252,7 @@ int session_run(struct session *session, uint64_t deadline_ns)
         merger_run_round(&session->merger, time_ns);
         session->next_tick_ns = recorder_tick(session->recorder, time_ns);
         session->owes_round = false;
+        rest_in_a_rush(session, time_ns);
     }
     return -1;
 }
