@@ -1,8 +1,11 @@
 """Jobs of many ranks, and their imbalance."""
 
+import base64
+import gzip
 import json
 import os
 import pathlib
+import re
 import signal
 import time
 
@@ -211,3 +214,23 @@ def test_two_runs_under_one_job_name_both_stay():
     for _ in range(2):
         sonde("record", "--", "true", env=as_rank(0, count=1, job=77))
     assert sorted(os.listdir()) == ["true-77-2.sonde", "true-77.sonde"]
+
+
+@statistical
+def test_a_job_of_mpi_and_openmp_and_one_rank_of_it():
+    program = build("uneven.c", "-fopenmp", "-DWITH_MPI", compiler="mpicc.mpich")
+    command = [sonde_path(), "record", "--wall", "-o", "job", "--", program, 100]
+    launch("mpich", 2, *command, OMP_WAIT_POLICY="passive")
+    job = Profile("job")
+    efficiency = job.report("--view", "ranks")["efficiency"]
+    lost = {(row["loss"], row["name"]): row["lost"] for row in efficiency["causes"]}
+    assert efficiency["threads"] == 4 and lost["other_ranks", "compute"] > 50000
+    one = job.report("--view", "ranks", "--rank", 1)
+    assert one["efficiency"]["threads"] == 2 and "ranks" not in one
+    most = sorted(thread["computing"] for thread in one["threads"])[-2:]
+    assert most[1] - most[0] == pytest.approx(200000, rel=0.5)
+
+    (figure,) = re.findall(r"efficiency is ([\d.]+%)", job.read("report", "--view", "ranks"))
+    job.read("view", "--no-open", "-o", "page.html")
+    payload = re.search(r'type="text/plain">([^<]*)<', pathlib.Path("page.html").read_text())[1]
+    assert f"Parallel efficiency {figure}".encode() in gzip.decompress(base64.b64decode(payload))

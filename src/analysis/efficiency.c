@@ -4,6 +4,7 @@
 #include "analysis/loss_causes.h"
 #include "analysis/tree.h"
 #include "base/order.h"
+#include "base/text.h"
 
 #include <math.h>
 #include <sys/param.h>
@@ -21,6 +22,7 @@ enum state {
     STATE_BARRIER,
     STATE_LOCK,
     STATE_MPI,
+    STATE_YIELDING,
     STATE_OTHER, /* the runtime's own work, or time with no stack */
     STATE_COUNT,
 };
@@ -63,7 +65,18 @@ struct stretch {
     struct span span;
     size_t width;
     bool has_regions;
+    bool has_team;
 };
+
+/* Pools such as OpenBLAS's spin in this while they have no work. */
+static bool is_yield(const struct profile *profile, uint32_t location)
+{
+    const struct function *function =
+        &profile->functions.items[profile_outer_function(profile, location)];
+
+    return profile->modules.items[function->module].role == ROLE_LIBC &&
+           ends_with(profile_text(profile, function->name), "sched_yield");
+}
 
 static void find_states(struct judge *judge)
 {
@@ -87,6 +100,8 @@ static void find_states(struct judge *judge)
                        profile->locations.items[node.location].kind != LOCATION_MARKER;
         if (judge->activities[id] != ACTIVITY_WORK)
             judge->states[id] = states[judge->activities[id]];
+        else if (judge->states[node.parent] == STATE_YIELDING || is_yield(profile, node.location))
+            judge->states[id] = STATE_YIELDING;
         else if (!has_code[id])
             judge->states[id] = STATE_OTHER;
         else
@@ -172,6 +187,7 @@ static void measure_runs(const struct judge *judge, struct stretch *stretches)
         stretch->first = stretch->first ? stretch->first : sample;
         stretch->end = sample + 1;
         stretch->has_regions |= judge->states[sample->stack] == STATE_PARALLEL;
+        stretch->has_team |= team_of_thread(profile, sample->thread) != 0;
     }
 }
 
@@ -211,6 +227,8 @@ static void count_own_time(struct judge *judge, uint32_t stack, uint64_t time_us
         judge->lost_us[LOSS_RUNTIME] += (double)time_us;
     else if (judge->activities[stack] != ACTIVITY_WORK)
         return;
+    else if (judge->states[stack] == STATE_YIELDING)
+        judge->lost_us[LOSS_YIELDING] += (double)time_us;
     else if (stack_ends_in(judge->profile, stack, MARKER_OFF_CPU_RUNNABLE))
         judge->lost_us[LOSS_NO_CPU] += (double)time_us;
     else if (is_off_cpu(judge->profile, stack))
@@ -219,12 +237,18 @@ static void count_own_time(struct judge *judge, uint32_t stack, uint64_t time_us
         judge->result->computing_us += time_us;
 }
 
-/* Without regions, all work is parallel. */
-static enum state state_of(const struct judge *judge, const struct stretch *stretch, uint32_t stack)
+/* Without regions, all work is parallel. A team does not wait for a thread outside it. */
+static enum state state_of(const struct judge *judge, const struct stretch *stretch,
+                           const struct sample *sample)
 {
-    enum state state = judge->states[stack];
+    enum state state = judge->states[sample->stack];
 
-    return state == STATE_SERIAL && !stretch->has_regions ? STATE_PARALLEL : state;
+    if (state != STATE_SERIAL)
+        return state;
+    if (!stretch->has_regions)
+        return STATE_PARALLEL;
+    return stretch->has_team && !team_of_thread(judge->profile, sample->thread) ? STATE_OTHER
+                                                                                : STATE_SERIAL;
 }
 
 /* Gives the time that the samples cover. */
@@ -234,7 +258,7 @@ static uint64_t fill_slices(struct judge *judge, const struct stretch *stretch)
 
     for (const struct sample *sample = stretch->first; sample != stretch->end; sample++) {
         struct coverage covered = coverage_of(judge, stretch, sample);
-        enum state state = state_of(judge, stretch, sample->stack);
+        enum state state = state_of(judge, stretch, sample);
         for (size_t at = covered.first; at < covered.end; at++)
             judge->slices.items[at].us[state] += (float)overlap_us(judge, covered.span, at);
         count_own_time(judge, sample->stack, covered.span.end_us - covered.span.begin_us);
@@ -252,36 +276,66 @@ static double unseen_in(const struct judge *judge, const struct stretch *stretch
     return fmax(unseen_us, 0);
 }
 
-/* Shares a wait among what the run's other threads do in its slice. */
-static void share_wait(struct judge *judge, size_t at, double wait_us, enum loss in_parallel,
-                       enum loss otherwise)
+/* Shares a wait among what the run's other threads do in its slice. Gives what is left, which is
+ * all of it if they do nothing. */
+static double share_wait(struct judge *judge, size_t at, double wait_us, enum loss in_parallel)
 {
     struct slice *slice = &judge->slices.items[at];
     double busy_us = slice->us[STATE_SERIAL] + slice->us[STATE_PARALLEL] + slice->us[STATE_MPI];
 
-    if (busy_us <= 0) {
-        judge->lost_us[otherwise] += wait_us;
-        return;
-    }
+    if (busy_us <= 0)
+        return wait_us;
     slice->lost_us[LOSS_SERIAL] += (float)(wait_us * slice->us[STATE_SERIAL] / busy_us);
     slice->lost_us[in_parallel] += (float)(wait_us * slice->us[STATE_PARALLEL] / busy_us);
     judge->job_slices.items[at].mpi_us += wait_us * slice->us[STATE_MPI] / busy_us;
+    return 0;
 }
 
-static void judge_slice(struct judge *judge, const struct stretch *stretch, size_t at,
-                        double unseen_us)
+/* Time with no sample is time off the CPU, or before a thread began. The kernel has counted how
+ * much of it went in waiting for a CPU, but not when. That is taken first from the time in which
+ * nobody ran, and then from that beside parallel work. */
+static void share_unseen(struct judge *judge, const struct stretch *stretch, size_t first,
+                         size_t end, uint64_t unseen_us)
+{
+    enum loss in_parallel = stretch->has_regions && !judge->sees_sleeps ? LOSS_ASLEEP : LOSS_UNEVEN;
+    bool is_whole = !judge->selection->has_time_filter;
+    double gaps_us = 0;
+    double still_us = 0;
+    double beside_us = 0;
+
+    /* Samples' times are inexact, so the gaps between them add up to more than there was. */
+    for (size_t at = first; at < end; at++)
+        gaps_us += unseen_in(judge, stretch, at);
+    for (size_t at = first; gaps_us > 0 && at < end; at++) {
+        double gap_us = unseen_in(judge, stretch, at) * (double)unseen_us / gaps_us;
+        still_us += share_wait(judge, at, gap_us, in_parallel);
+        beside_us += judge->slices.items[at].lost_us[in_parallel];
+    }
+    double paused_us =
+        fmin(is_whole ? (double)(stretch->run->paused_us * stretch->width) : 0, still_us);
+    double runnable_us = is_whole && !judge->sees_sleeps ? (double)stretch->run->runnable_us : 0;
+    double from_still_us = fmin(runnable_us, still_us - paused_us);
+    double from_beside_us = fmin(runnable_us - from_still_us, beside_us);
+
+    judge->result->capacity_us -= (uint64_t)paused_us;
+    judge->lost_us[LOSS_NO_CPU] += from_still_us + from_beside_us;
+    judge->lost_us[LOSS_BLOCKED] += still_us - paused_us - from_still_us;
+    for (size_t at = first; from_beside_us > 0 && at < end; at++)
+        judge->slices.items[at].lost_us[in_parallel] *= (float)(1 - from_beside_us / beside_us);
+}
+
+static void judge_slice(struct judge *judge, size_t at)
 {
     struct slice *slice = &judge->slices.items[at];
     struct job_slice *job = &judge->job_slices.items[at];
     double work_us = slice->us[STATE_SERIAL] + slice->us[STATE_PARALLEL];
-    bool is_unexplained = stretch->has_regions && !judge->sees_sleeps;
 
-    share_wait(judge, at, unseen_us, is_unexplained ? LOSS_ASLEEP : LOSS_UNEVEN, LOSS_BLOCKED);
-    share_wait(judge, at, slice->us[STATE_IDLE], LOSS_UNEVEN, LOSS_RUNTIME);
+    judge->lost_us[LOSS_RUNTIME] += share_wait(judge, at, slice->us[STATE_IDLE], LOSS_UNEVEN);
     if (work_us > 0 || !judge->sees_sleeps)
         slice->lost_us[LOSS_UNEVEN] += slice->us[STATE_BARRIER];
     else
-        share_wait(judge, at, slice->us[STATE_BARRIER], LOSS_UNEVEN, LOSS_RUNTIME);
+        judge->lost_us[LOSS_RUNTIME] +=
+            share_wait(judge, at, slice->us[STATE_BARRIER], LOSS_UNEVEN);
     slice->lost_us[LOSS_LOCKS] = slice->us[STATE_LOCK];
     for (int loss = 0; loss < LOSS_RANKS; loss++)
         judge->lost_us[loss] += slice->lost_us[loss];
@@ -293,7 +347,7 @@ static void judge_slice(struct judge *judge, const struct stretch *stretch, size
 static void charge_run(struct judge *judge, const struct stretch *stretch)
 {
     for (const struct sample *sample = stretch->first; sample != stretch->end; sample++) {
-        enum state state = state_of(judge, stretch, sample->stack);
+        enum state state = state_of(judge, stretch, sample);
         uint32_t step = judge->selection->step_of_stack[sample->stack];
         if (state > STATE_PARALLEL || step == DROPPED_STACK)
             continue;
@@ -309,41 +363,20 @@ static void charge_run(struct judge *judge, const struct stretch *stretch)
     }
 }
 
-/* Time with no sample is time off the CPU, or before a thread began. Of that, the kernel has
- * counted how much was spent waiting for a CPU. */
-static uint64_t take_known_part(struct judge *judge, const struct stretch *stretch,
-                                uint64_t unseen_us)
-{
-    uint64_t paused_us = MIN(stretch->run->paused_us * stretch->width, unseen_us);
-    uint64_t runnable_us = MIN(stretch->run->runnable_us, unseen_us - paused_us);
-
-    if (judge->selection->has_time_filter)
-        return unseen_us;
-    runnable_us = judge->sees_sleeps ? 0 : runnable_us;
-    judge->result->capacity_us -= paused_us;
-    judge->lost_us[LOSS_NO_CPU] += (double)runnable_us;
-    return unseen_us - paused_us - runnable_us;
-}
-
 static void judge_run(struct judge *judge, const struct stretch *stretch)
 {
     size_t first = stretch->span.begin_us / judge->slice_us;
     size_t end = (stretch->span.end_us - 1) / judge->slice_us + 1;
     uint64_t capacity_us = stretch->width * (stretch->span.end_us - stretch->span.begin_us);
-    double gaps_us = 0;
 
     memset(judge->slices.items + first, 0, (end - first) * sizeof *judge->slices.items);
     uint64_t seen_us = fill_slices(judge, stretch);
     judge->result->capacity_us += MAX(capacity_us, seen_us);
     judge->result->threads = judge->is_job ? judge->result->threads + stretch->width
                                            : MAX(judge->result->threads, stretch->width);
-    /* Samples' times are inexact, so the gaps between them add up to more than there was. */
-    uint64_t unseen_us = take_known_part(judge, stretch, saturating_sub(capacity_us, seen_us));
+    share_unseen(judge, stretch, first, end, saturating_sub(capacity_us, seen_us));
     for (size_t at = first; at < end; at++)
-        gaps_us += unseen_in(judge, stretch, at);
-    double scale = gaps_us > 0 ? (double)unseen_us / gaps_us : 0;
-    for (size_t at = first; at < end; at++)
-        judge_slice(judge, stretch, at, scale * unseen_in(judge, stretch, at));
+        judge_slice(judge, at);
     charge_run(judge, stretch);
 }
 

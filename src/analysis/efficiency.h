@@ -16,6 +16,7 @@ enum loss {
     LOSSES_WITH_CAUSE,
     LOSS_MPI = LOSSES_WITH_CAUSE, /* all ranks are in MPI */
     LOSS_RUNTIME,                 /* OpenMP's own work, and its waits when nobody works */
+    LOSS_YIELDING,                /* spinning in sched_yield, outside MPI and OpenMP */
     LOSS_NO_CPU,                  /* ready to run, and waiting for a CPU */
     LOSS_BLOCKED,                 /* asleep for any other reason */
     LOSS_COUNT,

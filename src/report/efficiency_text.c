@@ -17,6 +17,7 @@ static const struct {
     [LOSS_RANKS] = {.key = "other_ranks", .words = "waiting for other ranks"},
     [LOSS_MPI] = {.key = "mpi", .words = "MPI while no rank works"},
     [LOSS_RUNTIME] = {.key = "openmp", .words = "OpenMP itself"},
+    [LOSS_YIELDING] = {.key = "yielding", .words = "spinning in sched_yield"},
     [LOSS_NO_CPU] = {.key = "runnable", .words = "waiting for a CPU"},
     [LOSS_BLOCKED] = {.key = "blocked", .words = "sleeping"},
 };

@@ -17,13 +17,16 @@ uint32_t whole_function_location(struct profile *profile, uint32_t id)
 
 void put_openmp_in_context(struct profile *profile, struct search *search)
 {
+    static const enum marker markers[] = {MARKER_OPENMP_TEAM, MARKER_OPENMP_NO_CALLER,
+                                          MARKER_OPENMP_IDLE, MARKER_OPENMP_BARRIER,
+                                          MARKER_OPENMP_LOCK, MARKER_UNSAMPLED};
     struct region_sites sites = {0};
 
     if (!profile_has_openmp(profile))
         return;
-    for (enum marker marker = MARKER_OPENMP_TEAM; marker <= MARKER_OPENMP_LOCK; marker++)
-        profile_label_location(profile, profile_marker_location(profile, marker),
-                               marker_name(marker));
+    for (size_t i = 0; i < COUNT_OF(markers); i++)
+        profile_label_location(profile, profile_marker_location(profile, markers[i]),
+                               marker_name(markers[i]));
     rewrite_stacks(profile, &sites, search);
     join_workers(profile, &sites);
     map_deinit(&sites.is_seen);

@@ -339,6 +339,26 @@ static uint32_t find_anchor(struct joiner *joiner, const struct sample *sample, 
     return region ? anchor_by_region(joiner, region, opener, time_us) : 0;
 }
 
+/* A wait for a CPU is given the stack of the thread's next sample. A worker that spins by yielding
+ * hardly runs, so that may be from a later region, which the opener shows not to have begun. */
+static bool correct_early_wait(struct joiner *joiner, struct sample *sample)
+{
+    uint32_t process = process_of(joiner, sample);
+    uint32_t body = function_of(joiner, second_node(joiner, sample->stack));
+    struct visits_around around = history_at(&joiner->processes[process].history,
+                                             saturating_sub(sample->time_us, sample->weight / 2));
+
+    if (!ends_in(joiner, sample->stack, MARKER_OFF_CPU_RUNNABLE) ||
+        !map_get(&joiner->region_ids, pair_key(process, body)) || !around.before ||
+        around.before != around.after || !around.before->is_steady ||
+        may_run(joiner, around.before, body))
+        return false;
+    uint32_t root = profile_marker_node(
+        joiner->profile, 0, around.before->caller ? MARKER_UNSAMPLED : MARKER_OPENMP_IDLE);
+    sample->stack = profile_node(joiner->profile, root, location_of(joiner, sample->stack));
+    return true;
+}
+
 static void place_work(struct joiner *joiner)
 {
     sample_list *samples = &joiner->profile->samples;
@@ -353,6 +373,8 @@ static void place_work(struct joiner *joiner)
         follow_regions(joiner, depth);
         vector_each (index, &unplaced) {
             struct sample *sample = &samples->items[*index];
+            if (depth == 1 && correct_early_wait(joiner, sample))
+                continue;
             uint32_t anchor = find_anchor(joiner, sample, depth == 1);
             if (anchor)
                 sample->stack = graft(joiner, anchor, sample->stack);
