@@ -1,9 +1,14 @@
 #include "sources/hybrid/engine.h"
 
+#include "base/clock.h"
 #include "sources/hybrid/hand_over.h"
 #include "sources/hybrid/missed_python.h"
+#include "sources/perf/engine.h"
 
 #include <sys/param.h>
+
+/* Programs that are started come in bursts, and perf's timer is left on for the next. */
+#define QUIET_BEFORE_TIMER_OFF (30 * MILLISECOND)
 
 struct hybrid_engine {
     struct engine engine;
@@ -16,17 +21,31 @@ struct hybrid_engine {
     struct missed_python missed_python;
     bool lists_unsampled; /* the library is meant to be in every program */
     const struct sink *sink;
+
+    /* Perf's timer costs a thread an interrupt even where its sample is dropped, so it is off while
+     * the library samples every thread. */
+    bool may_switch_timer; /* its event has no other job */
+    bool timer_is_off;
+    bool timer_was_just_off;
+    uint64_t timer_needed_ns; /* when it last was */
 };
 
 static void take_from_perf(void *context, const struct record *record)
 {
     struct hybrid_engine *hybrid = context;
 
+    if (record->kind == RECORD_EXEC)
+        hybrid->timer_needed_ns = record->time_ns;
     if (!hand_over_admits(&hybrid->hand_over, record))
         return;
     deliver(hybrid->sink, record);
     if (record->kind != RECORD_SAMPLE || record->sample->event == hybrid->hand_over.cpu_event)
         missed_python_observe(&hybrid->missed_python, record, hybrid->sink);
+}
+
+static void observe(struct source *source, const struct record *record)
+{
+    hand_over_admits(&((struct hybrid_engine *)source)->hand_over, record);
 }
 
 static void list_program(struct hybrid_engine *hybrid, const struct checked_message *checked)
@@ -54,20 +73,24 @@ static void take_message(void *context, const struct checked_message *checked,
     switch (message->kind) {
     case MESSAGE_SAMPLING:
         missed_python_hear_from(&hybrid->missed_python, message->pid);
-        hand_over_to_library(&hybrid->hand_over, message->tid);
+        hand_over_to_library(&hybrid->hand_over, message->pid, message->tid);
         break;
     case MESSAGE_HANDING_BACK:
         hand_over_to_perf(&hybrid->hand_over, message->tid);
         break;
     case MESSAGE_SAMPLE:
         if (message->sample.has_own_clock)
-            hand_over_to_library(&hybrid->hand_over, message->tid);
+            hand_over_to_library(&hybrid->hand_over, message->pid, message->tid);
         deliver_sample(&hybrid->python, checked,
                        message->sample.in_kernel ? RECORD_SYSTEM_TICK : RECORD_SAMPLE, sink);
         break;
     case MESSAGE_EXEC:
     case MESSAGE_EXEC_FAILED:
+        list_program(hybrid, checked);
+        break;
     case MESSAGE_GIVING_UP:
+        if (message->exec.cause == SKIP_SANDBOXED)
+            hand_over_process_to_perf(&hybrid->hand_over, message->pid);
         list_program(hybrid, checked);
         break;
     default:
@@ -111,6 +134,19 @@ static uint64_t drain(struct source *source, uint64_t until_ns, const struct sin
     return next_record_time(hybrid);
 }
 
+static void switch_timer(struct hybrid_engine *hybrid, uint64_t round_ns)
+{
+    if (hand_over_needs_perf(&hybrid->hand_over))
+        hybrid->timer_needed_ns = round_ns;
+    bool is_off = round_ns > hybrid->timer_needed_ns + QUIET_BEFORE_TIMER_OFF;
+
+    /* A thread that is born just as the timer is switched on can inherit it switched off. */
+    if (is_off != hybrid->timer_is_off || hybrid->timer_was_just_off)
+        perf_engine_switch_event(hybrid->perf, hybrid->hand_over.cpu_event, !is_off);
+    hybrid->timer_was_just_off = hybrid->timer_is_off && !is_off;
+    hybrid->timer_is_off = is_off;
+}
+
 static void end_round(struct source *source, uint64_t round_ns, const struct sink *sink)
 {
     struct hybrid_engine *hybrid = (struct hybrid_engine *)source;
@@ -121,6 +157,8 @@ static void end_round(struct source *source, uint64_t round_ns, const struct sin
     library->is_stopped = source->is_stopped;
     perf->end_round(perf, round_ns, sink);
     library->end_round(library, round_ns, sink);
+    if (hybrid->may_switch_timer && !source->is_stopped)
+        switch_timer(hybrid, round_ns);
     source->next_round_ns = MIN(perf->next_round_ns, library->next_round_ns);
 }
 
@@ -159,13 +197,14 @@ static void destroy(struct source *source)
     free(hybrid);
 }
 
-static uint32_t index_of_cpu_time(const event_list *events)
+static struct hand_over begin_hand_over(const event_list *events)
 {
-    uint32_t index = 0;
-
-    while (index < events->count && events->items[index].kind != EVENT_CPU_TIME)
-        index++;
-    return index;
+    vector_each (event, events) {
+        if (event->kind == EVENT_CPU_TIME)
+            return (struct hand_over){.cpu_event = (uint32_t)(event - events->items),
+                                      .period_ns = event->period * MICROSECOND};
+    }
+    return (struct hand_over){.cpu_event = (uint32_t)events->count};
 }
 
 struct engine *hybrid_engine_create(struct engine *perf, const struct preload_options *options,
@@ -182,6 +221,7 @@ struct engine *hybrid_engine_create(struct engine *perf, const struct preload_op
                    .drain = drain,
                    .end_round = end_round,
                    .destroy = destroy,
+.observe = observe,
                    .find_mappings = find_mappings,
                    .read_cpu_time = read_cpu_time,
                    .stop = stop},
@@ -192,7 +232,8 @@ struct engine *hybrid_engine_create(struct engine *perf, const struct preload_op
     vector_append(&engine->source.descriptors, perf->source.descriptors.items,
                   perf->source.descriptors.count);
     hybrid->perf = perf;
-    hybrid->hand_over.cpu_event = index_of_cpu_time(options->events);
+    hybrid->hand_over = begin_hand_over(options->events);
+    hybrid->may_switch_timer = options->events->count == 1 && !perf->source.sees.context_switches;
     hybrid->lists_unsampled = options->role != LIBRARY_FOR_PYTHON;
     own_options.reader = (struct message_reader){.take = take_message, .context = hybrid};
     hybrid->library = preload_engine_create(&own_options, error);

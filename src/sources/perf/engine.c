@@ -513,6 +513,16 @@ static void end_round(struct source *source, uint64_t round_ns, const struct sin
     source->next_round_ns = round_ns + longest_sleep_ns(perf);
 }
 
+void perf_engine_switch_event(struct engine *engine, uint32_t event, bool is_on)
+{
+    struct perf_engine *perf = (struct perf_engine *)engine;
+
+    vector_each (opened, &perf->opened) {
+        if (opened->event == event)
+            ioctl(opened->descriptor, is_on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+    }
+}
+
 static void stop(struct source *source)
 {
     struct perf_engine *perf = (struct perf_engine *)source;

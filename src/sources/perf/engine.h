@@ -15,3 +15,6 @@
  * `*rings_do_not_fit` if that was the cause of failure. */
 struct engine *perf_engine_create(const struct target *target, const event_list *events,
                                   bool *rings_do_not_fit, struct error *error);
+
+/* Switches one of the events off or on, in every thread. */
+void perf_engine_switch_event(struct engine *engine, uint32_t event, bool is_on);
