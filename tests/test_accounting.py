@@ -52,7 +52,7 @@ def test_unseen_system_time_is_not_charged_to_a_neighbour(engine):
     profile.assert_share("[kernel]", 0.5, slack=0.05)
     if engine == "perf":
         assert set(profile.through("[kernel]")) == {("[kernel]",)}
-        assert "--engine preload" in profile.result.stderr
+        assert "--engine hybrid" in profile.result.stderr
     else:
         profile.assert_share("read_zeroes", 0.5)
 

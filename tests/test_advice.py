@@ -135,7 +135,7 @@ def test_a_higher_rate_sees_more_of_short_tasks(perf, kind):
     command = [advised(), "brief_threads"] if kind == "threads" else loop
     before, after = before_and_after("too short for a sample", *command)
     assert own_share(after, "[unsampled]") < 0.8 * own_share(before, "[unsampled]")
-    assert "--engine preload" not in before.result.stderr
+    assert "--engine" not in before.result.stderr
     assert "too short" not in after.result.stderr
 
 

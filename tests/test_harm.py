@@ -22,6 +22,7 @@ from support import Profile, Session, build, permits, plugin, run, sonde_path, t
 RECORDINGS = {
     "perf": ("perf", ["--engine", "perf"]),
     "perf, wall": ("perf", ["--engine", "perf", "--wall"]),
+    "hybrid": ("perf", ["--engine", "hybrid"]),
     "preload": ("preload", ["--engine", "preload"]),
     "preload, wall": ("preload", ["--engine", "preload", "--wall"]),
     "io": ("preload", ["--io"]),

@@ -25,7 +25,7 @@ def test_recursion_has_every_frame_or_says_that_it_has_not(engine, depth):
     if engine == "preload" or depth < 20000:
         profile.assert_rooted("main", "recursion", *["recurse"] * depth, "spin")
         return
-    assert rooted_share(profile) < 0.1 and "--engine preload" in profile.result.stderr
+    assert rooted_share(profile) < 0.1 and "--engine hybrid" in profile.result.stderr
     for stack in profile.through("spin"):
         assert stack[:2] == ("[truncated]", "recurse") or has_run(
             stack, ["main", "[frames omitted]", "recurse"]

@@ -16,6 +16,7 @@ enum run_flag {
     RUN_HAS_RANK = 1 << 3,    /* it is one rank of a parallel job */
     RUN_HAS_TIMES = 1 << 4,   /* user, system, blocked and runnable were measured */
     RUN_IS_COPY = 1 << 5,     /* `sonde merge` took it from another file */
+    RUN_ALLOWS_HYBRID = 1 << 6, /* the hybrid engine could have recorded it */
 };
 
 /* One recording. */

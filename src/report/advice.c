@@ -5,6 +5,7 @@
 #include "base/console.h"
 #include "base/text.h"
 #include "profile/figures.h"
+#include "report/hybrid_gain.h"
 #include "report/overview.h"
 
 #include <fnmatch.h>
@@ -22,6 +23,7 @@
 #define LONGEST_TICK_US 10000
 #define SPARE_PERIODS 5
 #define MOST_NAMED 3
+#define LEAST_PART_DIVISOR 10
 
 struct situation {
     const struct profile *profile;
@@ -31,6 +33,7 @@ struct situation {
     uint32_t metric;
     uint32_t module; /* for the hints on names: the module at hand */
     uint64_t unnamed_cost;
+    struct hybrid_gain hybrid_gain;
 };
 
 struct hint {
@@ -44,6 +47,11 @@ static bool has_engine(const struct situation *situation, const char *name)
 {
     return strcmp(profile_text(situation->profile, situation->profile->runs.items[0].engine),
                   name) == 0;
+}
+
+static bool has_perf(const struct situation *situation)
+{
+    return has_engine(situation, "perf") || has_engine(situation, "hybrid");
 }
 
 static bool is_timed(const struct situation *situation)
@@ -93,7 +101,7 @@ static bool is_beyond_short_threads(const struct situation *situation, uint64_t 
 
 static bool may_raise_rate(const struct situation *situation)
 {
-    return has_engine(situation, "perf") && is_timed(situation) &&
+    return has_perf(situation) && is_timed(situation) &&
            period_of(situation) > 2 * MICROSECONDS_A_SECOND / HIGH_RATE;
 }
 
@@ -129,51 +137,30 @@ static char *lower_rate_option(const struct situation *situation)
     return rate_option(situation, samples / (samples + (double)situation->sums->lost) / 2);
 }
 
-/* The library gets in through the dynamic C library, so it does not see static programs or Go's
- * stacks. Stacks that were cut short do not show where they began. */
-static bool runs_on_libc(const struct profile *profile)
+/* Whether the hybrid engine is worth suggesting, and this part of its gain worth naming. */
+static bool hybrid_would_place(const struct situation *situation, uint64_t part)
 {
-    enum origin {
-        ORIGIN_ELSEWHERE,
-        ORIGIN_LIBC,
-        ORIGIN_UNKNOWN,
-        ORIGIN_COUNT
-    };
-    AUTO_FREE uint8_t *origins = allocate(profile->nodes.count, 1);
-    uint64_t costs[ORIGIN_COUNT] = {0};
-    bool has_libc = false;
+    const struct hybrid_gain *gain = &situation->hybrid_gain;
+    uint64_t all = gain->system_time + gain->cut_stacks + gain->unsampled;
 
-    vector_each (module, &profile->modules)
-        has_libc |= module->role == ROLE_LIBC;
-    for (uint32_t id = 1; id < profile->nodes.count; id++) {
-        struct node node = profile->nodes.items[id];
-        const struct location *location = &profile->locations.items[node.location];
-        if (profile->modules.items[location->module].role == ROLE_LIBC)
-            origins[id] = ORIGIN_LIBC;
-        else if (!node.parent && location->kind == LOCATION_MARKER)
-            origins[id] = ORIGIN_UNKNOWN;
-        else
-            origins[id] = origins[node.parent];
-    }
-    vector_each (sample, &profile->samples)
-        costs[origins[sample->stack]] += sample->metric == 0 ? sample->weight : 0;
-    return has_libc && costs[ORIGIN_LIBC] >= costs[ORIGIN_ELSEWHERE];
-}
-
-/* The library's timer needs some ticks of each process, so it sees less of short ones than perf. */
-static bool preload_would_help(const struct situation *situation)
-{
-    return has_engine(situation, "perf") && is_command(situation) &&
-           cpu_time_us(situation) > situation->census->processes * 2 * LONGEST_TICK_US &&
-           runs_on_libc(situation->profile);
+    return has_share(situation, all, NOTABLE_SHARE) && part > all / LEAST_PART_DIVISOR;
 }
 
 static bool stacks_were_cut(const struct situation *situation)
 {
-    uint64_t cut = situation->census->by_quality[QUALITY_STACK_CUT];
+    return hybrid_would_place(situation, situation->hybrid_gain.cut_stacks);
+}
 
-    return cut > census_samples(situation->census) / 100 && cut > 2 &&
-           preload_would_help(situation);
+/* Beside perf, the library leaves other events to it. */
+static bool stacks_of_event_were_cut(const struct situation *situation)
+{
+    const struct census *census = situation->census;
+
+    return !is_timed(situation) && has_perf(situation) &&
+           situation->sums->flags & RUN_ALLOWS_HYBRID && census->by_quality[QUALITY_STACK_CUT] > 2 &&
+           (double)census->by_quality[QUALITY_STACK_CUT] *
+                   share_on_libc(situation->profile, situation->metric) >
+               NOTABLE_SHARE * (double)census_samples(census);
 }
 
 static char *cut_share(const struct situation *situation)
@@ -183,16 +170,38 @@ static char *cut_share(const struct situation *situation)
                          .text);
 }
 
+static bool has_kernel_without_callers(const struct situation *situation)
+{
+    return has_share(situation,
+                     bare_marker_cost(situation->profile, situation->metric, MARKER_KERNEL),
+                     NOTABLE_SHARE);
+}
+
+static bool hybrid_would_place_kernel(const struct situation *situation)
+{
+    return hybrid_would_place(situation, situation->hybrid_gain.system_time);
+}
+
 static bool perf_hid_kernel(const struct situation *situation)
 {
     return has_engine(situation, "perf") &&
-           has_share(situation, marker_cost(situation, MARKER_KERNEL), NOTABLE_SHARE);
+           (has_kernel_without_callers(situation) || hybrid_would_place_kernel(situation));
 }
 
 static char *kernel_remedy(const struct situation *situation)
 {
     return copy_text(
-        preload_would_help(situation) ? " To see it under its callers: --engine preload" : "");
+        hybrid_would_place_kernel(situation) ? " To see it under its callers: --engine hybrid" : "");
+}
+
+static bool ticks_missed_kernel(const struct situation *situation)
+{
+    return has_engine(situation, "hybrid") && has_kernel_without_callers(situation);
+}
+
+static bool hybrid_would_sample_skipped(const struct situation *situation)
+{
+    return hybrid_would_place(situation, situation->hybrid_gain.unsampled);
 }
 
 static bool has_unsampled_time(const struct situation *situation)
@@ -210,7 +219,7 @@ static bool perf_missed_program(const struct situation *situation)
 {
     uint64_t unsampled = marker_cost(situation, MARKER_UNSAMPLED);
 
-    return has_engine(situation, "perf") && !situation->sums->throttled &&
+    return has_perf(situation) && !situation->sums->throttled &&
            has_share(situation, unsampled, MISSED_PROGRAM_SHARE) &&
            is_beyond_short_threads(situation, unsampled);
 }
@@ -228,7 +237,12 @@ static bool threads_were_short(const struct situation *situation)
 
 static bool skipped_programs(const struct situation *situation)
 {
-    return situation->sums->unsampled_programs;
+    return situation->sums->unsampled_programs && !has_perf(situation);
+}
+
+static bool library_stayed_out(const struct situation *situation)
+{
+    return situation->sums->unsampled_programs && has_perf(situation);
 }
 
 char *describe_skipped_program(const struct profile *profile, const struct skipped_program *program)
@@ -250,7 +264,7 @@ static char *skipped_program_list(const struct situation *situation)
     char_vector text = {0};
 
     text_format(
-        &text, "%s could not be sampled",
+        &text, has_perf(situation) ? "The library stayed out of %s" : "%s could not be sampled",
         counted(situation->sums->unsampled_programs, "program or thread", "programs or threads")
             .text);
     if (!count)
@@ -328,11 +342,16 @@ static char *command_to_repeat(const struct situation *situation)
 /* All that apply are given. */
 static const struct hint blind_spots[] = {
     {.applies = stacks_were_cut,
+     .text = "%s of stacks went beyond the kernel's copy. For whole stacks: --engine hybrid",
+     .detail = cut_share},
+    {.applies = stacks_of_event_were_cut,
      .text = "%s of stacks went beyond the kernel's copy. For whole stacks: --engine preload",
      .detail = cut_share},
     {.applies = perf_hid_kernel,
      .text = "[kernel] is system time that perf hid.%s",
      .detail = kernel_remedy},
+    {.applies = ticks_missed_kernel,
+     .text = "[kernel] with no caller is system time that the library did not see, as in starting and ending processes."},
     {.applies = was_throttled,
      .text = "The kernel throttled sampling, and what it skipped is [unsampled]. To lose less: %s",
      .detail = lower_rate_option},
@@ -347,6 +366,10 @@ static const struct hint blind_spots[] = {
      .text = "%s; the time is under [unsampled].",
      .detail = skipped_program_list},
     {.applies = refused_python, .text = "No Python frames: %s.", .detail = python_refusal},
+    {.applies = hybrid_would_sample_skipped, .text = "To have perf sample those: --engine hybrid"},
+    {.applies = library_stayed_out,
+     .text = "%s; only perf's samples show what ran there.",
+     .detail = skipped_program_list},
     {.applies = signal_missed_time,
      .text = "[unsampled] is time that the timer's signal missed, as in libc's own threads or in "
              "work between ticks."},
@@ -577,6 +600,7 @@ void print_advice(FILE *stream, const struct tree *flat, const struct census *ce
                                   .flat = flat,
                                   .metric = flat->selection->metric};
 
+    situation.hybrid_gain = estimate_hybrid_gain(situation.profile, census, situation.metric);
     advise_on_names(stream, situation);
     note_multiplexing(stream, situation.profile);
     for (size_t i = 0; i < COUNT_OF(blind_spots); i++)

@@ -41,6 +41,8 @@ struct report {
     const struct input *input;
     enum view view;
     const struct tree *tree;
+    const struct tree *callees; /* the top-down tree that it was made from */
+    bool shows_all;
     VECTOR(struct report_row) rows;
     bool full_names;
     size_t rows_left_out;

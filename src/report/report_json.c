@@ -2,6 +2,7 @@
 #include "analysis/scope_label.h"
 #include "base/text.h"
 #include "report/report.h"
+#include "report/system_time.h"
 
 #include <math.h>
 
@@ -77,6 +78,8 @@ static json_t *row_json(const struct report *report, const struct report_row *sh
     json_object_set_new(row, "inlined", json_boolean(tree->nodes.items[shown->node].is_inlined));
     if (report->view != VIEW_FLAT)
         json_object_set_new(row, "depth", json_count(shown->depth));
+    else
+        add_system_calls_json(row, report->callees, tree->nodes.items[shown->node].scope);
     if (report->input->derived.count)
         json_object_set_new(row, "derived", derived_json(report, shown->node));
     if (tree->metric_count == 1)

@@ -6,11 +6,13 @@
 #include "report/advice.h"
 #include "report/overview.h"
 #include "report/report.h"
+#include "report/system_time.h"
 #include "report/table.h"
 #include "report/waiting.h"
 
 /* A row stands out if its own cost is more than the whole divided by this. */
 #define HOT_DIVISOR 10
+#define MOST_SYSTEM_CALLS 8
 
 void print_report_heading(const struct report *report, const struct census *census)
 {
@@ -151,11 +153,15 @@ static void add_where(struct text_table *table, const struct tree *tree, const s
         table_text(table, module_label(tree->selection->profile, scope_module(tree, scope)));
 }
 
+static size_t name_column_of(const struct text_table *table, const struct tree *tree)
+{
+    return table->columns.count - 1 - ((tree->grouping & (BY_FUNCTION | BY_LINE)) != 0);
+}
+
 static void add_rest(struct text_table *table, const struct report *report)
 {
     const struct tree *tree = report->tree;
-    size_t name_column =
-        table->columns.count - 1 - ((tree->grouping & (BY_FUNCTION | BY_LINE)) != 0);
+    size_t name_column = name_column_of(table, tree);
 
     table_text(table, cost_figure(tree->selection->profile, tree->selection->metric,
                                   report->cost_left_out, tree_whole(tree))
@@ -199,6 +205,11 @@ void print_report_text(const struct report *report)
         table_end_row(&table, tree_self(tree, row->node) > tree_whole(tree) / HOT_DIVISOR
                                   ? EMPHASIS_HOT
                                   : EMPHASIS_NONE);
+        if (report->view == VIEW_FLAT)
+            add_system_calls(&table, report->callees, node->scope,
+                             (struct system_time_layout){.name_column = name_column_of(&table, tree),
+                             .most_calls = report->shows_all ? 0 : MOST_SYSTEM_CALLS,
+                             .full_names = report->full_names});
     }
     if (report->view == VIEW_FLAT && report->rows_left_out)
         add_rest(&table, report);

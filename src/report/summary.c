@@ -1,20 +1,23 @@
 #include "report/summary.h"
 
+#include "analysis/library_calls.h"
 #include "analysis/names.h"
 #include "analysis/openmp/openmp.h"
 #include "analysis/scope_label.h"
 #include "analysis/shortened_stacks.h"
 #include "base/console.h"
-#include "base/library_source.h"
 #include "base/text.h"
 #include "profile/figures.h"
 #include "report/advice.h"
 #include "report/io_summary.h"
 #include "report/overview.h"
+#include "report/system_time.h"
 #include "report/table.h"
 #include "report/waiting.h"
 
 #define MOST_ROWS 8
+#define MOST_SYSTEM_CALLS 4
+#define NAME_COLUMN 3
 #define WIDTH 100
 /* Each of these divides the whole profile's cost to give a threshold. */
 #define SMALLEST_ROW_DIVISOR 100
@@ -24,73 +27,16 @@
 #define HOT_PATH_DROP_DIVISOR 25
 #define MOST_HOT_PATH_STEPS 4
 
-static const struct module *module_at(const struct tree *tree, uint32_t node)
-{
-    return &tree->selection->profile->modules.items[scope_module(tree, tree_scope(tree, node))];
-}
-
-/* Code whose cost the user can change only by calling it less: markers, the kernel, and libraries
- * of the system. */
-static bool is_platform(const struct tree *tree, uint32_t node)
-{
-    return module_at(tree, node)->role != ROLE_APPLICATION;
-}
-
-/* The C and C++ libraries and what is below them, with the parts that are compiled into the
- * program.
- */
-static bool is_standard_library(const struct tree *tree, uint32_t node)
-{
-    const char *path = scope_position(tree, tree_scope(tree, node)).path;
-    enum module_role role = module_at(tree, node)->role;
-
-    return !scope_module(tree, tree_scope(tree, node)) || role == ROLE_KERNEL ||
-           role == ROLE_LIBC || role == ROLE_CXX_LIBRARY || role == ROLE_SONDE ||
-           is_library_source(path);
-}
-
-/* A call from outside a library, and how much of some function's own cost came through it. */
-struct library_call {
-    uint32_t caller; /* both are nodes */
-    uint32_t entry;
-    uint64_t cost;
-};
-
-static struct library_call call_above(const struct tree *tree, uint32_t node)
-{
-    struct library_call call = {.caller = tree->nodes.items[node].parent, .entry = node};
-
-    while (call.caller &&
-           (is_standard_library(tree, call.caller) ||
-            (is_platform(tree, node) && module_at(tree, call.caller) == module_at(tree, node)))) {
-        call.entry = call.caller;
-        call.caller = tree->nodes.items[call.caller].parent;
-    }
-    return call;
-}
-
-/* The call through which most of a scope's own cost came. Calls from one function count as one
- * unless `by_entry`. */
+/* The call through which most of a scope's own cost came, of those whose caller is known. */
 static struct library_call heaviest_call(const struct tree *tree, uint32_t scope, bool by_entry)
 {
-    const struct tree_node *nodes = tree->nodes.items;
-    CLEANUP(map_deinit) struct map cost_slots = {0};
-    AUTO_VECTOR cost_vector costs = {0};
-    struct library_call heaviest = {0};
+    AUTO_VECTOR library_call_list calls = find_library_calls(tree, scope, by_entry);
 
-    for (uint32_t node = 1; node < tree->nodes.count; node++) {
-        if (nodes[node].scope != scope || !tree_self(tree, node))
-            continue;
-        struct library_call call = call_above(tree, node);
-        uint64_t key = pair_key(nodes[call.caller].scope, by_entry ? nodes[call.entry].scope : 0);
-        uint64_t *cost =
-            vector_slot(&costs, map_get_or_put(&cost_slots, key, cost_slots.count + 1));
-        *cost += tree_self(tree, node);
-        call.cost = *cost;
-        if (call.caller && call.cost > heaviest.cost)
-            heaviest = call;
+    vector_each (call, &calls) {
+        if (call->caller)
+            return *call;
     }
-    return heaviest;
+    return (struct library_call){0};
 }
 
 /* Says where a row's cost came from, if most of it came from one named function. */
@@ -177,9 +123,13 @@ static void print_top(FILE *stream, const struct tree *tree, const struct tree *
         table_text(&table, share_figure(tree_self(flat, row), whole).text);
         table_text(&table, share_figure(tree_total(flat, row), whole).text);
         table_text(&table, name);
-        if (tree->grouping & BY_FUNCTION)
+        uint32_t scope = flat->nodes.items[row].scope;
+        if (tree->grouping & BY_FUNCTION && !has_system_calls(tree, scope))
             add_where(&table, tree, flat, row);
         table_end_row(&table, EMPHASIS_NONE);
+        add_system_calls(&table, tree, scope,
+                         (struct system_time_layout){.name_column = NAME_COLUMN,
+                                                     .most_calls = MOST_SYSTEM_CALLS});
         shown++;
     }
     if (others) {

@@ -196,7 +196,7 @@ static bool check_request(const struct recording_request *request, struct error 
     return true;
 }
 
-struct engine *choose_engine(struct recording_request *request, struct error *error)
+static struct engine *create_engine(struct recording_request *request, struct error *error)
 {
     struct error cause;
     struct error remedy;
@@ -229,4 +229,18 @@ struct engine *choose_engine(struct recording_request *request, struct error *er
     if (perf)
         provide_hpctoolkit_calls(request, perf);
     return perf;
+}
+
+struct engine *choose_engine(struct recording_request *request, struct error *error)
+{
+    struct engine *engine = create_engine(request, error);
+
+    if (!engine || !program_of(request) || request->workload.target.cpus_were_chosen)
+        return engine;
+    if (strcmp(engine->name, "preload") == 0)
+        engine->allows_hybrid =
+            request->engine == ENGINE_PRELOAD && probe_perf(&(struct error){0}, NULL) != PERF_DENIED;
+    else
+        engine->allows_hybrid = !why_not_preloaded(program_of(request));
+    return engine;
 }

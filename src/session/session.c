@@ -95,6 +95,7 @@ static void describe_run(struct session *session)
     run->system = profile_string(profile, system);
     run->processor = profile_string(profile, processor);
     run->recorder = profile_string(profile, "Sonde " SONDE_VERSION);
+    run->flags |= session->engine->allows_hybrid ? RUN_ALLOWS_HYBRID : 0;
     run->ring_size = session->engine->ring_size;
     run->stack_copy_size = session->engine->stack_copy_size;
     run->started_us = read_clock(CLOCK_REALTIME) / MICROSECOND;

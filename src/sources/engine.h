@@ -15,6 +15,7 @@ struct engine {
     struct source source;
     const char *name;
     bool target_has_ended; /* for an engine that learns of that itself */
+    bool allows_hybrid;    /* the hybrid engine could have made this recording */
     uint32_t ring_size;
     uint32_t stack_copy_size;
     text_vector settings; /* for the command's environment; from malloc */
