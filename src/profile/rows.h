@@ -10,12 +10,12 @@
 #include <stdint.h>
 
 enum run_flag {
-    RUN_FINISHED = 1 << 0,    /* the recorder ended in order, and the file is whole */
-    RUN_HAS_STATUS = 1 << 1,  /* the command ended, and wait_status says how */
-    RUN_SEES_KERNEL = 1 << 2, /* time in the kernel was sampled too */
-    RUN_HAS_RANK = 1 << 3,    /* it is one rank of a parallel job */
-    RUN_HAS_TIMES = 1 << 4,   /* user, system, blocked and runnable were measured */
-    RUN_IS_COPY = 1 << 5,     /* `sonde merge` took it from another file */
+    RUN_FINISHED = 1 << 0,      /* the recorder ended in order, and the file is whole */
+    RUN_HAS_STATUS = 1 << 1,    /* the command ended, and wait_status says how */
+    RUN_SEES_KERNEL = 1 << 2,   /* time in the kernel was sampled too */
+    RUN_HAS_RANK = 1 << 3,      /* it is one rank of a parallel job */
+    RUN_HAS_TIMES = 1 << 4,     /* user, system, blocked and runnable were measured */
+    RUN_IS_COPY = 1 << 5,       /* `sonde merge` took it from another file */
     RUN_ALLOWS_HYBRID = 1 << 6, /* the hybrid engine could have recorded it */
 };
 

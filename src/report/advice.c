@@ -157,7 +157,8 @@ static bool stacks_of_event_were_cut(const struct situation *situation)
     const struct census *census = situation->census;
 
     return !is_timed(situation) && has_perf(situation) &&
-           situation->sums->flags & RUN_ALLOWS_HYBRID && census->by_quality[QUALITY_STACK_CUT] > 2 &&
+           situation->sums->flags & RUN_ALLOWS_HYBRID &&
+           census->by_quality[QUALITY_STACK_CUT] > 2 &&
            (double)census->by_quality[QUALITY_STACK_CUT] *
                    share_on_libc(situation->profile, situation->metric) >
                NOTABLE_SHARE * (double)census_samples(census);
@@ -190,8 +191,9 @@ static bool perf_hid_kernel(const struct situation *situation)
 
 static char *kernel_remedy(const struct situation *situation)
 {
-    return copy_text(
-        hybrid_would_place_kernel(situation) ? " To see it under its callers: --engine hybrid" : "");
+    return copy_text(hybrid_would_place_kernel(situation)
+                         ? " To see it under its callers: --engine hybrid"
+                         : "");
 }
 
 static bool ticks_missed_kernel(const struct situation *situation)
@@ -351,7 +353,8 @@ static const struct hint blind_spots[] = {
      .text = "[kernel] is system time that perf hid.%s",
      .detail = kernel_remedy},
     {.applies = ticks_missed_kernel,
-     .text = "[kernel] with no caller is system time that the library did not see, as in starting and ending processes."},
+     .text = "[kernel] with no caller is system time that the library did not see, as in starting "
+             "and ending processes."},
     {.applies = was_throttled,
      .text = "The kernel throttled sampling, and what it skipped is [unsampled]. To lose less: %s",
      .detail = lower_rate_option},

@@ -1,5 +1,6 @@
 #include "report/hybrid_gain.h"
 
+#include "base/order.h"
 #include "channel/loadable.h"
 
 #include <sys/param.h>
@@ -49,7 +50,8 @@ uint64_t bare_marker_cost(const struct profile *profile, uint32_t metric, enum m
     vector_each (sample, &profile->samples) {
         struct node node = profile->nodes.items[sample->stack];
         const struct location *location = &profile->locations.items[node.location];
-        if (sample->metric == metric && !node.parent && location->kind == LOCATION_MARKER && location->address == marker)
+        if (sample->metric == metric && !node.parent && location->kind == LOCATION_MARKER &&
+            location->address == marker)
             cost += sample->weight;
     }
     return cost;
@@ -60,7 +62,8 @@ static struct hybrid_gain gain_over_perf(const struct profile *profile, const st
 {
     uint64_t unplaced_us =
         census->processes * UNPLACED_US_OF_PROCESS + census->threads * UNPLACED_US_OF_THREAD;
-    uint64_t system_us = saturating_sub(bare_marker_cost(profile, metric, MARKER_KERNEL), unplaced_us);
+    uint64_t system_us =
+        saturating_sub(bare_marker_cost(profile, metric, MARKER_KERNEL), unplaced_us);
     double cut_us = (double)census->sums.user_us * (double)census->by_quality[QUALITY_STACK_CUT] /
                     (double)MAX(census_samples(census), 1);
 

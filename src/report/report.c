@@ -81,8 +81,12 @@ void print_report(const struct input *input, const struct report_request *chosen
 {
     CLEANUP(tree_deinit) struct tree callees;
     CLEANUP(tree_deinit) struct tree derived = {0};
-    struct report report = {
-        .input = input, .view = chosen->view, .tree = &derived, .callees = &callees, .shows_all = !chosen->most_rows, .full_names = chosen->full_names};
+    struct report report = {.input = input,
+                            .view = chosen->view,
+                            .tree = &derived,
+                            .callees = &callees,
+                            .shows_all = !chosen->most_rows,
+                            .full_names = chosen->full_names};
 
     tree_init(&callees, &input->selection, chosen->grouping);
     uint64_t least = (uint64_t)ceil((double)tree_total(&callees, 0) * chosen->least_percent / 100);

@@ -206,10 +206,11 @@ void print_report_text(const struct report *report)
                                   ? EMPHASIS_HOT
                                   : EMPHASIS_NONE);
         if (report->view == VIEW_FLAT)
-            add_system_calls(&table, report->callees, node->scope,
-                             (struct system_time_layout){.name_column = name_column_of(&table, tree),
-                             .most_calls = report->shows_all ? 0 : MOST_SYSTEM_CALLS,
-                             .full_names = report->full_names});
+            add_system_calls(
+                &table, report->callees, node->scope,
+                (struct system_time_layout){.name_column = name_column_of(&table, tree),
+                                            .most_calls = report->shows_all ? 0 : MOST_SYSTEM_CALLS,
+                                            .full_names = report->full_names});
     }
     if (report->view == VIEW_FLAT && report->rows_left_out)
         add_rest(&table, report);

@@ -97,10 +97,11 @@ void add_system_calls_json(json_t *row, const struct tree *callees, uint32_t sco
     json_t *list = json_array();
     vector_each (call, &calls) {
         bool has_entry = call->caller && !is_direct_call(callees, call);
-        json_array_append_new(
-            list, json_pack("{s:o, s:o, s:o}", "call", name_or_null(callees, call->entry, has_entry),
-                            "caller", name_or_null(callees, call->caller, call->caller != 0), "self",
-                            json_count(call->cost)));
+        json_array_append_new(list,
+                              json_pack("{s:o, s:o, s:o}", "call",
+                                        name_or_null(callees, call->entry, has_entry), "caller",
+                                        name_or_null(callees, call->caller, call->caller != 0),
+                                        "self", json_count(call->cost)));
     }
     json_object_set_new(row, "calls", list);
 }

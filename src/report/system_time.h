@@ -12,7 +12,8 @@ struct system_time_layout {
     bool full_names;
 };
 
-/* Whether the scope is [kernel] and some of its calls are known. Otherwise the others do nothing. */
+/* Whether the scope is [kernel] and some of its calls are known. Otherwise the others do nothing.
+ */
 bool has_system_calls(const struct tree *callees, uint32_t scope);
 void add_system_calls(struct text_table *table, const struct tree *callees, uint32_t scope,
                       struct system_time_layout layout);

@@ -238,8 +238,8 @@ struct engine *choose_engine(struct recording_request *request, struct error *er
     if (!engine || !program_of(request) || request->workload.target.cpus_were_chosen)
         return engine;
     if (strcmp(engine->name, "preload") == 0)
-        engine->allows_hybrid =
-            request->engine == ENGINE_PRELOAD && probe_perf(&(struct error){0}, NULL) != PERF_DENIED;
+        engine->allows_hybrid = request->engine == ENGINE_PRELOAD &&
+                                probe_perf(&(struct error){0}, NULL) != PERF_DENIED;
     else
         engine->allows_hybrid = !why_not_preloaded(program_of(request));
     return engine;

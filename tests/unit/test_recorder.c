@@ -176,6 +176,66 @@ TEST(time_with_no_sample_goes_to_the_kernel_and_not_to_a_neighbour)
     assert_int_equal(cost_of(&script, "[unsampled]", NULL), 2000);
 }
 
+static void tick_in_kernel(struct script *script, uint64_t pc, uint64_t most_ns)
+{
+    struct sample_record sample = {.weight = most_ns, .in_kernel = true};
+
+    register_set(&sample.registers, REGISTER_PC, pc);
+    register_set(&sample.registers, REGISTER_SP, 0x7000);
+    play(script, PID, PID, (struct record){RECORD_SYSTEM_TICK, .sample = &sample});
+}
+
+/* The microseconds of system time whose caller is in a module, or that has none for "". */
+static uint64_t system_time_under(const struct script *script, const char *path)
+{
+    const struct profile *profile = script->profile;
+    uint64_t cost = 0;
+
+    vector_each (sample, &profile->samples) {
+        struct node leaf = profile->nodes.items[sample->stack];
+        uint32_t caller =
+            profile->locations.items[profile->nodes.items[leaf.parent].location].module;
+        if (leaf.location == profile->marker_locations[MARKER_KERNEL] &&
+            !strcmp(profile_text(profile, profile->modules.items[caller].path), path))
+            cost += sample->weight;
+    }
+    return cost;
+}
+
+TEST(ticks_share_system_time_equally_however_they_are_spaced)
+{
+    CLEANUP(script_deinit) struct script script = begin(true);
+
+    exec(&script, PID, "app");
+    map(&script, PID, 0x1000, 0x1000, "/none/a");
+    map(&script, PID, 0x2000, 0x1000, "/none/b");
+    for (int round = 0; round < 200; round++) {
+        run_for(&script, PID, PID, 0x1000, 4);
+        run_for(&script, PID, PID, 0, 7);
+        tick_in_kernel(&script, 0x1000, 7 * MILLISECOND);
+        run_for(&script, PID, PID, 0, 1);
+        tick_in_kernel(&script, 0x2000, MILLISECOND);
+    }
+    end(&script, 0);
+    assert_int_equal(cost_of(&script, "[kernel]", NULL), 1600000);
+    assert_in_range(system_time_under(&script, "/none/a"), 780000, 820000);
+    assert_in_range(system_time_under(&script, "/none/b"), 780000, 820000);
+}
+
+TEST(system_time_that_no_tick_can_stand_for_gets_no_caller)
+{
+    CLEANUP(script_deinit) struct script script = begin(true);
+
+    exec(&script, PID, "app");
+    map(&script, PID, 0x1000, 0x1000, "/none/a");
+    run_for(&script, PID, PID, 0, 104); /* nearly all before the library's start */
+    tick_in_kernel(&script, 0x1000, 4 * MILLISECOND);
+    run_for(&script, PID, PID, 0, 1000);
+    end(&script, 0);
+    assert_int_equal(cost_of(&script, "[kernel]", NULL), 1104000);
+    assert_int_equal(system_time_under(&script, "/none/a"), 4000);
+}
+
 TEST(lost_samples_keep_their_time)
 {
     CLEANUP(script_deinit) struct script script = begin(true);
@@ -573,6 +633,8 @@ RUN_TESTS(CASE(waiting_for_a_cpu_goes_where_the_thread_slept_or_was_preempted),
           CASE(a_polled_threads_total_is_its_clocks), CASE(a_mapping_replaces_only_what_it_covers),
           CASE(a_fork_copies_the_address_space_and_an_exec_empties_it),
           CASE(time_with_no_sample_goes_to_the_kernel_and_not_to_a_neighbour),
+          CASE(ticks_share_system_time_equally_however_they_are_spaced),
+          CASE(system_time_that_no_tick_can_stand_for_gets_no_caller),
           CASE(lost_samples_keep_their_time),
           CASE(threads_that_trade_ticks_do_not_inflate_the_total),
           CASE(a_pause_leaves_its_time_out),

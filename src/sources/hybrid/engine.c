@@ -221,7 +221,7 @@ struct engine *hybrid_engine_create(struct engine *perf, const struct preload_op
                    .drain = drain,
                    .end_round = end_round,
                    .destroy = destroy,
-.observe = observe,
+                   .observe = observe,
                    .find_mappings = find_mappings,
                    .read_cpu_time = read_cpu_time,
                    .stop = stop},
