@@ -95,6 +95,17 @@ def test_perf_takes_over_a_program_that_confines_itself():
     assert profile.cost("spin") > 0.6 * alone.cost("spin")
 
 
+def test_no_wait_is_interrupted():
+    assert hybrid(build("harm.c"), "waits").cost("spin") > 50000
+
+
+@statistical
+def test_a_thread_in_a_crowd_has_whole_stacks():
+    profile = hybrid(build("hybrid.c"), "works_in_a_crowd")
+    assert_spun(profile, "spin", 300, missed=30)
+    assert profile.info["stacks"]["truncated"] < profile.info["samples"] / 4
+
+
 @statistical
 def test_wall_time_has_waits_and_the_callers_of_system_time():
     script = f"{build('hybrid.c')} reads_then_computes 300 100; exec sleep 0.3"

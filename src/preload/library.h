@@ -68,6 +68,7 @@ struct counter {
 /* See thread_clock.c. */
 struct thread_clock {
     struct counter counter;
+    bool awaits_tick; /* to be started */
     uintptr_t last_pc;
     uint64_t last_sample_ns;
 };
@@ -324,7 +325,7 @@ void stop_thread_clock(void);
 void stop_all_thread_clocks(void);
 void forget_thread_clocks(void);
 void sample_user_time(const ucontext_t *context);
-void sample_system_time(const ucontext_t *context);
+void take_tick_beside_perf(const ucontext_t *context);
 
 /* snapshot.c */
 

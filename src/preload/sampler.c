@@ -338,7 +338,7 @@ void take_samples(const siginfo_t *info, const ucontext_t *context)
     if (info->si_code != SI_TIMER || !self.timer_signal)
         return;
     if (is_beside_perf())
-        sample_system_time(context);
+        take_tick_beside_perf(context);
     else
         sample_cpu_time(context);
     if (self.timer_signal != timer_signal())

@@ -12,8 +12,13 @@
  * own signal. */
 #define OWN_SIGNAL_NS 200000
 
+/* Each clock takes a mapping and two pages of locked memory, of which a process has only so many.
+ * Of a crowd of threads, only those that are seen to run get one. */
+#define MOST_CLOCKS_AT_BIRTH 64
+#define MOST_CLOCKS 4096
+
 /* By thread slot, where another thread can find them. */
-static struct perf_event_mmap_page *_Atomic listed_rings[MOST_THREADS];
+static struct perf_event_mmap_page *_Atomic listed_rings[MOST_CLOCKS];
 static atomic_uint listed_slots;
 
 static void send_plain(enum message_kind kind)
@@ -21,7 +26,7 @@ static void send_plain(enum message_kind kind)
     message_send(message_begin(kind, 0));
 }
 
-bool start_thread_clock(void)
+static bool open_clock(void)
 {
     struct counter *counter = &self.clock.counter;
     struct perf_event_attr attribute = {.size = sizeof attribute,
@@ -33,7 +38,7 @@ bool start_thread_clock(void)
                                         .exclude_hv = true};
 
     /* The program has a use for the only signal that an event may raise. */
-    if (timer_signal() != counter_signal())
+    if (timer_signal() != counter_signal() || self.slot >= MOST_CLOCKS)
         return true;
     if (!start_counter(counter, attribute)) {
         stop_counter(counter);
@@ -45,8 +50,23 @@ bool start_thread_clock(void)
     return true;
 }
 
+bool start_thread_clock(void)
+{
+    self.clock.awaits_tick = self.slot >= MOST_CLOCKS_AT_BIRTH;
+    return self.clock.awaits_tick || open_clock();
+}
+
+static void start_at_first_tick(void)
+{
+    self.clock.awaits_tick = false;
+    self.sampled_until_ns = read_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    if (!open_clock())
+        send_giving_up(SKIP_NO_TIMER);
+}
+
 void stop_thread_clock(void)
 {
+    self.clock.awaits_tick = false;
     if (!self.clock.counter.ring)
         return;
     /* Whoever takes it from the list unmaps it. */
@@ -115,7 +135,7 @@ static bool is_tick_in_own_signal(const ucontext_t *context)
            read_clock_ns(CLOCK_MONOTONIC) - self.clock.last_sample_ns < OWN_SIGNAL_NS;
 }
 
-void sample_system_time(const ucontext_t *context)
+static void sample_system_time(const ucontext_t *context)
 {
     uint64_t user_time_ns = read_clock_ns(USER_TIME_CLOCK);
     bool was_in_kernel = tick_was_in_kernel(context, user_time_ns) &&
@@ -132,4 +152,11 @@ void sample_system_time(const ucontext_t *context)
         return;
     self.sampled_until_ns += most_ns;
     send_clock_sample(context, most_ns, true);
+}
+
+void take_tick_beside_perf(const ucontext_t *context)
+{
+    sample_system_time(context);
+    if (self.clock.awaits_tick)
+        start_at_first_tick();
 }

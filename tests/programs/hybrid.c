@@ -93,5 +93,27 @@ SCENARIO(handles_sigurg)
     load_table(300);
 }
 
+static void *sleep_for_ever(void *unused)
+{
+    pause();
+    return unused;
+}
+
+KEPT void *spin_beyond_perfs_copy(void *unused)
+{
+    volatile char frame[100000];
+
+    frame[0] = 0;
+    spin(300 + frame[0]);
+    return unused;
+}
+
+SCENARIO(works_in_a_crowd)
+{
+    for (int i = 0; i < 100; i++)
+        start_thread_with(sleep_for_ever, NULL);
+    pthread_join(start_thread_with(spin_beyond_perfs_copy, NULL), NULL);
+}
+
 MAIN(ENTRY(alternates), ENTRY(reads_then_computes), ENTRY(blocks_signals_directly),
-     ENTRY(handles_sigurg))
+     ENTRY(handles_sigurg), ENTRY(works_in_a_crowd))
