@@ -2,7 +2,6 @@
 
 #include "analysis/library_calls.h"
 #include "analysis/names.h"
-#include "analysis/openmp/openmp.h"
 #include "analysis/scope_label.h"
 #include "analysis/shortened_stacks.h"
 #include "base/console.h"
@@ -216,7 +215,6 @@ void print_summary(FILE *stream, struct profile *profile, const struct census *c
     print_times_line(stream, census);
     print_usage_line(stream, census);
     name_locations_by_module(profile);
-    put_openmp_in_context(profile, &(struct search){0});
     if (has_many_stacks(profile))
         shorten_stacks(profile);
     if (!selection_init(&selection, profile, &(struct filter){0}, &error))

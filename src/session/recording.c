@@ -207,7 +207,8 @@ static void rescue_replaced_profile(const struct recording *recording, uint64_t 
 static bool needs_reading_again(struct recording *recording)
 {
     return recording->request->recorder.with_names &&
-           profile_has_inferred_metric(profile_of(recording));
+           (profile_has_inferred_metric(profile_of(recording)) ||
+            profile_has_openmp(profile_of(recording)));
 }
 
 static void summarize(struct recording *recording, const struct census *census)

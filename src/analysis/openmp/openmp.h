@@ -10,6 +10,7 @@
 #include "profile/profile.h"
 #include "symbols/locate.h"
 
-/* Every location must have a name. It renumbers the nodes, and may cut a long wait into several
- * samples. `search` finds the runtime's and the program's files; with NULL, none is read. */
+/* Call it once, when every location has a name. It renumbers the nodes, and may cut a long wait
+ * into several samples. `search` finds the runtime's and the program's files; with NULL, none is
+ * read. */
 void put_openmp_in_context(struct profile *profile, struct search *search);
