@@ -4,6 +4,7 @@ import os
 import sys
 import tempfile
 
+import io_cost
 import parts
 import python
 import reading
@@ -12,6 +13,7 @@ import slowdown
 
 BENCHMARKS = [
     slowdown.slowdown,
+    io_cost.io,
     recording.cost,
     recording.untuned,
     recording.stacks,

@@ -106,6 +106,15 @@ def test_millions_of_calls_have_exact_totals_and_few_samples():
     assert profile.info["samples"] < rounds / 10
 
 
+def test_no_file_of_many_gets_anothers_bytes():
+    profile = record_io(transfers(), "many_files")
+    written = by_file(profile, *WRITTEN)
+    others = written.pop("[other files]", 0)
+    assert len(written) > 2000 and set(written.values()) == {100}
+    assert others + 100 * len(written) == 600_000
+    assert 0.9 <= by_file(profile, *READ)[os.path.realpath("/bin/sh")] / (50_000 * 7000) <= 1
+
+
 def test_threads_forks_and_execs_keep_their_own_bytes(engine):
     options = ["--engine", "preload"] if engine == "preload" else []
     profile = record_io(transfers(), "tasks", options=options)

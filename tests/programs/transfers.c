@@ -179,6 +179,22 @@ SCENARIO(many_calls)
     }
 }
 
+/* Opens a file for each call: a new one, and then an old one again and again. */
+SCENARIO(many_files)
+{
+    for (int i = 0; i < 6000; i++) {
+        snprintf(buffer, sizeof buffer, "%d", i);
+        int file = create(buffer);
+        put(file, 100);
+        CHECK(close(file) == 0 && unlink(buffer) == 0);
+    }
+    for (int i = 0; i < 50000; i++) {
+        int file = open("/bin/sh", O_RDONLY);
+        by_read(file, 0);
+        close(file);
+    }
+}
+
 KEPT void put_many(int count)
 {
     int file = open("/dev/null", O_WRONLY);
@@ -261,4 +277,4 @@ SCENARIO(unseen)
 }
 
 MAIN(ENTRY(system_calls), ENTRY(streams), ENTRY(reused_descriptor), ENTRY(many_calls), ENTRY(tasks),
-     ENTRY(after_exec), ENTRY(killed), ENTRY(paused), ENTRY(unseen))
+     ENTRY(after_exec), ENTRY(killed), ENTRY(paused), ENTRY(unseen), ENTRY(many_files))

@@ -4,15 +4,24 @@
 #include <string.h>
 
 #define RECENT_NAMES 256
+#define KNOWN_INODES 1024
 #define DESCRIPTOR_FOLDER "/proc/thread-self/fd/"
 #define CUT_MARK "..."
 #define DELETED_MARK " (deleted)"
+
+/* The two are written apart, so `check` is their exclusive or, and a torn pair matches nothing. */
+struct known_inode {
+    _Atomic uint64_t file;
+    _Atomic uint64_t check;
+};
 
 _Atomic uint64_t files_by_descriptor[NAMED_DESCRIPTORS];
 
 static atomic_uint descriptor_limit; /* none from here on is remembered */
 static _Atomic uint64_t recently_sent[RECENT_NAMES];
-static struct budget lookups = {.interval_ns = SECOND_NS / 4000, .burst = 16384};
+static struct budget lookups = {.interval_ns = SECOND_NS / 2000, .burst = 4096};
+static atomic_bool is_short_of_lookups;
+static struct known_inode known_inodes[KNOWN_INODES];
 
 struct name_note {
     struct io_note note;
@@ -94,8 +103,46 @@ uint64_t look_up_file(int descriptor)
     return remember(descriptor, file);
 }
 
+/* An inode's number is soon used again, but then it has another time of change. */
+static uint64_t identity_of(const struct stat *status)
+{
+    uint64_t changed_ns = status->st_ctim.tv_sec * SECOND_NS + status->st_ctim.tv_nsec;
+
+    return mix_bits(mix_bits(mix_bits(status->st_dev) + status->st_ino) + changed_ns);
+}
+
+/* A server may open the same few files for each request. Their inodes take a tenth of the time of
+ * their names. */
+static uint64_t look_up_by_inode(int descriptor, bool may_read_name)
+{
+    struct stat status = {0};
+
+    if (system_call(SYS_newfstatat, descriptor, "", &status, AT_EMPTY_PATH) != 0)
+        return IO_FILE_OTHER;
+    if (S_ISSOCK(status.st_mode))
+        return IO_FILE_SOCKET;
+    uint64_t identity = identity_of(&status);
+    struct known_inode *known = &known_inodes[identity % KNOWN_INODES];
+    uint64_t file = known->file;
+    if ((file ^ known->check) == identity)
+        return file;
+    if (!may_read_name)
+        return IO_FILE_OTHER;
+    file = look_up_file(descriptor);
+    /* The clock of file times is coarse, so a file that has just changed may share its time. */
+    if ((uint64_t)status.st_ctim.tv_sec + 1 < read_clock_ns(CLOCK_REALTIME) / SECOND_NS) {
+        known->file = file;
+        known->check = file ^ identity;
+    }
+    return file;
+}
+
 uint64_t look_up_file_within_budget(int descriptor, bool is_urgent, uint64_t time_ns)
 {
-    return budget_spend(&lookups, 1, is_urgent, time_ns) ? look_up_file(descriptor)
-                                                         : remember(descriptor, IO_FILE_OTHER);
+    bool may_read_name = budget_spend(&lookups, 1, is_urgent, time_ns);
+
+    if (may_read_name && !is_short_of_lookups)
+        return look_up_file(descriptor);
+    is_short_of_lookups = true;
+    return remember(descriptor, look_up_by_inode(descriptor, may_read_name));
 }

@@ -67,6 +67,20 @@ static struct site *find_site(const struct io_call *call)
     return NULL;
 }
 
+/* Only its own thread adds to a site, so that needs no locked instruction. */
+static inline bool add_unless_due(const struct io_call *call)
+{
+    struct site *site = find_site(call);
+
+    if (!site)
+        return false;
+    uint64_t sum = atomic_load_explicit(&site->unsent_bytes, memory_order_relaxed) + call->bytes;
+    if (sum >= site->due_bytes)
+        return false;
+    atomic_store_explicit(&site->unsent_bytes, sum, memory_order_relaxed);
+    return true;
+}
+
 static struct io_note take_unsent(struct site *site, enum io_note_kind kind)
 {
     return (struct io_note){.kind = kind,
@@ -156,17 +170,14 @@ static uint64_t current_file(const struct io_call *call, bool sends_stack, uint6
 static void check(struct io_call *call)
 {
     uint64_t time_ns = read_clock_ns(CLOCK_MONOTONIC);
-    struct site *site = call->file ? find_site(call) : NULL;
 
     /* A descriptor's first call may belong to a site that is not due. */
     if (!call->file) {
         call->file = current_file(call, false, time_ns);
-        site = find_site(call);
-        if (site && site->unsent_bytes + call->bytes < site->due_bytes) {
-            site->unsent_bytes += call->bytes;
+        if (add_unless_due(call))
             return;
-        }
     }
+    struct site *site = find_site(call);
     bool sends_stack = can_afford_stack(call->place, time_ns);
     if (site) {
         call->file = current_file(call, sends_stack, time_ns);
@@ -198,19 +209,17 @@ ssize_t count_io(enum io_direction direction, int descriptor, ssize_t result, co
     if (result <= 0 || !is_counting || process.is_paused)
         return result;
     uint64_t sort = (uint64_t)self.tid << 8 | (uint64_t)__builtin_clzll(result) << 2 | direction;
-    uint64_t spot = mix_bits((uintptr_t)caller) + (uintptr_t)__builtin_frame_address(0);
+    uint64_t spot = (uintptr_t)caller * 0xc2b2ae3d27d4eb4fULL +
+                    (uintptr_t)__builtin_frame_address(0) * 0xff51afd7ed558ccdULL;
     struct io_call call = {
         .direction = direction,
         .descriptor = descriptor,
         .bytes = result,
-        .place = mix_bits(mix_bits(spot) + sort),
+        .place = mix_bits(spot + sort),
         .file = direction >= IO_RECEIVED ? IO_FILE_SOCKET : remembered_file(descriptor),
     };
-    struct site *site = call.file ? find_site(&call) : NULL;
 
-    if (site && site->unsent_bytes + call.bytes < site->due_bytes)
-        site->unsent_bytes += call.bytes;
-    else
+    if (!add_unless_due(&call))
         check_if_recorded(call);
     return result;
 }

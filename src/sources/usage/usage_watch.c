@@ -10,11 +10,12 @@
 /* Sweeps begin close together, so that a short run has a curve too, and thin out in a long one, so
  * that its rows stay few. */
 #define SHORTEST_INTERVAL (10 * MILLISECOND)
-#define USUAL_INTERVAL (100 * MILLISECOND)
+#define USUAL_INTERVAL (200 * MILLISECOND)
 #define EARLY_DIVISOR 8
 #define LATE_DIVISOR 1000
-/* Sweeps take at most one part in so many of a CPU. */
+/* Sweeps take about one part in so many of a CPU, and early in a run in so many. */
 #define COST_FACTOR 500
+#define EARLY_COST_FACTOR 150
 /* A sweep makes way for a round after so long, so that the engine's buffers do not overflow. */
 #define LONGEST_SLICE MILLISECOND
 /* A younger process is mostly still a copy of its parent, or shares its memory. */
@@ -202,6 +203,7 @@ static void plan_next_sweep(struct usage_watch *watch, uint64_t round_ns)
 
     interval_ns = MAX(interval_ns, age_ns / LATE_DIVISOR);
     interval_ns = MAX(interval_ns, MIN(watch->sweep_cost_ns * COST_FACTOR, age_ns / 2));
+    interval_ns = MAX(interval_ns, watch->sweep_cost_ns * EARLY_COST_FACTOR);
     watch->earliest_sweep_ns = round_ns + interval_ns * 3 / 4;
     watch->source.next_round_ns = round_ns + interval_ns * 3 / 2;
     watch->sweep_cost_ns = 0;
