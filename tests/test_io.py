@@ -66,6 +66,8 @@ def test_each_system_call_is_counted_exactly(flags):
     )
     assert by_file(profile, *WRITTEN) == thousands(data=121, copy=25)
     assert by_file(profile, "--metric", "sent-bytes") == {"[socket]": 10_000}
+    ranked = list(profile.rows("--by", "io-file", "--metric", "sent-bytes"))
+    assert [os.path.basename(name) for name in ranked[:3]] == ["[socket]", "data", "copy"]
     profile.assert_rooted("main", ..., "by_pread", options=READ)
 
 

@@ -89,7 +89,7 @@ static uint64_t file_named(const char *name, size_t length)
     return hash < IO_FIRST_NAMED_FILE ? IO_FIRST_NAMED_FILE : hash;
 }
 
-uint64_t look_up_file(int descriptor)
+static uint64_t look_up_by_name(int descriptor)
 {
     struct name_note named = {.note.kind = IO_NOTE_NAME};
     size_t length = read_name(descriptor, named.name);
@@ -100,7 +100,7 @@ uint64_t look_up_file(int descriptor)
     if (file >= IO_FIRST_NAMED_FILE && *sent != file &&
         send_call_note(CALLS_IO, &named, sizeof named.note + length))
         *sent = file;
-    return remember(descriptor, file);
+    return file;
 }
 
 /* An inode's number is soon used again, but then it has another time of change. */
@@ -128,21 +128,26 @@ static uint64_t look_up_by_inode(int descriptor, bool may_read_name)
         return file;
     if (!may_read_name)
         return IO_FILE_OTHER;
-    file = look_up_file(descriptor);
-    /* The clock of file times is coarse, so a file that has just changed may share its time. */
-    if ((uint64_t)status.st_ctim.tv_sec + 1 < read_clock_ns(CLOCK_REALTIME) / SECOND_NS) {
+    file = look_up_by_name(descriptor);
+    /* Files of no type share one inode, and one that has just changed may share its coarse time. */
+    if ((S_ISREG(status.st_mode) || S_ISCHR(status.st_mode)) &&
+        (uint64_t)status.st_ctim.tv_sec + 1 < read_clock_ns(CLOCK_REALTIME) / SECOND_NS) {
         known->file = file;
         known->check = file ^ identity;
     }
     return file;
 }
 
+uint64_t look_up_file(int descriptor)
+{
+    return remember(descriptor, is_short_of_lookups ? look_up_by_inode(descriptor, true)
+                                                    : look_up_by_name(descriptor));
+}
+
 uint64_t look_up_file_within_budget(int descriptor, bool is_urgent, uint64_t time_ns)
 {
-    bool may_read_name = budget_spend(&lookups, 1, is_urgent, time_ns);
-
-    if (may_read_name && !is_short_of_lookups)
+    if (budget_spend(&lookups, 1, is_urgent, time_ns))
         return look_up_file(descriptor);
     is_short_of_lookups = true;
-    return remember(descriptor, look_up_by_inode(descriptor, may_read_name));
+    return remember(descriptor, look_up_by_inode(descriptor, false));
 }

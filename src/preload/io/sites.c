@@ -170,16 +170,17 @@ static uint64_t current_file(const struct io_call *call, bool sends_stack, uint6
 static void check(struct io_call *call)
 {
     uint64_t time_ns = read_clock_ns(CLOCK_MONOTONIC);
+    bool is_first_call = !call->file;
 
     /* A descriptor's first call may belong to a site that is not due. */
-    if (!call->file) {
+    if (is_first_call) {
         call->file = current_file(call, false, time_ns);
         if (add_unless_due(call))
             return;
     }
     struct site *site = find_site(call);
     bool sends_stack = can_afford_stack(call->place, time_ns);
-    if (site) {
+    if (site && !is_first_call) {
         call->file = current_file(call, sends_stack, time_ns);
         site = find_site(call);
     }
