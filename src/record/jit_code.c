@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/untrusted.h"
 #include "runtimes/jit_names.h"
+#include "runtimes/v8_name.h"
 #include "target/procfs.h"
 
 #include <fcntl.h>
@@ -255,10 +256,10 @@ static void name_location(struct jit_code *jit, struct jit_location *location, c
     struct profile *profile = &jit->modules->output->profile;
 
     location->name = name;
-    if (name)
-        profile_label_location(profile, location->row, name);
-    else
+    if (!name)
         profile_label_unnamed(profile, location->row, base_name(location->module->path));
+    else if (!name_v8_location(profile, location->row, name))
+        profile_label_location(profile, location->row, name);
 }
 
 static struct jit_location *add_location(struct jit_code *jit, struct loaded_module *module,

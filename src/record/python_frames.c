@@ -141,36 +141,28 @@ static void place_in_order(struct splice *splice)
         places[paired] = places[paired - 1];
 }
 
-/* How many of the frames to show. Those that were read after the sample may have moved on, which
- * does no harm while only the interpreter ran under them: they are a fair sample of their own. But
- * other code must not appear under a line that did not call it. */
-static size_t count_to_keep(const struct splice *splice)
+/* Frames that were read after the sample may have moved on. That does no harm while only the
+ * interpreter ran under them, as they are a fair sample of their own. But other code must not appear
+ * under a line that did not call it. */
+static bool can_keep_all(const struct splice *splice)
 {
-    const struct python_splicer *splicer = splice->splicer;
-    size_t unconfirmed = splice->python->unconfirmed_count;
-    size_t confirmed = splice->python->count - unconfirmed;
+    const struct python_stack *python = splice->python;
+    const struct native_frame *natives = splice->splicer->natives.items;
 
-    if (!unconfirmed)
-        return confirmed;
-    size_t place = splicer->places.items[confirmed];
-    if (place == BEYOND_THE_ROOT)
-        return confirmed;
-    for (size_t i = place + 1; i < splicer->natives.count; i++) {
-        if (splicer->natives.items[i].unwound->range->owner !=
-            splicer->natives.items[place].unwound->range->owner)
-            return confirmed;
+    if (python->doubt != PYTHON_MAY_HAVE_MOVED)
+        return python->doubt == PYTHON_NOT_IN_DOUBT;
+    size_t place = splice->splicer->places.items[saturating_sub(python->lasting_count, 1)];
+    for (size_t i = place + 1; i < splice->splicer->natives.count; i++) {
+        if (natives[i].unwound->range->owner != natives[place].unwound->range->owner)
+            return false;
     }
-    return splice->python->count;
+    return place != BEYOND_THE_ROOT;
 }
 
 static void add_omission(const struct splice *splice)
 {
-    id_vector *merged = &splice->splicer->merged;
-    uint32_t marker =
-        profile_marker_location(&splice->locations->output->profile, MARKER_FRAMES_OMITTED);
-
-    if (!merged->count || *vector_last(merged) != marker)
-        vector_push(merged, marker);
+    vector_push(&splice->splicer->merged,
+                profile_marker_location(&splice->locations->output->profile, MARKER_FRAMES_OMITTED));
 }
 
 /* Where in the stack's locations the Python frames of a place go. [truncated] stays first. */
@@ -181,29 +173,30 @@ static size_t position_of(const struct splice *splice, size_t place)
     return splice->stack->quality >= QUALITY_FIRST_TRUNCATED && splice->stack->locations.count;
 }
 
-static void merge(struct splice *splice, size_t kept_count)
+static void merge(struct splice *splice)
 {
     struct python_splicer *splicer = splice->splicer;
     const uint32_t *places = splicer->places.items;
     id_vector native = splice->stack->locations;
-    size_t count = splice->python->count;
+    bool keeps_all = can_keep_all(splice);
+    size_t count = keeps_all ? splice->python->count : splice->python->lasting_count;
     size_t copied = 0;
 
     splicer->merged.count = 0;
-    for (size_t depth = 0; depth < count && depth <= kept_count; depth++) {
+    for (size_t depth = 0; depth < count; depth++) {
+        struct python_frame frame = *python_frame_at(splice, depth);
         size_t position = position_of(splice, places[depth]);
+        bool is_last = depth + 1 == count;
         vector_append(&splicer->merged, native.items + copied, position - copied);
         copied = position;
-        if (depth == kept_count || (!depth && splice->python->is_cut))
+        if (!depth && splice->python->is_cut)
             add_omission(splice);
-        if (depth == kept_count)
-            break;
-        vector_push(&splicer->merged,
-                    script_location(&splicer->scripts, splice->locations->modules, splice->thread,
-                                    python_frame_at(splice, depth)));
-        bool ends_call = depth + 1 == count || places[depth + 1] != places[depth];
-        if (ends_call && (places[depth] == BEYOND_THE_ROOT ||
-                          (depth + 1 == count && splice->python->lacks_inner_frames)))
+        if (is_last && !keeps_all)
+            frame.line = 0;
+        vector_push(&splicer->merged, script_location(&splicer->scripts, splice->locations->modules,
+                                                      splice->thread, &frame));
+        if ((is_last && (!keeps_all || splice->python->lacks_inner_frames)) ||
+            (places[depth] == BEYOND_THE_ROOT && (is_last || places[depth + 1] != BEYOND_THE_ROOT)))
             add_omission(splice);
     }
     vector_append(&splicer->merged, native.items + copied, native.count - copied);
@@ -241,7 +234,7 @@ void splice_python_frames(struct python_splicer *splicer, struct stack_walker *w
         place_by_address(&splice);
     else
         place_in_order(&splice);
-    merge(&splice, count_to_keep(&splice));
+    merge(&splice);
     if (stack->quality == QUALITY_COMPLETE && (python->is_inferred || !splice.is_exact))
         stack->quality = QUALITY_INFERRED;
 }

@@ -3,7 +3,8 @@
 #include "base/clock.h"
 
 #define MOST_FRAMES 16384
-#define MOST_TRIES 3
+#define MOST_TRIES 6
+#define READINGS_BETWEEN_PRUNINGS 32
 #define FRAMES_GRANULE 4096
 #define CODE_GRANULE 64
 /* Only code objects are viewed in pieces so large. They do not change, so one copy serves. */
@@ -92,6 +93,15 @@ static enum cpython_ending walk_copy(struct python_reader *reader,
     return cpython_walk(&cpython, target->state, stack);
 }
 
+/* A running thread comes back to the same few pages, so those that it has left are kept a while. */
+static void update_trail(const struct python_target *target, const struct remote_memory *frames)
+{
+    struct python_trail *trail = target->trail;
+    bool should_prune = target->is_asleep || ++trail->readings % READINGS_BETWEEN_PRUNINGS == 0;
+
+    remote_memory_list(frames, should_prune, &trail->frames);
+}
+
 /* Keeps the frames of the first copy that the others have too. */
 static void read_frames(struct python_reader *reader, const struct python_target *target,
                         struct python_reading *reading)
@@ -113,10 +123,13 @@ static void read_frames(struct python_reader *reader, const struct python_target
         depth = python_shared_depth(first.frames + first.count - depth, depth, other.frames,
                                     other.count);
     }
+    /* What was copied a page at a time may have been popped by then, and look no different. */
+    reading->is_known &= target->is_asleep || !reader->frames[0].has_missed;
+    depth = reading->is_known ? depth : 0;
     reading->lacks_inner_frames = depth < first.count;
     reading->raw.count = 0;
     vector_append(&reading->raw, first.frames + first.count - depth, depth);
-    remote_memory_list_viewed(&reader->frames[0], &target->trail->frames);
+    update_trail(target, &reader->frames[0]);
 }
 
 static uint64_t view_word(struct remote_memory *memory, uint64_t address)
@@ -162,7 +175,7 @@ static void name_frames(struct python_reader *reader, const struct python_target
 void python_read(struct python_reader *reader, const struct python_target *target,
                  struct python_reading *reading)
 {
-    /* Only a copy that was torn is taken again. Waiting for agreement would favour long calls. */
+    /* Only a torn copy is taken again. Waiting for agreement would favour long calls. */
     for (int tries = target->is_asleep ? 1 : MOST_TRIES; tries--;) {
         read_frames(reader, target, reading);
         if (reading->is_known)
@@ -172,5 +185,5 @@ void python_read(struct python_reader *reader, const struct python_target *targe
     reading->instruction = reading->raw.count && !target->is_asleep
                                ? instruction_of(reader, target->process->layout, reading->raw.items)
                                : 0;
-    remote_memory_list_viewed(&reader->code, &target->trail->code);
+    remote_memory_list(&reader->code, true, &target->trail->code);
 }

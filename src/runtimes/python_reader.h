@@ -24,6 +24,7 @@ struct python_reading {
 struct python_trail {
     remote_parts frames;
     remote_parts code;
+    unsigned readings;
 };
 
 struct python_reader {

@@ -14,6 +14,8 @@
 /* How far above an entry's address on the C stack the evaluator's variables may lie. */
 #define EVALUATOR_FRAME_SIZE 512
 #define LONGEST_SEARCH_PAUSE 64
+/* A short loop is often at the same place in two readings by chance, and seldom in more. */
+#define READINGS_THAT_SHOW_LASTING 4
 
 struct watched_process {
     uint32_t pid;
@@ -32,8 +34,9 @@ struct python_thread {
     unsigned search_pause;
     unsigned reads_until_search;
     struct python_trail trail;
-    struct python_reading before; /* the last sample */
-    struct python_reading after;
+    struct python_reading latest;
+    /* How many frames each of the last readings shared with the one before it, newest first. */
+    size_t shared_depths[READINGS_THAT_SHOW_LASTING - 1];
 };
 
 struct python_watch {
@@ -42,8 +45,7 @@ struct python_watch {
     struct map by_pid; /* both give an index plus one */
     struct map by_tid;
     struct python_reader reader;
-    struct python_reading asleep;
-    VECTOR(struct python_frame) verified;
+    struct python_reading spare;
 };
 
 struct python_watch *python_watch_create(void)
@@ -76,8 +78,7 @@ static void forget_thread(struct python_watch *watch, uint32_t tid)
         return;
     struct python_thread *thread = &watch->threads.items[number - 1];
     python_trail_deinit(&thread->trail);
-    python_reading_deinit(&thread->before);
-    python_reading_deinit(&thread->after);
+    python_reading_deinit(&thread->latest);
     *thread = watch->threads.items[--watch->threads.count];
     map_put(&watch->by_tid, thread->tid, number);
     map_remove(&watch->by_tid, tid);
@@ -96,8 +97,7 @@ void python_watch_destroy(struct python_watch *watch)
     map_deinit(&watch->by_pid);
     map_deinit(&watch->by_tid);
     python_reader_deinit(&watch->reader);
-    python_reading_deinit(&watch->asleep);
-    vector_deinit(&watch->verified);
+    python_reading_deinit(&watch->spare);
     free(watch);
 }
 
@@ -181,6 +181,13 @@ static struct python_thread *thread_of(struct python_watch *watch, uint32_t tid)
     return &watch->threads.items[number - 1];
 }
 
+static void forget_frames(struct python_reading *reading)
+{
+    reading->is_known = false;
+    reading->raw.count = 0;
+    reading->frames.count = 0;
+}
+
 /* A thread has a state for each interpreter that it has entered. Gives the one that was read. */
 static uint64_t read_known_states(struct python_watch *watch, const struct watched_process *process,
                                   struct python_thread *thread, bool is_asleep,
@@ -191,8 +198,8 @@ static uint64_t read_known_states(struct python_watch *watch, const struct watch
                                    .is_asleep = is_asleep,
                                    .trail = &thread->trail};
 
-    reading->is_known = false;
-    reading->raw.count = reading->frames.count = 0;
+    reading->time_ns = now();
+    forget_frames(reading);
     vector_each (state, &process->states) {
         if (state->own_tid != thread->own_tid || reading->frames.count)
             continue;
@@ -200,8 +207,7 @@ static uint64_t read_known_states(struct python_watch *watch, const struct watch
         python_read(&watch->reader, &target, reading);
         /* The state may have been freed, and its place given to another thread's. */
         if (python_thread_id(target.process, target.tid, target.state) != thread->own_tid) {
-            reading->is_known = false;
-            reading->raw.count = reading->frames.count = 0;
+            forget_frames(reading);
             target.state = 0;
         }
     }
@@ -244,8 +250,8 @@ static uint32_t read_sleep(void *context, const struct probed_thread *probed,
     if (!process)
         return 0;
     uint64_t state =
-        read_thread(watch, process, thread_of(watch, probed->tid), true, &watch->asleep);
-    sample->python = stack_of(&watch->asleep);
+        read_thread(watch, process, thread_of(watch, probed->tid), true, &watch->spare);
+    sample->python = stack_of(&watch->spare);
     if (call->number == SYS_futex &&
         python_is_gil(&process->python, probed->tid, state, call->arguments[0], &holder))
         sample->wait.kind = WAIT_GIL;
@@ -286,18 +292,18 @@ static bool sample_confirms(const struct sample_record *sample,
     return false;
 }
 
-/* Only the frames that were there both before and after the sample, the last with no line. */
-static struct python_stack keep_outer_frames(struct python_watch *watch, struct python_stack stack,
-                                             size_t depth)
+static void read_running_thread(struct python_watch *watch, struct watched_process *process,
+                                struct python_thread *thread)
 {
-    watch->verified.count = 0;
-    vector_append(&watch->verified, stack.frames + stack.count - depth, depth);
-    if (depth)
-        watch->verified.items[0].line = 0;
-    stack.frames = watch->verified.items;
-    stack.count = depth;
-    stack.lacks_inner_frames = true;
-    return stack;
+    struct python_reading before = thread->latest;
+    size_t *depths = thread->shared_depths;
+
+    read_thread(watch, process, thread, false, &watch->spare);
+    thread->latest = watch->spare;
+    watch->spare = before;
+    memmove(depths + 1, depths, sizeof thread->shared_depths - sizeof *depths);
+    depths[0] = python_shared_depth(before.raw.items, before.raw.count, thread->latest.raw.items,
+                                    thread->latest.raw.count);
 }
 
 struct python_stack python_watch_read_sample(struct python_watch *watch,
@@ -308,24 +314,18 @@ struct python_stack python_watch_read_sample(struct python_watch *watch,
     if (!process)
         return (struct python_stack){0};
     struct python_thread *thread = thread_of(watch, record->tid);
-    const struct python_reading *before = &thread->before;
-    struct python_reading *after = &thread->after;
-    if (after->time_ns <= record->time_ns) {
-        struct python_reading spare = thread->before;
-        thread->before = *after;
-        *after = spare;
-        read_thread(watch, process, thread, false, after);
-    }
-    struct python_stack stack = stack_of(after);
-    bool is_prompt = after->time_ns - record->time_ns <= LATEST_READING;
+    /* So the last reading is always after the sample, and those before it are before. */
+    if (thread->latest.time_ns <= record->time_ns)
+        read_running_thread(watch, process, thread);
+    struct python_stack stack = stack_of(&thread->latest);
+    bool is_prompt = thread->latest.time_ns - record->time_ns <= LATEST_READING;
     stack.is_inferred = true;
-    if (!stack.count || (is_prompt && sample_confirms(record->sample, after)))
+    if (!stack.count || (is_prompt && sample_confirms(record->sample, &thread->latest)))
         return stack;
-    size_t shared =
-        python_shared_depth(before->raw.items, before->raw.count, after->raw.items, stack.count);
-    if (!is_prompt || procfs_sleep_count((pid_t)record->tid))
-        return keep_outer_frames(watch, stack, shared);
-    /* The last frame that they share may have been at another line. */
-    stack.unconfirmed_count = stack.count - saturating_sub(shared, 1);
+    stack.lasting_count = stack.count;
+    for (size_t i = 0; i < COUNT_OF(thread->shared_depths); i++)
+        stack.lasting_count = MIN(stack.lasting_count, thread->shared_depths[i]);
+    stack.doubt = is_prompt && !procfs_sleep_count((pid_t)record->tid) ? PYTHON_MAY_HAVE_MOVED
+                                                                       : PYTHON_TOO_LATE;
     return stack;
 }

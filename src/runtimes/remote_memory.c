@@ -54,6 +54,7 @@ void remote_memory_renew(struct remote_memory *memory, pid_t tid, const remote_p
     memory->tid = tid;
     memory->used = 0;
     memory->used_bytes = 0;
+    memory->has_missed = false;
     for (; count < expected->count && count < MOST_FETCHED_AHEAD; count++) {
         struct remote_part part = expected->items[count];
         local[count] = (struct iovec){prepare_copy(memory, count, part)->bytes, part.size};
@@ -68,6 +69,7 @@ void remote_memory_renew(struct remote_memory *memory, pid_t tid, const remote_p
 
 static struct remote_copy *fetch(struct remote_memory *memory, struct remote_part part)
 {
+    memory->has_missed = true;
     if (part.size > MOST_BYTES - memory->used_bytes)
         return NULL;
     struct remote_copy *copy = prepare_copy(memory, memory->used, part);
@@ -95,11 +97,11 @@ const void *remote_memory_view(struct remote_memory *memory, uint64_t address, s
     return copy->bytes + (address - start);
 }
 
-void remote_memory_list_viewed(const struct remote_memory *memory, remote_parts *parts)
+void remote_memory_list(const struct remote_memory *memory, bool only_viewed, remote_parts *parts)
 {
     parts->count = 0;
     for (size_t i = 0; i < memory->used; i++) {
-        if (memory->copies.items[i].was_viewed)
+        if (memory->copies.items[i].was_viewed || !only_viewed)
             vector_push(parts, memory->copies.items[i].part);
     }
 }

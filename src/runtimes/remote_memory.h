@@ -28,6 +28,7 @@ struct remote_memory {
     VECTOR(struct remote_copy) copies; /* those past `used` only keep their memory */
     size_t used;
     size_t used_bytes;
+    bool has_missed; /* some view was not of what was fetched ahead, so it is of a later moment */
     struct map by_part; /* an index plus one */
 };
 
@@ -37,5 +38,5 @@ void remote_memory_deinit(struct remote_memory *memory);
 void remote_memory_renew(struct remote_memory *memory, pid_t tid, const remote_parts *expected);
 /* NULL if the bytes are unreadable. They stay in place until the next renewal. */
 const void *remote_memory_view(struct remote_memory *memory, uint64_t address, size_t size);
-/* Replaces `parts` with those that have been viewed since the renewal. */
-void remote_memory_list_viewed(const struct remote_memory *memory, remote_parts *parts);
+/* Replaces `parts` with those that have been copied since the renewal. */
+void remote_memory_list(const struct remote_memory *memory, bool only_viewed, remote_parts *parts);

@@ -24,15 +24,25 @@ struct python_frame {
     uint64_t stack_address;
 };
 
+/* What is known of frames that were read after their sample. */
+enum python_doubt {
+    PYTHON_NOT_IN_DOUBT,   /* the sample shows that it was taken at their very instruction */
+    PYTHON_MAY_HAVE_MOVED, /* they are of the same run on a CPU, a moment later */
+    PYTHON_TOO_LATE,       /* the thread has gone to sleep or run for long since */
+};
+
 struct python_stack {
     const struct python_frame *frames; /* innermost first */
     size_t count;
     bool is_known;    /* the frames were read; a thread may have none */
     bool is_cut;      /* outer frames are missing */
     bool is_inferred; /* they were read at another moment than the sample's */
-    /* These two are for inferred frames. */
-    bool lacks_inner_frames;  /* those could not be verified */
-    size_t unconfirmed_count; /* of inner frames that may have been elsewhere at the sample */
+
+    /* The rest is for inferred frames. */
+    bool lacks_inner_frames; /* those could not be verified */
+    enum python_doubt doubt;
+    /* The outer frames that were there before the sample too, the last perhaps at another line. */
+    size_t lasting_count;
 };
 
 /* All zeroes is empty. Each code stays in place until the end. */
