@@ -108,12 +108,13 @@ static enum closeness closeness_of(const struct profile *profile, uint32_t funct
     const char *name = profile_text(profile, profile->functions.items[function].name);
     AUTO_FREE char *label = function_label(profile, function, false);
     AUTO_FREE char *as_member = format_text("::%s", wanted);
+    AUTO_FREE char *as_attribute = format_text(".%s", wanted);
 
     if (!strcmp(name, wanted) || !strcmp(label, wanted))
         return strcmp(name, wanted) ? SHORT_NAME : FULL_NAME;
     if (ends_with(label, "<…>"))
         label[strlen(label) - strlen("<…>")] = '\0';
-    if (!strcmp(label, wanted) || ends_with(label, as_member))
+    if (!strcmp(label, wanted) || ends_with(label, as_member) || ends_with(label, as_attribute))
         return ENDS_WITH;
     if (strstr(label, wanted) || strstr(name, wanted))
         return strstr(label, wanted) ? CONTAINS : CONTAINS_IN_FULL;

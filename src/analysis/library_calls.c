@@ -11,7 +11,9 @@ static const struct module *module_at(const struct tree *tree, uint32_t node)
 
 bool is_platform(const struct tree *tree, uint32_t node)
 {
-    return module_at(tree, node)->role != ROLE_APPLICATION;
+    enum module_role role = module_at(tree, node)->role;
+
+    return role != ROLE_APPLICATION && role != ROLE_INTERPRETER;
 }
 
 bool is_standard_library(const struct tree *tree, uint32_t node)
@@ -21,7 +23,7 @@ bool is_standard_library(const struct tree *tree, uint32_t node)
 
     return !scope_module(tree, tree_scope(tree, node)) || role == ROLE_KERNEL ||
            role == ROLE_LIBC || role == ROLE_CXX_LIBRARY || role == ROLE_SONDE ||
-           is_library_source(path);
+           role == ROLE_SCRIPT_LIBRARY || is_library_source(path);
 }
 
 static struct library_call call_above(const struct tree *tree, uint32_t node)

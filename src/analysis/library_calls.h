@@ -7,7 +7,7 @@
  * of the system. */
 bool is_platform(const struct tree *tree, uint32_t node);
 /* The C and C++ libraries and what is below them, with the parts that are compiled into the
- * program. */
+ * program. Likewise the packages that a script imports. */
 bool is_standard_library(const struct tree *tree, uint32_t node);
 
 /* A call from outside a library, and how much of some function's own cost came through it. */

@@ -18,10 +18,11 @@ static char *mapped_path(const char *path, const text_vector *maps)
 static enum source_state state_of(const struct source_text *text, const struct profile *profile,
                                   uint32_t file, uint32_t module)
 {
-    enum source_state state = source_predates(&text->status, &profile->modules.items[module])
-                                  ? SOURCE_PLAUSIBLE
-                                  : SOURCE_NEWER;
+    const struct module *row = &profile->modules.items[module];
+    enum source_state state = row->kind == MODULE_SCRIPT ? SOURCE_DOUBTFUL : SOURCE_NEWER;
 
+    if (source_predates(&text->status, row))
+        state = SOURCE_PLAUSIBLE;
     /* Merged runs may have seen different versions, and then no text suits them all. */
     vector_each (source, &profile->sources) {
         if (source->path == file && state != SOURCE_CHANGED)
@@ -61,6 +62,8 @@ const char *source_state_words(enum source_state state)
         return "is missing; if it has moved, use --source-map OLD=NEW";
     if (state == SOURCE_CHANGED)
         return "has changed since the recording";
+    if (state == SOURCE_DOUBTFUL)
+        return "may have changed since Python read it";
     return state == SOURCE_NEWER ? "has changed since the binary was built"
                                  : "cannot be checked against the recording";
 }

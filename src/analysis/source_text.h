@@ -8,6 +8,7 @@ enum source_state {
     SOURCE_MISSING,   /* the file cannot be read */
     SOURCE_CHANGED,   /* it does not match the recording's fingerprint */
     SOURCE_NEWER,     /* there is no fingerprint, and it is newer than the binary */
+    SOURCE_DOUBTFUL,  /* a script that may have been another when its process read it */
     SOURCE_PLAUSIBLE, /* there is no fingerprint, but it is older than the binary */
     SOURCE_VERIFIED,  /* it matches the fingerprint */
 };

@@ -24,6 +24,8 @@
 #define SPARE_PERIODS 5
 #define MOST_NAMED 3
 #define LEAST_PART_DIVISOR 10
+#define JAVA_FLAGS "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit -XX:+PreserveFramePointer"
+#define NODE_FLAGS "--perf-basic-prof --interpreted-frames-native-stack"
 
 struct situation {
     const struct profile *profile;
@@ -394,13 +396,20 @@ static bool is_jit(const struct situation *situation)
     return module_at_hand(situation)->kind == MODULE_JIT;
 }
 
-/* A runtime's own code may be in no stack, and then only the command tells that it is there. */
-static bool is_jit_of(const struct situation *situation, const char *file_pattern)
+static bool program_is(const struct situation *situation, const char *file_pattern)
 {
     const struct profile *profile = situation->profile;
     const char *command = profile_text(profile, profile->runs.items[0].command);
     AUTO_FREE char *program = format_text("%.*s", (int)strcspn(command, " "), command);
-    bool is_there = fnmatch(file_pattern, base_name(program), FNM_EXTMATCH) == 0;
+
+    return fnmatch(file_pattern, base_name(program), FNM_EXTMATCH) == 0;
+}
+
+/* A runtime's own code may be in no stack, and then only the command tells that it is there. */
+static bool is_jit_of(const struct situation *situation, const char *file_pattern)
+{
+    const struct profile *profile = situation->profile;
+    bool is_there = program_is(situation, file_pattern);
 
     for (uint32_t module = 1; module < profile->modules.count; module++)
         is_there |= fnmatch(file_pattern, module_label(profile, module), FNM_EXTMATCH) == 0;
@@ -420,6 +429,20 @@ static bool is_java_that_exited(const struct situation *situation)
 static bool is_node(const struct situation *situation)
 {
     return is_jit_of(situation, "@(node|nodejs|libnode.so*)");
+}
+
+/* Under a script or a build tool, only the environment reaches the runtime. */
+static char *java_flags(const struct situation *situation)
+{
+    return copy_text(program_is(situation, "java") ? "java " JAVA_FLAGS
+                                                   : "JAVA_TOOL_OPTIONS='" JAVA_FLAGS "'");
+}
+
+static char *node_flags(const struct situation *situation)
+{
+    bool is_direct = is_command(situation) && program_is(situation, "@(node|nodejs)");
+
+    return copy_text(is_direct ? "node " NODE_FLAGS : "NODE_OPTIONS='" NODE_FLAGS "'");
 }
 
 static bool is_kernel(const struct situation *situation)
@@ -463,22 +486,35 @@ static char *module_without_symbols(const struct situation *situation)
                        module_label(situation->profile, situation->module), share);
 }
 
-#define UNNAMED_JIT "JIT code with no names has %s. "
+static char *share_and_java_flags(const struct situation *situation)
+{
+    AUTO_FREE char *share = unnamed_share(situation);
+    AUTO_FREE char *flags = java_flags(situation);
+
+    return format_text("%s. For names and whole stacks: %s", share, flags);
+}
+
+static char *share_and_node_flags(const struct situation *situation)
+{
+    AUTO_FREE char *share = unnamed_share(situation);
+    AUTO_FREE char *flags = node_flags(situation);
+
+    return format_text("%s. For names and whole stacks%s: %s", share,
+                       is_command(situation) ? "" : ", start it again with", flags);
+}
+
+#define UNNAMED_JIT "JIT code with no names has %s"
 
 /* For each module with much unnamed code, the first that applies is given. */
 static const struct hint missing_names[] = {
-    {.applies = is_java_that_exited,
-     .text = UNNAMED_JIT "To have a perf map written: java -XX:+UnlockDiagnosticVMOptions "
-                         "-XX:+DumpPerfMapAtExit -XX:+PreserveFramePointer",
-     .detail = unnamed_share},
+    {.applies = is_java_that_exited, .text = UNNAMED_JIT, .detail = share_and_java_flags},
     {.applies = is_java,
-     .text = UNNAMED_JIT "To have a perf map written before you record: jcmd PID Compiler.perfmap",
+     .text = UNNAMED_JIT ". Stacks are surest if the JVM starts with -XX:+PreserveFramePointer. "
+                         "For names, just before you record: jcmd PID Compiler.perfmap",
      .detail = unnamed_share},
-    {.applies = is_node,
-     .text = UNNAMED_JIT "To have a perf map written: node --perf-basic-prof",
-     .detail = unnamed_share},
+    {.applies = is_node, .text = UNNAMED_JIT, .detail = share_and_node_flags},
     {.applies = is_jit,
-     .text = UNNAMED_JIT "Have its runtime write a perf map or a jitdump file.",
+     .text = UNNAMED_JIT ". Have its runtime write a perf map or a jitdump file.",
      .detail = unnamed_share},
     {.applies = is_kernel,
      .text = "Kernel code with no names has %s. /proc/kallsyms must be readable.",
@@ -494,6 +530,25 @@ static const struct hint missing_names[] = {
              "or set DEBUGINFOD_URLS.",
      .detail = module_without_symbols},
 };
+
+/* All of the functions that V8 interprets run in this one, unless it is told to copy it for each. */
+static bool has_unnamed_javascript(const struct situation *situation)
+{
+    const struct profile *profile = situation->profile;
+
+    for (uint32_t row = 1; row < situation->flat->nodes.count; row++) {
+        uint32_t name = profile->functions.items[tree_scope(situation->flat, row)->function].name;
+        if (ends_with(profile_text(profile, name), "InterpreterEntryTrampoline") &&
+            has_share(situation, tree_total(situation->flat, row), MISSED_PROGRAM_SHARE))
+            return true;
+    }
+    return false;
+}
+
+static const struct hint unnamed_javascript = {
+    .applies = has_unnamed_javascript,
+    .text = "Interpreted JavaScript has no names. For those, start it with: %s",
+    .detail = node_flags};
 
 static bool was_paused(const struct situation *situation)
 {
@@ -569,9 +624,15 @@ static void advise_on_names(FILE *stream, struct situation situation)
         /* Each process may have a module for its JIT code, and one hint serves them all. */
         if (profile->modules.items[module].kind == MODULE_JIT)
             module = first_jit = first_jit ? first_jit : module;
-        if (function->kind == FUNCTION_UNNAMED)
+        /* JIT code's callers are no help, so what it calls needs its names as much as it does. */
+        if (function->kind == FUNCTION_UNNAMED && module == first_jit)
+            unnamed_costs[module] = MAX(unnamed_costs[module], tree_total(situation.flat, row));
+        else if (function->kind == FUNCTION_UNNAMED)
             unnamed_costs[module] += tree_self(situation.flat, row);
     }
+    situation.module = first_jit;
+    if (!has_share(&situation, unnamed_costs[first_jit], NOTABLE_SHARE))
+        offer(stream, &unnamed_javascript, &situation);
     for (situation.module = 1; situation.module < profile->modules.count && named < MOST_NAMED;
          situation.module++) {
         situation.unnamed_cost = unnamed_costs[situation.module];

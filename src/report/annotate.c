@@ -214,7 +214,7 @@ static void annotate_function(struct annotator *annotator, const struct tree *fl
     }
     vector_each (listing, &queue)
         vector_deinit(&listing->nodes);
-    if (annotator->request->with_assembly || !has_text)
+    if (annotator->request->with_assembly || (!has_text && entry->kind != FUNCTION_SCRIPT))
         print_assembly(annotator, function);
 }
 

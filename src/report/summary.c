@@ -175,11 +175,22 @@ static void print_hot_path(FILE *stream, const struct tree *tree)
         print_line(stream, "Hot path: %.*s", (int)line.count, line.items);
 }
 
-static void print_next_step(FILE *stream, const struct tree *flat, const char *path, uint64_t size)
+/* The costliest function or, if that is a library's, the script's own that leads to it. */
+static uint32_t function_to_annotate(const struct tree *tree, const struct tree *flat)
 {
-    const struct profile *profile = flat->selection->profile;
     uint32_t top = flat->nodes.items[0].first_child;
-    uint32_t function = top ? tree_scope(flat, top)->function : 0;
+
+    if (!top)
+        return 0;
+    struct library_call call = heaviest_call(tree, flat->nodes.items[top].scope, false);
+    uint32_t caller = tree_scope(tree, call.caller)->function;
+    bool is_script = tree->selection->profile->functions.items[caller].kind == FUNCTION_SCRIPT;
+    return is_platform(flat, top) && is_script ? caller : tree_scope(flat, top)->function;
+}
+
+static void print_next_step(FILE *stream, const struct profile *profile, uint32_t function,
+                            const char *path, uint64_t size)
+{
     uint32_t module = profile->functions.items[function].module;
     AUTO_VECTOR char_vector line = {0};
     AUTO_VECTOR char_vector argument = {0};
@@ -193,7 +204,8 @@ static void print_next_step(FILE *stream, const struct tree *flat, const char *p
     text_append(&line, "Saved ");
     text_append_quoted(&line, path);
     text_format(&line, " (%s). Next: ", size_figure(size).text);
-    if (module && profile->modules.items[module].kind == MODULE_FILE) {
+    enum module_kind kind = profile->modules.items[module].kind;
+    if (module && (kind == MODULE_FILE || kind == MODULE_SCRIPT)) {
         AUTO_FREE char *name = function_label(profile, function, false);
         text_append(&line, "sonde annotate ");
         text_append_quoted(&line, name);
@@ -237,6 +249,6 @@ void print_summary(FILE *stream, struct profile *profile, const struct census *c
     print_advice(stream, &flat, census);
     if (path) {
         fputc('\n', stream);
-        print_next_step(stream, &flat, path, size);
+        print_next_step(stream, profile, function_to_annotate(&tree, &flat), path, size);
     }
 }

@@ -64,7 +64,7 @@ bool name_v8_location(struct profile *profile, uint32_t location, const char *na
                                 .variant = column,
                                 .kind = FUNCTION_JIT};
     function.file = profile_string(profile, file);
-    struct frame frame = {.function = profile_function(profile, function), .file = function.file};
+    struct frame frame = {.function = profile_function(profile, function)};
     profile_set_frame(profile, location, profile_frame(profile, frame));
     return true;
 }
