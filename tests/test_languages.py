@@ -2,6 +2,7 @@
 
 import functools
 import os
+import pathlib
 import re
 import shutil
 
@@ -103,3 +104,23 @@ def test_a_loop_over_iterators_is_in_the_function_that_wrote_it(source, compiler
     rows = record(build(source, "-g", compiler=compiler)).report("--by", "loop")["rows"]
     loops = [row["name"] for row in rows if row["name"].startswith("loop in ")][:3]
     assert {re.sub(r"loop in (\w+::)?", "", name) for name in loops} == expected
+
+
+def test_nodes_summary_leads_to_whole_stacks_with_one_function_for_all_tiers():
+    tool("node", "--version")
+    pathlib.Path("app.js").write_text(
+        "function churn(x) { for (let i = 0; i < 1e5; i++) x = (x * 31 + i) | 0; return x; }\n"
+        "function once() { for (let end = Date.now() + 400; Date.now() < end;) churn(1); }\n"
+        "(function cold() { once(); })(); console.log(process.pid);\n"
+    )
+    half = record("node", "--perf-basic-prof", "app.js", name="half.sonde")
+    os.remove(f"/tmp/perf-{int(half.result.stdout)}.map")
+    (hint,) = (line for line in half.result.stderr.splitlines() if "Interpreted Java" in line)
+    profile = record(*hint.split(": ")[1].split(), "--no-turbo-inlining", "app.js")
+    names = pathlib.Path(f"/tmp/perf-{int(profile.result.stdout)}.map")
+    assert len(set(re.findall(r"\S*churn ", names.read_text()))) > 1
+    names.unlink()
+    (row,) = (row for row in profile.report()["rows"] if "churn" in row["name"])
+    assert (row["name"], row["file"], row["line"]) == ("churn", "app.js", 1)
+    assert hottest(profile)[-3:] == ("cold", "once", "churn")
+    assert "no names" not in profile.result.stderr

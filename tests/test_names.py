@@ -477,7 +477,7 @@ def test_python_functions_appear_between_the_c_frames(engine):
     assert (
         sum(
             cost
-            for stack, cost in profile.stacks().items()
+            for stack, cost in profile.stacks("--native").items()
             if "Py_BytesMain" in stack and has_run(stack, wanted)
         )
         > 0.7 * profile.total()

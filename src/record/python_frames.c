@@ -168,9 +168,8 @@ static void add_omission(const struct splice *splice)
 /* Where in the stack's locations the Python frames of a place go. [truncated] stays first. */
 static size_t position_of(const struct splice *splice, size_t place)
 {
-    if (place != BEYOND_THE_ROOT)
-        return splice->splicer->natives.items[place].position;
-    return splice->stack->quality >= QUALITY_FIRST_TRUNCATED && splice->stack->locations.count;
+    return splice->splicer->natives.count ? splice->splicer->natives.items[place].position
+                                          : splice->stack->locations.count > 0;
 }
 
 static void merge(struct splice *splice)
@@ -204,9 +203,14 @@ static void merge(struct splice *splice)
     splicer->merged = native;
 }
 
-/* Only the frames of a stack that is cut in its outermost call have no entry. */
-static bool has_addresses(const struct python_stack *python)
+/* A walk by frame pointers alone gives no stack pointers, and a stack may be cut before its first
+ * entry. */
+static bool has_addresses(const struct splice *splice)
 {
+    const struct python_stack *python = splice->python;
+
+    if (splice->splicer->natives.count && !splice->splicer->natives.items[0].unwound->sp)
+        return false;
     for (size_t i = 0; i < python->count; i++) {
         if (python->frames[i].is_entry)
             return python->frames[i].stack_address;
@@ -230,7 +234,7 @@ void splice_python_frames(struct python_splicer *splicer, struct stack_walker *w
         return;
     list_natives(&splice, &walker->unwinder, record->time_ns);
     vector_resize(&splicer->places, python->count);
-    if (has_addresses(python))
+    if (has_addresses(&splice))
         place_by_address(&splice);
     else
         place_in_order(&splice);

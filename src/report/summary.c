@@ -61,7 +61,8 @@ static bool add_origin(struct text_table *table, const struct tree *tree, const 
         return false;
     AUTO_FREE char *caller = scope_name(tree, tree_scope(tree, call.caller), false);
     AUTO_FREE char *entry = scope_name(tree, tree_scope(tree, call.entry), false);
-    if (module)
+    /* An unnamed function goes by its module's name already. */
+    if (module && profile->functions.items[scope->function].kind != FUNCTION_UNNAMED)
         text_format(&text, "%s, ",
                     is_platform(flat, row) ? module_label(profile, module)
                                            : base_name(scope_position(flat, scope).path));

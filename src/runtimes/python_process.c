@@ -6,6 +6,8 @@
 #include "binary/exports.h"
 #include "target/procfs.h"
 
+#include <errno.h>
+
 #define FINAL_RELEASE_OF(minor) (0x030000f0U | (minor) << 16)
 #define FIRST_SELF_DESCRIBING_VERSION 13
 #define MOST_STATES 65536
@@ -131,7 +133,7 @@ static void look_up_offsets(struct python_process *process, uint32_t tid)
         *all[i] = (uint32_t)read_word(tid, process->runtime + *all[i]);
 }
 
-bool python_process_init(struct python_process *process, uint32_t tid,
+enum python_access python_process_init(struct python_process *process, uint32_t tid,
                          const struct mapping_record *mapping)
 {
     AUTO_IMAGE struct image *image = open_mapped(tid, mapping->path);
@@ -139,19 +141,21 @@ bool python_process_init(struct python_process *process, uint32_t tid,
 
     if (!image || !image->is_native || !exports(image, "_PyEval_EvalFrameDefault") ||
         !image_link_address(image, mapping->file_offset, mapping->size, &link_start))
-        return false;
+        return PYTHON_NOT_THERE;
+    if (!process_read((pid_t)tid, mapping->start, &(char){0}, 1))
+        return errno == EPERM || errno == ENOSYS ? PYTHON_FORBIDDEN : PYTHON_NOT_THERE;
     uint64_t bias = mapping->start - link_start;
     const struct cpython_layout *layout =
         cpython_layout_of(version_of(image, bias, tid), exports(image, "_Py_DecRefShared"));
     if (!layout || layout->minor_version >= COUNT_OF(layouts))
-        return false;
+        return PYTHON_OTHER_VERSION;
     *process = (struct python_process){.layout = layout,
                                        .offsets = layouts[layout->minor_version],
                                        .runtime = address_of(image, bias, "_PyRuntime"),
                                        .code_type = address_of(image, bias, "PyCode_Type")};
     if (layout->minor_version >= FIRST_SELF_DESCRIBING_VERSION)
         look_up_offsets(process, tid);
-    return true;
+    return PYTHON_READABLE;
 }
 
 uint32_t python_thread_id(const struct python_process *process, uint32_t tid, uint64_t state)
@@ -179,6 +183,16 @@ void python_process_threads(const struct python_process *process, uint32_t tid,
             vector_push(states,
                         {.own_tid = python_thread_id(process, tid, state), .address = state});
     }
+}
+
+bool python_has_new_thread(const struct python_process *process, uint32_t tid,
+                           const python_thread_states *states)
+{
+    uint64_t interpreter = read_word(tid, process->runtime + process->offsets.first_interpreter);
+    uint64_t newest = read_word(tid, interpreter + process->offsets.interpreter.first_thread);
+
+    return !states->count || states->items[0].address != newest ||
+           states->items[0].own_tid != python_thread_id(process, tid, newest);
 }
 
 bool python_is_gil(const struct python_process *process, uint32_t tid, uint64_t state,

@@ -40,14 +40,23 @@ typedef VECTOR(struct python_thread_state) python_thread_states;
 bool may_be_python(const char *path);
 bool any_may_be_python(const id_vector *pids);
 
-/* False unless the mapping is the code of a version that Sonde knows, in a process that it may
- * read. `tid` is any thread of the process, here and below. */
-bool python_process_init(struct python_process *process, uint32_t tid,
-                         const struct mapping_record *mapping);
+enum python_access {
+    PYTHON_READABLE,
+    PYTHON_NOT_THERE,     /* the file holds no interpreter, or the thread has gone */
+    PYTHON_OTHER_VERSION, /* than those that Sonde knows */
+    PYTHON_FORBIDDEN,     /* reading a process's memory takes the right to trace it */
+};
 
-/* Replaces `states` with those of all interpreters. */
+/* `mapping` is of code. `tid` is any thread of the process, here and below. */
+enum python_access python_process_init(struct python_process *process, uint32_t tid,
+                                       const struct mapping_record *mapping);
+
+/* Replaces `states` with those of all interpreters, newest first. */
 void python_process_threads(const struct python_process *process, uint32_t tid,
                             python_thread_states *states);
+/* A quick test of whether a state has been added since those were listed. It can miss one. */
+bool python_has_new_thread(const struct python_process *process, uint32_t tid,
+                           const python_thread_states *states);
 /* The ID, as the process knows it, of the thread that a state belongs to; or zero. */
 uint32_t python_thread_id(const struct python_process *process, uint32_t tid, uint64_t state);
 

@@ -1,6 +1,7 @@
 #include "runtimes/python_watch.h"
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "runtimes/python_reader.h"
 #include "target/procfs.h"
 
@@ -44,6 +45,7 @@ struct python_watch {
     VECTOR(struct python_thread) threads;
     struct map by_pid; /* both give an index plus one */
     struct map by_tid;
+    char *refusal;
     struct python_reader reader;
     struct python_reading spare;
 };
@@ -98,6 +100,7 @@ void python_watch_destroy(struct python_watch *watch)
     map_deinit(&watch->by_tid);
     python_reader_deinit(&watch->reader);
     python_reading_deinit(&watch->spare);
+    free(watch->refusal);
     free(watch);
 }
 
@@ -157,6 +160,23 @@ void python_watch_observe(struct python_watch *watch, const struct record *recor
         forget_process(watch, record->pid);
 }
 
+static void note_refusal(struct python_watch *watch, const struct watched_process *process,
+                         enum python_access access)
+{
+    if (watch->refusal || access == PYTHON_READABLE || access == PYTHON_NOT_THERE)
+        return;
+    watch->refusal =
+        format_text("%s (pid %u) %s", base_name(process->candidate.path), process->pid,
+                    access == PYTHON_FORBIDDEN
+                        ? "may not be read by this user; see kernel.yama.ptrace_scope, or start it under Sonde"
+                        : "is a version that Sonde does not know");
+}
+
+const char *python_watch_refusal(const struct python_watch *watch)
+{
+    return watch->refusal;
+}
+
 /* NULL unless it runs a version of Python that can be read. */
 static struct watched_process *python_process_of(struct python_watch *watch, uint32_t pid,
                                                  uint32_t tid)
@@ -164,7 +184,9 @@ static struct watched_process *python_process_of(struct python_watch *watch, uin
     struct watched_process *process = find_process(watch, pid);
 
     if (process && !process->was_examined) {
-        process->is_python = python_process_init(&process->python, tid, &process->candidate);
+        enum python_access access = python_process_init(&process->python, tid, &process->candidate);
+        note_refusal(watch, process, access);
+        process->is_python = access == PYTHON_READABLE;
         process->was_examined = process->is_python || task_exists((pid_t)tid);
     }
     return process && process->is_python ? process : NULL;
@@ -220,7 +242,9 @@ static uint64_t read_thread(struct python_watch *watch, struct watched_process *
 {
     uint64_t state = read_known_states(watch, process, thread, is_asleep, reading);
 
-    if (!reading->frames.count && !thread->reads_until_search--) {
+    if (!reading->frames.count &&
+        (!thread->reads_until_search-- ||
+         python_has_new_thread(&process->python, thread->tid, &process->states))) {
         thread->reads_until_search = thread->search_pause;
         thread->search_pause = MIN(2 * thread->search_pause + 1, LONGEST_SEARCH_PAUSE);
         python_process_threads(&process->python, thread->tid, &process->states);

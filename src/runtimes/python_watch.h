@@ -16,6 +16,9 @@ void python_watch_observe(struct python_watch *watch, const struct record *recor
 
 struct sleep_reader python_watch_sleep_reader(struct python_watch *watch);
 
+/* Which process was the first whose frames could not be read, and why; or NULL. */
+const char *python_watch_refusal(const struct python_watch *watch);
+
 /* The frames for a RECORD_SAMPLE, which last until the next call. */
 struct python_stack python_watch_read_sample(struct python_watch *watch,
                                              const struct record *record);

@@ -296,6 +296,10 @@ bool session_finish(struct session *session, const struct rusage *usage, int int
 
     merger_finish(&session->merger);
     store_unsampled_programs(profile, session->engine);
+    if (session->is_attached && python_watch_refusal(session->python_watch))
+        deliver(&session->to_recorder,
+                &(struct record){.kind = RECORD_PYTHON_REFUSAL,
+                                 .python_refusal = python_watch_refusal(session->python_watch)});
     if (usage) {
         struct run *run = profile_edit_run(profile, 0);
         total = with_live_processes(session, usage);

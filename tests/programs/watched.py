@@ -1,5 +1,9 @@
-"""Python whose profile is known, to be read from outside. It says "ready", and runs for a time."""
+"""Python whose profile is known, to be read from outside.
 
+It says "ready", waits for a line, and then repeats one job for so many seconds.
+"""
+
+import json
 import sys
 import threading
 import time
@@ -39,12 +43,15 @@ def through_c(count):
     return sorted([count], key=called_back)
 
 
+def timed(step, clock, *arguments):
+    began = clock()
+    step(*arguments)
+    SPENT[step.__name__] = SPENT.get(step.__name__, 0) + clock() - began
+
+
 def shares(count):
-    """Each step's CPU time so far, by the thread's own clock."""
     for step in light, heavy, squeeze, check, through_c:
-        began = time.thread_time()
-        step(count)
-        SPENT[step.__name__] = SPENT.get(step.__name__, 0) + time.thread_time() - began
+        timed(step, time.thread_time, count)
 
 
 def left_leaf():
@@ -79,8 +86,8 @@ def long_nap():
 
 
 def naps(_):
-    nap()
-    long_nap()
+    for step in nap, long_nap:
+        timed(step, time.monotonic)
 
 
 def hog(end):
@@ -104,8 +111,9 @@ def contend(_):
 
 
 SPENT = {}
-END = time.monotonic() + float(sys.argv[2])
 print("ready", flush=True)
+sys.stdin.readline()
+END = time.monotonic() + float(sys.argv[2])
 while time.monotonic() < END:
     globals()[sys.argv[1]](int(sys.argv[3]) if len(sys.argv) > 3 else 20000)
-print(*(f"{name} {seconds}" for name, seconds in SPENT.items()), sep="\n")
+print(json.dumps(SPENT))

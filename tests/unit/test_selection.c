@@ -181,7 +181,8 @@ static void count_plainly(const struct drawn_sample *sample, const struct drawn_
     for (uint64_t time_us = sample->time_us - sample->weight; time_us < sample->time_us; time_us++)
         weight += time_us >= filter->from_us && time_us < filter->to_us;
     for (const char *letter = sample->letters; *letter; letter++) {
-        if (*letter != *filter->letters[PATTERN_HIDE]) {
+        char kept = *filter->letters[PATTERN_KEEP];
+        if (*letter != *filter->letters[PATTERN_HIDE] && (!kept || *letter == kept)) {
             leaf = *letter;
             is_shown[leaf - 'a'] = true;
         }
