@@ -142,8 +142,8 @@ static void place_in_order(struct splice *splice)
 }
 
 /* Frames that were read after the sample may have moved on. That does no harm while only the
- * interpreter ran under them, as they are a fair sample of their own. But other code must not appear
- * under a line that did not call it. */
+ * interpreter ran under them, as they are a fair sample of their own. But other code must not
+ * appear under a line that did not call it. */
 static bool can_keep_all(const struct splice *splice)
 {
     const struct python_stack *python = splice->python;
@@ -161,8 +161,9 @@ static bool can_keep_all(const struct splice *splice)
 
 static void add_omission(const struct splice *splice)
 {
-    vector_push(&splice->splicer->merged,
-                profile_marker_location(&splice->locations->output->profile, MARKER_FRAMES_OMITTED));
+    vector_push(
+        &splice->splicer->merged,
+        profile_marker_location(&splice->locations->output->profile, MARKER_FRAMES_OMITTED));
 }
 
 /* Where in the stack's locations the Python frames of a place go. [truncated] stays first. */

@@ -531,7 +531,8 @@ static const struct hint missing_names[] = {
      .detail = module_without_symbols},
 };
 
-/* All of the functions that V8 interprets run in this one, unless it is told to copy it for each. */
+/* All of the functions that V8 interprets run in this one, unless it is told to copy it for each.
+ */
 static bool has_unnamed_javascript(const struct situation *situation)
 {
     const struct profile *profile = situation->profile;

@@ -134,7 +134,7 @@ static void look_up_offsets(struct python_process *process, uint32_t tid)
 }
 
 enum python_access python_process_init(struct python_process *process, uint32_t tid,
-                         const struct mapping_record *mapping)
+                                       const struct mapping_record *mapping)
 {
     AUTO_IMAGE struct image *image = open_mapped(tid, mapping->path);
     uint64_t link_start;

@@ -165,11 +165,11 @@ static void note_refusal(struct python_watch *watch, const struct watched_proces
 {
     if (watch->refusal || access == PYTHON_READABLE || access == PYTHON_NOT_THERE)
         return;
-    watch->refusal =
-        format_text("%s (pid %u) %s", base_name(process->candidate.path), process->pid,
-                    access == PYTHON_FORBIDDEN
-                        ? "may not be read by this user; see kernel.yama.ptrace_scope, or start it under Sonde"
-                        : "is a version that Sonde does not know");
+    watch->refusal = format_text(
+        "%s (pid %u) %s", base_name(process->candidate.path), process->pid,
+        access == PYTHON_FORBIDDEN
+            ? "may not be read by this user; see kernel.yama.ptrace_scope, or start it under Sonde"
+            : "is a version that Sonde does not know");
 }
 
 const char *python_watch_refusal(const struct python_watch *watch)

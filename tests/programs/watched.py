@@ -113,7 +113,8 @@ def contend(_):
 SPENT = {}
 print("ready", flush=True)
 sys.stdin.readline()
-END = time.monotonic() + float(sys.argv[2])
-while time.monotonic() < END:
+CLOCK = time.monotonic if sys.argv[1] in ("naps", "contend") else time.thread_time
+END = CLOCK() + float(sys.argv[2])
+while CLOCK() < END:
     globals()[sys.argv[1]](int(sys.argv[3]) if len(sys.argv) > 3 else 20000)
 print(json.dumps(SPENT))

@@ -66,7 +66,8 @@ TEST(only_a_pattern_with_a_slash_keeps_by_path)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         CLEANUP(filter_deinit) struct filter filter = {0};
         vector_push(&filter.patterns[PATTERN_KEEP], cases[i][0]);
-        assert_shown_as(ENTRY "main@a.py@/shop/a.py;total@a.py@/shop/a.py;loads@j.py@/j.py;" EVALUATE,
+        assert_shown_as(ENTRY
+                        "main@a.py@/shop/a.py;total@a.py@/shop/a.py;loads@j.py@/j.py;" EVALUATE,
                         filter, cases[i][1]);
     }
 }
