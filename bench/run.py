@@ -7,6 +7,7 @@ import tempfile
 import io_cost
 import parts
 import python
+import python_outside
 import reading
 import recording
 import slowdown
@@ -26,6 +27,7 @@ BENCHMARKS = [
     python.python_merging,
     python.python_shares,
     python.python_call_graph,
+    python_outside.python_attached,
     parts.unwinding,
     parts.symbols,
     reading.reports,

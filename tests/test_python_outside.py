@@ -27,7 +27,7 @@ FUNCTIONS = set(CALLS).union(*CALLS.values())
 OF_EACH_LAYOUT = ["3.9", "3.10", "Debian", "3.12", "3.13", "3.14", "3.14t"]
 
 
-def attach(python, *job, options=(), root=True, meanwhile=lambda: None):
+def attach(python, *job, options=(), root=True, pause=0, meanwhile=lambda: None):
     """Gives the profile of a whole job, and the seconds that the job measured for its steps."""
     program = shutil.copy(PROGRAMS / "watched.py", os.getcwd())
     target = start(python, program, *job, root=root, stdin=subprocess.PIPE)
@@ -39,6 +39,7 @@ def attach(python, *job, options=(), root=True, meanwhile=lambda: None):
         while not (os.path.exists("out.sonde") and os.path.getsize("out.sonde")):
             assert recorder.poll() is None, recorder.stderr.read()
             time.sleep(0.005)
+        time.sleep(pause)
         assert "libsonde" not in pathlib.Path(f"/proc/{target.pid}/maps").read_text()
         spent = json.loads(target.communicate("go\n", timeout=60)[0])
     finally:
@@ -86,6 +87,13 @@ def test_native_code_is_not_put_under_a_line_that_did_not_call_it(perf):
     compressing = profile.through("deflate")
     wrong = [cost for stack, cost in compressing.items() if {"spin", "check"} & set(stack)]
     assert sum(wrong) < 0.1 * sum(compressing.values())
+
+
+def test_a_thread_that_was_asleep_before_the_recording_has_its_python_line(perf):
+    profile, _ = attach(python_of("Debian"), "naps", 0, options=["--wall"], pause=0.3)
+    lines = (PROGRAMS / "watched.py").read_text().splitlines()
+    top = profile.report("--by", "line", "--keep", "<module>", "--focus", "off-cpu: io")["rows"][0]
+    assert lines[top["line"] - 1] == "sys.stdin.readline()"
 
 
 def test_source_that_was_saved_after_the_process_began_is_not_shown(perf):

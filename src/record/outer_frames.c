@@ -77,6 +77,14 @@ static bool is_in_stack(struct locations *locations, struct code_location frame,
     return false;
 }
 
+/* Python's frames reach their own root, so there is nothing that a reader would want above them. */
+static bool begins_with_script(const struct profile *profile, const struct stack *stack)
+{
+    uint32_t first = stack->locations.count > 1 ? stack->locations.items[1] : 0;
+
+    return profile->modules.items[profile->locations.items[first].module].kind == MODULE_SCRIPT;
+}
+
 /* Puts the agreed frames and [frames omitted] in place of [truncated]. */
 static void splice_outer_frames(struct locations *locations, const struct live_thread *thread,
                                 struct stack *stack)
@@ -160,7 +168,8 @@ bool outer_frames_release(struct locations *locations, struct live_thread *threa
     vector_append(&stack->locations, state->held_locations.items + state->released_locations,
                   held->depth);
     state->released_locations += held->depth;
-    if (stack->quality == QUALITY_STACK_CUT && lies_between_whole_stacks(state, held->time_ns))
+    if (stack->quality == QUALITY_STACK_CUT && lies_between_whole_stacks(state, held->time_ns) &&
+        !begins_with_script(&locations->output->profile, stack))
         splice_outer_frames(locations, thread, stack);
     *charge = held->charge;
     return true;

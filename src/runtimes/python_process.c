@@ -64,27 +64,38 @@ bool may_be_python(const char *path)
     return starts_with(base_name(path), "python") || starts_with(base_name(path), "libpython3");
 }
 
-static bool process_may_be_python(uint32_t pid)
+void deliver_python_mappings(uint32_t pid, uint32_t tid, const struct sink *sink)
 {
     AUTO_VECTOR char_vector maps = {0};
     struct maps_line line;
 
-    if (!procfs_read((pid_t)pid, "maps", &maps))
-        return false;
+    if (!procfs_read_maps((pid_t)pid, (pid_t)tid, &maps))
+        return;
     for (char *rest = maps.items; procfs_next_mapping(&rest, &line);) {
+        struct record record = {.kind = RECORD_MAPPING,
+                                .pid = pid,
+                                .mapping = {.start = line.start,
+                                            .size = line.end - line.start,
+                                            .file_offset = line.file_offset,
+                                            .path = line.path}};
         if (line.is_executable && may_be_python(line.path))
-            return true;
+            deliver(sink, &record);
     }
-    return false;
+}
+
+static void note_found(void *context, const struct record *record)
+{
+    (void)record;
+    *(bool *)context = true;
 }
 
 bool any_may_be_python(const id_vector *pids)
 {
-    vector_each (pid, pids) {
-        if (process_may_be_python(*pid))
-            return true;
-    }
-    return false;
+    bool is_found = false;
+
+    vector_each (pid, pids)
+        deliver_python_mappings(*pid, *pid, &(struct sink){note_found, &is_found});
+    return is_found;
 }
 
 /* A program that has been upgraded since it began is still there as `exe`. */

@@ -38,6 +38,8 @@ typedef VECTOR(struct python_thread_state) python_thread_states;
 
 /* A quick test, by name, of whether a mapped file may hold the interpreter. */
 bool may_be_python(const char *path);
+/* Delivers those of a process's mappings that pass it. */
+void deliver_python_mappings(uint32_t pid, uint32_t tid, const struct sink *sink);
 bool any_may_be_python(const id_vector *pids);
 
 enum python_access {

@@ -45,6 +45,7 @@ struct python_watch {
     VECTOR(struct python_thread) threads;
     struct map by_pid; /* both give an index plus one */
     struct map by_tid;
+    uint32_t last_present_pid;
     char *refusal;
     struct python_reader reader;
     struct python_reading spare;
@@ -121,14 +122,24 @@ static void add_process(struct python_watch *watch, struct watched_process proce
 }
 
 /* Where there is a libpython, the program only starts it. */
-static void note_mapping(struct python_watch *watch, const struct record *record)
+static void note_mapping(void *context, const struct record *record)
 {
+    struct python_watch *watch = context;
     const struct watched_process *known = find_process(watch, record->pid);
 
     if (may_be_python(record->mapping.path) &&
         (!known || (!known->is_python && !strstr(known->candidate.path, "/libpython3."))))
         add_process(watch,
                     (struct watched_process){.pid = record->pid, .candidate = record->mapping});
+}
+
+/* The stream gives an old process's mappings only once a stack needs them, too late for its frames.
+ */
+static void note_presence(struct python_watch *watch, const struct record *record)
+{
+    if (record->pid != watch->last_present_pid)
+        deliver_python_mappings(record->pid, record->tid, &(struct sink){note_mapping, watch});
+    watch->last_present_pid = record->pid;
 }
 
 static void note_birth(struct python_watch *watch, const struct record *record)
@@ -151,6 +162,8 @@ void python_watch_observe(struct python_watch *watch, const struct record *recor
 
     if (kind == RECORD_MAPPING)
         note_mapping(watch, record);
+    if (kind == RECORD_PRESENCE)
+        note_presence(watch, record);
     if (kind == RECORD_BIRTH)
         note_birth(watch, record);
     if (kind == RECORD_EXIT || kind == RECORD_EXEC)
