@@ -63,7 +63,7 @@ def own_seconds(command: list[str]) -> Callable[[], float]:
 
 def python_slowdown() -> None:
     """What Python and native frames cost the program, beside py-spy"""
-    ways = {
+    ways: dict[str, list[str]] = {
         "alone": [],
         "Sonde, 997 Hz": [*RECORD, "--"],
         "py-spy --native, 100 Hz": spy("--native"),
@@ -74,7 +74,8 @@ def python_slowdown() -> None:
             {way: own_seconds([*words, *job(name, 2)]) for way, words in ways.items()}
         )
         alone = seconds.pop("alone")
-        rows.append([name, alone, *(f"{time / alone - 1:+.1%}" for time in seconds.values())])
+        slowdowns = [f"{time / alone - 1:+.1%}" for time in seconds.values()]
+        rows.append([name, alone, *slowdowns])
     print_table("Python's own elapsed time", ["", "alone, s", *list(ways)[1:]], rows)
 
 
@@ -124,8 +125,9 @@ def python_shares() -> None:
         truth = json.loads(run([*RECORD, "--", *command]).output)
         ours = worst_share(recorded_stacks(), truth, read_json("info")["samples"])
         pathlib.Path("spy.txt").write_text("")
-        truth = json.loads(re.findall(r"\{.*\}", run([*spy("--native"), *command]).output)[0])
+        said = run([*spy("--native"), *command]).output
         theirs = stacks_in(pathlib.Path("spy.txt").read_text())
+        truth = json.loads(re.findall(r"\{.*\}", said)[0]) if theirs else truth
         rows.append([name, ours, worst_share(theirs, truth, sum(theirs.values()))])
     print_table("The largest error of four shares", ["", "Sonde", "py-spy --native"], rows)
 

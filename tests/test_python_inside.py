@@ -219,3 +219,9 @@ def test_a_python_that_is_missed_is_named_with_a_remedy_that_works(start, engine
     command = ["sh", "-c", f"{start}{APP.replace('0.06', '0.25')}'"]
     assert re.search(f"No Python frames: .* --engine {engine}", record(*command).result.stderr)
     assert record(*command, engine=engine).through("marked")
+
+
+def test_a_limit_that_leaves_no_room_for_the_channel_leaves_perf_to_record(perf):
+    limited = ["prlimit", f"--fsize={1 << 20}", sonde_path(), "record", "-o", "out.sonde"]
+    run(*limited, "--", PYTHON, "-c", APP)
+    assert Profile("out.sonde").through("_PyEval_EvalFrameDefault")

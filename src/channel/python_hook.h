@@ -7,6 +7,8 @@
 
 #define HOOK_VARIABLE "PYTHONPATH"
 #define HOOK_FOLDER "sonde/python" /* beside libsonde.so */
+/* Before the channel's path, so that no Python can ever import from there. */
+#define NO_FOLDER "/dev/null"
 
 /* Whatever a program is built for, it may start Python. A privileged one gets nothing of ours. */
 static inline bool may_take_hook(enum skip_cause cause)

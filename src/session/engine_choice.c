@@ -115,9 +115,10 @@ static bool may_enter_python(const struct recording_request *request)
            !uses_hpctoolkit_calls(program_of(request));
 }
 
-/* Takes the perf engine over, which does without a library that is missing. */
-static struct engine *add_library_for_python(const struct recording_request *request,
-                                             struct engine *perf, struct error *error)
+/* Takes the perf engine over. That does alone if the library is missing, or if a limit leaves no
+ * room for the channel. */
+static struct engine *add_library_for_python(struct recording_request *request, struct engine *perf,
+                                             struct error *error)
 {
     struct preload_options options = options_for(request, LIBRARY_FOR_PYTHON, NULL);
     struct error unused;
@@ -126,9 +127,11 @@ static struct engine *add_library_for_python(const struct recording_request *req
     if (!library)
         return perf;
     struct engine *engine = hybrid_engine_create(perf, &options, error);
-    if (engine)
-        add_python_settings(&engine->settings, request->workload.command, library,
-                            hybrid_engine_channel(engine));
+    if (!engine)
+        return perf_engine_create(&request->workload.target, &request->workload.events,
+                                  &(bool){false}, error);
+    add_python_settings(&engine->settings, request->workload.command, library,
+                        hybrid_engine_channel(engine));
     return engine;
 }
 

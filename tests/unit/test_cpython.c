@@ -92,17 +92,17 @@ static void test_only_released_versions_are_known(void **state)
 
 static void test_the_hook_is_found_among_other_entries(void **state)
 {
-    const char *list = "/a:/lib/sonde/python:/proc/1/fd/2:/b";
+    const char *list = "/a:/lib/sonde/python:/dev/null/proc/1/fd/2:/b";
     struct hook_entries hook = find_hook(list);
     char setting[100];
 
     (void)state;
-    assert_string_equal(hook.start, "/lib/sonde/python:/proc/1/fd/2:/b");
+    assert_string_equal(hook.start, "/lib/sonde/python:/dev/null/proc/1/fd/2:/b");
     assert_string_equal(hook.channel, "/proc/1/fd/2:/b");
     assert_string_equal(hook.end, ":/b");
     assert_null(find_hook("/home/sonde/python:/b").start);
     write_hook_setting(setting, "", "/lib/libsonde.so", "/proc/1/fd/2");
-    assert_string_equal(setting, "PYTHONPATH=/lib/sonde/python:/proc/1/fd/2");
+    assert_string_equal(setting, "PYTHONPATH=/lib/sonde/python:/dev/null/proc/1/fd/2");
 }
 
 int main(void)

@@ -28,7 +28,7 @@ def enter():  # type: () -> None
 def make_way():  # type: () -> None
     while FOLDER in sys.path:
         at = sys.path.index(FOLDER)
-        has_channel = "".join(sys.path[at:][1:2]).startswith("/proc/")
+        has_channel = "".join(sys.path[at:][1:2]).startswith("/dev/null/")
         for _ in range(1 + has_channel):
             sys.path_importer_cache.pop(sys.path.pop(at), None)
     hook = sys.modules.pop(__name__)  # Python 2 empties a module that nothing holds.
