@@ -51,7 +51,7 @@ add_library(sonde_core STATIC ${core_sources} ${cpu_sources} ${generated}/pprof.
 target_include_directories(sonde_core PUBLIC src)
 target_include_directories(sonde_core SYSTEM PRIVATE ${generated})
 target_compile_definitions(sonde_core PUBLIC SONDE_VERSION="${PROJECT_VERSION}")
-foreach(name dw elf zstd deflate lzma xxhash iberty jansson protobuf-c ncursesw tinfo ${decoder_library})
+foreach(name dw elf z zstd deflate lzma xxhash iberty jansson protobuf-c ncursesw tinfo ${decoder_library})
     find_library(${name}_library ${name} REQUIRED)
     target_link_libraries(sonde_core PUBLIC ${${name}_library})
 endforeach()

@@ -10,6 +10,7 @@ import python
 import python_outside
 import reading
 import recording
+import scale
 import slowdown
 
 BENCHMARKS = [
@@ -28,6 +29,10 @@ BENCHMARKS = [
     python.python_shares,
     python.python_call_graph,
     python_outside.python_attached,
+    scale.threads,
+    scale.rings,
+    scale.nodes,
+    scale.dwarf,
     parts.unwinding,
     parts.symbols,
     reading.reports,

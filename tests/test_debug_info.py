@@ -3,13 +3,19 @@
 import collections
 import os
 import pathlib
+import random
 import re
 import shutil
 
 import pytest
-from support import BUILD, PROGRAMS, build, record, run, tool, x86_only
+from support import BUILD, IS_SANITIZED, PROGRAMS, build, record, run, tool, x86_only
 
 SOURCES = [PROGRAMS / "inlines.cpp", PROGRAMS / "twin.cpp"]
+PRINT_PEAK = (
+    "import os, sys; command = sys.argv[1:]\n"
+    "usage = os.wait4(os.posix_spawn(command[0], command, os.environ), 0)[2]\n"
+    "print(usage.ru_maxrss, file=sys.stderr)"
+)
 
 
 def instructions(program):
@@ -108,3 +114,43 @@ def test_a_stripped_program_with_no_tables_has_a_frame_for_each_function(engine)
     chain = [f"bare+{int(starts[name], 16):#x}" for name in ("recursion", "recurse", "spin")]
     profile = record("./bare", "recursion", 1, engine=engine)
     assert max(profile.stacks(), key=profile.stacks().get)[-3:] == tuple(chain)
+
+
+def with_large_compressed_dwarf(program):
+    """A copy whose DWARF, with 68 MB of unused strings, is too large to be inflated whole."""
+    tool("objcopy", "--dump-section", ".debug_str=strings", program, "large")
+    with open("strings", "ab") as strings:  # zeroes alone would shrink beyond belief
+        strings.write(random.Random(1).randbytes(100_000) + bytes(68_000_000))
+    tool("objcopy", "--update-section", ".debug_str=strings", "large")
+    tool("objcopy", "--compress-debug-sections=zlib", "large")
+    return "large"
+
+
+@pytest.mark.parametrize(
+    "compiler, flags",
+    [("g++", ["-flto"]), ("clang++", ["-gdwarf-4"]), ("clang++", ["-gsplit-dwarf"])],
+)
+def test_dwarf_that_is_inflated_in_parts_gives_the_same_names(compiler, flags):
+    tool(compiler, "-O2", "-g", *flags, *SOURCES, "-o", "app")
+    addresses, expected = frames_with_inlining("app")
+    os.replace(with_large_compressed_dwarf("app"), "app")
+    assert frames_of("app", addresses) == expected
+
+
+def test_a_unit_that_the_cache_lacks_costs_memory_for_itself_alone(tmp_path):
+    shutil.copy("/usr/bin/python3.11-dbg", "python")
+    functions = re.findall(r"(?m)^0+(\w+) [tT] ", tool("nm", "-n", "python"))[::97]
+    expected = frames_of("python", functions)
+    assert len({chain[1] for chain in expected}) > 80
+    os.replace(with_large_compressed_dwarf("python"), "python")
+
+    def look_up(part):
+        command = [BUILD / "tests/symbolize", "python"]
+        measured = ["/usr/bin/python3", "-c", PRINT_PEAK, *command]
+        cache = {"XDG_CACHE_HOME": tmp_path / "cache"}
+        result = run(*measured, input="\n".join(functions[part]), root=True, env=cache)
+        assert [line.split("\t")[:-1] for line in result.stdout.splitlines()] == expected[part]
+        return int(result.stderr)
+
+    look_up(slice(0, None, 9))
+    assert look_up(slice(None, None, -1)) < 50_000 or IS_SANITIZED

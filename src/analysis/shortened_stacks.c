@@ -145,5 +145,10 @@ void shorten_stacks(struct profile *profile)
 
 bool has_many_stacks(const struct profile *profile)
 {
+    /* Paths are weighed as they stand, and not as they would be with an interpreter hidden. */
+    vector_each (module, &profile->modules) {
+        if (module->kind == MODULE_SCRIPT)
+            return false;
+    }
     return profile->nodes.count > MANY_NODES;
 }

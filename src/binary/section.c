@@ -70,6 +70,14 @@ size_t section_inflated_size(const struct section *section)
     return stored.size <= stored.data.left * MAX_EXPANSION ? stored.size : 0;
 }
 
+struct bytes section_zlib_stream(const struct section *section)
+{
+    if (!section_inflated_size(section) || describe(section).method != ELFCOMPRESS_ZLIB)
+        return (struct bytes){0};
+    struct cursor data = describe(section).data;
+    return (struct bytes){.data = data.at, .size = data.left};
+}
+
 struct bytes section_contents(const struct section *section, byte_vector *storage)
 {
     size_t size = section_inflated_size(section);

@@ -9,6 +9,9 @@ const struct section *image_debug_section(const struct image *image, const char 
 /* Zero unless the section is compressed, and to a believable degree. */
 size_t section_inflated_size(const struct section *section);
 
+/* The stored bytes of a section that is compressed with zlib; otherwise empty. */
+struct bytes section_zlib_stream(const struct section *section);
+
 /* The contents: in the file if they are stored plainly, else appended to `storage`. Empty on
  * failure and for a NULL section. */
 struct bytes section_contents(const struct section *section, byte_vector *storage);

@@ -156,9 +156,12 @@ static bool finish(struct server *server, struct error *error)
     if (server->settings.debug)
         say("saved %s with %s", server->recording.file.copy.path,
             counted(census_samples(&census), "sample", "samples").text);
+    /* The summary may renumber the stacks that the selection refers to. */
+    bool is_written =
+        !server->writes_flat_files || write_histograms(server, &input.selection, error);
     if (server->settings.debug > 1)
         print_summary(stderr, &input.profile, &census, &input.waits, true, NULL, 0);
-    return !server->writes_flat_files || write_histograms(server, &input.selection, error);
+    return is_written;
 }
 
 bool record_detached(pid_t pid, const char *library, struct error *error)

@@ -38,7 +38,7 @@ static Dwarf *open_dwarf(struct debug_info *info)
     if (info->was_opened)
         return files->own.dwarf;
     info->was_opened = true;
-    dwarf_file_init(&files->own, info->images.own, false);
+    dwarf_file_init_sparse(&files->own, info->images.own, &info->cache);
     if (info->images.shared)
         dwarf_file_init(&files->shared, info->images.shared, false);
     if (info->images.package)
@@ -89,6 +89,7 @@ static void index_units(struct debug_info *info, Dwarf *dwarf)
         if ((type != DW_UT_compile && type != DW_UT_skeleton) ||
             map_get(&listed_units, range.unit_offset))
             continue;
+        sparse_dwarf_load_root(&info->files.own.sparse, &root);
         for (ptrdiff_t next = 0;
              (next = dwarf_ranges(&root, next, &base, &range.start, &range.end)) > 0;)
             add_range(info, range);
@@ -120,7 +121,8 @@ static void cache_all_units(struct debug_info *info)
     size_t count = info->ranges.count / sizeof *ranges;
     size_t inflated_size = info->files.own.inflated.count;
 
-    if (!inflated_size || inflated_size > LARGEST_CACHED_WHOLE || !cache_flush(&info->cache))
+    if (info->files.own.sparse.info || !inflated_size || inflated_size > LARGEST_CACHED_WHOLE ||
+        !cache_flush(&info->cache))
         return;
     for (size_t i = 0; i < count && info->built_size < inflated_size; i++)
         load_unit(info, ranges[i].unit_offset);

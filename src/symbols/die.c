@@ -5,7 +5,7 @@
 /* A longer chain of references is a loop. */
 #define MAX_REFERENCES 16
 
-bool die_reference(Dwarf_Die *die, unsigned name, Dwarf_Die *target)
+bool die_reference(const struct dwarf_file *file, Dwarf_Die *die, unsigned name, Dwarf_Die *target)
 {
     Dwarf_Attribute reference;
 
@@ -14,43 +14,53 @@ bool die_reference(Dwarf_Die *die, unsigned name, Dwarf_Die *target)
     /* The older form has the same bytes and meaning, and libdw follows it rightly. */
     if (reference.form == DW_FORM_ref_sup4 || reference.form == DW_FORM_ref_sup8)
         reference.form = DW_FORM_GNU_ref_alt;
-    return dwarf_formref_die(&reference, target) != NULL;
+    if (!dwarf_formref_die(&reference, target))
+        return false;
+    if (target->cu != die->cu)
+        sparse_dwarf_load_unit(&file->sparse, target);
+    return true;
 }
 
-static bool step_toward_declaration(Dwarf_Die *die)
+static bool step_toward_declaration(const struct dwarf_file *file, Dwarf_Die *die)
 {
     Dwarf_Die target;
 
-    if (!die_reference(die, DW_AT_abstract_origin, &target) &&
-        !die_reference(die, DW_AT_specification, &target))
+    if (!die_reference(file, die, DW_AT_abstract_origin, &target) &&
+        !die_reference(file, die, DW_AT_specification, &target))
         return false;
     *die = target;
     return true;
 }
 
-Dwarf_Die die_declaration(Dwarf_Die die)
+Dwarf_Die die_declaration(const struct dwarf_file *file, Dwarf_Die die)
 {
-    for (int hops = 0; hops < MAX_REFERENCES && step_toward_declaration(&die); hops++)
+    for (int hops = 0; hops < MAX_REFERENCES && step_toward_declaration(file, &die); hops++)
         continue;
     return die;
 }
 
-Dwarf_Attribute *die_inherited(const Dwarf_Die *die, unsigned name, Dwarf_Attribute *result)
+Dwarf_Attribute *die_inherited(const struct dwarf_file *file, const Dwarf_Die *die, unsigned name,
+                               Dwarf_Attribute *result)
 {
     Dwarf_Die holder = *die;
 
     for (int hops = 0; !dwarf_attr(&holder, name, result); hops++) {
-        if (hops == MAX_REFERENCES || !step_toward_declaration(&holder))
+        if (hops == MAX_REFERENCES || !step_toward_declaration(file, &holder))
             return NULL;
     }
     return result;
 }
 
-const char *die_inherited_text(const Dwarf_Die *die, unsigned name)
+const char *die_inherited_text(const struct dwarf_file *file, const Dwarf_Die *die, unsigned name)
 {
     Dwarf_Attribute attribute;
 
-    return dwarf_formstring(die_inherited(die, name, &attribute));
+    return attribute_text(file, die_inherited(file, die, name, &attribute));
+}
+
+const char *attribute_text(const struct dwarf_file *file, Dwarf_Attribute *attribute)
+{
+    return sparse_section_load_text(file->sparse.strings, dwarf_formstring(attribute));
 }
 
 uint64_t attribute_number(Dwarf_Attribute *attribute)

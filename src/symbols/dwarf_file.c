@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 
+#define LARGEST_INFLATED_WHOLE (64 * MIB)
 #define NAME_SIZE 32
 #define NAMES_INDEX 1
 #define FIRST_INDEX 2 /* after the null section and the names */
@@ -32,22 +33,73 @@ static const char *suffix_of(const struct dwarf_file *file)
     return file->is_split ? ".dwo" : "";
 }
 
-void dwarf_file_init(struct dwarf_file *file, const struct image *image, bool is_split)
+static void find_sections(const struct dwarf_file *file, const struct image *image,
+                          const struct section *sections[DEBUG_SECTION_COUNT])
 {
-    const struct section *sections[DEBUG_SECTION_COUNT];
-    size_t inflated_size = 0;
-
-    *file = (struct dwarf_file){.is_split = is_split, .owner = image->status.st_uid};
     for (size_t i = 0; i < DEBUG_SECTION_COUNT; i++) {
         char name[NAME_SIZE];
         snprintf(name, sizeof name, "%s%s", section_names[i], suffix_of(file));
         sections[i] = image_debug_section(image, name);
-        inflated_size += section_inflated_size(sections[i]);
     }
-    /* One block, which must not move, and which is large enough to be given huge pages. */
-    vector_reserve(&file->inflated, inflated_size);
+}
+
+static size_t inflated_size(const struct section *sections[DEBUG_SECTION_COUNT])
+{
+    size_t size = 0;
+
     for (size_t i = 0; i < DEBUG_SECTION_COUNT; i++)
-        file->sections[i] = section_contents(sections[i], &file->inflated);
+        size += section_inflated_size(sections[i]);
+    return size;
+}
+
+static void read_whole(struct dwarf_file *file, const struct section *sections[DEBUG_SECTION_COUNT])
+{
+    /* One block, which must not move, and which is large enough to be given huge pages. */
+    vector_reserve(&file->inflated, inflated_size(sections));
+    for (size_t i = 0; i < DEBUG_SECTION_COUNT; i++) {
+        if (sections[i])
+            file->sections[i] = section_contents(sections[i], &file->inflated);
+    }
+}
+
+void dwarf_file_init(struct dwarf_file *file, const struct image *image, bool is_split)
+{
+    const struct section *sections[DEBUG_SECTION_COUNT];
+
+    *file = (struct dwarf_file){.is_split = is_split, .owner = image->status.st_uid};
+    find_sections(file, image, sections);
+    read_whole(file, sections);
+}
+
+/* Takes a section out of those that are to be read whole, if it can. */
+static struct sparse_section *make_sparse(const struct image *image, const struct section **section,
+                                          struct bytes *contents)
+{
+    struct sparse_section *sparse = sparse_section_create(image, *section);
+
+    if (sparse) {
+        *contents = sparse_section_contents(sparse);
+        *section = NULL;
+    }
+    return sparse;
+}
+
+void dwarf_file_init_sparse(struct dwarf_file *file, const struct image *image, struct cache *cache)
+{
+    const struct section *sections[DEBUG_SECTION_COUNT];
+    struct sparse_dwarf *sparse = &file->sparse;
+
+    *file = (struct dwarf_file){.owner = image->status.st_uid};
+    find_sections(file, image, sections);
+    if (inflated_size(sections) > LARGEST_INFLATED_WHOLE) {
+        sparse->info = make_sparse(image, &sections[DEBUG_INFO], &file->sections[DEBUG_INFO]);
+        sparse->strings = make_sparse(image, &sections[DEBUG_STR], &file->sections[DEBUG_STR]);
+        sparse->lines = make_sparse(image, &sections[DEBUG_LINE], &file->sections[DEBUG_LINE]);
+    }
+    if (sparse_dwarf_index(sparse, cache))
+        read_whole(file, sections);
+    else
+        dwarf_file_deinit(file);
 }
 
 static struct elf_headers *make_headers(const struct dwarf_file *file)
@@ -96,9 +148,11 @@ bool dwarf_file_open(struct dwarf_file *file)
         data->d_size = file->sections[i].size;
     }
     file->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
-    if (file->dwarf)
-        dwarf_new_oom_handler(file->dwarf, out_of_memory);
-    return file->dwarf != NULL;
+    if (!file->dwarf)
+        return false;
+    dwarf_new_oom_handler(file->dwarf, out_of_memory);
+    sparse_dwarf_introduce_units(&file->sparse, file->dwarf);
+    return true;
 }
 
 void dwarf_file_deinit(struct dwarf_file *file)
@@ -107,5 +161,6 @@ void dwarf_file_deinit(struct dwarf_file *file)
     elf_end(file->elf);
     free(file->headers);
     vector_deinit(&file->inflated);
+    sparse_dwarf_deinit(&file->sparse);
     *file = (struct dwarf_file){0};
 }

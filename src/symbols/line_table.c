@@ -24,6 +24,7 @@ static uint64_t read_field(struct header_reader *reader, uint64_t form, const ch
         struct bytes pool =
             reader->file->sections[form == DW_FORM_strp ? DEBUG_STR : DEBUG_LINE_STR];
         struct cursor string = cursor_from(pool, cursor_integer(cursor, reader->offset_size));
+        sparse_section_load_text(reader->file->sparse.strings, (const char *)string.at);
         *text = cursor_text(&string);
         return 0;
     }
@@ -95,10 +96,11 @@ void line_table_init(struct line_table *table, const struct dwarf_file *file, ui
 {
     struct header_reader reader = {.file = file};
     struct cursor section = cursor_from(file->sections[DEBUG_LINE], offset);
-    struct cursor unit = cursor_dwarf_record(&section, &reader.offset_size);
     struct cursor *header = &reader.cursor;
-    uint16_t version = cursor_u16(&unit);
 
+    sparse_dwarf_load_line_table(&file->sparse, offset);
+    struct cursor unit = cursor_dwarf_record(&section, &reader.offset_size);
+    uint16_t version = cursor_u16(&unit);
     *table =
         (struct line_table){.compilation_folder = compilation_folder ? compilation_folder : ""};
     cursor_take(&unit, version >= 5 ? 2 : 0); /* the sizes of an address and a segment selector */

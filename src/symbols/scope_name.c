@@ -24,9 +24,9 @@ static const Dwarf_Die *child_holding(struct scope_namer *namer, Dwarf_Die *pare
     return vector_floor(&namer->children.items[index - 1], (uintptr_t)sought->addr);
 }
 
-static const char *scope_label(Dwarf_Die *scope, const char *member)
+static const char *scope_label(const struct dwarf_file *file, Dwarf_Die *scope, const char *member)
 {
-    const char *name = die_inherited_text(scope, DW_AT_name);
+    const char *name = die_inherited_text(file, scope, DW_AT_name);
 
     switch (dwarf_tag(scope)) {
     case DW_TAG_namespace:
@@ -48,7 +48,7 @@ static const char *scope_label(Dwarf_Die *scope, const char *member)
 void qualify_name(struct scope_namer *namer, Dwarf_Die *function, const char *name,
                   char_vector *result)
 {
-    Dwarf_Die declaration = die_declaration(*function);
+    Dwarf_Die declaration = die_declaration(namer->file, *function);
     Dwarf_Die scope;
 
     result->count = 0;
@@ -57,7 +57,7 @@ void qualify_name(struct scope_namer *namer, Dwarf_Die *function, const char *na
         while ((inner = child_holding(namer, &scope, &declaration)) &&
                inner->addr != declaration.addr) {
             scope = *inner;
-            const char *label = scope_label(&scope, name);
+            const char *label = scope_label(namer->file, &scope, name);
             if (label) {
                 text_append(result, label);
                 text_append(result, "::");

@@ -4,14 +4,13 @@
 #pragma once
 
 #include "base/map.h"
-#include "base/vector.h"
-
-#include <elfutils/libdw.h>
+#include "symbols/dwarf_file.h"
 
 typedef VECTOR(Dwarf_Die) die_vector;
 
-/* Remembers the children of each DIE that it has looked through. All zeroes is ready for use. */
+/* Remembers the children of each DIE that it has looked through. It needs only `file` to begin. */
 struct scope_namer {
+    const struct dwarf_file *file;
     struct map by_parent;
     VECTOR(die_vector) children;
 };

@@ -121,13 +121,14 @@ static bool open_from_package(const struct dwarf_file *module, const struct dwar
            dwarf_get_units(opened->dwarf, NULL, &unit, NULL, NULL, root, NULL) == 0 && root->addr;
 }
 
-/* libdw opens whatever the unit names, and would wait for ever on a FIFO. */
-static bool names_regular_file(Dwarf_Die *skeleton)
+/* libdw opens whatever the unit names, and would wait for ever on a FIFO. This loads the
+ * names for it too. */
+static bool names_regular_file(const struct dwarf_file *module, Dwarf_Die *skeleton)
 {
     Dwarf_Attribute attribute;
-    const char *folder = dwarf_formstring(dwarf_attr(skeleton, DW_AT_comp_dir, &attribute));
-    const char *name = dwarf_formstring(
-        either_attribute(skeleton, DW_AT_dwo_name, DW_AT_GNU_dwo_name, &attribute));
+    const char *folder = attribute_text(module, dwarf_attr(skeleton, DW_AT_comp_dir, &attribute));
+    const char *name = attribute_text(
+        module, either_attribute(skeleton, DW_AT_dwo_name, DW_AT_GNU_dwo_name, &attribute));
     struct stat status;
 
     if (!name)
@@ -143,7 +144,7 @@ bool split_unit_find(const struct dwarf_file *module, const struct dwarf_package
         return true;
     dwarf_file_deinit(opened);
     /* Another user could swap the file for a device after it has been looked at. */
-    if (is_other_users(module->owner) || !names_regular_file(skeleton) ||
+    if (is_other_users(module->owner) || !names_regular_file(module, skeleton) ||
         dwarf_cu_info(skeleton->cu, NULL, NULL, NULL, root, NULL, NULL, NULL) != 0 || !root->addr)
         return false;
     dwarf_new_oom_handler(dwarf_cu_getdwarf(root->cu), out_of_memory);

@@ -25,14 +25,22 @@ struct file_list {
     id_vector strings;
 };
 
+struct unnamed_function {
+    uint64_t text_address; /* of the text that will probably name it */
+    Dwarf_Die origin;
+    uint32_t index;
+};
+
 struct builder {
     const struct module_dwarf *files;
+    const struct dwarf_file *own;
     Dwarf_Die skeleton; /* the unit's DIE in the module, which is all of it unless it is split */
     struct dwarf_file packaged;
     Dwarf_Addr missing_base; /* of the range lists of a unit from a package */
     bool has_namespaces;
     struct unit unit;
     VECTOR(struct scope_range) ranges;
+    VECTOR(struct unnamed_function) unnamed;
     VECTOR(struct file_list) file_lists;
     struct map file_list_by_unit;
     struct map function_by_origin;
@@ -62,7 +70,7 @@ static struct file_list *file_list_of(struct builder *builder, Dwarf_CU *unit)
     uint32_t index = map_get_or_put(&builder->file_list_by_unit, (uintptr_t)unit, next);
 
     if (index == next) {
-        const struct dwarf_file *file = &builder->files->own;
+        const struct dwarf_file *file = builder->own;
         Dwarf *dwarf = dwarf_cu_getdwarf(unit);
         Dwarf_Die root = builder->skeleton; /* a split unit uses its skeleton's table */
         Dwarf_Attribute attribute;
@@ -71,7 +79,8 @@ static struct file_list *file_list_of(struct builder *builder, Dwarf_CU *unit)
             file = &builder->files->shared;
         if (dwarf == file->dwarf)
             dwarf_cu_die(unit, &root, NULL, NULL, NULL, NULL, NULL, NULL);
-        const char *folder = dwarf_formstring(dwarf_attr(&root, DW_AT_comp_dir, &attribute));
+        const char *folder =
+            attribute_text(builder->own, dwarf_attr(&root, DW_AT_comp_dir, &attribute));
         if (dwarf_attr(&root, DW_AT_stmt_list, &attribute))
             line_table_init(&list.table, file, attribute_number(&attribute), folder);
         vector_resize(&list.strings, list.table.files.count);
@@ -100,13 +109,13 @@ static uint32_t file_attribute(struct builder *builder, Dwarf_Attribute *attribu
 
 static const char *function_name(struct builder *builder, Dwarf_Die *die)
 {
-    const char *name = die_inherited_text(die, DW_AT_linkage_name);
+    const char *name = die_inherited_text(builder->own, die, DW_AT_linkage_name);
 
     if (!name)
-        name = die_inherited_text(die, DW_AT_MIPS_linkage_name);
+        name = die_inherited_text(builder->own, die, DW_AT_MIPS_linkage_name);
     if (name && is_mangled(name))
         return name;
-    const char *plain = die_inherited_text(die, DW_AT_name);
+    const char *plain = die_inherited_text(builder->own, die, DW_AT_name);
     if (!plain)
         return name ? name : "";
     if (!builder->has_namespaces || is_mangled(plain) || strstr(plain, "._omp_fn."))
@@ -120,19 +129,45 @@ static uint32_t add_function(struct builder *builder, Dwarf_Die *die)
     Dwarf_Attribute attribute;
     Dwarf_Die origin;
 
-    if (!die_reference(die, DW_AT_abstract_origin, &origin))
+    if (!die_reference(builder->own, die, DW_AT_abstract_origin, &origin))
         origin = *die;
     uint32_t next = builder->unit.functions.count + 1;
     uint32_t index = map_get_or_put(&builder->function_by_origin, (uintptr_t)origin.addr, next);
     if (index == next) {
-        struct unit_function function = {.name =
-                                             add_string(builder, function_name(builder, &origin))};
-        function.file =
-            file_attribute(builder, die_inherited(&origin, DW_AT_decl_file, &attribute));
-        function.line = attribute_number(die_inherited(&origin, DW_AT_decl_line, &attribute));
+        struct unit_function function = {0};
+        function.file = file_attribute(
+            builder, die_inherited(builder->own, &origin, DW_AT_decl_file, &attribute));
+        function.line =
+            attribute_number(die_inherited(builder->own, &origin, DW_AT_decl_line, &attribute));
         vector_push(&builder->unit.functions, function);
+        vector_push(&builder->unnamed, {.origin = origin, .index = index - 1});
     }
     return index - 1;
+}
+
+/* Taken in the order of their section, sparse texts need only a few blocks at a time. */
+static void sort_by_text(struct builder *builder)
+{
+    Dwarf_Attribute attribute;
+
+    vector_each (function, &builder->unnamed) {
+        if (die_inherited(builder->own, &function->origin, DW_AT_linkage_name, &attribute) ||
+            die_inherited(builder->own, &function->origin, DW_AT_name, &attribute))
+            function->text_address = (uintptr_t)dwarf_formstring(&attribute);
+    }
+    vector_sort_by_key(&builder->unnamed);
+}
+
+/* Comes last, since it unloads the texts that line tables point to. */
+static void name_functions(struct builder *builder)
+{
+    if (builder->own->sparse.strings)
+        sort_by_text(builder);
+    vector_each (function, &builder->unnamed) {
+        sparse_dwarf_trim_strings(&builder->own->sparse);
+        builder->unit.functions.items[function->index].name =
+            add_string(builder, function_name(builder, &function->origin));
+    }
 }
 
 static void add_ranges(struct builder *builder, Dwarf_Die *die, uint32_t scope)
@@ -314,6 +349,7 @@ static void builder_deinit(struct builder *builder)
     }
     vector_deinit(&builder->file_lists);
     vector_deinit(&builder->ranges);
+    vector_deinit(&builder->unnamed);
     vector_deinit(&builder->text);
     map_deinit(&builder->file_list_by_unit);
     map_deinit(&builder->function_by_origin);
@@ -324,13 +360,15 @@ static void builder_deinit(struct builder *builder)
 
 bool unit_build(const struct module_dwarf *files, uint64_t offset, byte_vector *block)
 {
-    CLEANUP(builder_deinit) struct builder builder = {.files = files};
+    CLEANUP(builder_deinit)
+    struct builder builder = {.files = files, .own = &files->own, .namer.file = &files->own};
     bool is_whole = false;
     Dwarf_Die root;
 
     vector_push(&builder.unit.strings, '\0');
     vector_resize(&builder.unit.scopes, 1);
     if (files->own.dwarf && dwarf_offdie(files->own.dwarf, offset, &builder.skeleton)) {
+        sparse_dwarf_load_unit(&files->own.sparse, &builder.skeleton);
         is_whole = find_root(&builder, &root);
         int language = dwarf_srclang(&root);
         builder.has_namespaces = language != DW_LANG_C && language != DW_LANG_C89 &&
@@ -338,6 +376,8 @@ bool unit_build(const struct module_dwarf *files, uint64_t offset, byte_vector *
         walk(&builder, &root, 0, 0);
         flatten_scopes(&builder);
         add_lines(&builder);
+        name_functions(&builder);
+        sparse_dwarf_trim(&files->own.sparse);
     }
     pack(&builder.unit, block);
     return is_whole;
