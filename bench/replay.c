@@ -54,7 +54,7 @@ static void descend(int depth);
     {                                                                                              \
         volatile char frame[FRAME_SIZE] = {0};                                                     \
         descend(depth);                                                                            \
-        frame[0] = __LINE__; /* keeps the steps apart */                                           \
+        frame[0] = frame[1] + __LINE__; /* keeps the steps apart */                                \
     }
 STEP(left)
 STEP(right)
