@@ -64,13 +64,11 @@ static void add_costs(const struct tree *tree, cost_vector *to, uint32_t to_node
             from->items[from_node * tree->metric_count + metric];
 }
 
-/* Files that were only read still have an order when the ranking is by writing. */
-static uint64_t tie_breaker(const struct tree *tree, uint32_t node)
+static uint64_t all_bytes(const struct tree *tree, uint32_t node)
 {
     uint64_t bytes = 0;
 
-    for (size_t metric = 0; metric < tree->metric_count && (tree->grouping & BY_IO_FILE);
-         metric++) {
+    for (size_t metric = 0; metric < tree->metric_count; metric++) {
         if (tree->selection->profile->metrics.items[metric].unit_kind == UNIT_BYTES)
             bytes += tree->total.items[node * tree->metric_count + metric];
     }
@@ -83,10 +81,15 @@ static void link_children(struct tree *tree, bool by_self)
     AUTO_VECTOR VECTOR(struct ranked) order = {0};
 
     for (uint32_t node = tree->nodes.count - 1; node; node--)
-        vector_push(&order, {.key = tie_breaker(tree, node), .index = node});
-    vector_sort_by_key(&order);
-    vector_each (ranked, &order)
-        ranked->key = tree_total(tree, ranked->index);
+        vector_push(&order, {.key = tree_total(tree, node), .index = node});
+    /* Files that were only read still have an order when the ranking is by writing. */
+    if (tree->grouping & BY_IO_FILE) {
+        vector_each (ranked, &order)
+            ranked->key = all_bytes(tree, ranked->index);
+        vector_sort_by_key(&order);
+        vector_each (ranked, &order)
+            ranked->key = tree_total(tree, ranked->index);
+    }
     vector_sort_by_key(&order);
     vector_each (ranked, &order)
         ranked->key = by_self ? tree_self(tree, ranked->index) : 0;
