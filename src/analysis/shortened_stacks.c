@@ -3,7 +3,7 @@
 #include "analysis/census.h"
 #include "base/library_source.h"
 
-#define MANY_NODES 100000
+#define MANY_NODES 200000
 #define HEAVY_PATH_DIVISOR 16
 #define KEPT_LIGHT_STEPS 2
 #define KEPT_INNERMOST 2
@@ -150,5 +150,6 @@ bool has_many_stacks(const struct profile *profile)
         if (module->kind == MODULE_SCRIPT)
             return false;
     }
-    return profile->nodes.count > MANY_NODES;
+    /* What is said of waits, memory or I/O names callers that may be dropped. */
+    return profile->metrics.count == 1 && profile->nodes.count > MANY_NODES;
 }

@@ -13,5 +13,5 @@
  * It renumbers the nodes, so the profile must not be written afterwards. */
 void shorten_stacks(struct profile *profile);
 
-/* Whether the profile has so many nodes that this is worth its time, and no scripts. */
+/* Whether the profile has so many nodes that this is worth its time, one metric and no scripts. */
 bool has_many_stacks(const struct profile *profile);

@@ -197,7 +197,7 @@ static void add_recursive_stacks(struct profile *profile)
     uint32_t thread = add_run(profile);
     unsigned seed = 1;
 
-    for (int i = 0; i < 3000; i++) {
+    for (int i = 0; i < 4000; i++) {
         AUTO_VECTOR char_vector stack = {0};
         text_append(&stack, i % 3 ? "main;f0;f1;f0;f0;f1;f0" : "main");
         for (int depth = rand_r(&seed) % 150; depth > 0; depth--)
