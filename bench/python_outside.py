@@ -1,6 +1,7 @@
 """Python frames read from outside, as under -p: how wrong they are, beside py-spy."""
 
 import json
+import os
 import pathlib
 import subprocess
 import time
@@ -32,8 +33,13 @@ JOBS = {
 
 
 def watch(profiler: list[str], job: str, size: str) -> dict[str, float]:
-    """Attaches a profiler to a job, and gives the seconds that the job measured for its steps."""
-    command = [DEBIANS, str(KNOWN_PROGRAMS / "watched.py"), job, str(SECONDS), size]
+    """Attaches a profiler to a job, and gives the seconds that the job measured for its steps.
+
+    Each has a CPU of its own, since a profiler that preempts the job finds its frames at rest.
+    """
+    ours, theirs = (["taskset", "-c", str(cpu)] for cpu in sorted(os.sched_getaffinity(0))[:2])
+    command = [*theirs, DEBIANS, str(KNOWN_PROGRAMS / "watched.py"), job, str(SECONDS), size]
+    profiler = [*ours, *profiler]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as target:
         assert target.stdout
         target.stdout.readline()

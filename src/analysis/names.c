@@ -230,5 +230,12 @@ char *function_label(const struct profile *profile, uint32_t index, bool in_full
 
 const char *module_label(const struct profile *profile, uint32_t module)
 {
-    return base_name(profile_text(profile, profile->modules.items[module].path));
+    const char *path = profile_text(profile, profile->modules.items[module].path);
+    const char *name = base_name(path);
+
+    if (name == path || strcmp(name, "__init__.py") != 0)
+        return name;
+    /* Every Python package has this file, so its folder says which. */
+    const char *slash = memrchr(path, '/', (size_t)(name - 1 - path));
+    return slash ? slash + 1 : path;
 }

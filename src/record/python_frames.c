@@ -141,16 +141,30 @@ static void place_in_order(struct splice *splice)
         places[paired] = places[paired - 1];
 }
 
+/* Whether the sample has a call of the evaluator that none of the frames is in. */
+static bool has_deeper_call(struct splice *splice)
+{
+    size_t place = *vector_last(&splice->splicer->places);
+
+    for (size_t i = place + 1; i < splice->splicer->natives.count; i++) {
+        if (is_evaluator(splice, i))
+            return true;
+    }
+    return false;
+}
+
 /* Frames that were read after the sample may have moved on. That does no harm while only the
  * interpreter ran under them, as they are a fair sample of their own. But other code must not
  * appear under a line that did not call it. */
-static bool can_keep_all(const struct splice *splice)
+static bool can_keep_all(struct splice *splice)
 {
     const struct python_stack *python = splice->python;
     const struct native_frame *natives = splice->splicer->natives.items;
 
-    if (python->doubt != PYTHON_MAY_HAVE_MOVED)
-        return python->doubt == PYTHON_NOT_IN_DOUBT;
+    if (python->doubt == PYTHON_TOO_LATE)
+        return false;
+    if (!python->is_inferred || (python->doubt == PYTHON_NOT_IN_DOUBT && !has_deeper_call(splice)))
+        return true;
     size_t place = splice->splicer->places.items[saturating_sub(python->lasting_count, 1)];
     for (size_t i = place + 1; i < splice->splicer->natives.count; i++) {
         if (natives[i].unwound->range->owner != natives[place].unwound->range->owner)

@@ -9,7 +9,7 @@
 #include <sys/syscall.h>
 
 /* A reading from later than this says too little about a sample's moment. */
-#define LATEST_READING (2 * MILLISECOND)
+#define LATEST_READING (500 * MICROSECOND)
 /* The evaluator's own pointer is past the instruction, by its inline cache at most. */
 #define LONGEST_INSTRUCTION 24
 /* How far above an entry's address on the C stack the evaluator's variables may lie. */
@@ -357,11 +357,11 @@ struct python_stack python_watch_read_sample(struct python_watch *watch,
     struct python_stack stack = stack_of(&thread->latest);
     bool is_prompt = thread->latest.time_ns - record->time_ns <= LATEST_READING;
     stack.is_inferred = true;
-    if (!stack.count || (is_prompt && sample_confirms(record->sample, &thread->latest)))
-        return stack;
     stack.lasting_count = stack.count;
     for (size_t i = 0; i < COUNT_OF(thread->shared_depths); i++)
         stack.lasting_count = MIN(stack.lasting_count, thread->shared_depths[i]);
+    if (!stack.count || (is_prompt && sample_confirms(record->sample, &thread->latest)))
+        return stack;
     stack.doubt = is_prompt && !procfs_sleep_count((pid_t)record->tid) ? PYTHON_MAY_HAVE_MOVED
                                                                        : PYTHON_TOO_LATE;
     return stack;
