@@ -5,6 +5,7 @@ import sys
 import tempfile
 
 import io_cost
+import openmp
 import parts
 import python
 import python_outside
@@ -42,6 +43,8 @@ BENCHMARKS = [
     reading.viewer,
     reading.merging,
     reading.job,
+    openmp.openmp_callers,
+    openmp.openmp_waits,
     reading.counting,
 ]
 

@@ -4,11 +4,12 @@
 
 #include <strings.h>
 
-/* MPI reserves the upper-case names, but an application may have an mpi_setup of its own. */
+/* MPI reserves the upper-case names, but an application may have an mpi_setup of its own.
+ * Some of Open MPI's calls end in a jump to a function of its own. */
 static bool is_mpi_call(const char *name, enum module_role role)
 {
     if (role == ROLE_MPI)
-        return !strncasecmp(name, "MPI_", 4) || !strncasecmp(name, "PMPI_", 5);
+        return !strncasecmp(name, "MPI_", 4) || !strncasecmp(name, "PMPI_", 5) || starts_with(name, "ompi_");
     return starts_with(name, "MPI_") || starts_with(name, "PMPI_");
 }
 

@@ -11,8 +11,10 @@
 
 #define MOST_SLICES (1 << 18)
 #define SHORTEST_SLICE_US 1000
-/* A thread outside a team counts if it has the CPU time of its run's busiest, divided by this. */
+/* A thread outside a team counts if it has the CPU time of its run's busiest, divided by this. Beside
+ * MPI or OpenMP it needs more, since libraries there start helpers that spin for a while. */
 #define HELPER_DIVISOR 50
+#define RUNTIME_HELPER_DIVISOR 4
 
 /* What a stack means for the others. The first two are work, whether on a CPU or not. */
 enum state {
@@ -44,7 +46,6 @@ struct judge {
     const struct selection *selection;
     const struct profile *profile;
     bool sees_sleeps;
-    bool is_job;
     uint64_t slice_us;
     uint8_t *activities;
     uint8_t *states;
@@ -133,6 +134,7 @@ static void choose_threads(struct judge *judge)
     AUTO_FREE uint32_t *first_rows = find_first_rows(profile, true);
     AUTO_FREE uint64_t *cpu_us = allocate(profile->threads.count, sizeof *cpu_us);
     AUTO_FREE uint64_t *busiest_us = allocate(profile->runs.count, sizeof *busiest_us);
+    bool has_teams = false;
 
     vector_each (sample, &profile->samples) {
         if (!is_kept(judge, sample))
@@ -141,10 +143,13 @@ static void choose_threads(struct judge *judge)
         if (judge->activities[sample->stack] == ACTIVITY_MPI || !is_off_cpu(profile, sample->stack))
             cpu_us[first_rows[sample->thread]] += sample->weight;
     }
-    for (uint32_t id = 1; id < profile->threads.count; id++)
-        busiest_us[run_index(profile, id)] = MAX(busiest_us[run_index(profile, id)], cpu_us[id]);
     for (uint32_t id = 1; id < profile->threads.count; id++) {
-        bool is_busy = cpu_us[first_rows[id]] > busiest_us[run_index(profile, id)] / HELPER_DIVISOR;
+        busiest_us[run_index(profile, id)] = MAX(busiest_us[run_index(profile, id)], cpu_us[id]);
+        has_teams |= team_of_thread(profile, id) != 0;
+    }
+    for (uint32_t id = 1; id < profile->threads.count; id++) {
+        bool has_runtime = has_teams || (run_of_thread(profile, id)->flags & RUN_HAS_RANK);
+        bool is_busy = cpu_us[first_rows[id]] > busiest_us[run_index(profile, id)] / (has_runtime ? RUNTIME_HELPER_DIVISOR : HELPER_DIVISOR);
         judge->is_counted[id] =
             judge->selection->thread_is_kept[id] && (is_busy || team_of_thread(profile, id));
     }
@@ -276,12 +281,20 @@ static double unseen_in(const struct judge *judge, const struct stretch *stretch
     return fmax(unseen_us, 0);
 }
 
+/* The time of those that others may be waiting for. */
+static double busy_in(const struct judge *judge, size_t at)
+{
+    const struct slice *slice = &judge->slices.items[at];
+
+    return slice->us[STATE_SERIAL] + slice->us[STATE_PARALLEL] + slice->us[STATE_MPI];
+}
+
 /* Shares a wait among what the run's other threads do in its slice. Gives what is left, which is
  * all of it if they do nothing. */
 static double share_wait(struct judge *judge, size_t at, double wait_us, enum loss in_parallel)
 {
     struct slice *slice = &judge->slices.items[at];
-    double busy_us = slice->us[STATE_SERIAL] + slice->us[STATE_PARALLEL] + slice->us[STATE_MPI];
+    double busy_us = busy_in(judge, at);
 
     if (busy_us <= 0)
         return wait_us;
@@ -308,7 +321,9 @@ static void share_unseen(struct judge *judge, const struct stretch *stretch, siz
         gaps_us += unseen_in(judge, stretch, at);
     for (size_t at = first; gaps_us > 0 && at < end; at++) {
         double gap_us = unseen_in(judge, stretch, at) * (double)unseen_us / gaps_us;
-        still_us += share_wait(judge, at, gap_us, in_parallel);
+        /* A thread that runs for part of a slice does not wait for itself in the rest. */
+        double others_us = fmin(gap_us, (double)(stretch->width - 1) * busy_in(judge, at));
+        still_us += gap_us - others_us + share_wait(judge, at, others_us, in_parallel);
         beside_us += judge->slices.items[at].lost_us[in_parallel];
     }
     double paused_us =
@@ -372,7 +387,7 @@ static void judge_run(struct judge *judge, const struct stretch *stretch)
     memset(judge->slices.items + first, 0, (end - first) * sizeof *judge->slices.items);
     uint64_t seen_us = fill_slices(judge, stretch);
     judge->result->capacity_us += MAX(capacity_us, seen_us);
-    judge->result->threads = judge->is_job ? judge->result->threads + stretch->width
+    judge->result->threads = judge->result->is_job ? judge->result->threads + stretch->width
                                            : MAX(judge->result->threads, stretch->width);
     share_unseen(judge, stretch, first, end, saturating_sub(capacity_us, seen_us));
     for (size_t at = first; at < end; at++)
@@ -384,7 +399,7 @@ static double lost_to_ranks(const struct judge *judge, size_t at)
 {
     const struct job_slice *slice = &judge->job_slices.items[at];
 
-    return judge->is_job ? slice->mpi_us * fmin(slice->most_work_us / (double)judge->slice_us, 1)
+    return judge->result->is_job ? slice->mpi_us * fmin(slice->most_work_us / (double)judge->slice_us, 1)
                          : 0;
 }
 
@@ -415,7 +430,7 @@ static void judge_runs(struct judge *judge)
         end_us = MAX(end_us, stretches[run].span.end_us);
         ranks += stretches[run].width && (profile->runs.items[run].flags & RUN_HAS_RANK);
     }
-    judge->is_job = ranks > 1;
+    judge->result->is_job = ranks > 1;
     judge->slice_us = MAX(SHORTEST_SLICE_US, end_us / MOST_SLICES);
     vector_resize(&judge->slices, end_us / judge->slice_us + 1);
     vector_resize(&judge->job_slices, judge->slices.count);
@@ -423,7 +438,7 @@ static void judge_runs(struct judge *judge)
         if (stretches[run].width)
             judge_run(judge, &stretches[run]);
     }
-    for (size_t run = 0; judge->is_job && run < profile->runs.count; run++)
+    for (size_t run = 0; judge->result->is_job && run < profile->runs.count; run++)
         charge_ranks(judge, &stretches[run]);
     for (size_t at = 0; at < judge->job_slices.count; at++) {
         judge->lost_us[LOSS_RANKS] += lost_to_ranks(judge, at);

@@ -14,7 +14,7 @@ enum loss {
     LOSS_ASLEEP, /* they sleep in a region, for one of those two reasons; only --wall shows which */
     LOSS_RANKS,  /* a rank is in MPI while others work */
     LOSSES_WITH_CAUSE,
-    LOSS_MPI = LOSSES_WITH_CAUSE, /* all ranks are in MPI */
+    LOSS_MPI = LOSSES_WITH_CAUSE, /* all the ranks that are judged are in MPI */
     LOSS_RUNTIME,                 /* OpenMP's own work, and its waits when nobody works */
     LOSS_YIELDING,                /* spinning in sched_yield, outside MPI and OpenMP */
     LOSS_NO_CPU,                  /* ready to run, and waiting for a CPU */
@@ -31,6 +31,7 @@ struct loss_cause {
 };
 
 struct efficiency {
+    bool is_job; /* several ranks were judged together */
     size_t threads;       /* how many were at hand; helpers that hardly run are not counted */
     uint64_t capacity_us; /* their time, from start to end; zero if the metric is not time */
     uint64_t computing_us;

@@ -27,9 +27,9 @@ const char *loss_key(enum loss loss)
     return losses[loss].key;
 }
 
-const char *loss_words(enum loss loss)
+const char *loss_words(const struct efficiency *efficiency, enum loss loss)
 {
-    return losses[loss].words;
+    return loss == LOSS_MPI && !efficiency->is_job ? "MPI" : losses[loss].words;
 }
 
 id_vector notable_losses(const struct efficiency *efficiency)
@@ -62,6 +62,6 @@ void print_efficiency_line(FILE *stream, const struct selection *selection)
     vector_each (loss, &notable)
         fprintf(stream, "%s %s to %s", loss == notable.items ? "; lost" : ",",
                 share_figure(efficiency.lost_us[*loss], efficiency.capacity_us).text,
-                loss_words(*loss));
+                loss_words(&efficiency, *loss));
     fputc('\n', stream);
 }

@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 const char *loss_key(enum loss loss);
-const char *loss_words(enum loss loss);
+const char *loss_words(const struct efficiency *efficiency, enum loss loss);
 
 /* The kinds of loss that are worth a mention, the greatest first. */
 id_vector notable_losses(const struct efficiency *efficiency);

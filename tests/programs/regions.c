@@ -5,7 +5,7 @@
 #include <omp.h>
 #include <stdatomic.h>
 
-#define ROUNDS_A_MILLISECOND 1000000
+#define TRIAL_ROUNDS 5000000
 
 static volatile int sink;
 
@@ -45,10 +45,18 @@ KEPT void second_caller(long rounds)
     STAY();
 }
 
+static long rounds_for(double milliseconds)
+{
+    double began = milliseconds_on(CLOCK_THREAD_CPUTIME_ID);
+
+    BURN(TRIAL_ROUNDS);
+    return (long)(TRIAL_ROUNDS * milliseconds / (milliseconds_on(CLOCK_THREAD_CPUTIME_ID) - began));
+}
+
 /* Takes the length of a region in microseconds, roughly, and how long to go on in milliseconds. */
 SCENARIO(two_callers)
 {
-    long rounds = atol(arguments[0]) * ROUNDS_A_MILLISECOND / 1000;
+    long rounds = rounds_for(atof(arguments[0]) / 1000);
     unsigned seed = 1;
 
     for (int turn = 0; turn < 2 || milliseconds_on(CLOCK_THREAD_CPUTIME_ID) < atoi(arguments[1]);
@@ -172,7 +180,7 @@ SCENARIO(tasks)
 
 KEPT void *second_team(void *unused)
 {
-    second_caller(150L * ROUNDS_A_MILLISECOND);
+    second_caller(rounds_for(100));
     return unused;
 }
 
@@ -180,7 +188,7 @@ SCENARIO(two_teams)
 {
     pthread_t other = start_thread_with(second_team, NULL);
 
-    first_caller(150L * ROUNDS_A_MILLISECOND);
+    first_caller(rounds_for(100));
     pthread_join(other, NULL);
 }
 

@@ -203,7 +203,7 @@ static bool wraps(const struct profile *profile, uint32_t outer, uint32_t inner)
            (strstr(inner_name, "_debug__") && !strstr(outer_name, "_debug__"));
 }
 
-static void note_wrappers(struct region_namer *namer)
+static void note_direct_callers(struct region_namer *namer)
 {
     const struct profile *profile = namer->profile;
     const struct node *nodes = profile->nodes.items;
@@ -219,6 +219,11 @@ static void note_wrappers(struct region_namer *namer)
         bool is_body = namer->bodies[outer].is_region || namer->bodies[outer].is_task;
         if (is_body && wraps(profile, outer, inner))
             namer->bodies[inner].wrapper = outer;
+        /* Where a region's `if` is false, Clang calls the body itself. */
+        uint32_t site = nodes[nodes[id].parent].location;
+        uint32_t line = profile->functions.items[inner].line;
+        if (!namer->bodies[inner].site && line && frame_at(profile, site).line == line)
+            namer->bodies[inner].site = site;
     }
 }
 
@@ -254,7 +259,7 @@ void name_regions(struct profile *profile, const outlined_calls *calls, struct s
         .profile = profile, .search = search, .bodies = bodies, .modules = modules};
 
     note_calls(&namer, calls);
-    note_wrappers(&namer);
+    note_direct_callers(&namer);
     for (uint32_t id = 1; id < count; id++) {
         if (!bodies[id].wrapper && is_outlined(&namer, id))
             bodies[id].renamed = add_region(&namer, id);

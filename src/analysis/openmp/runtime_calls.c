@@ -98,7 +98,7 @@ static void follow_entry_points(struct jump_follower *follower)
     }
 }
 
-static void read_runtime(const struct profile *profile, uint32_t module, struct search *search,
+static bool read_runtime(const struct profile *profile, uint32_t module, struct search *search,
                          uint8_t *calls)
 {
     enum module_names why = profile->modules.items[module].names;
@@ -109,7 +109,7 @@ static void read_runtime(const struct profile *profile, uint32_t module, struct 
     struct address_range bounds;
 
     if (!image || !image->is_native)
-        return;
+        return false;
     follower.symbolizer = symbolizer_create(search, image, NULL, image->path);
     follow_entry_points(&follower);
     for (uint32_t id = 1; id < profile->locations.count; id++) {
@@ -123,9 +123,10 @@ static void read_runtime(const struct profile *profile, uint32_t module, struct 
     }
     map_deinit(&follower.calls);
     symbolizer_destroy(follower.symbolizer);
+    return true;
 }
 
-uint8_t *find_runtime_calls(const struct profile *profile, struct search *search)
+uint8_t *find_runtime_calls(const struct profile *profile, struct search *search, bool *knows_libgomp)
 {
     uint8_t *calls = allocate(profile->functions.count, sizeof *calls);
 
@@ -136,7 +137,7 @@ uint8_t *find_runtime_calls(const struct profile *profile, struct search *search
     }
     for (uint32_t id = 1; search && id < profile->modules.count; id++) {
         if (is_gnu_runtime(module_label(profile, id)))
-            read_runtime(profile, id, search, calls);
+            *knows_libgomp |= read_runtime(profile, id, search, calls);
     }
     return calls;
 }

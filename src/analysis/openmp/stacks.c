@@ -140,15 +140,12 @@ static uint32_t site_of(const struct rewriter *rewriter, const struct reading *r
 
 static outlined_calls read_nodes(struct rewriter *rewriter, struct search *search)
 {
-    AUTO_FREE uint8_t *calls = find_runtime_calls(rewriter->profile, search);
+    AUTO_FREE uint8_t *calls = find_runtime_calls(rewriter->profile, search, &rewriter->sites->tells_barrier_from_idle);
     outlined_calls outlined = {0};
 
     for (uint32_t node = 1; node < rewriter->old_count; node++) {
         const struct reading *above = &rewriter->readings[rewriter->old_nodes[node].parent];
         rewriter->readings[node] = read_node(rewriter, node, calls);
-        if (rewriter->readings[node].is_worker && rewriter->readings[node].call == CALL_BARRIER &&
-            is_gnu_runtime(module_label(rewriter->profile, module_at(rewriter, node))))
-            rewriter->sites->tells_barrier_from_idle = true;
         if (is_called_back(rewriter, node))
             vector_push(&outlined, {.location = rewriter->old_nodes[node].location,
                                     .site = above->to_body ? site_of(rewriter, above) : 0,
