@@ -435,21 +435,36 @@ static void add_wait(struct joiner *joiner, sample_list *samples, struct sample 
     cut_wait(samples, &wait, wait.time_us, wait.stack);
 }
 
+struct insertion {
+    size_t before; /* an index into the samples */
+    struct sample sample;
+};
+
 /* A worker of libomp waits in one place both for its team and for the next region. */
 static void place_waits(struct joiner *joiner)
 {
-    struct profile *profile = joiner->profile;
-    sample_list samples = {0};
+    sample_list *samples = &joiner->profile->samples;
+    AUTO_VECTOR VECTOR(struct insertion) insertions = {0};
+    AUTO_VECTOR sample_list parts = {0};
+    size_t unmoved = samples->count;
 
-    vector_reserve(&samples, profile->samples.count);
-    vector_each (sample, &profile->samples) {
-        if (is_idle(joiner, sample->stack))
-            add_wait(joiner, &samples, *sample);
-        else
-            vector_push(&samples, *sample);
+    for (size_t i = 0; i < samples->count; i++) {
+        if (!is_idle(joiner, samples->items[i].stack))
+            continue;
+        parts.count = 0;
+        add_wait(joiner, &parts, samples->items[i]);
+        for (size_t part = 0; part + 1 < parts.count; part++)
+            vector_push(&insertions, {.before = i, .sample = parts.items[part]});
+        samples->items[i] = *vector_last(&parts);
     }
-    vector_deinit(&profile->samples);
-    profile->samples = samples;
+    vector_resize(samples, samples->count + insertions.count);
+    for (size_t left = insertions.count; left > 0; left--) {
+        const struct insertion *insertion = &insertions.items[left - 1];
+        struct sample *moved = samples->items + insertion->before;
+        memmove(moved + left, moved, (unmoved - insertion->before) * sizeof *moved);
+        moved[left - 1] = insertion->sample;
+        unmoved = insertion->before;
+    }
 }
 
 static void choose_clock(struct joiner *joiner)
