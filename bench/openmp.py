@@ -46,7 +46,7 @@ def callers_cell(stacks: Stacks) -> str:
 
 
 def openmp_callers() -> None:
-    """The share of a region with two callers that is under the right one, and under the wrong one."""
+    """How much of a region with two callers is under the right one, and the wrong one."""
     lengths_us = (100, 1000, 10000, 100000)
     rows = []
     for runtime, compiler in RUNTIMES.items():

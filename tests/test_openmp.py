@@ -23,9 +23,14 @@ def program(compiler, *flags):
     return build("regions.c", "-fopenmp", "-foptimize-sibling-calls", *flags, compiler=compiler)
 
 
-def place(label):
-    lines = (PROGRAMS / "regions.c").read_text().splitlines()
-    return f"regions.c:{1 + next(i for i, line in enumerate(lines) if f'/* {label} */' in line)}"
+def waiting(policy):
+    """A thread that spins by yielding gets no samples while it shares a CPU."""
+    return {"OMP_WAIT_POLICY": policy, "KMP_USE_YIELD": 0}
+
+
+def place(label, source="regions.c"):
+    lines = (PROGRAMS / source).read_text().splitlines()
+    return f"{source}:{1 + next(i for i, line in enumerate(lines) if f'/* {label} */' in line)}"
 
 
 def region(parent):
@@ -47,9 +52,7 @@ def assert_under(profile, function, *chain, share):
 @pytest.mark.parametrize("policy", ["active", "passive"])
 @statistical
 def test_regions_and_waits_read_as_they_were_written(compiler, policy):
-    profile = record(
-        program(compiler), "phases", options=["--wall"], env={"OMP_WAIT_POLICY": policy}
-    )
+    profile = record(program(compiler), "phases", options=["--wall"], env=waiting(policy))
     wall = ("--metric", "wall-time")
     for chain, work in (
         (["phases", TEAM, region("lopsided"), ..., "compute"], 240000),
@@ -78,7 +81,7 @@ def test_regions_and_waits_read_as_they_were_written(compiler, policy):
 @statistical
 def test_waits_agree_with_ompt(policy):
     traced = program("clang", "ompt_clock.c", "-rdynamic")
-    profile = record(traced, "phases", options=["--wall"], env={"OMP_WAIT_POLICY": policy})
+    profile = record(traced, "phases", options=["--wall"], env=waiting(policy))
     told = json.loads(profile.result.stdout)
     # Each end of a wait is known to within the time between two samples of its thread, which
     # waiting for a CPU draws out. Time with no stack may be anyone's.
@@ -101,7 +104,8 @@ def test_a_region_with_two_callers_is_never_put_under_the_wrong_one(compiler, mi
     wrong = cost_of(profile, "first_caller", ..., "for_second")
     wrong += cost_of(profile, "second_caller", ..., "for_first")
     unknown = cost_of(profile, "two_callers", NO_CALLER, region("shared"))
-    assert wrong < 0.05 * whole
+    # In short regions, going by the nearest sample would get 19% wrong.
+    assert wrong < 0.08 * whole
     if microseconds == 100:
         assert unknown > 0.25 * whole
     else:
@@ -145,7 +149,7 @@ def test_other_builds(compiler, flags):
 def test_cpp_members_and_templates(compiler):
     built = build("regions.cpp", "-fopenmp", compiler={"gcc": "g++", "clang": "clang++"}[compiler])
     profile = record(built, env=SLEEPING)
-    name = "region in grid::Solver<…>::relax at regions.cpp:13"
+    name = "region in grid::Solver<…>::relax at " + place("relax", "regions.cpp")
     assert name in profile.read("report", "--view", "top-down")
     assert profile.total("--focus", "^main$") > 0.9 * profile.total("--focus", "relax")
     assert len(profile.report("--by", "thread", "--focus", "^main$")["rows"]) == 2

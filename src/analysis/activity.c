@@ -9,7 +9,8 @@
 static bool is_mpi_call(const char *name, enum module_role role)
 {
     if (role == ROLE_MPI)
-        return !strncasecmp(name, "MPI_", 4) || !strncasecmp(name, "PMPI_", 5) || starts_with(name, "ompi_");
+        return !strncasecmp(name, "MPI_", 4) || !strncasecmp(name, "PMPI_", 5) ||
+               starts_with(name, "ompi_");
     return starts_with(name, "MPI_") || starts_with(name, "PMPI_");
 }
 

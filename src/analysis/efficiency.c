@@ -11,8 +11,8 @@
 
 #define MOST_SLICES (1 << 18)
 #define SHORTEST_SLICE_US 1000
-/* A thread outside a team counts if it has the CPU time of its run's busiest, divided by this. Beside
- * MPI or OpenMP it needs more, since libraries there start helpers that spin for a while. */
+/* A thread outside a team counts if it has the CPU time of its run's busiest, divided by this.
+ * Beside MPI or OpenMP it needs more, since libraries there start helpers that spin for a while. */
 #define HELPER_DIVISOR 50
 #define RUNTIME_HELPER_DIVISOR 4
 
@@ -149,7 +149,9 @@ static void choose_threads(struct judge *judge)
     }
     for (uint32_t id = 1; id < profile->threads.count; id++) {
         bool has_runtime = has_teams || (run_of_thread(profile, id)->flags & RUN_HAS_RANK);
-        bool is_busy = cpu_us[first_rows[id]] > busiest_us[run_index(profile, id)] / (has_runtime ? RUNTIME_HELPER_DIVISOR : HELPER_DIVISOR);
+        bool is_busy =
+            cpu_us[first_rows[id]] > busiest_us[run_index(profile, id)] /
+                                         (has_runtime ? RUNTIME_HELPER_DIVISOR : HELPER_DIVISOR);
         judge->is_counted[id] =
             judge->selection->thread_is_kept[id] && (is_busy || team_of_thread(profile, id));
     }
@@ -388,7 +390,7 @@ static void judge_run(struct judge *judge, const struct stretch *stretch)
     uint64_t seen_us = fill_slices(judge, stretch);
     judge->result->capacity_us += MAX(capacity_us, seen_us);
     judge->result->threads = judge->result->is_job ? judge->result->threads + stretch->width
-                                           : MAX(judge->result->threads, stretch->width);
+                                                   : MAX(judge->result->threads, stretch->width);
     share_unseen(judge, stretch, first, end, saturating_sub(capacity_us, seen_us));
     for (size_t at = first; at < end; at++)
         judge_slice(judge, at);
@@ -399,8 +401,9 @@ static double lost_to_ranks(const struct judge *judge, size_t at)
 {
     const struct job_slice *slice = &judge->job_slices.items[at];
 
-    return judge->result->is_job ? slice->mpi_us * fmin(slice->most_work_us / (double)judge->slice_us, 1)
-                         : 0;
+    return judge->result->is_job
+               ? slice->mpi_us * fmin(slice->most_work_us / (double)judge->slice_us, 1)
+               : 0;
 }
 
 static void charge_ranks(struct judge *judge, const struct stretch *stretch)

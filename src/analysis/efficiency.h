@@ -31,7 +31,7 @@ struct loss_cause {
 };
 
 struct efficiency {
-    bool is_job; /* several ranks were judged together */
+    bool is_job;          /* several ranks were judged together */
     size_t threads;       /* how many were at hand; helpers that hardly run are not counted */
     uint64_t capacity_us; /* their time, from start to end; zero if the metric is not time */
     uint64_t computing_us;

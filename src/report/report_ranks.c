@@ -126,7 +126,8 @@ static void print_efficiency(const struct ranks_report *ranks)
            time_figure(whole_us, whole_us).text);
     vector_each (loss, &notable)
         printf("%7s lost to %s%s\n", share_figure(efficiency->lost_us[*loss], whole_us).text,
-               loss_words(efficiency, *loss), *loss == LOSS_ASLEEP ? "; record with --wall to tell which" : "");
+               loss_words(efficiency, *loss),
+               *loss == LOSS_ASLEEP ? "; record with --wall to tell which" : "");
     putchar('\n');
 }
 
@@ -152,7 +153,9 @@ static void add_cause(struct text_table *table, const struct ranks_report *ranks
         for (int column = 0; column < 3; column++)
             table_text(table, "");
     } else {
-        add_cost(table, ranks, ranks->balance.is_by_rank ? mean_of(ranks, computing) : computing->sum / ranks->efficiency.threads);
+        add_cost(table, ranks,
+                 ranks->balance.is_by_rank ? mean_of(ranks, computing)
+                                           : computing->sum / ranks->efficiency.threads);
         add_cost(table, ranks, computing->most);
         table_cell(table, "%u", member_number(ranks, computing->slowest));
     }

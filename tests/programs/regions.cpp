@@ -11,7 +11,7 @@ template <typename Number> struct Solver {
 
     __attribute__((noinline)) void relax() const
     {
-#pragma omp parallel num_threads(2)
+#pragma omp parallel num_threads(2) /* relax */
         compute(milliseconds);
     }
 };

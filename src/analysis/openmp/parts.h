@@ -16,7 +16,8 @@ enum runtime_call {
 
 /* The enum runtime_call of each function. The caller frees the result. `*knows_libgomp` is set if
  * that runtime's file could be read. */
-uint8_t *find_runtime_calls(const struct profile *profile, struct search *search, bool *knows_libgomp);
+uint8_t *find_runtime_calls(const struct profile *profile, struct search *search,
+                            bool *knows_libgomp);
 
 /* A place where the runtime was seen to call the program. */
 struct outlined_call {

@@ -126,7 +126,8 @@ static bool read_runtime(const struct profile *profile, uint32_t module, struct 
     return true;
 }
 
-uint8_t *find_runtime_calls(const struct profile *profile, struct search *search, bool *knows_libgomp)
+uint8_t *find_runtime_calls(const struct profile *profile, struct search *search,
+                            bool *knows_libgomp)
 {
     uint8_t *calls = allocate(profile->functions.count, sizeof *calls);
 

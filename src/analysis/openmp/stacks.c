@@ -140,7 +140,8 @@ static uint32_t site_of(const struct rewriter *rewriter, const struct reading *r
 
 static outlined_calls read_nodes(struct rewriter *rewriter, struct search *search)
 {
-    AUTO_FREE uint8_t *calls = find_runtime_calls(rewriter->profile, search, &rewriter->sites->tells_barrier_from_idle);
+    AUTO_FREE uint8_t *calls =
+        find_runtime_calls(rewriter->profile, search, &rewriter->sites->tells_barrier_from_idle);
     outlined_calls outlined = {0};
 
     for (uint32_t node = 1; node < rewriter->old_count; node++) {
