@@ -103,11 +103,16 @@ endfunction()
 
 add_library_part(preload_core src/preload/*.c src/channel/*.c)
 add_preload_library(sonde_preload lib)
+add_library_part(preload_heap src/preload/heap/*.c)
+# Or the compiler would take the wrappers for the functions that it knows.
+target_compile_options(preload_heap PRIVATE -fno-builtin-malloc -fno-builtin-calloc -fno-builtin-free)
+add_preload_library(sonde_preload_memory lib/sonde/memory preload_heap)
 configure_file(src/preload/python_hook/encodings.py lib/sonde/python/encodings.py COPYONLY)
 # Where this name is taken, Python leaves no compiled copy of the hook behind.
 file(WRITE ${PROJECT_BINARY_DIR}/lib/sonde/python/__pycache__ "")
 add_library_part(preload_io src/preload/io/*.c)
 add_preload_library(sonde_preload_io lib/sonde/io preload_io)
+add_preload_library(sonde_preload_memory_io lib/sonde/memory-io preload_heap preload_io)
 
 add_custom_target(sonde_links ALL
     COMMAND ${CMAKE_COMMAND} -E create_symlink sonde $<TARGET_FILE_DIR:sonde>/hpcrun-flat

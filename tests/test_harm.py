@@ -25,7 +25,7 @@ RECORDINGS = {
     "hybrid": ("perf", ["--engine", "hybrid"]),
     "preload": ("preload", ["--engine", "preload"]),
     "preload, wall": ("preload", ["--engine", "preload", "--wall"]),
-    "io": ("preload", ["--io"]),
+    "memory, io": ("preload", ["--memory", "--io"]),
 }
 
 

@@ -1,4 +1,5 @@
 // Sums over the selected time and tracks. A column is a metric, or a side of a comparison.
+import { cellsFor } from "./heap.js";
 
 /** @import { Model } from "./model.js" */
 /** @import { State } from "./state.js" */
@@ -24,7 +25,7 @@ function addToParents(costs, parent) {
 
 /** @param {Model} model @param {State} state @returns {Sums} */
 export function sumNodes(model, state) {
-  const { step, metric, track, bucket, cost } = model.cells;
+  const { step, metric, track, bucket, cost } = cellsFor(model, state.range);
   const { sideRuns, steps, nodes } = model;
   const [from = 0, to = Infinity] = state.range;
   const kept = keptTracks(model, state);
@@ -75,7 +76,7 @@ export function outermostNodes(model, chosen) {
  * @param {Model} model @param {State} state @param {number[]} outermost its nodes
  */
 export function sumPlaces(model, state, outermost) {
-  const { step, metric, track, bucket, cost } = model.cells;
+  const { step, metric, track, bucket, cost } = cellsFor(model, state.range);
   const { steps, places, nodes } = model;
   const [from = 0, to = Infinity] = state.range;
   const kept = keptTracks(model, state);

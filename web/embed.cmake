@@ -1,7 +1,7 @@
 # Joins the viewer's modules into one script, and makes C arrays of it, the style and the markup.
 # The modules share one scope in the page, so their top-level names must differ.
 set(web ${CMAKE_CURRENT_LIST_DIR})
-set(viewer_modules model costs branches state display flame gauges timeline table details main)
+set(viewer_modules model heap costs branches state display flame gauges timeline table details main)
 
 set(viewer_script "")
 foreach(module ${viewer_modules})

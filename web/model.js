@@ -19,6 +19,7 @@
  * @property {Gauge[]} gauges
  * @property {number} buckets
  * @property {number} bucketSpan microseconds
+ * @property {{peak: number, unfreed: number, scores: number[]}} [heap] two metrics, and each bucket's size
  * @property {number[] | null} sideRuns for a comparison, whose two tracks are its sides
  */
 /** @typedef {Awaited<ReturnType<typeof loadModel>>} Model */
@@ -103,6 +104,20 @@ function readCells(reader) {
   return { step, metric, track, bucket, cost };
 }
 
+/**
+ * A block of the heap, with the buckets in which it was allocated and freed, and those at whose
+ * peaks it was live.
+ * @param {NumberReader} reader
+ */
+function readBlocks(reader) {
+  return Array.from({ length: reader.next() }, () => {
+    const [step, track, bytes, born, freed, firstLive, endLive] = Array.from({ length: 7 }, () =>
+      reader.next(),
+    );
+    return { step, track, bytes, born, freed, firstLive, endLive };
+  });
+}
+
 /** @param {string} base64 */
 export async function loadModel(base64) {
   const text = atob(base64);
@@ -115,5 +130,7 @@ export async function loadModel(base64) {
   /** @type {Facts} */
   const facts = JSON.parse(new TextDecoder().decode(json));
   const places = readPlaces(reader);
-  return { ...facts, places, ...readStacks(reader, places), cells: readCells(reader) };
+  const stacks = readStacks(reader, places);
+  const cells = readCells(reader);
+  return { ...facts, places, ...stacks, cells, blocks: facts.heap ? readBlocks(reader) : [] };
 }

@@ -17,7 +17,8 @@ struct gatherer {
     struct comparison *comparison;
     struct map row_by_key;
     VECTOR(double) run_costs; /* each row's cost in the run at hand */
-    id_vector touched;        /* the rows that have some */
+    VECTOR(double) run_variances;
+    id_vector touched; /* the rows that have some */
     struct series reference_costs[SIDE_COUNT];
     double usual_reference_cost; /* that of the very first run, which all are scaled to */
 };
@@ -31,6 +32,7 @@ static void gatherer_deinit(struct gatherer *gatherer)
 {
     map_deinit(&gatherer->row_by_key);
     vector_deinit(&gatherer->run_costs);
+    vector_deinit(&gatherer->run_variances);
     vector_deinit(&gatherer->touched);
 }
 
@@ -92,13 +94,21 @@ static uint32_t row_for(struct gatherer *gatherer, uint32_t parent, struct match
     return row;
 }
 
-static void add_cost(struct gatherer *gatherer, uint32_t row, uint64_t cost)
+/* `costs` is the tree's `self` or `total`. */
+static void add_cost(struct gatherer *gatherer, uint32_t row, const struct tree *tree,
+                     const cost_vector *costs, uint32_t node)
 {
+    const struct comparison *comparison = gatherer->comparison;
+    const struct heap_margins *margins = &comparison->margins[tree - comparison->trees];
+    const uint64_t *by_metric = costs->items + node * tree->metric_count;
+    uint64_t cost = by_metric[tree->selection->metric];
     double *sum = vector_slot(&gatherer->run_costs, row);
 
     if (cost && *sum <= 0)
         vector_push(&gatherer->touched, row);
     *sum += (double)cost;
+    *vector_slot(&gatherer->run_variances, row) +=
+        (double)by_metric[margins->variance_metric] * margins->unseen;
 }
 
 /* Adds up the run whose stacks are under `top`. Returns the reference function's cost in it. */
@@ -112,7 +122,7 @@ static double gather_run(struct gatherer *gatherer, const struct tree *tree,
     double reference_cost = 0;
     size_t depth = 0;
 
-    add_cost(gatherer, 0, tree_total(tree, top));
+    add_cost(gatherer, 0, tree, &tree->total, top);
     for (uint32_t node = top; (node = tree_next(tree, node, true, &depth)) && (ssize_t)depth > 0;) {
         const struct scope_facts *scope = &facts[tree->nodes.items[node].scope];
         while (path.count >= depth)
@@ -122,9 +132,9 @@ static double gather_run(struct gatherer *gatherer, const struct tree *tree,
         vector_push(&path, row);
         bool is_outermost = (*vector_slot(&times_on_path, row))++ == 0;
         if (!options->by_path && !options->uses_total)
-            add_cost(gatherer, row, tree_self(tree, node));
+            add_cost(gatherer, row, tree, &tree->self, node);
         else if (is_outermost)
-            add_cost(gatherer, row, tree_total(tree, node));
+            add_cost(gatherer, row, tree, &tree->total, node);
         if (depth <= reference_depth)
             reference_depth = scope->is_reference ? depth : SIZE_MAX;
         if (depth == reference_depth)
@@ -138,7 +148,10 @@ static void end_run(struct gatherer *gatherer, enum side side, double scale)
     vector_each (row, &gatherer->touched) {
         series_add(&gatherer->comparison->rows.items[*row].costs[side],
                    gatherer->run_costs.items[*row] * scale);
+        gatherer->comparison->rows.items[*row].heap_variances[side] +=
+            gatherer->run_variances.items[*row] * scale * scale;
         gatherer->run_costs.items[*row] = 0;
+        gatherer->run_variances.items[*row] = 0;
     }
     gatherer->touched.count = 0;
 }
@@ -220,6 +233,17 @@ static struct estimate estimate_cost(const struct gatherer *gatherer, enum side 
         .mean = mean, .variance = variance / runs, .freedom = UNLIMITED_FREEDOM};
 }
 
+/* The heap's samples know their own variance, which is zero where every block was picked. */
+static struct estimate estimate_heap_cost(const struct gatherer *gatherer, enum side side,
+                                          const struct compared_row *row)
+{
+    double runs = (double)gatherer->comparison->runs[side];
+    struct estimate estimate = estimate_cost(gatherer, side, row->costs[side], 0);
+
+    estimate.variance = fmax(estimate.variance, row->heap_variances[side] / (runs * runs));
+    return estimate;
+}
+
 static void set_margin(struct change *change, double risk)
 {
     change->margin = margin_of_difference(change->sides[BEFORE], change->sides[AFTER], risk);
@@ -291,7 +315,9 @@ static void estimate_changes(const struct gatherer *gatherer)
         double sample_weight = mean_sample_weight(comparison->trees[side].selection);
         vector_each (row, &comparison->rows)
             row->change.sides[side] =
-                estimate_cost(gatherer, side, row->costs[side], sample_weight);
+                comparison->margins[side].variance_metric
+                    ? estimate_heap_cost(gatherer, side, row)
+                    : estimate_cost(gatherer, side, row->costs[side], sample_weight);
     }
     list_notable_rows(comparison);
     /* Among many rows one would differ by chance, so they share the risk (Bonferroni's rule). */
@@ -322,7 +348,9 @@ bool comparison_init(struct comparison *comparison, const struct selection *cons
         const struct profile *profile = sides[side]->profile;
         comparison->runs[side] =
             profile->runs.items[0].flags & RUN_HAS_RANK ? 1 : profile->runs.count;
-        tree_init(&comparison->trees[side], sides[side],
+        struct heap_margins *margins = &comparison->margins[side];
+        tree_init(&comparison->trees[side],
+                  heap_margins_init(margins, sides[side]) ? &margins->selection : sides[side],
                   options->grouping | FOLDS_RECURSION | (comparison->runs[side] > 1 ? BY_RUN : 0));
     }
     comparison->knows_spread = comparison->runs[BEFORE] > 1 && comparison->runs[AFTER] > 1;
@@ -335,8 +363,10 @@ bool comparison_init(struct comparison *comparison, const struct selection *cons
 
 void comparison_deinit(struct comparison *comparison)
 {
-    for (int side = BEFORE; side < SIDE_COUNT; side++)
+    for (int side = BEFORE; side < SIDE_COUNT; side++) {
         tree_deinit(&comparison->trees[side]);
+        heap_margins_deinit(&comparison->margins[side]);
+    }
     matching_deinit(&comparison->matching);
     vector_deinit(&comparison->rows);
     vector_deinit(&comparison->notable);

@@ -2,6 +2,7 @@
  * is. Each side's cost is the mean of its runs; the ranks of a job are one run. */
 #pragma once
 
+#include "analysis/heap.h"
 #include "analysis/matching.h"
 #include "analysis/statistics.h"
 #include "analysis/tree.h"
@@ -29,12 +30,14 @@ struct compared_row {
     uint32_t node;
     struct match match;
     struct series costs[SIDE_COUNT];
-    struct change change; /* with a margin only in row 0 and the notable rows */
+    double heap_variances[SIDE_COUNT]; /* of those costs' sum, for a metric of the heap */
+    struct change change;              /* with a margin only in row 0 and the notable rows */
 };
 
 struct comparison {
     struct comparison_options options;
     struct matching matching;
+    struct heap_margins margins[SIDE_COUNT]; /* all zeroes for any other metric */
     struct tree trees[SIDE_COUNT];
     size_t runs[SIDE_COUNT];
     /* Both sides have several runs; otherwise only the sampling error is known. */

@@ -1,5 +1,6 @@
 #include "analysis/selection.h"
 
+#include "analysis/heap.h"
 #include "analysis/io_metrics.h"
 #include "analysis/steps.h"
 #include "analysis/usage.h"
@@ -150,7 +151,7 @@ static bool check_time_filter(const struct selection *selection, struct error *e
 {
     const struct profile *profile = selection->profile;
 
-    return !selection->has_time_filter || !metric_is_level(profile, selection->metric) ||
+    return !selection->has_time_filter || !metric_is_timeless(profile, selection->metric) ||
            fail(error, "%s is an amount held at one moment, so --time cannot divide it",
                 profile_text(profile, profile->metrics.items[selection->metric].name));
 }
@@ -172,7 +173,7 @@ uint64_t sample_weight_in(const struct selection *selection, const struct sample
     uint64_t begin_us = MAX(part.begin_us, selection->kept_span.begin_us);
     uint64_t end_us = MAX(MIN(part.end_us, selection->kept_span.end_us), begin_us);
 
-    if (selection->has_time_filter && metric_is_level(selection->profile, sample->metric))
+    if (selection->has_time_filter && metric_is_timeless(selection->profile, sample->metric))
         return 0;
     return weight_before(sample->weight, span, end_us) -
            weight_before(sample->weight, span, begin_us);
@@ -204,10 +205,12 @@ bool selection_init(struct selection *selection, struct profile *profile,
     };
     memset(selection->thread_is_kept, true, thread_count);
     align_clocks(selection);
-    return choose_metric(selection, filter, error) && check_time_filter(selection, error) &&
-           keep_tasks(selection, filter->threads, LEVEL_THREAD, error) &&
-           keep_tasks(selection, filter->processes, LEVEL_PROCESS, error) &&
-           keep_tasks(selection, filter->ranks, LEVEL_RANK, error) &&
+    if (!choose_metric(selection, filter, error) || !check_time_filter(selection, error) ||
+        !keep_tasks(selection, filter->processes, LEVEL_PROCESS, error) ||
+        !keep_tasks(selection, filter->ranks, LEVEL_RANK, error))
+        return false;
+    derive_heap_samples(selection);
+    return keep_tasks(selection, filter->threads, LEVEL_THREAD, error) &&
            build_steps(selection, filter, error);
 }
 
@@ -215,6 +218,7 @@ void selection_deinit(struct selection *selection)
 {
     free(selection->thread_is_kept);
     free(selection->clock_offsets_us);
+    free(selection->heap_peaks_us);
     free(selection->step_of_stack);
     vector_deinit(&selection->steps);
     *selection = (struct selection){0};

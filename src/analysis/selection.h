@@ -68,6 +68,7 @@ struct selection {
     struct span kept_span;
     bool *thread_is_kept;
     uint64_t *clock_offsets_us; /* for each thread; puts the ranks of a job on one clock */
+    uint64_t *heap_peaks_us;    /* for each run, with --memory: when its heap was largest */
     uint32_t *step_of_stack;
     VECTOR(struct step) steps;
 };
@@ -94,9 +95,11 @@ static inline bool stack_ends_in(const struct profile *profile, uint32_t stack, 
     return location->kind == LOCATION_MARKER && location->address == marker;
 }
 
-static inline bool metric_is_level(const struct profile *profile, uint32_t metric)
+/* The heap's levels are worked out for the span, so only other tools' have no times. */
+static inline bool metric_is_timeless(const struct profile *profile, uint32_t metric)
 {
-    return profile->metrics.items[metric].combining == COMBINING_LEVEL;
+    return profile->metrics.items[metric].combining == COMBINING_LEVEL &&
+           !profile->metrics.items[metric].is_of_heap;
 }
 
 /* The time that a sample's weight is spread over, evenly. A time of w that is entered at t covers
@@ -118,7 +121,7 @@ static inline uint64_t selection_weight(const struct selection *selection,
     /* Nearly every sample is wholly outside the span or wholly inside, which is quick to tell. */
     struct span kept = selection->kept_span;
     uint64_t time_us = selection_time(selection, sample);
-    bool is_plain = sample->thread && !metric_is_level(selection->profile, sample->metric);
+    bool is_plain = sample->thread && !metric_is_timeless(selection->profile, sample->metric);
     if (time_us < kept.begin_us ||
         (is_plain && time_us >= kept.end_us && time_us - kept.end_us >= sample->weight))
         return 0;

@@ -156,6 +156,20 @@ static bool check_coverage(const struct comparison *comparison, enum side side, 
            fail(flaw, "the filters keep nothing of it");
 }
 
+/* Unlike time, none is a likely amount of the heap: a program may leak nothing. */
+static bool check_heap(const struct profile *profile, struct error *flaw)
+{
+    vector_each (run, &profile->runs) {
+        AUTO_FREE char *name = run_name(profile, run);
+        if (run->unseen_allocator)
+            return fail(flaw, "%s uses the allocator in %s, which cannot be seen", name,
+                        profile_text(profile, run->unseen_allocator));
+        if (run->lost_calls)
+            return fail(flaw, "%s lost %s", name, counted(run->lost_calls, "call", "calls").text);
+    }
+    return profile->heap_blocks.count > 1 || fail(flaw, "it has no allocations");
+}
+
 bool check_side(const struct comparison *comparison, enum side side, double limit,
                 struct error *flaw)
 {
@@ -163,5 +177,7 @@ bool check_side(const struct comparison *comparison, enum side side, double limi
         if (!check_ending(comparison, side, run, limit, flaw))
             return false;
     }
+    if (comparison->margins[side].variance_metric)
+        return check_heap(profile_of(comparison, side), flaw);
     return check_coverage(comparison, side, flaw);
 }

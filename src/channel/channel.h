@@ -11,6 +11,7 @@
 #pragma once
 
 #include "channel/calls.h"
+#include "channel/heap_calls.h"
 #include "channel/python_messages.h"
 
 #include <linux/perf_event.h>
@@ -190,6 +191,7 @@ struct channel {
     struct rusage root_usage[2]; /* its own and its children's */
     atomic_uint lost[TOPIC_COUNT];
     struct pool_state pools[POOL_COUNT];
+    _Alignas(64) struct heap_sampling heap;
     struct channel_counter counters[CHANNEL_MAX_COUNTERS];
     atomic_uint owners[CHANNEL_BLOCKS];
     _Alignas(4096) unsigned char bytes[CHANNEL_BYTES];

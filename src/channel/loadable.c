@@ -354,12 +354,25 @@ size_t preload_setting_size(const char *others, const char *runtime, const char 
            strlen(runtime) + strlen(library);
 }
 
-/* Ours goes last, since one of the others may have to be first. */
+static bool has_part(const char *text, const char *part)
+{
+    while (*text && strncmp(text, part, strlen(part)) != 0)
+        text++;
+    return *text;
+}
+
+/* Ours goes last, since one of the others may have to be first. The build that wraps malloc must
+ * come before another allocator, though, unless that is a sanitizer's. */
 void write_preload_setting(char *setting, const char *others, const char *runtime,
                            const char *library)
 {
     char *end = stpcpy(setting, PRELOAD_VARIABLE "=");
 
+    if (others && *others && !*runtime && has_part(library, "/sonde/memory") &&
+        !has_part(others, "san.") && !has_part(others, "clang_rt")) {
+        stpcpy(stpcpy(stpcpy(end, library), ":"), others);
+        return;
+    }
     if (others)
         end = stpcpy(stpcpy(end, others), ":");
     if (*runtime)

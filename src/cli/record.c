@@ -8,6 +8,7 @@ enum {
     OPTION_NO_ARGUMENTS,
     OPTION_SYSROOT,
     OPTION_REPEAT,
+    OPTION_MEMORY,
     OPTION_IO,
 };
 
@@ -20,6 +21,8 @@ static const struct argp_option options[] = {
     {"output", 'o', "FILE", 0,
      "Save here, not as COMMAND-DATE-TIME.sonde; replaces only another profile", 0},
     {"io", OPTION_IO, NULL, 0, "Also measure bytes read and written, by stack and by file", 0},
+    {"memory", OPTION_MEMORY, NULL, 0,
+     "Measure the heap too: who allocates, what the peak holds and what is never freed", 0},
     {"repeat", OPTION_REPEAT, "N", 0,
      "Run the command N times for `sonde diff`; -o then names a folder", 0},
     {"paused", OPTION_PAUSED, NULL, 0,
@@ -59,6 +62,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         break;
     case OPTION_IO:
         request->recorder.with_io = true;
+        break;
+    case OPTION_MEMORY:
+        request->recorder.with_memory = true;
         break;
     case OPTION_PAUSED:
         request->recorder.starts_paused = true;

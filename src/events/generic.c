@@ -27,6 +27,7 @@ static const struct generic_event named_events[] = {
     {"CPUTIME", "cpu-time", CLOCK(EVENT_CPU_TIME), "Time on a CPU"},
     {"REALTIME", "WALLCLOCK FWALLCLOCK wall-time", CLOCK(EVENT_WALL_TIME),
      "Time on a CPU or waiting"},
+    {"MEMLEAK", "", "calls", EVENT_MEMORY, 0, 0, "The heap, as with record --memory"},
     {"IO", "", "calls", EVENT_IO, 0, 0, "Bytes read and written, as with record --io"},
 
     {"cpu-clock", "", SOFTWARE(CPU_CLOCK), "Nanoseconds on a CPU, as a count"},

@@ -31,6 +31,17 @@ void page_put_costs(const struct page_request *request, const struct tree *tree,
 /* Resident memory and rates of I/O, for each bucket of time. */
 json_t *page_gauges(const struct selection *selection, uint64_t bucket_us, size_t bucket_count);
 
+struct page_heap {
+    const struct selection *selection;
+    const uint32_t *step_ids; /* the page's number for each of the selection's steps, or zero */
+    const uint32_t *tracks;   /* for each thread */
+    uint64_t bucket_us;
+    size_t bucket_count;
+};
+
+/* With --memory: appends the blocks that outlive a bucket, and adds the live heap to the gauges. */
+void page_put_heap(const struct page_heap *page, json_t *facts, byte_vector *numbers);
+
 /* Source lines and instructions near the sampled ones. */
 json_t *page_sources(struct page_request *request, const struct tree *tree);
 json_t *page_listings(const struct page_request *request, const struct tree *tree);

@@ -207,6 +207,21 @@ static keyed_list make_cells(const struct page_request *request, const uint32_t 
     return cells;
 }
 
+static void put_heap(const struct page_request *request, const uint32_t *step_ids,
+                     uint64_t bucket_us, uint64_t end_us, json_t *facts, byte_vector *numbers)
+{
+    json_t *unneeded = json_array();
+    AUTO_FREE uint32_t *tracks = make_tracks(request, unneeded);
+
+    json_decref(unneeded);
+    page_put_heap(&(struct page_heap){.selection = request->selection,
+                                      .step_ids = step_ids,
+                                      .tracks = tracks,
+                                      .bucket_us = bucket_us,
+                                      .bucket_count = end_us / bucket_us + 1},
+                  facts, numbers);
+}
+
 static void put_cells(const struct page_request *request, const uint32_t *step_ids, json_t *facts,
                       byte_vector *numbers)
 {
@@ -235,6 +250,8 @@ static void put_cells(const struct page_request *request, const uint32_t *step_i
         append_varint(numbers, cell->value);
         last_step = cell->key >> STEP_SHIFT;
     }
+    if (selection->heap_peaks_us && !request->runs_before)
+        put_heap(request, step_ids, bucket_us, end_us, facts, numbers);
 }
 
 /* A side's cost is the mean of its runs, and the ranks of a job are one run. */

@@ -1,4 +1,5 @@
 /* pprof's profile.proto, gzipped. */
+#include "analysis/heap.h"
 #include "analysis/names.h"
 #include "analysis/scope_label.h"
 #include "base/order.h"
@@ -37,9 +38,21 @@ static double microseconds_in(const char *unit)
     return 0;
 }
 
-/* A metric that came from pprof goes back under the name and in the unit that it had. */
+/* A metric that came from pprof goes back under the name and in the unit that it had.
+ * The heap's get the names that pprof's own options select. */
 static const char *type_name(const struct profile *profile, const struct metric *metric)
 {
+    static const char *const heap_types[HEAP_MEASURE_COUNT] = {
+        [HEAP_ALLOCATED_BYTES] = "alloc_space",
+        [HEAP_ALLOCATIONS] = "alloc_objects",
+        [HEAP_PEAK_BYTES] = "peak_space",
+        [HEAP_UNFREED_BYTES] = "inuse_space",
+        [HEAP_UNFREED_BLOCKS] = "inuse_objects"};
+    enum heap_measure measure =
+        heap_measure_of(profile, (uint32_t)(metric - profile->metrics.items));
+
+    if (measure != NOT_OF_HEAP)
+        return heap_types[measure];
     return profile_text(profile, metric->foreign_name ? metric->foreign_name : metric->name);
 }
 
@@ -191,6 +204,7 @@ static bool export(const struct export_request *request, struct error *error)
 
     (void)error;
     interner_init(&writer.strings);
+    derive_unfreed_blocks(request->selection);
     tree_init(&tree, request->selection, BY_LINE | request->tasks);
     put_tables(&writer, &tree);
     put_samples(&writer, &tree);

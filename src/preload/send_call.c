@@ -43,6 +43,15 @@ static stack_t signal_stack_in_use(void)
     return is_on_own ? self.own_signal_stack : self.programs_signal_stack;
 }
 
+/* libc frees a thread's memory after the library has told of the thread's end. */
+static void finish_call(struct message *message, enum call_family family)
+{
+    if (!self.tid && self.exit_rounds)
+        message->tid = process.pid;
+    message->sample.event = family;
+    message_send(message);
+}
+
 static bool send_with_stack(enum call_family family, const void *details, size_t size)
 {
     ucontext_t context;
@@ -52,9 +61,8 @@ static bool send_with_stack(enum call_family family, const void *details, size_t
     struct message *message = snapshot_as(MESSAGE_CALL, &context, size);
     if (!message)
         return false;
-    message->sample.event = family;
     memcpy(message_payload(message) + sizeof(saved_registers), details, size);
-    message_send(message);
+    finish_call(message, family);
     return true;
 }
 
@@ -64,10 +72,9 @@ static bool send_without_stack(enum call_family family, const void *details, siz
 
     if (!message)
         return false;
-    message->sample.event = family;
     message->part_sizes[0] = size;
     memcpy(message_payload(message), details, size);
-    message_send(message);
+    finish_call(message, family);
     return true;
 }
 

@@ -19,7 +19,10 @@ static const struct {
     enum combining combining;
 } known_metrics[] = {
     {.name = WALL_TIME_METRIC, .combining = COMBINING_SPAN},
+    {.name = PEAK_METRIC, .combining = COMBINING_LEVEL},
+    {.name = UNFREED_METRIC, .combining = COMBINING_LEVEL},
     {.name = "inuse_objects", .combining = COMBINING_LEVEL},
+    {.name = "peak_space", .combining = COMBINING_LEVEL},
     {.name = "inuse_space", .combining = COMBINING_LEVEL},
 };
 

@@ -69,7 +69,7 @@ static bool is_shared(enum table table)
 {
     return table != TABLE_RUNS && table != TABLE_PROCESSES && table != TABLE_THREADS &&
            table != TABLE_SKIPPED_PROGRAMS && table != TABLE_USAGE && table != TABLE_MAPPINGS &&
-           table != TABLE_HOLDS && table != TABLE_SAMPLES;
+           table != TABLE_HOLDS && table != TABLE_HEAP_BLOCKS && table != TABLE_SAMPLES;
 }
 
 static uint32_t add_shared_row(struct merge *merge, enum table table, uint32_t old_id,

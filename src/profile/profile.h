@@ -17,6 +17,10 @@
 #define WRITTEN_METRIC "written-bytes"
 #define RECEIVED_METRIC "received-bytes"
 #define SENT_METRIC "sent-bytes"
+#define ALLOCATED_METRIC "allocated-bytes"
+#define ALLOCATIONS_METRIC "allocations"
+#define PEAK_METRIC "peak-bytes"
+#define UNFREED_METRIC "unfreed-bytes"
 #define TIME_UNIT "us"
 #define BYTES_UNIT "bytes"
 #define EVENT_UNIT "events"
@@ -43,6 +47,7 @@ enum table {
     TABLE_SOURCES,
     TABLE_NODES,
     TABLE_HOLDS,
+    TABLE_HEAP_BLOCKS,
     TABLE_SAMPLES,
     TABLE_COUNT,
 };
@@ -75,6 +80,7 @@ struct profile {
     VECTOR(struct source_file) sources;
     VECTOR(struct node) nodes;
     VECTOR(struct hold) holds;
+    VECTOR(struct heap_block) heap_blocks;
     sample_list samples;
 
     /* Set before reading: samples may be added up by stack, losing their times and threads. */

@@ -48,7 +48,9 @@ struct run {
     uint64_t paused_us;
     uint64_t lost;
     uint64_t throttled;
-    uint64_t identity; /* the same in every file that holds this run */
+    uint64_t identity;         /* the same in every file that holds this run */
+    uint64_t lost_calls;       /* of `lost`: those that --memory or --io would have counted */
+    uint32_t unseen_allocator; /* the file whose malloc was called in place of the library's */
 };
 
 /* What one unit of a metric's weights is. */
@@ -81,6 +83,7 @@ struct metric {
     /* What the tool that it was imported from called it and its unit, for the way back. */
     uint32_t foreign_name;
     uint32_t foreign_unit;
+    uint32_t is_of_heap; /* its samples are not stored; they follow from the heap blocks */
 };
 
 /* One program run by one process. An exec begins a row that `continues` the one before. */
@@ -308,6 +311,23 @@ enum quality {
     QUALITY_NO_STACK,         /* only the sampled instruction was recorded */
     QUALITY_COUNT,
     QUALITY_FIRST_TRUNCATED = QUALITY_STACK_CUT,
+};
+
+enum block_flag {
+    BLOCK_WAS_FREED = 1 << 0,    /* otherwise it lasted as long as its program */
+    BLOCK_IS_REMAINDER = 1 << 1, /* no allocation, but what was left of a mapping that was cut */
+};
+
+/* An allocation or an anonymous mapping that was picked; see channel/heap_calls.h. */
+struct heap_block {
+    uint64_t allocated_us;
+    uint64_t lifetime_us; /* zero if it was still live when the file was last written */
+    uint64_t size;
+    uint32_t sample_weight; /* how many like it it stands for; zero if it is only a pilot */
+    uint32_t pilot_weight;  /* the same among the blocks that find the peak */
+    uint32_t thread;
+    uint32_t stack;
+    uint32_t flags; /* enum block_flag */
 };
 
 /* A run's samples lie together. One with no thread belongs to the run of the sample before it. */

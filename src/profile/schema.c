@@ -56,6 +56,8 @@ static const struct column run_columns[] = {
     NUMBER(run, throttled),
     NUMBER(run, identity),
     NUMBER(run, series_length),
+    NUMBER(run, lost_calls),
+    TEXT(run, unseen_allocator),
     TEXT(run, python_refusal),
 };
 
@@ -66,6 +68,7 @@ static const struct column metric_columns[] = {
     NUMBER(metric, period),     NUMBER(metric, unscheduled),
     NUMBER(metric, is_scaled),  CHOICE(metric, combining, COMBINING_COUNT, COMBINING_SUM),
     TEXT(metric, foreign_name), TEXT(metric, foreign_unit),
+    NUMBER(metric, is_of_heap),
 };
 
 static const struct column process_columns[] = {
@@ -165,6 +168,17 @@ static const struct column hold_columns[] = {
     ROW(hold, stack, TABLE_NODES),
 };
 
+static const struct column heap_block_columns[] = {
+    DELTA(heap_block, allocated_us),
+    NUMBER(heap_block, lifetime_us),
+    NUMBER(heap_block, size),
+    NUMBER(heap_block, sample_weight),
+    NUMBER(heap_block, pilot_weight),
+    ROW(heap_block, thread, TABLE_THREADS),
+    ROW(heap_block, stack, TABLE_NODES),
+    NUMBER(heap_block, flags),
+};
+
 static const struct column sample_columns[] = {
     DELTA(sample, time_us),
     NUMBER(sample, weight),
@@ -206,6 +220,9 @@ const struct table_schema schema[TABLE_COUNT] = {
     [TABLE_SOURCES] = {.number = 14, TABLE(sources, source_columns)},
     [TABLE_NODES] = {.number = 15, TABLE(nodes, node_columns), .has_none_row = true},
     [TABLE_HOLDS] = {.number = 19, TABLE(holds, hold_columns), .has_none_row = true},
+    [TABLE_HEAP_BLOCKS] = {.number = 20,
+                           TABLE(heap_blocks, heap_block_columns),
+                           .has_none_row = true},
     [TABLE_SAMPLES] = {.number = 16, TABLE(samples, sample_columns)},
 };
 

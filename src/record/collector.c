@@ -6,6 +6,7 @@ static const struct collector_type *const collector_types[] = {
     [METRIC_OF_EVENT] = &event_collector,
     [METRIC_OF_CPU_TIME] = &cpu_time_collector,
     [METRIC_OF_WALL_TIME] = &wall_time_collector,
+    [METRIC_OF_HEAP] = &heap_collector,
     [METRIC_OF_IO] = &io_collector,
 };
 
@@ -57,6 +58,8 @@ void collection_add_collectors(struct collection *collection,
                                                            .period = options->events[0].period});
     for (size_t i = 0; i < options->event_count; i++)
         vector_push(&collection->by_event, add_collector(collection, &options->events[i]));
+    if (options->with_memory)
+        add_collector(collection, &(struct recorded_event){.kind = METRIC_OF_HEAP});
     if (options->with_io)
         add_collector(collection, &(struct recorded_event){.kind = METRIC_OF_IO});
     if (options->with_wall_time && collection->output->task_rows == TASK_ROWS_WRITTEN)

@@ -52,6 +52,7 @@ struct collector_type {
 extern const struct collector_type event_collector;
 extern const struct collector_type cpu_time_collector;
 extern const struct collector_type wall_time_collector;
+extern const struct collector_type heap_collector;
 extern const struct collector_type io_collector;
 
 typedef VECTOR(struct collector *) collector_list;

@@ -103,6 +103,8 @@ static void take_python_refusal(struct recorder *recorder, const struct record *
 static void take_loss(struct recorder *recorder, const struct record *record)
 {
     output_run(&recorder->output)->lost += record->loss.count;
+    if (record->loss.kind == LOSS_CALLS)
+        output_run(&recorder->output)->lost_calls += record->loss.count;
     if (record->loss.kind == LOSS_SAMPLES)
         accounting_lose(&recorder->accounting, record->loss.count);
     else

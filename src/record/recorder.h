@@ -11,6 +11,7 @@ enum metric_kind {
     METRIC_OF_EVENT,     /* a hardware or software event that is counted */
     METRIC_OF_CPU_TIME,  /* time on a CPU */
     METRIC_OF_WALL_TIME, /* time on a CPU or waiting */
+    METRIC_OF_HEAP,      /* allocations, with several metrics */
     METRIC_OF_IO,        /* bytes read and written */
 };
 

@@ -34,7 +34,8 @@ static const char *direction_word(const struct diff *diff, bool is_run_time, dou
     const struct input *before = &diff->sides[BEFORE];
     const struct metric *metric = &before->profile.metrics.items[before->selection.metric];
 
-    if (!is_run_time && (metric->unit_kind == UNIT_BYTES || metric->combining == COMBINING_LEVEL))
+    if (!is_run_time && (metric->unit_kind == UNIT_BYTES || metric->combining == COMBINING_LEVEL ||
+                         metric->is_of_heap))
         return size > 0 ? "larger" : "smaller";
     return size > 0 ? "slower" : "faster";
 }

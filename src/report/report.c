@@ -79,6 +79,7 @@ static void choose_hot_path(struct report *report)
 
 void print_report(const struct input *input, const struct report_request *chosen)
 {
+    CLEANUP(heap_margins_deinit) struct heap_margins margins;
     CLEANUP(tree_deinit) struct tree callees;
     CLEANUP(tree_deinit) struct tree derived = {0};
     struct report report = {.input = input,
@@ -88,7 +89,8 @@ void print_report(const struct input *input, const struct report_request *chosen
                             .shows_all = !chosen->most_rows,
                             .full_names = chosen->full_names};
 
-    tree_init(&callees, &input->selection, chosen->grouping);
+    report.margins = heap_margins_init(&margins, &input->selection) ? &margins : NULL;
+    tree_init(&callees, report.margins ? &margins.selection : &input->selection, chosen->grouping);
     uint64_t least = (uint64_t)ceil((double)tree_total(&callees, 0) * chosen->least_percent / 100);
     if (chosen->view == VIEW_FLAT)
         tree_init_flat(&derived, &callees);

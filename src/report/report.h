@@ -3,6 +3,7 @@
 #pragma once
 
 #include "analysis/census.h"
+#include "analysis/heap.h"
 #include "analysis/tree.h"
 #include "base/json.h"
 #include "formats/input.h"
@@ -43,11 +44,27 @@ struct report {
     const struct tree *tree;
     const struct tree *callees; /* the top-down tree that it was made from */
     bool shows_all;
+    const struct heap_margins *margins; /* NULL unless the tree has their metric, as its last */
     VECTOR(struct report_row) rows;
     bool full_names;
     size_t rows_left_out;
     uint64_t cost_left_out;
 };
+
+/* How many of the tree's metrics are the profile's own. */
+static inline size_t report_metric_count(const struct report *report)
+{
+    return report->input->profile.metrics.count;
+}
+
+/* The margin of a node's cost among the tree's `self`, `total` or `whole`. */
+static inline uint64_t report_margin(const struct report *report, const cost_vector *costs,
+                                     uint32_t node)
+{
+    size_t at = node * report->tree->metric_count + report->margins->variance_metric;
+
+    return heap_margin(report->margins, costs->items[at]);
+}
 
 /* For a tree by function, with no rows chosen. */
 void print_ranks_report(const struct report *report, size_t most_rows, bool as_json);

@@ -75,6 +75,12 @@ static json_t *row_json(const struct report *report, const struct report_row *sh
 
     json_object_set_new(row, "self", json_count(tree_self(tree, shown->node)));
     json_object_set_new(row, "total", json_count(tree_total(tree, shown->node)));
+    if (report->margins) {
+        json_object_set_new(row, "self_margin",
+                            json_count(report_margin(report, &tree->self, shown->node)));
+        json_object_set_new(row, "total_margin",
+                            json_count(report_margin(report, &tree->total, shown->node)));
+    }
     json_object_set_new(row, "inlined", json_boolean(tree->nodes.items[shown->node].is_inlined));
     if (report->view != VIEW_FLAT)
         json_object_set_new(row, "depth", json_count(shown->depth));
@@ -85,7 +91,7 @@ static json_t *row_json(const struct report *report, const struct report_row *sh
     if (tree->metric_count == 1)
         return row;
     json_t *metrics = json_object();
-    for (size_t metric = 0; metric < tree->metric_count; metric++) {
+    for (size_t metric = 0; metric < report_metric_count(report); metric++) {
         size_t at = shown->node * tree->metric_count + metric;
         AUTO_FREE char *name =
             printable(profile_text(profile, profile->metrics.items[metric].name));
@@ -108,6 +114,8 @@ void print_report_json(const struct report *report)
         "unit", json_text(profile_text(profile, metric->unit)), "view", view_names[report->view],
         "total", json_count(tree_whole(tree)), "kept", json_count(tree_total(tree, 0)));
 
+    if (report->margins)
+        json_object_set_new(heading, "margin", json_count(report_margin(report, &tree->whole, 0)));
     putchar('{');
     json_dumpf(heading, stdout, JSON_EMBED | JSON_ENSURE_ASCII);
     json_decref(heading);

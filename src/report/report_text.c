@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "profile/figures.h"
 #include "report/advice.h"
+#include "report/heap_summary.h"
 #include "report/overview.h"
 #include "report/report.h"
 #include "report/system_time.h"
@@ -24,7 +25,14 @@ void print_report_heading(const struct report *report, const struct census *cens
 
     print_run_line(stdout, profile, census);
     print_samples_line(stdout, census);
-    print_line(stdout, "%s", total);
+    if (report->margins) {
+        uint64_t margin = report_margin(report, &tree->whole, 0);
+        print_line(stdout, "%s%s%s", total, margin ? " " : ", ",
+                   margin_figure(profile, metric, margin).text);
+        print_heap_scope(stdout, tree->selection);
+    } else {
+        print_line(stdout, "%s", total);
+    }
     if (report->input->waits.is_known && metric == report->input->waits.metric)
         print_wait_totals(stdout, &report->input->waits);
     if (tree->selection->is_partial)
@@ -65,10 +73,12 @@ static void add_columns(struct text_table *table, const struct report *report)
         table_column(table, "cost", ALIGN_RIGHT);
     else
         table_column(table, report->view == VIEW_FLAT && has_code ? "self" : "total", ALIGN_RIGHT);
+    if (report->margins)
+        table_column(table, "margin", ALIGN_RIGHT);
     table_column(table, "share", ALIGN_RIGHT);
     if (has_code && report->view != VIEW_BOTTOM_UP)
         table_column(table, report->view == VIEW_FLAT ? "total" : "self", ALIGN_RIGHT);
-    for (uint32_t metric = 0; metric < tree->metric_count; metric++) {
+    for (uint32_t metric = 0; metric < report_metric_count(report); metric++) {
         if (metric != tree->selection->metric)
             table_column(table, profile_text(profile, profile->metrics.items[metric].name),
                          ALIGN_RIGHT);
@@ -94,10 +104,14 @@ static void add_costs(struct text_table *table, const struct report *report, uin
     uint64_t other = report->view == VIEW_FLAT ? tree_total(tree, node) : tree_self(tree, node);
 
     table_text(table, cost_figure(profile, chosen, leading[chosen], tree_whole(tree)).text);
+    if (report->margins) {
+        const cost_vector *costs = report->view == VIEW_FLAT ? &tree->self : &tree->total;
+        table_text(table, margin_figure(profile, chosen, report_margin(report, costs, node)).text);
+    }
     table_text(table, share_figure(leading[chosen], tree_whole(tree)).text);
     if ((tree->grouping & GROUPS_CODE) && report->view != VIEW_BOTTOM_UP)
         table_text(table, other ? share_figure(other, tree_whole(tree)).text : "");
-    for (uint32_t metric = 0; metric < tree->metric_count; metric++) {
+    for (uint32_t metric = 0; metric < report_metric_count(report); metric++) {
         if (metric != chosen)
             table_text(
                 table,
@@ -166,8 +180,10 @@ static void add_rest(struct text_table *table, const struct report *report)
     table_text(table, cost_figure(tree->selection->profile, tree->selection->metric,
                                   report->cost_left_out, tree_whole(tree))
                           .text);
+    if (report->margins)
+        table_text(table, "");
     table_text(table, share_figure(report->cost_left_out, tree_whole(tree)).text);
-    for (size_t column = 2; column < name_column; column++)
+    for (size_t column = report->margins ? 3 : 2; column < name_column; column++)
         table_text(table, "");
     table_cell(table, "%s (-n 0 shows all)",
                counted(report->rows_left_out, "other", "others").text);
@@ -184,7 +200,7 @@ void print_report_text(const struct report *report)
     AUTO_VECTOR id_vector indents = {0};
 
     print_report_heading(report, &census);
-    if (!census_samples(&census))
+    if (!census_samples(&census) && !report->margins)
         print_no_samples(stdout, tree->selection->profile, &census);
     if (!report->rows.count)
         return;

@@ -1,6 +1,7 @@
 #include "report/summary.h"
 
 #include "analysis/library_calls.h"
+#include "analysis/heap.h"
 #include "analysis/names.h"
 #include "analysis/scope_label.h"
 #include "analysis/shortened_stacks.h"
@@ -8,6 +9,7 @@
 #include "base/text.h"
 #include "profile/figures.h"
 #include "report/advice.h"
+#include "report/heap_summary.h"
 #include "report/io_summary.h"
 #include "report/overview.h"
 #include "report/system_time.h"
@@ -206,7 +208,10 @@ static void print_next_step(FILE *stream, const struct profile *profile, uint32_
     text_append_quoted(&line, path);
     text_format(&line, " (%s). Next: ", size_figure(size).text);
     enum module_kind kind = profile->modules.items[module].kind;
-    if (module && (kind == MODULE_FILE || kind == MODULE_SCRIPT)) {
+    uint32_t peak;
+    if (find_heap_metric(profile, HEAP_PEAK_BYTES, &peak)) {
+        text_format(&line, "sonde report --metric " PEAK_METRIC "%s, or ", argument.items);
+    } else if (module && (kind == MODULE_FILE || kind == MODULE_SCRIPT)) {
         AUTO_FREE char *name = function_label(profile, function, false);
         text_append(&line, "sonde annotate ");
         text_append_quoted(&line, name);
@@ -228,13 +233,17 @@ void print_summary(FILE *stream, struct profile *profile, const struct census *c
     print_times_line(stream, census);
     print_usage_line(stream, census);
     name_locations_by_module(profile);
+    bool has_heap = print_heap_summary(stream, profile, has_names);
+    profile->heap_blocks.count = 1; /* their stacks would not be shortened */
     if (has_many_stacks(profile))
         shorten_stacks(profile);
     if (!selection_init(&selection, profile, &(struct filter){0}, &error))
         return;
     tree_init(&tree, &selection, (has_names ? BY_FUNCTION : BY_MODULE) | FOLDS_RECURSION);
     tree_init_flat(&flat, &tree);
-    if (census_samples(census) && tree_whole(&tree)) {
+    /* With the heap's table, the screen has no room for time's unless that was asked for too. */
+    bool shows_time = !has_heap || waits->is_known;
+    if (shows_time && census_samples(census) && tree_whole(&tree)) {
         print_samples_line(stream, census);
         if (waits->is_known)
             print_wait_summary(stream, &selection, waits);
@@ -243,7 +252,7 @@ void print_summary(FILE *stream, struct profile *profile, const struct census *c
         fputc('\n', stream);
         if (has_names)
             print_hot_path(stream, &tree);
-    } else {
+    } else if (shows_time) {
         print_no_samples(stream, profile, census);
     }
     print_io_summary(stream, profile, WIDTH);

@@ -206,9 +206,11 @@ static void rescue_replaced_profile(const struct recording *recording, uint64_t 
 /* The recorder keeps only sums, and some summaries need each sample's time and thread. */
 static bool needs_reading_again(struct recording *recording)
 {
-    return recording->request->recorder.with_names &&
-           (profile_has_inferred_metric(profile_of(recording)) ||
-            profile_has_openmp(profile_of(recording)));
+    const struct recorder_options *options = &recording->request->recorder;
+
+    return options->with_memory ||
+           (options->with_names && (profile_has_inferred_metric(profile_of(recording)) ||
+                                    profile_has_openmp(profile_of(recording))));
 }
 
 static void summarize(struct recording *recording, const struct census *census)

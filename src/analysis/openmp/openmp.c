@@ -1,3 +1,4 @@
+#include "analysis/heap.h"
 #include "analysis/openmp/parts.h"
 
 uint32_t whole_function_location(struct profile *profile, uint32_t id)
@@ -27,8 +28,10 @@ void put_openmp_in_context(struct profile *profile, struct search *search)
     for (size_t i = 0; i < COUNT_OF(markers); i++)
         profile_label_location(profile, profile_marker_location(profile, markers[i]),
                                marker_name(markers[i]));
+    lend_block_stacks(profile);
     rewrite_stacks(profile, &sites, search);
     join_workers(profile, &sites);
+    take_back_block_stacks(profile);
     map_deinit(&sites.is_seen);
     map_deinit(&sites.regions);
 }

@@ -331,7 +331,7 @@ static uint32_t find_anchor(struct joiner *joiner, const struct sample *sample, 
     uint64_t time_us = saturating_sub(sample->time_us, is_sleep ? sample->weight / 2 : 0);
     const struct region *region = id ? &joiner->regions.items[id - 1] : NULL;
 
-    if (metric_is_level(profile, sample->metric))
+    if (metric_is_timeless(profile, sample->metric))
         return region && region->history.visits.count == 1 ? region->shared_stack : 0;
     uint32_t caller = is_outermost ? caller_by_time(joiner, opener, time_us, body) : 0;
     if (caller)
