@@ -210,7 +210,7 @@ static void print_against_resident(FILE *stream, const struct profile *profile, 
                  "or an allocator that asks the kernel directly.";
     else if (heap > resident)
         reason = " Memory that is allocated and never touched is not resident.";
-    fprintf(stream, "The heap's peak is %.0f%% of the peak resident memory, %s.%s\n",
+    fprintf(stream, "The heap's peak is %.1f%% of the peak resident memory, %s.%s\n",
             100.0 * (double)heap / (double)resident, size_figure(resident).text, reason);
 }
 

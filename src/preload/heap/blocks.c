@@ -105,8 +105,9 @@ static bool send_if_picked(enum heap_call_kind kind, void *start, size_t size, u
     if (!is_heap_recorded(caller))
         return false;
     struct picks picks = pick(size);
+    /* What an allocator asks for itself is, or holds, the blocks that it gives. */
     if ((!picks.sample_weight && !picks.pilot_weight) || !start || process.is_paused ||
-        self.is_in_own_work)
+        self.is_in_own_work || is_allocators_code(caller))
         return false;
     return send_heap_call((struct heap_call){.kind = kind,
                                    .address = (uintptr_t)start,
