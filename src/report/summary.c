@@ -1,7 +1,7 @@
 #include "report/summary.h"
 
-#include "analysis/library_calls.h"
 #include "analysis/heap.h"
+#include "analysis/library_calls.h"
 #include "analysis/names.h"
 #include "analysis/scope_label.h"
 #include "analysis/shortened_stacks.h"

@@ -258,9 +258,9 @@ int main(int count, char **arguments)
         const char *name;
         void (*run)(void);
     } scenarios[] = {
-        {"small", small},   {"families", families},   {"mappings", mappings},
-        {"tasks", tasks},   {"large", large},         {"phases", phases},
-        {"waits", waits},   {"is_killed", is_killed}, {"uses_jemalloc", uses_jemalloc},
+        {"small", small}, {"families", families},   {"mappings", mappings},
+        {"tasks", tasks}, {"large", large},         {"phases", phases},
+        {"waits", waits}, {"is_killed", is_killed}, {"uses_jemalloc", uses_jemalloc},
     };
 
     CHECK(count > 1);

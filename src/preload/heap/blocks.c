@@ -110,11 +110,11 @@ static bool send_if_picked(enum heap_call_kind kind, void *start, size_t size, u
         self.is_in_own_work || is_allocators_code(caller))
         return false;
     return send_heap_call((struct heap_call){.kind = kind,
-                                   .address = (uintptr_t)start,
-                                   .size = size,
-                                   .sample_weight = picks.sample_weight,
-                                   .pilot_weight = picks.pilot_weight},
-                picks.sample_weight != 0);
+                                             .address = (uintptr_t)start,
+                                             .size = size,
+                                             .sample_weight = picks.sample_weight,
+                                             .pilot_weight = picks.pilot_weight},
+                          picks.sample_weight != 0);
 }
 
 void *note_allocation(void *block, size_t size, uintptr_t caller)
@@ -141,9 +141,9 @@ void note_free(void *block)
 {
     if (forget(block) && is_heap_recorded(0))
         send_heap_call((struct heap_call){.kind = HEAP_FREE,
-                                .address = (uintptr_t)block,
-                                .began_ns = UINT64_MAX},
-             false);
+                                          .address = (uintptr_t)block,
+                                          .began_ns = UINT64_MAX},
+                       false);
 }
 
 static struct release begin_release(void *start, bool is_of_interest)
@@ -161,10 +161,10 @@ static void send_release(enum heap_call_kind kind, struct release release, size_
 {
     if (release.began_ns)
         send_heap_call((struct heap_call){.kind = kind,
-                                .address = (uintptr_t)release.start,
-                                .size = size,
-                                .began_ns = release.began_ns},
-             false);
+                                          .address = (uintptr_t)release.start,
+                                          .size = size,
+                                          .began_ns = release.began_ns},
+                       false);
 }
 
 struct release begin_reallocation(void *block)

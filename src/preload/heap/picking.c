@@ -132,7 +132,8 @@ void pay_for_sample(size_t size)
     uint32_t cost = (FIXED_COST + blocks) * (is_crowded(POOL_SAMPLES) ? CROWDED_COST_FACTOR : 1);
     if (!pace->batch_began_ns)
         review_pace(pace, false);
-    if (atomic_fetch_add(&pace->batch_cost, cost) + cost >= (size < SMALL_BLOCK ? SMALL_BATCH_COST : LARGE_BATCH_COST))
+    if (atomic_fetch_add(&pace->batch_cost, cost) + cost >=
+        (size < SMALL_BLOCK ? SMALL_BATCH_COST : LARGE_BATCH_COST))
         review_pace(pace, true);
 }
 
