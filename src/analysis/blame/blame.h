@@ -33,9 +33,16 @@ struct timeline {
     bool has_team;
     uint64_t clock_offset_us; /* puts the ranks of a job on one clock */
     uint64_t by_state[STATE_COUNT];
+    uint64_t runnable_us; /* in any state */
 };
 
 typedef VECTOR(const struct timeline *) timeline_list;
+
+/* Waiting that a sample caused only because its thread had been kept from a CPU. */
+struct lateness {
+    uint32_t sample;
+    float amount_us;
+};
 
 struct blame {
     const struct profile *profile;
@@ -51,6 +58,7 @@ struct blame {
     /* For each sample. What is charged to one that itself waits for a thread is to be passed on. */
     float *caused_us;
     float *to_pass_on_us;
+    VECTOR(struct lateness) lateness;
     double explained_us;
 };
 

@@ -3,6 +3,7 @@
 
 /* A thread that sleeps for all but this part of its life is a timer, which waits for work too. */
 #define TIMER_DIVISOR 100
+#define LARGEST_WEIGHT 1e14
 
 /* Zero for a thread that is in no group that waits in that state. */
 static uint64_t group_key(const struct blame *blame, const struct timeline *timeline,
@@ -122,25 +123,45 @@ static void add_up_states(const struct blame *blame, struct wait_totals *totals,
     }
 }
 
-/* Fractions of a microsecond are carried on, so that the total is right. */
-static void find_rows(const struct blame *blame, uint32_t metric, sample_list *rows)
-{
-    double carried_us = 0;
+struct new_rows {
+    sample_list rows;
+    uint32_t metric;
+    double carried_us; /* fractions, so that the total is right */
+};
 
-    for (uint32_t id = 0; id < blame->profile->samples.count; id++) {
-        const struct sample *sample = sample_at(blame, id);
-        double amount_us = caused_by(blame, id);
-        if (amount_us <= 0)
-            continue;
-        uint64_t weight = (uint64_t)MIN(amount_us + carried_us, (double)UINT32_MAX * UINT16_MAX);
-        carried_us = MIN(carried_us + amount_us - (double)weight, 1);
-        if (weight)
-            vector_push(rows, {.time_us = sample->time_us,
-                               .weight = weight,
-                               .thread = sample->thread,
-                               .stack = sample->stack,
-                               .metric = metric});
+static void add_row(struct new_rows *added, const struct sample *cause, uint32_t stack,
+                    double amount_us)
+{
+    uint64_t weight = (uint64_t)MIN(amount_us + added->carried_us, LARGEST_WEIGHT);
+
+    added->carried_us = MIN(added->carried_us + amount_us - (double)weight, 1);
+    if (weight)
+        vector_push(&added->rows, {.time_us = cause->time_us,
+                                   .weight = weight,
+                                   .thread = cause->thread,
+                                   .stack = stack,
+                                   .metric = added->metric});
+}
+
+/* A stack of nothing but [off-cpu: runnable]. */
+static uint32_t stack_for_lateness(const struct blame *blame, struct profile *profile)
+{
+    for (uint32_t stack = 1; blame->lateness.count && stack < profile->nodes.count; stack++) {
+        if (blame->stacks[stack].is_runnable)
+            return profile_node(profile, 0, profile->nodes.items[stack].location);
     }
+    return 0;
+}
+
+static void find_rows(const struct blame *blame, struct profile *profile, struct new_rows *added)
+{
+    for (uint32_t id = 0; id < profile->samples.count; id++) {
+        if (caused_by(blame, id) > 0)
+            add_row(added, sample_at(blame, id), sample_at(blame, id)->stack, caused_by(blame, id));
+    }
+    uint32_t no_cpu = stack_for_lateness(blame, profile);
+    vector_each (late, &blame->lateness)
+        add_row(added, sample_at(blame, late->sample), no_cpu, late->amount_us);
 }
 
 static void drop_samples(sample_list *samples, const bool *is_dropped)
@@ -162,12 +183,12 @@ static void blame_deinit(struct blame *blame)
     free(blame->sample_order);
     free(blame->caused_us);
     free(blame->to_pass_on_us);
+    vector_deinit(&blame->lateness);
 }
 
 struct wait_totals find_caused_wait(struct profile *profile, struct search *search, bool drops_idle)
 {
     CLEANUP(blame_deinit) struct blame blame = {.profile = profile, .search = search};
-    AUTO_VECTOR sample_list rows = {0};
     struct wait_totals totals = {0};
     struct error unneeded;
     uint32_t wall_metric;
@@ -185,9 +206,11 @@ struct wait_totals find_caused_wait(struct profile *profile, struct search *sear
     add_up_states(&blame, &totals, is_idle);
     totals.is_known = true;
     totals.explained = (uint64_t)blame.explained_us;
-    find_rows(&blame, totals.metric, &rows);
+    struct new_rows added = {.metric = totals.metric};
+    find_rows(&blame, profile, &added);
     if (drops_idle)
         drop_samples(&profile->samples, is_idle);
-    vector_append(&profile->samples, rows.items, rows.count);
+    vector_append(&profile->samples, added.rows.items, added.rows.count);
+    vector_deinit(&added.rows);
     return totals;
 }

@@ -23,6 +23,8 @@ struct slots {
 
 /* A member's consecutive samples in the group's state. */
 struct wait {
+    const struct timeline *member;
+    uint32_t position; /* of the first */
     struct span span;
     uint64_t own_us;
     double looks;         /* how many samples and polls found it waiting */
@@ -44,6 +46,8 @@ void peer_tables_destroy(struct peer_tables *tables)
     vector_deinit(&tables->listed_paths);
     vector_deinit(&tables->waiting_us);
     vector_deinit(&tables->workers);
+    vector_deinit(&tables->arrivals);
+    vector_deinit(&tables->progress);
     free(tables);
 }
 
@@ -68,7 +72,7 @@ static void lay_out_slots(struct slots *slots)
            length_us >> slots->shift > MOST_SLOTS_PER_SAMPLE * samples)
         slots->shift++;
     slots->count = (length_us >> slots->shift) + 1;
-    tables->waiting_us.count = tables->workers.count = 0;
+    tables->waiting_us.count = tables->workers.count = tables->arrivals.count = 0;
     vector_resize(&tables->waiting_us, slots->count + 1);
     vector_resize(&tables->workers, slots->count + 1);
 }
@@ -109,22 +113,29 @@ static void end_wait(struct slots *slots, struct wait *wait, double shortest_run
 
     group->own_us += (double)wait->own_us;
     group->passed_on_us += wait->passed_on_us;
-    if (wait->looks >= shortest_run)
+    if (wait->looks >= shortest_run) {
         enter_long_wait(slots, wait->span, amount_us);
-    else
+        vector_push(&slots->tables->arrivals, {.time_us = wait->span.begin_us,
+                                               .end_us = wait->span.end_us,
+                                               .member = wait->member,
+                                               .position = wait->position});
+    } else {
         group->brief_us += amount_us;
-    *wait = (struct wait){0};
+    }
+    *wait = (struct wait){.member = wait->member};
 }
 
-static void extend_wait(const struct blame *blame, struct wait *wait, const struct timeline *member,
-                        uint32_t index)
+static void extend_wait(const struct blame *blame, struct wait *wait, uint32_t position)
 {
+    uint32_t index = wait->member->samples[position];
     const struct sample *sample = sample_at(blame, index);
     const struct stack_facts *facts = &blame->stacks[sample->stack];
-    struct span span = span_of(member, sample, facts);
+    struct span span = span_of(wait->member, sample, facts);
 
-    if (!wait->span.end_us)
+    if (!wait->span.end_us) {
         wait->span = span;
+        wait->position = position;
+    }
     wait->passed_on_us += blame->to_pass_on_us[index];
     if (facts->is_runnable) {
         wait->runnable_us += sample->weight;
@@ -151,24 +162,60 @@ static void enter_waits(struct slots *slots, const struct timeline *member)
     const struct blame *blame = slots->blame;
     enum thread_state state = slots->group->state;
     double shortest_run = shortest_run_of(member, state);
-    struct wait wait = {0};
+    struct wait wait = {.member = member};
 
     for (uint32_t i = 0; member->by_state[state] && i < member->count; i++) {
         const struct stack_facts *facts = facts_at(blame, member->samples[i]);
         if (state_in(member, facts) == state)
-            extend_wait(blame, &wait, member, member->samples[i]);
+            extend_wait(blame, &wait, i);
         else if (facts->has_code && wait.span.end_us)
             end_wait(slots, &wait, shortest_run);
     }
     end_wait(slots, &wait, shortest_run);
 }
 
-/* Counts the member in the slots in which it works; or, once each slot has its running sum of the
- * waiting for one worker, charges it. No slot has two of its samples. */
-static void visit_work(struct slots *slots, const struct timeline *member, bool charges)
+/* A sample of a member that works, and the slots that it has to itself. */
+struct work {
+    const struct timeline *member;
+    uint32_t position;
+    uint32_t path;
+    size_t first;
+    size_t end;
+};
+
+static void count_worker(struct slots *slots, const struct work *work)
+{
+    struct path_totals *totals = path_totals(slots->tables, work->path);
+
+    slots->tables->workers.items[work->first]++;
+    slots->tables->workers.items[work->end]--;
+    totals->is_shared |= totals->first_member && totals->first_member != work->member;
+    totals->first_member = totals->first_member ? totals->first_member : work->member;
+}
+
+/* By now each slot has the running sum of the waiting for one worker. */
+static void charge_worker(struct slots *slots, const struct work *work)
 {
     struct blame *blame = slots->blame;
     struct peer_tables *tables = slots->tables;
+    uint32_t sample = work->member->samples[work->position];
+    double amount_us = tables->waiting_us.items[work->end] - tables->waiting_us.items[work->first];
+
+    if (amount_us <= 0)
+        return;
+    if (slots->group->state != STATE_SECTION &&
+        is_catching_up(blame, tables, work->position, work->path)) {
+        vector_push(&blame->lateness, {.sample = sample, .amount_us = (float)amount_us});
+    } else {
+        charge_waiting(blame, sample, amount_us);
+        tables->paths[work->path].charged_us += amount_us;
+    }
+}
+
+static inline void visit_work(struct slots *slots, const struct timeline *member,
+                              void (*visit)(struct slots *, const struct work *))
+{
+    const struct blame *blame = slots->blame;
     size_t widest_gap = (WIDEST_GAP * blame->cpu_period_us) >> slots->shift;
     size_t covered = 0;
     bool was_working = false;
@@ -181,23 +228,17 @@ static void visit_work(struct slots *slots, const struct timeline *member, bool 
             continue;
         }
         struct span span = span_of(member, sample, facts);
-        size_t first = MAX(slot_at(slots, span.begin_us), covered);
-        size_t end = slot_at(slots, span.end_us);
-        if (was_working && first <= covered + widest_gap)
-            first = covered;
+        struct work work = {.member = member,
+                            .position = i,
+                            .path = facts->path,
+                            .first = MAX(slot_at(slots, span.begin_us), covered),
+                            .end = slot_at(slots, span.end_us)};
+        if (was_working && work.first <= covered + widest_gap)
+            work.first = covered;
         was_working = true;
-        if (end <= first)
-            continue;
-        covered = end;
-        if (!charges) {
-            tables->workers.items[first]++;
-            tables->workers.items[end]--;
-            continue;
-        }
-        double amount_us = tables->waiting_us.items[end] - tables->waiting_us.items[first];
-        if (amount_us > 0) {
-            charge_waiting(blame, member->samples[i], amount_us);
-            path_totals(tables, facts->path)->charged_us += amount_us;
+        if (work.end > work.first) {
+            covered = work.end;
+            visit(slots, &work);
         }
     }
 }
@@ -232,9 +273,12 @@ void charge_long_waits(struct blame *blame, struct peer_tables *tables, struct g
     lay_out_slots(&slots);
     vector_each (member, group->members) {
         enter_waits(&slots, *member);
-        visit_work(&slots, *member, false);
+        visit_work(&slots, *member, count_worker);
     }
     divide_among_workers(&slots);
-    vector_each (member, group->members)
-        visit_work(&slots, *member, true);
+    complete_arrivals(blame, tables, group);
+    for (size_t i = 0; tables->arrivals.count && i < group->members->count; i++) {
+        find_progress(blame, tables, group, group->members->items[i]);
+        visit_work(&slots, group->members->items[i], charge_worker);
+    }
 }

@@ -1,4 +1,4 @@
-/* What peers.c and excess.c share. */
+/* What peers.c, excess.c and lateness.c share. */
 #pragma once
 
 #include "analysis/blame/blame.h"
@@ -12,7 +12,26 @@ struct path_totals {
     double surplus_us;   /* the sum of what members have above the mean */
     double charged_us;   /* with long waits */
     double to_charge_us; /* with brief ones */
+    const struct timeline *first_member;
+    bool is_shared; /* more than one member has it */
     bool is_listed;
+};
+
+/* The start of a long wait, and the work that led up to it. */
+struct arrival {
+    uint64_t time_us;
+    uint64_t end_us;
+    const struct timeline *member;
+    uint32_t position;   /* of its first sample */
+    uint64_t set_out_us; /* when the group's previous wait ended */
+    uint64_t busy_us;
+};
+
+/* A member's running totals at one of its samples. */
+struct progress {
+    uint64_t time_us;
+    uint64_t busy_us;
+    uint64_t runnable_us;
 };
 
 /* The memory is used again for each group. */
@@ -21,6 +40,8 @@ struct peer_tables {
     id_vector listed_paths;
     VECTOR(double) waiting_us; /* for each slot of time */
     VECTOR(int32_t) workers;
+    VECTOR(struct arrival) arrivals;  /* in order of time */
+    VECTOR(struct progress) progress; /* of the member at hand; empty if it had CPU enough */
 };
 
 static inline struct path_totals *path_totals(struct peer_tables *tables, uint32_t path)
@@ -45,3 +66,14 @@ static inline bool may_be_awaited(const struct group_waiting *group, const struc
         return false;
     return facts->has_code && state != group->state && state != STATE_IDLE;
 }
+
+/* lateness.c */
+
+/* Puts the arrivals in order, and finds the work that led up to each. */
+void complete_arrivals(const struct blame *blame, struct peer_tables *tables,
+ const struct group_waiting *group);
+void find_progress(const struct blame *blame, struct peer_tables *tables,
+                   const struct group_waiting *group, const struct timeline *member);
+/* For the sample at a position in that member's timeline. */
+bool is_catching_up(const struct blame *blame, const struct peer_tables *tables, uint32_t position,
+                    uint32_t path);

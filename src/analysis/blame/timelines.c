@@ -70,6 +70,7 @@ static size_t count_samples(struct blame *blame, uint32_t wall_metric)
             &blame->timelines.items[blame->timeline_of_thread[sample->thread]];
         const struct stack_facts *facts = &blame->stacks[sample->stack];
         timeline->by_state[state_in(timeline, facts)] += sample->weight;
+        timeline->runnable_us += facts->is_runnable ? sample->weight : 0;
         timeline->count++;
         count++;
         if (facts->has_code && is_on_cpu(facts)) {
