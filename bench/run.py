@@ -6,6 +6,7 @@ import tempfile
 
 import io_cost
 import openmp
+import blame
 import parts
 import python
 import python_outside
@@ -46,6 +47,8 @@ BENCHMARKS = [
     openmp.openmp_callers,
     openmp.openmp_waits,
     reading.counting,
+    blame.blame,
+    blame.blamed_ranks,
 ]
 
 

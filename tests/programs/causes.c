@@ -1,8 +1,10 @@
 /* Threads that wait for the function `guilty`, and never for `innocent`, which runs as much.
- * Usage: causes SCENARIO MILLISECONDS-A-STEP STEPS. It prints how many microseconds were spent
- * waiting, by its own clock. */
+ * Usage: causes SCENARIO MILLISECONDS-A-STEP STEPS. It times itself, and writes a line to
+ * spans-PID.txt for each call of either and each wait: its name, its thread, and its start and end in
+ * microseconds. */
 #include "common.h"
 
+#include <sys/mman.h>
 #include <sys/wait.h>
 #ifdef _OPENMP
 #include <omp.h>
@@ -13,26 +15,59 @@
 
 #define CALIBRATION_ROUNDS 20000000
 #define POOL_SIZE 20
+#define MOST_SPANS 1000000
 
 static double step_ms;
 static int steps;
 static double rounds_per_ms;
-static _Atomic long waited_us;
 static _Atomic int is_over;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_mutex_t outer_mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_spinlock_t spin_lock;
 
-#define TIMED(statement)                                                                           \
+/* Children write to it too. */
+static struct {
+    _Atomic int count;
+    struct span {
+        const char *name;
+        int thread;
+        double begin_ms;
+        double end_ms;
+    } spans[MOST_SPANS];
+} *diary;
+
+static __thread int thread_id;
+
+#define TIMED(name, statement)                                                                     \
     do {                                                                                           \
         double began_ms = milliseconds_on(CLOCK_MONOTONIC);                                        \
         statement;                                                                                 \
-        note_wait_since(began_ms);                                                                 \
+        note_span(name, began_ms);                                                                 \
     } while (0)
 
-static void note_wait_since(double began_ms)
+static void note_span(const char *name, double began_ms)
 {
-    waited_us += (long)((milliseconds_on(CLOCK_MONOTONIC) - began_ms) * 1e3);
+    int index = diary->count++;
+
+    CHECK(index < MOST_SPANS);
+    thread_id = thread_id ? thread_id : gettid();
+    diary->spans[index] = (struct span){name, thread_id, began_ms, milliseconds_on(CLOCK_MONOTONIC)};
+}
+
+static void write_spans(void)
+{
+    char path[32];
+
+    snprintf(path, sizeof path, "spans-%d.txt", getpid());
+    FILE *file = fopen(path, "w");
+    CHECK(file);
+    for (int i = 0, count = diary->count; i < count; i++) {
+        const struct span *span = &diary->spans[i];
+        if (span->end_ms)
+            fprintf(file, "%s %d %ld %ld\n", span->name, span->thread, (long)(span->begin_ms * 1e3),
+                    (long)(span->end_ms * 1e3));
+    }
+    fclose(file);
 }
 
 KEPT void work(double milliseconds)
@@ -48,20 +83,18 @@ static double length_of(int step)
 
 KEPT void guilty(int step)
 {
-    work(length_of(step));
-    STAY();
+    TIMED(__func__, work(length_of(step)));
 }
 
 KEPT void innocent(int step)
 {
-    work(length_of(step));
-    STAY();
+    TIMED(__func__, work(length_of(step)));
 }
 
 KEPT void *take_turns(void *unused)
 {
     for (int step = 0; step < steps; step++) {
-        TIMED(pthread_mutex_lock(&mutex));
+        TIMED("wait", pthread_mutex_lock(&mutex));
         guilty(step);
         guilty(step + 1);
         pthread_mutex_unlock(&mutex);
@@ -73,7 +106,7 @@ KEPT void *take_turns(void *unused)
 KEPT void *take_turns_spinning(void *unused)
 {
     for (int step = 0; step < steps; step++) {
-        TIMED(pthread_spin_lock(&spin_lock));
+        TIMED("wait", pthread_spin_lock(&spin_lock));
         guilty(step);
         guilty(step + 1);
         pthread_spin_unlock(&spin_lock);
@@ -95,7 +128,7 @@ static void run_in_two(void *(*function)(void *))
 KEPT void *visit_briefly(void *lock)
 {
     while (!is_over) {
-        TIMED(pthread_mutex_lock(lock));
+        TIMED("wait", pthread_mutex_lock(lock));
         pthread_mutex_unlock(lock);
         usleep((useconds_t)(step_ms * 200));
     }
@@ -106,7 +139,7 @@ KEPT void *visit_under_outer_lock(void *unused)
 {
     while (!is_over) {
         pthread_mutex_lock(&outer_mutex);
-        TIMED(pthread_mutex_lock(&mutex));
+        TIMED("wait", pthread_mutex_lock(&mutex));
         pthread_mutex_unlock(&mutex);
         pthread_mutex_unlock(&outer_mutex);
         usleep((useconds_t)(step_ms * 100));
@@ -116,8 +149,7 @@ KEPT void *visit_under_outer_lock(void *unused)
 
 KEPT void guilty_sleep(int step)
 {
-    usleep((useconds_t)(length_of(step) * 1000));
-    STAY();
+    TIMED("guilty", usleep((useconds_t)(length_of(step) * 1000)));
 }
 
 static void hold(void (*while_holding)(int))
@@ -141,7 +173,7 @@ static void join_threads(void)
 {
     for (long step = 0; step < steps; step++) {
         pthread_t thread = start_thread_with(be_guilty, (void *)step);
-        TIMED(pthread_join(thread, NULL));
+        TIMED("wait", pthread_join(thread, NULL));
         innocent((int)step);
     }
 }
@@ -151,10 +183,11 @@ static void join_processes(void)
     for (int step = 0; step < steps; step++) {
         pid_t child = fork();
         if (!child) {
+            thread_id = 0;
             guilty(step);
             _exit(0);
         }
-        TIMED(waitpid(step % 2 ? child : -1, NULL, 0));
+        TIMED("wait", waitpid(step % 2 ? child : -1, NULL, 0));
         innocent(step);
     }
 }
@@ -182,7 +215,7 @@ KEPT void serial_part(void)
 {
     for (int step = 0; step < steps; step++) {
         balanced_region(step);
-        TIMED(guilty(step));
+        guilty(step);
     }
 }
 
@@ -194,7 +227,7 @@ KEPT void uneven_region(int alternates)
         {
             innocent(step);
             if (omp_get_thread_num() == (alternates ? step % 2 : 1))
-                TIMED(guilty(step));
+                guilty(step);
         }
     }
 }
@@ -206,7 +239,7 @@ KEPT void critical_region(void)
         double began_ms = milliseconds_on(CLOCK_MONOTONIC);
 #pragma omp critical
         {
-            note_wait_since(began_ms);
+            note_span("wait", began_ms);
             guilty(step);
             guilty(step + 1);
         }
@@ -227,7 +260,7 @@ KEPT void uneven_ranks(int alternates)
         innocent(step);
         if (rank == (alternates ? step % 2 : 1))
             guilty(step);
-        TIMED(MPI_Barrier(MPI_COMM_WORLD));
+        TIMED("wait", MPI_Barrier(MPI_COMM_WORLD));
     }
     MPI_Finalize();
 }
@@ -249,6 +282,8 @@ int main(int count, char **arguments)
     CHECK(count == 4);
     step_ms = atof(arguments[2]);
     steps = atoi(arguments[3]);
+    diary = mmap(NULL, sizeof *diary, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    CHECK(diary != MAP_FAILED);
     calibrate();
     pthread_spin_init(&spin_lock, PTHREAD_PROCESS_PRIVATE);
     for (int i = 0; IS("pool") && i < POOL_SIZE; i++)
@@ -282,6 +317,6 @@ int main(int count, char **arguments)
 #ifdef WITH_MPI
     uneven_ranks(IS("alternating"));
 #endif
-    printf("%ld\n", (long)waited_us);
+    write_spans();
     return 0;
 }

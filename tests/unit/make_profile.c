@@ -1,7 +1,9 @@
 /* make_profile FILE SAMPLES STACKS [RANK]: writes a made-up profile of a large program. The stacks
  * depend on their number alone, so the ranks of a job share them.
- * make_profile --again PROFILE FILE...: writes a profile to each file as another run. */
+ * make_profile --again PROFILE FILE...: writes a profile to each file as another run.
+ * With --again-unblamed, the copies have no caused-wait. */
 #include "base/file.h"
+#include "base/text.h"
 #include "formats/profile_file.h"
 #include "profile/writer.h"
 
@@ -61,13 +63,15 @@ static void add_stacks(struct profile *profile, size_t count, id_vector *leaves)
 }
 
 /* Copies of one run count once, so each of these is given an identity of its own. */
-static bool write_as_new_runs(const char *original, char **paths)
+static bool write_as_new_runs(const char *original, char **paths, bool drops_blame)
 {
     CLEANUP(profile_deinit) struct profile profile;
     struct error error;
 
     profile_init(&profile);
     bool is_well = read_profile(&profile, original, NULL, &error);
+    if (is_well && drops_blame && profile_has_inferred_metric(&profile))
+        profile.metrics.count--;
     for (; is_well && *paths; paths++) {
         AUTO_CLOSE int file = open(*paths, O_WRONLY | O_CREAT | O_TRUNC, 0600);
         vector_each (run, &profile.runs)
@@ -81,8 +85,8 @@ int main(int count, char **arguments)
 {
     if (count < 4)
         return 2;
-    if (strcmp(arguments[1], "--again") == 0)
-        return !write_as_new_runs(arguments[2], arguments + 3);
+    if (starts_with(arguments[1], "--again"))
+        return !write_as_new_runs(arguments[2], arguments + 3, ends_with(arguments[1], "-unblamed"));
     AUTO_CLOSE int file = open(arguments[1], O_WRONLY | O_CREAT | O_TRUNC, 0600);
     size_t samples = strtoull(arguments[2], NULL, 10);
     uint32_t rank = count > 4 ? strtoul(arguments[4], NULL, 10) : 0;

@@ -85,14 +85,14 @@ void holds_begin(struct collection *collection, const struct live_thread *thread
     }
 }
 
-/* Releasing a mutex that is marked as having sleepers wakes one. So if the thread has slept on, the
- * same holder has had the mutex all along, but for a few handovers to other sleepers. */
+/* Releasing a mutex that is marked as having sleepers wakes one. So if they have all slept on, the
+ * same holder has had the mutex all along. */
 static void take_reading(struct collection *collection, struct thread_holds *holds,
                          const struct record *record)
 {
     const struct lock_holder *holder = &record->holder;
 
-    if (holder->tid != holds->holder_tid || !holder->has_sleepers || !holds->lock_has_sleepers) {
+    if (holder->tid != holds->holder_tid || holder->was_handed_over || !holder->has_sleepers || !holds->lock_has_sleepers) {
         enter(collection, holds);
         set_holder(collection, holds, holder->tid, holder->since_ns);
     }

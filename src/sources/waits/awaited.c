@@ -111,6 +111,26 @@ static bool read_mutex(const struct probed_thread *waiter, const struct system_c
            !(mutex->kind & ~MUTEX_KIND_BITS);
 }
 
+static struct waking *waking_from(struct awaited_finder *finder, const struct probed_thread *waiter)
+{
+    return &finder->wakings[hash_integer(waiter->lock.address + waiter->pid) % REMEMBERED_WAKINGS];
+}
+
+static void note_waking(struct awaited_finder *finder, const struct probed_thread *waiter)
+{
+    *waking_from(finder, waiter) = (struct waking){.time_ns = now(), .tid = waiter->tid};
+}
+
+/* Whether the mutex has lately been handed to another sleeper. That may be found a reading late. */
+static bool was_handed_over(struct awaited_finder *finder, const struct probed_thread *waiter,
+                            uint64_t time_ns)
+{
+    const struct waking *waking = waking_from(finder, waiter);
+
+    return waiter->lock.last_reading_ns && waking->tid != waiter->tid &&
+           time_ns - waking->time_ns < 2 * (time_ns - waiter->lock.last_reading_ns);
+}
+
 /* A mutex in shared memory may be held in another process. */
 static struct lock_holder holder_of(struct awaited_finder *finder, struct probed_thread *waiter,
                                     const struct system_call *call, const struct glibc_mutex *mutex)
@@ -139,7 +159,9 @@ void find_awaited(struct awaited_finder *finder, struct probed_thread *waiter,
 {
     struct glibc_mutex mutex;
 
-    waiter->lock = (struct awaited_lock){.is_awaited = read_mutex(waiter, call, &mutex)};
+    if (waiter->lock.is_awaited)
+        note_waking(finder, waiter);
+    waiter->lock = (struct awaited_lock){.is_awaited = read_mutex(waiter, call, &mutex), .address = call->arguments[0]};
     if (waiter->lock.is_awaited) {
         struct lock_holder holder = holder_of(finder, waiter, call, &mutex);
         sample->wait.awaited_tid = holder.tid;
@@ -185,6 +207,8 @@ struct record read_lock_again(struct awaited_finder *finder, struct thread_probe
 
     lock->is_awaited = probe_system_call(probe, waiter, &call) && probe_counts(waiter, &counts) &&
                        counts.arrivals == arrivals;
+    if (!lock->is_awaited)
+        note_waking(finder, waiter);
     bool is_held = lock->is_awaited && read_mutex(waiter, &call, &mutex);
     uint64_t since_ns = now();
 
@@ -197,6 +221,8 @@ struct record read_lock_again(struct awaited_finder *finder, struct thread_probe
     if (is_held)
         record.holder = holder_of(finder, waiter, &call, &mutex);
     record.holder.since_ns = since_ns;
+    record.holder.was_handed_over = was_handed_over(finder, waiter, since_ns);
+    lock->last_reading_ns = since_ns;
     uint64_t backoff_ns = (since_ns - lock->first_reading_ns) / BACKOFF_DIVISOR;
     lock->next_reading_ns = record.time_ns + MAX(delay_ns, MIN(backoff_ns, SLOWEST_READING));
     probe_end_poll(probe, waiter);

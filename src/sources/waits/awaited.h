@@ -5,10 +5,19 @@
 #include "base/map.h"
 #include "sources/waits/thread_probe.h"
 
+#define REMEMBERED_WAKINGS 64
+
+/* The latest thread that was found to have been woken from a mutex. */
+struct waking {
+    uint64_t time_ns;
+    uint32_t tid;
+};
+
 /* All zeroes is a new one. */
 struct awaited_finder {
     struct map tids; /* the recorder's IDs for threads in other PID namespaces */
     uint64_t next_gaze_ns;
+    struct waking wakings[REMEMBERED_WAKINGS]; /* by a hash of the mutex */
 };
 
 void awaited_finder_deinit(struct awaited_finder *finder);

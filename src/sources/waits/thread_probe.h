@@ -26,7 +26,9 @@ enum thread_file {
 /* The mutex that a thread was last found asleep on. */
 struct awaited_lock {
     bool is_awaited;
+    uint64_t address;
     uint64_t first_reading_ns;
+    uint64_t last_reading_ns;
     uint64_t next_reading_ns;
 };
 

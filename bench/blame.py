@@ -1,0 +1,127 @@
+"""How well caused-wait finds the guilty function, and what it costs to read."""
+
+import bisect
+import contextlib
+import glob
+import itertools
+import os
+import pathlib
+import shutil
+import subprocess
+from collections.abc import Iterator
+
+import workloads
+from harness import BUILD, ROOT, SONDE, medians, print_table, run, seconds_of
+
+MPIRUN = "mpirun.openmpi --allow-run-as-root --oversubscribe --mca btl self,vader -n 2".split()
+COMPILERS = {
+    "threads": ["gcc"],
+    "libgomp": ["gcc", "-fopenmp"],
+    "libomp": ["clang", "-fopenmp"],
+    "MPI": ["mpicc.openmpi", "-DWITH_MPI"],
+}
+CASES = [
+    *(("threads", name, "") for name in ("mutex", "crowd", "chain", "spin", "join", "child")),
+    *itertools.product(
+        ("libgomp", "libomp"), ("serial", "uneven", "critical"), ("active", "passive")
+    ),
+    ("MPI", "uneven", ""),
+    ("MPI", "alternating", ""),
+]
+SECONDS_OF_GUILT = float(os.environ.get("SONDE_GUILT_SECONDS", "1"))
+
+
+def compile_programs() -> None:
+    source = ROOT / "tests/programs/causes.c"
+    for name, compiler in COMPILERS.items():
+        run([*compiler, "-O2", "-g", "-pthread", "-D_GNU_SOURCE", source, "-o", name])
+
+
+def time_alone_in(function: str) -> int:
+    """By the program's clock: microseconds in a function while no other thread was at work."""
+    lines = [
+        line.split()
+        for path in glob.glob("spans-*.txt")
+        for line in pathlib.Path(path).read_text().splitlines()
+    ]
+    work = [(name, int(begin), int(end)) for name, _, begin, end in lines if name != "wait"]
+    begins, ends = (sorted(span[column] for span in work) for column in (1, 2))
+    edges = sorted(begins + ends)
+    return sum(
+        later - earlier
+        for name, begin, end in work
+        if name == function
+        for earlier, later in itertools.pairwise(
+            edges[bisect.bisect_left(edges, begin) : bisect.bisect_right(edges, end)]
+        )
+        if bisect.bisect_right(begins, earlier) - bisect.bisect_right(ends, earlier) == 1
+    )
+
+
+def judge(program: str, scenario: str, policy: str, step_ms: float) -> list[object]:
+    """Shares of the waiting for other threads, in percent."""
+    for old in glob.glob("spans-*.txt"):
+        os.remove(old)
+    shutil.rmtree("ranks", ignore_errors=True)
+    launcher, output = (MPIRUN, "ranks") if program == "MPI" else ([], "causes.sonde")
+    command = [f"./{program}", scenario, step_ms, int(SECONDS_OF_GUILT * 1000 / step_ms)]
+    run(
+        [*launcher, SONDE, "record", "--wall", "-o", output, "--", *command],
+        OMP_NUM_THREADS="2",
+        OMP_WAIT_POLICY=policy or "active",
+    )
+    folded = run([SONDE, "export", "-f", "folded", "--metric", "caused-wait", output]).output
+    stacks = [line.rsplit(" ", 1) for line in folded.splitlines()]
+    guilty, innocent, whole = (
+        sum(int(cost) for stack, cost in stacks if word in stack)
+        for word in (";guilty", ";innocent", "")
+    )
+    is_team = scenario in ("serial", "uneven", "alternating")
+    true_guilt = time_alone_in("guilty") if is_team else 0
+    waits = [
+        line.split()
+        for path in glob.glob("spans-*.txt")
+        for line in pathlib.Path(path).read_text().splitlines()
+        if line.startswith("wait")
+    ]
+    timed = true_guilt or sum(int(end) - int(begin) for _, _, begin, end in waits)
+    return [100 * guilty / timed, 100 * guilty / max(whole, 1), 100 * innocent / max(whole, 1)]
+
+
+@contextlib.contextmanager
+def busy_machine() -> Iterator[None]:
+    loops = [subprocess.Popen(["sh", "-c", "while :; do :; done"]) for _ in os.sched_getaffinity(0)]
+    try:
+        yield
+    finally:
+        for loop in loops:
+            loop.kill()
+            loop.wait()
+
+
+def blame() -> None:
+    """caused-wait on programs that time their own waits, alone and with a busy loop on each CPU."""
+    compile_programs()
+    headings = ["", "guilty, % of the timed waiting", "guilty, % of caused-wait", "innocent, %"]
+    for title, load in (("quiet", contextlib.nullcontext), ("busy", busy_machine)):
+        for step_ms in (50, 1):
+            with load():
+                rows = [[" ".join(case), *judge(*case, step_ms)] for case in CASES]
+            print_table(f"Steps of {step_ms} ms on a {title} machine", headings, rows)
+
+
+def blamed_ranks() -> None:
+    """Reading 1,000 ranks of LAMMPS under --wall, with caused-wait and without."""
+    run([*MPIRUN, SONDE, "record", "--wall", "-o", "pair", "--", *workloads.lammps()])
+    for folder, option in (("with", "--again"), ("without", "--again-unblamed")):
+        os.mkdir(folder)
+        for rank, path in enumerate(sorted(glob.glob("pair/*"))):
+            copies = [f"{folder}/{rank}-{number}.sonde" for number in range(500)]
+            run([BUILD / "tests/make_profile", option, path, *copies])
+    rows: list[list[object]] = []
+    for command in ("report", "report --by rank", "report --view ranks", "export -f pprof -o out"):
+        times = medians(
+            {folder: seconds_of(SONDE, *command.split(), folder) for folder in ("with", "without")}
+        )
+        rows.append([command, times["with"], times["without"], times["with"] / times["without"]])
+    print_table("Reading 1,000 ranks", ["", "with caused-wait, s", "without, s", "ratio"], rows)
