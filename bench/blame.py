@@ -37,20 +37,27 @@ def compile_programs() -> None:
         run([*compiler, "-O2", "-g", "-pthread", "-D_GNU_SOURCE", source, "-o", name])
 
 
-def time_alone_in(function: str) -> int:
-    """By the program's clock: microseconds in a function while no other thread was at work."""
+def timed_spans() -> list[tuple[str, int, int]]:
     lines = [
         line.split()
         for path in glob.glob("spans-*.txt")
         for line in pathlib.Path(path).read_text().splitlines()
     ]
-    work = [(name, int(begin), int(end)) for name, _, begin, end in lines if name != "wait"]
-    begins, ends = (sorted(span[column] for span in work) for column in (1, 2))
+    return [(name, int(begin), int(end)) for name, _, begin, end in lines]
+
+
+def timed_waiting(scenario: str) -> int:
+    """By the program's clock. A team's is the time in `guilty` while no other thread worked."""
+    if scenario not in ("serial", "uneven", "alternating"):
+        return sum(end - begin for name, begin, end in timed_spans() if name == "wait")
+    work = [span for span in timed_spans() if span[0] != "wait"]
+    begins = sorted(begin for _, begin, _ in work)
+    ends = sorted(end for _, _, end in work)
     edges = sorted(begins + ends)
     return sum(
         later - earlier
         for name, begin, end in work
-        if name == function
+        if name == "guilty"
         for earlier, later in itertools.pairwise(
             edges[bisect.bisect_left(edges, begin) : bisect.bisect_right(edges, end)]
         )
@@ -76,15 +83,7 @@ def judge(program: str, scenario: str, policy: str, step_ms: float) -> list[obje
         sum(int(cost) for stack, cost in stacks if word in stack)
         for word in (";guilty", ";innocent", "")
     )
-    is_team = scenario in ("serial", "uneven", "alternating")
-    true_guilt = time_alone_in("guilty") if is_team else 0
-    waits = [
-        line.split()
-        for path in glob.glob("spans-*.txt")
-        for line in pathlib.Path(path).read_text().splitlines()
-        if line.startswith("wait")
-    ]
-    timed = true_guilt or sum(int(end) - int(begin) for _, _, begin, end in waits)
+    timed = timed_waiting(scenario)
     return [100 * guilty / timed, 100 * guilty / max(whole, 1), 100 * innocent / max(whole, 1)]
 
 
@@ -103,9 +102,9 @@ def blame() -> None:
     """caused-wait on programs that time their own waits, alone and with a busy loop on each CPU."""
     compile_programs()
     headings = ["", "guilty, % of the timed waiting", "guilty, % of caused-wait", "innocent, %"]
-    for title, load in (("quiet", contextlib.nullcontext), ("busy", busy_machine)):
+    for title in ("quiet", "busy"):
         for step_ms in (50, 1):
-            with load():
+            with busy_machine() if title == "busy" else contextlib.nullcontext():
                 rows = [[" ".join(case), *judge(*case, step_ms)] for case in CASES]
             print_table(f"Steps of {step_ms} ms on a {title} machine", headings, rows)
 

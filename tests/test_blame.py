@@ -170,7 +170,9 @@ def test_the_summary_leaves_an_idle_pool_out_and_names_the_cause(engine):
     summary = profile.result.stderr
     assert re.search(r"Idle threads waited .* for work", summary)
     assert re.search(r"Busy threads waited .* locks \d", summary)
-    assert re.search(r"has no known cause\.\n\ncaused-wait .*inferred cause.*\n.* guilty\n", summary)
+    assert re.search(
+        r"has no known cause\.\n\ncaused-wait .*inferred cause.*\n.* guilty\n", summary
+    )
     assert "await_work" not in summary and "cond_wait" not in summary
     assert profile.cost("await_work") > 10 * profile.cost("guilty")
     assert profile.cost("await_work", *CAUSED) < 0.02 * profile.total(*CAUSED)

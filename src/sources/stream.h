@@ -74,10 +74,10 @@ struct call_chain {
 };
 
 struct lock_holder {
-    uint32_t tid;      /* zero if the mutex is free, or the waiter has been woken */
-    bool has_sleepers; /* the mutex is marked so that its release will wake one */
+    uint32_t tid;         /* zero if the mutex is free, or the waiter has been woken */
+    bool has_sleepers;    /* the mutex is marked so that its release will wake one */
     bool was_handed_over; /* another sleeper has lately been woken */
-    uint64_t since_ns; /* it was so from then to the record's time */
+    uint64_t since_ns;    /* it was so from then to the record's time */
 };
 
 struct sample_record {

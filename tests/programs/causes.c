@@ -1,7 +1,7 @@
 /* Threads that wait for the function `guilty`, and never for `innocent`, which runs as much.
  * Usage: causes SCENARIO MILLISECONDS-A-STEP STEPS. It times itself, and writes a line to
- * spans-PID.txt for each call of either and each wait: its name, its thread, and its start and end in
- * microseconds. */
+ * spans-PID.txt for each call of either and each wait: its name, its thread, and its start and end
+ * in microseconds. */
 #include "common.h"
 
 #include <sys/mman.h>
@@ -34,7 +34,7 @@ static struct {
         double begin_ms;
         double end_ms;
     } spans[MOST_SPANS];
-} *diary;
+} * diary;
 
 static __thread int thread_id;
 
@@ -51,7 +51,8 @@ static void note_span(const char *name, double began_ms)
 
     CHECK(index < MOST_SPANS);
     thread_id = thread_id ? thread_id : gettid();
-    diary->spans[index] = (struct span){name, thread_id, began_ms, milliseconds_on(CLOCK_MONOTONIC)};
+    diary->spans[index] =
+        (struct span){name, thread_id, began_ms, milliseconds_on(CLOCK_MONOTONIC)};
 }
 
 static void write_spans(void)

@@ -86,7 +86,8 @@ int main(int count, char **arguments)
     if (count < 4)
         return 2;
     if (starts_with(arguments[1], "--again"))
-        return !write_as_new_runs(arguments[2], arguments + 3, ends_with(arguments[1], "-unblamed"));
+        return !write_as_new_runs(arguments[2], arguments + 3,
+                                  ends_with(arguments[1], "-unblamed"));
     AUTO_CLOSE int file = open(arguments[1], O_WRONLY | O_CREAT | O_TRUNC, 0600);
     size_t samples = strtoull(arguments[2], NULL, 10);
     uint32_t rank = count > 4 ? strtoul(arguments[4], NULL, 10) : 0;

@@ -49,7 +49,8 @@ static void begin_team(struct scene *scene, uint32_t count)
 }
 
 /* One sample of so many periods. */
-static struct sample *pass(struct scene *scene, uint32_t thread, const char *stack, uint64_t periods)
+static struct sample *pass(struct scene *scene, uint32_t thread, const char *stack,
+                           uint64_t periods)
 {
     struct sample *sample = add_sample(&scene->profile, thread, stack, periods * PERIOD);
 
@@ -92,7 +93,8 @@ static double cost_of(const struct scene *scene, uint32_t metric, const char *na
     uint64_t sum = 0;
 
     vector_each (sample, &profile->samples) {
-        uint32_t leaf = profile_outer_function(profile, profile->nodes.items[sample->stack].location);
+        uint32_t leaf =
+            profile_outer_function(profile, profile->nodes.items[sample->stack].location);
         if (sample->metric == metric &&
             (!name || !strcmp(profile_text(profile, profile->functions.items[leaf].name), name)))
             sum += sample->weight;
@@ -197,6 +199,25 @@ TEST(ranks_that_take_turns_at_being_slow_are_seen_on_one_clock)
     assert_int_equal(scene.totals.by_state[STATE_MPI], 420 * PERIOD);
 }
 
+TEST(a_team_that_idles_during_mpi_waits_for_the_slow_thread_of_another_rank)
+{
+    CLEANUP(scene_deinit) struct scene scene;
+
+    begin_scene(&scene);
+    for (uint32_t rank = 0; rank < 2; rank++) {
+        uint32_t first = add_run(&scene.profile);
+        uint32_t second = add_thread(&scene.profile, "worker");
+        vector_last(&scene.profile.runs)->flags |= RUN_HAS_RANK;
+        *vector_slot(&scene.profile.thread_teams, first) = rank + 1;
+        *vector_slot(&scene.profile.thread_teams, second) = rank + 1;
+        run_in(&scene, first, rank ? AT_BARRIER : IN_MPI, 100);
+        run_in(&scene, second, rank ? "main;guilty" : "worker;[openmp: idle]", 100);
+        run_in(&scene, first, IN_MPI, 1);
+    }
+    infer(&scene, false);
+    assert_near(caused(&scene, "guilty"), 300, 0.02);
+}
+
 TEST(waits_briefer_than_a_sample_go_only_to_uneven_code)
 {
     for (int is_uneven = 0; is_uneven < 2; is_uneven++) {
@@ -250,8 +271,8 @@ TEST(a_lock_with_two_possible_holders_has_no_known_cause)
 TEST(random_threads_cause_no_more_waiting_than_there_was)
 {
     static const char *const stacks[] = {
-        "main;a",    "main;b", AT_LOCK,    AT_OUTER_LOCK, AT_JOIN,
-        AT_CONDITION, IN_MPI,  AT_BARRIER, AT_CRITICAL,   "main;a;[off-cpu: runnable]",
+        "main;a",     "main;b", AT_LOCK,    AT_OUTER_LOCK, AT_JOIN,
+        AT_CONDITION, IN_MPI,   AT_BARRIER, AT_CRITICAL,   "main;a;[off-cpu: runnable]",
         "[kernel]"};
 
     for (uint64_t round = 0, seed = 7; round < 200; round++) {
@@ -281,6 +302,7 @@ RUN_TESTS(CASE(a_wait_goes_to_what_the_holder_did_meanwhile),
           CASE(brief_holds_go_where_one_was_seen_or_else_nowhere),
           CASE(an_idle_pool_blames_no_one_and_can_be_left_out),
           CASE(ranks_that_take_turns_at_being_slow_are_seen_on_one_clock),
+          CASE(a_team_that_idles_during_mpi_waits_for_the_slow_thread_of_another_rank),
           CASE(waits_briefer_than_a_sample_go_only_to_uneven_code),
           CASE(a_member_that_lacked_a_cpu_is_late_through_no_fault_of_its_code),
           CASE(a_lock_with_two_possible_holders_has_no_known_cause),

@@ -121,9 +121,12 @@ void holders_pass_on(struct holders *holders, struct blame *blame);
 struct group_waiting {
     const timeline_list *members;
     enum thread_state state;
-    double own_us;
-    double passed_on_us;
-    double brief_us; /* of both, in waits too brief to tell what happened meanwhile */
+    bool only_passes_on; /* its own waiting has been charged already */
+    double own_us;       /* its length */
+    double owed_us;      /* what is to be charged for it, with what was passed on */
+    /* The parts of those in waits too brief to tell what happened meanwhile. */
+    double brief_own_us;
+    double brief_owed_us;
     double explained_us;
 };
 

@@ -26,10 +26,11 @@ static uint64_t group_key(const struct blame *blame, const struct timeline *time
 /* As much of what was passed on to the group's waits as has no known cause stays with them. */
 static void close_group(struct blame *blame, const struct group_waiting *group)
 {
-    double share = MIN(group->explained_us / MAX(group->own_us + group->passed_on_us, 1), 1);
+    double share = MIN(group->explained_us / MAX(group->owed_us, 1), 1);
+    double own_us = group->only_passes_on ? 0 : group->own_us;
 
-    blame->explained_us += share * group->own_us;
-    for (size_t m = 0; group->passed_on_us && m < group->members->count; m++) {
+    blame->explained_us += share * own_us;
+    for (size_t m = 0; group->owed_us > own_us && m < group->members->count; m++) {
         const struct timeline *member = group->members->items[m];
         for (uint32_t i = 0; i < member->count; i++) {
             uint32_t sample = member->samples[i];
@@ -41,7 +42,7 @@ static void close_group(struct blame *blame, const struct group_waiting *group)
     }
 }
 
-static void charge_groups(struct blame *blame, enum thread_state state)
+static void charge_groups(struct blame *blame, enum thread_state state, bool only_passes_on)
 {
     AUTO_VECTOR VECTOR(struct ranked) by_group = {0};
     AUTO_VECTOR timeline_list members = {0};
@@ -55,7 +56,7 @@ static void charge_groups(struct blame *blame, enum thread_state state)
     }
     vector_sort_by_key(&by_group);
     for (size_t next = 0; next < by_group.count; members.count = 0) {
-        struct group_waiting group = {.members = &members, .state = state};
+        struct group_waiting group = {.members = &members, .state = state, .only_passes_on = only_passes_on};
         uint64_t waited_us = 0;
         for (uint64_t key = by_group.items[next].key;
              next < by_group.count && by_group.items[next].key == key; next++) {
@@ -76,17 +77,28 @@ static void charge_groups(struct blame *blame, enum thread_state state)
     peer_tables_destroy(tables);
 }
 
-/* From the widest kind of waiting to the narrowest, so that each passes its blame on to the next.
- */
+static bool has_teams_in_ranks(const struct blame *blame)
+{
+    vector_each (timeline, &blame->timelines) {
+        if (timeline->by_state[STATE_MPI] && timeline->by_state[STATE_TEAM])
+            return true;
+    }
+    return false;
+}
+
+/* Each kind of waiting passes its blame on to the next: a team idles while its rank is in MPI, and
+ * that waits for a rank whose team is uneven. */
 static void charge_all(struct blame *blame)
 {
     struct holders *holders = holders_create(blame);
 
     holders_charge(holders, blame);
     holders_pass_on(holders, blame);
-    charge_groups(blame, STATE_MPI);
-    charge_groups(blame, STATE_TEAM);
-    charge_groups(blame, STATE_SECTION);
+    charge_groups(blame, STATE_TEAM, false);
+    charge_groups(blame, STATE_MPI, false);
+    if (has_teams_in_ranks(blame))
+        charge_groups(blame, STATE_TEAM, true);
+    charge_groups(blame, STATE_SECTION, false);
     holders_pass_on(holders, blame);
     holders_destroy(holders);
 }

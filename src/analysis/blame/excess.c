@@ -46,9 +46,11 @@ static void add_up_member(const struct blame *blame, struct peer_tables *tables,
 }
 
 /* How long the others waited for the slowest member, beyond what long waits have explained. */
-static double waiting_for(const struct blame *blame, const struct path_totals *totals,
-                          double member_count)
+static double waiting_for(const struct blame *blame, const struct group_waiting *group, const struct path_totals *totals)
 {
+    double member_count = (double)group->members->count;
+    double long_us = totals->charged_us * (group->own_us - group->brief_own_us) /
+                     MAX(group->owed_us - group->brief_owed_us, 1);
     double others_us = (totals->busy_us - totals->most_us) / (member_count - 1);
     double error_us = sqrt((double)blame->cpu_period_us * (totals->most_us + others_us));
     double excess_us = totals->most_us - others_us;
@@ -56,7 +58,7 @@ static double waiting_for(const struct blame *blame, const struct path_totals *t
     if (excess_us <= LEAST_SIGNIFICANCE * error_us)
         return 0;
     double waiting_us = excess_us * (member_count - 1) * totals->wall_us / totals->busy_us;
-    return MAX(waiting_us - totals->charged_us, 0);
+    return MAX(waiting_us - long_us, 0);
 }
 
 static double surplus_of(const struct path_totals *totals, double busy_us, double member_count)
@@ -99,18 +101,18 @@ void charge_brief_waits(struct blame *blame, struct peer_tables *tables,
     AUTO_FREE size_t *starts = allocate(members->count + 1, sizeof *starts);
     double excess_us = 0;
 
-    for (size_t i = 0; group->brief_us && i < members->count; i++) {
+    for (size_t i = 0; group->brief_owed_us && i < members->count; i++) {
         add_up_member(blame, tables, group, members->items[i], &found);
         starts[i + 1] = found.count;
     }
     vector_each (path, &tables->listed_paths) {
         struct path_totals *totals = &tables->paths[*path];
-        totals->to_charge_us = waiting_for(blame, totals, (double)members->count);
+        totals->to_charge_us = waiting_for(blame, group, totals);
         excess_us += totals->to_charge_us;
     }
     if (!excess_us)
         return;
-    double scale = MIN(group->brief_us / excess_us, MOST_WAITING_PER_EXCESS);
+    double scale = MIN(group->brief_owed_us / excess_us, MOST_WAITING_PER_EXCESS * group->brief_owed_us / MAX(group->brief_own_us, 1));
     vector_each (path, &tables->listed_paths)
         tables->paths[*path].to_charge_us *= scale;
     vector_each (own, &found) {

@@ -109,10 +109,10 @@ static void enter_long_wait(struct slots *slots, struct span span, double amount
 static void end_wait(struct slots *slots, struct wait *wait, double shortest_run)
 {
     struct group_waiting *group = slots->group;
-    double amount_us = (double)wait->own_us + wait->passed_on_us;
+    double amount_us = (group->only_passes_on ? 0 : (double)wait->own_us) + wait->passed_on_us;
 
     group->own_us += (double)wait->own_us;
-    group->passed_on_us += wait->passed_on_us;
+    group->owed_us += amount_us;
     if (wait->looks >= shortest_run) {
         enter_long_wait(slots, wait->span, amount_us);
         vector_push(&slots->tables->arrivals, {.time_us = wait->span.begin_us,
@@ -120,7 +120,8 @@ static void end_wait(struct slots *slots, struct wait *wait, double shortest_run
                                                .member = wait->member,
                                                .position = wait->position});
     } else {
-        group->brief_us += amount_us;
+        group->brief_own_us += (double)wait->own_us;
+        group->brief_owed_us += amount_us;
     }
     *wait = (struct wait){.member = wait->member};
 }

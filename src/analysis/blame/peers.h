@@ -71,7 +71,7 @@ static inline bool may_be_awaited(const struct group_waiting *group, const struc
 
 /* Puts the arrivals in order, and finds the work that led up to each. */
 void complete_arrivals(const struct blame *blame, struct peer_tables *tables,
- const struct group_waiting *group);
+                       const struct group_waiting *group);
 void find_progress(const struct blame *blame, struct peer_tables *tables,
                    const struct group_waiting *group, const struct timeline *member);
 /* For the sample at a position in that member's timeline. */

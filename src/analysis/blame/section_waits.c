@@ -80,7 +80,7 @@ void charge_section_waits(struct blame *blame, struct peer_tables *tables,
         explicable_us += MIN(slot->waiting_us, most_waiting_in(&slots, slot));
     }
     if (explicable_us >= SUFFICIENT_SHARE * waiting_us) {
-        group->own_us = waiting_us;
+        group->own_us = group->owed_us = waiting_us;
     } else {
         charge_long_waits(blame, tables, group);
         scale = MAX(group->own_us - group->explained_us, 0) / waiting_us;

@@ -92,7 +92,8 @@ static void take_reading(struct collection *collection, struct thread_holds *hol
 {
     const struct lock_holder *holder = &record->holder;
 
-    if (holder->tid != holds->holder_tid || holder->was_handed_over || !holder->has_sleepers || !holds->lock_has_sleepers) {
+    if (holder->tid != holds->holder_tid || holder->was_handed_over || !holder->has_sleepers ||
+        !holds->lock_has_sleepers) {
         enter(collection, holds);
         set_holder(collection, holds, holder->tid, holder->since_ns);
     }

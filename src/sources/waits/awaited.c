@@ -161,7 +161,8 @@ void find_awaited(struct awaited_finder *finder, struct probed_thread *waiter,
 
     if (waiter->lock.is_awaited)
         note_waking(finder, waiter);
-    waiter->lock = (struct awaited_lock){.is_awaited = read_mutex(waiter, call, &mutex), .address = call->arguments[0]};
+    waiter->lock = (struct awaited_lock){.is_awaited = read_mutex(waiter, call, &mutex),
+                                         .address = call->arguments[0]};
     if (waiter->lock.is_awaited) {
         struct lock_holder holder = holder_of(finder, waiter, call, &mutex);
         sample->wait.awaited_tid = holder.tid;
