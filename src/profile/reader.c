@@ -212,6 +212,27 @@ static bool read_columns(struct reader *reader, enum table table, struct cursor 
     return true;
 }
 
+/* Adds up the samples from `first` on, but for those that a metric is to be inferred from. */
+static void sum_samples(struct reader *reader, size_t first)
+{
+    struct profile *profile = reader->profile;
+    struct sample *samples = profile->samples.items;
+    size_t kept = first;
+
+    if (profile_has_inferred_metric(profile)) {
+        for (size_t id = first; id < profile->samples.count; id++) {
+            struct sample sample = samples[id];
+            if (profile->metrics.items[sample.metric].combining == COMBINING_SPAN) {
+                samples[id] = samples[kept];
+                samples[kept++] = sample;
+            }
+        }
+    }
+    sample_sums_add(&reader->sums, &(sample_list){.items = samples + kept,
+                                                  .count = profile->samples.count - kept});
+    profile->samples.count = kept;
+}
+
 static bool read_rows(struct reader *reader, enum table table, struct cursor chunk,
                       struct error *error)
 {
@@ -234,10 +255,8 @@ static bool read_rows(struct reader *reader, enum table table, struct cursor chu
     if (!read_columns(reader, table, chunk, count, error))
         return false;
     if (table == TABLE_SAMPLES && reader->profile->may_sum && profile_costs_fit(reader->profile) &&
-        !profile_has_openmp(reader->profile) && !profile_has_inferred_metric(reader->profile)) {
-        sample_sums_add(&reader->sums, &reader->profile->samples);
-        reader->profile->samples.count = 0;
-    }
+        !profile_has_openmp(reader->profile))
+        sum_samples(reader, rows->count - count);
     return true;
 }
 

@@ -56,7 +56,8 @@ static void charge_groups(struct blame *blame, enum thread_state state, bool onl
     }
     vector_sort_by_key(&by_group);
     for (size_t next = 0; next < by_group.count; members.count = 0) {
-        struct group_waiting group = {.members = &members, .state = state, .only_passes_on = only_passes_on};
+        struct group_waiting group = {
+            .members = &members, .state = state, .only_passes_on = only_passes_on};
         uint64_t waited_us = 0;
         for (uint64_t key = by_group.items[next].key;
              next < by_group.count && by_group.items[next].key == key; next++) {
@@ -138,7 +139,8 @@ static void add_up_states(const struct blame *blame, struct wait_totals *totals,
 struct new_rows {
     sample_list rows;
     uint32_t metric;
-    double carried_us; /* fractions, so that the total is right */
+    uint32_t *row_of_stack; /* from 1; only if samples may be added up by stack */
+    double carried_us;      /* fractions, so that the total is right */
 };
 
 static void add_row(struct new_rows *added, const struct sample *cause, uint32_t stack,
@@ -147,12 +149,20 @@ static void add_row(struct new_rows *added, const struct sample *cause, uint32_t
     uint64_t weight = (uint64_t)MIN(amount_us + added->carried_us, LARGEST_WEIGHT);
 
     added->carried_us = MIN(added->carried_us + amount_us - (double)weight, 1);
-    if (weight)
-        vector_push(&added->rows, {.time_us = cause->time_us,
-                                   .weight = weight,
-                                   .thread = cause->thread,
-                                   .stack = stack,
-                                   .metric = added->metric});
+    if (!weight)
+        return;
+    if (added->row_of_stack) {
+        if (!added->row_of_stack[stack])
+            added->row_of_stack[stack] =
+                vector_push(&added->rows, {.stack = stack, .metric = added->metric}) + 1;
+        added->rows.items[added->row_of_stack[stack] - 1].weight += weight;
+        return;
+    }
+    vector_push(&added->rows, {.time_us = cause->time_us,
+                               .weight = weight,
+                               .thread = cause->thread,
+                               .stack = stack,
+                               .metric = added->metric});
 }
 
 /* A stack of nothing but [off-cpu: runnable]. */
@@ -167,13 +177,17 @@ static uint32_t stack_for_lateness(const struct blame *blame, struct profile *pr
 
 static void find_rows(const struct blame *blame, struct profile *profile, struct new_rows *added)
 {
+    uint32_t no_cpu = stack_for_lateness(blame, profile);
+
+    if (profile->may_sum)
+        added->row_of_stack = allocate(profile->nodes.count, sizeof *added->row_of_stack);
     for (uint32_t id = 0; id < profile->samples.count; id++) {
         if (caused_by(blame, id) > 0)
             add_row(added, sample_at(blame, id), sample_at(blame, id)->stack, caused_by(blame, id));
     }
-    uint32_t no_cpu = stack_for_lateness(blame, profile);
     vector_each (late, &blame->lateness)
         add_row(added, sample_at(blame, late->sample), no_cpu, late->amount_us);
+    free(added->row_of_stack);
 }
 
 static void drop_samples(sample_list *samples, const bool *is_dropped)

@@ -46,7 +46,8 @@ static void add_up_member(const struct blame *blame, struct peer_tables *tables,
 }
 
 /* How long the others waited for the slowest member, beyond what long waits have explained. */
-static double waiting_for(const struct blame *blame, const struct group_waiting *group, const struct path_totals *totals)
+static double waiting_for(const struct blame *blame, const struct group_waiting *group,
+                          const struct path_totals *totals)
 {
     double member_count = (double)group->members->count;
     double long_us = totals->charged_us * (group->own_us - group->brief_own_us) /
@@ -112,7 +113,9 @@ void charge_brief_waits(struct blame *blame, struct peer_tables *tables,
     }
     if (!excess_us)
         return;
-    double scale = MIN(group->brief_owed_us / excess_us, MOST_WAITING_PER_EXCESS * group->brief_owed_us / MAX(group->brief_own_us, 1));
+    double scale =
+        MIN(group->brief_owed_us / excess_us,
+            MOST_WAITING_PER_EXCESS * group->brief_owed_us / MAX(group->brief_own_us, 1));
     vector_each (path, &tables->listed_paths)
         tables->paths[*path].to_charge_us *= scale;
     vector_each (own, &found) {
