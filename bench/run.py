@@ -7,6 +7,7 @@ import tempfile
 import io_cost
 import openmp
 import blame
+import hybrid
 import parts
 import python
 import python_outside
@@ -21,6 +22,7 @@ BENCHMARKS = [
     recording.cost,
     recording.untuned,
     recording.stacks,
+    hybrid.hybrid,
     recording.startup,
     recording.pause,
     recording.loss,

@@ -72,10 +72,10 @@ def test_perf_samples_the_programs_that_the_library_stays_out_of():
 def test_perf_takes_over_a_thread_that_blocks_signals_behind_libcs_back(own_clocks):
     profile = hybrid(build("hybrid.c"), "blocks_signals_directly")
     assert_spun(profile, "before", 200)
-    assert_spun(profile, "spin", 800, missed=300)
+    assert_spun(profile, "spin", 800, missed=350)
     assert_spun(profile, "after", 200)
     assert profile.cost("syscall") < 20000
-    profile.assert_accounts_for(own_clocks()[-1], sampled=0.7)
+    profile.assert_accounts_for(own_clocks()[-1], sampled=0.65)
 
 
 @statistical
@@ -93,6 +93,15 @@ def test_perf_takes_over_a_program_that_confines_itself():
     alone = record(build("confined.c"), "with_threads", engine="perf", name="perf.sonde")
     assert "sandboxed" in profile.result.stderr
     assert profile.cost("spin") > 0.6 * alone.cost("spin")
+
+
+@statistical
+def test_threads_that_switch_often_keep_their_time_and_get_the_full_rate_back(own_clocks):
+    profile = hybrid(build("hybrid.c"), "switches_often")
+    profile.assert_accounts_for(own_clocks()[-1], sampled=0.85)
+    assert_spun(profile, "spin", 500)
+    # At the ticks alone, there would be a sample for every 4 ms.
+    assert profile.info["samples"] > 300 + profile.cost("exchange") / 8000
 
 
 def test_no_wait_is_interrupted():

@@ -38,6 +38,11 @@
 #define ADOPTION_SIGNAL SIGURG
 #define ADOPTION_VALUE 0x536f6e64
 
+/* Perf takes a thread back that has run so long, or for many periods, with no word from the
+ * library.
+ */
+#define LONGEST_SILENCE_NS 50000000
+
 /* Each pool has its own room, so a flood of samples crowds out nothing else. */
 enum pool {
     POOL_EVENTS,  /* messages of about a hundred bytes */
@@ -129,7 +134,7 @@ struct message {
             uint32_t event; /* for a call, an enum call_family */
             uint8_t in_kernel;
             uint8_t is_first;
-            uint8_t has_own_clock; /* as good as a MESSAGE_SAMPLING */
+            uint8_t takes_user_time; /* as good as a MESSAGE_SAMPLING */
         } sample;
         struct {
             uint32_t pid;

@@ -68,7 +68,13 @@ struct counter {
 /* See thread_clock.c. */
 struct thread_clock {
     struct counter counter;
-    bool awaits_tick; /* to be started */
+    enum {
+        CLOCK_SETTLED,       /* it runs if it has a ring, and otherwise perf samples the thread */
+        CLOCK_AWAITING_TICK, /* perf samples the thread until a tick shows that it runs */
+        CLOCK_RESTING,       /* the thread switches too often, and is sampled at the ticks */
+    } state;
+    uint64_t switches; /* of the thread, at the last reading */
+    uint64_t switches_read_ns;
     uintptr_t last_pc;
     uint64_t last_sample_ns;
 };
@@ -321,6 +327,8 @@ uint64_t weigh_tick(const ucontext_t *context, uint64_t passed_ns);
 /* False if the kernel refuses. */
 bool start_thread_clock(void);
 void stop_thread_clock(void);
+/* As a thread ends. */
+void note_length_of_thread(void);
 /* Like stop_all_timers and forget_sampling. */
 void stop_all_thread_clocks(void);
 void forget_thread_clocks(void);

@@ -24,6 +24,8 @@ static void end_thread(void *unused)
         return;
     if (self.tid && is_in_own_process()) {
         stop_sampling();
+        if (is_beside_perf())
+            note_length_of_thread();
         message_send(message_begin_described(MESSAGE_THREAD_END));
     }
     self.tid = 0;

@@ -1,10 +1,12 @@
 /* System time with known callers, and threads that pass between the library and perf. */
 #include "common.h"
 
+#include <sched.h>
 #include <signal.h>
 #include <stdint.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #define BLOCK_SIZE (1 << 20)
 #define AREA_SIZE (256 << 10)
@@ -115,5 +117,33 @@ SCENARIO(works_in_a_crowd)
     pthread_join(start_thread_with(spin_beyond_perfs_copy, NULL), NULL);
 }
 
+KEPT void exchange(int from, int to, int rounds)
+{
+    char byte = 0;
+
+    while (rounds--) {
+        CHECK(write(to, &byte, 1) == 1 && read(from, &byte, 1) == 1);
+        BURN(10000);
+    }
+}
+
+/* Two processes on one CPU wake each other, and then one computes. */
+SCENARIO(switches_often)
+{
+    int there[2];
+    int back[2];
+    cpu_set_t one = {0};
+
+    CPU_SET(sched_getcpu(), &one);
+    CHECK(sched_setaffinity(0, sizeof one, &one) == 0 && pipe(there) == 0 && pipe(back) == 0);
+    if (fork() == 0) {
+        exchange(there[0], back[1], 100000);
+        _exit(0);
+    }
+    exchange(back[0], there[1], 100000);
+    CHECK(wait(NULL) > 0);
+    spin(500);
+}
+
 MAIN(ENTRY(alternates), ENTRY(reads_then_computes), ENTRY(blocks_signals_directly),
-     ENTRY(handles_sigurg), ENTRY(works_in_a_crowd))
+     ENTRY(handles_sigurg), ENTRY(switches_often), ENTRY(works_in_a_crowd))

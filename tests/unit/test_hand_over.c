@@ -95,7 +95,7 @@ TEST(a_silent_library_loses_its_thread_and_a_sleeping_one_does_not)
     hand_over_to_library(&hand_over, PID, PID);
     for (int period = 0; period < 100; period++)
         dropped += !admits_sample(&hand_over, PID, CPU_EVENT);
-    assert_int_equal(dropped, 16);
+    assert_int_equal(dropped, 50);
 }
 
 RUN_TESTS(CASE(only_the_cpu_samples_of_the_librarys_threads_are_dropped),

@@ -79,7 +79,7 @@ static void take_message(void *context, const struct checked_message *checked,
         hand_over_to_perf(&hybrid->hand_over, message->tid);
         break;
     case MESSAGE_SAMPLE:
-        if (message->sample.has_own_clock)
+        if (message->sample.takes_user_time)
             hand_over_to_library(&hybrid->hand_over, message->pid, message->tid);
         deliver_sample(&hybrid->python, checked,
                        message->sample.in_kernel ? RECORD_SYSTEM_TICK : RECORD_SAMPLE, sink);

@@ -1,5 +1,9 @@
 #include "sources/hybrid/hand_over.h"
 
+#include "channel/channel.h"
+
+#include <sys/param.h>
+
 /* Both clocks have one period, so their samples take turns in a thread that stays in user mode. In
  * one that is often in the kernel, either can miss many in a row by chance. If the library's clock
  * is working after all, its next sample takes the thread back. */
@@ -71,9 +75,15 @@ static void forget(struct hand_over *hand_over, struct handed_thread *thread)
     map_remove(&hand_over->by_tid, tid);
 }
 
+static uint64_t longest_silence_ns(const struct hand_over *hand_over)
+{
+    return MAX(MOST_SILENT_PERIODS * hand_over->period_ns, LONGEST_SILENCE_NS);
+}
+
 static bool admits_cpu_sample(struct hand_over *hand_over, struct handed_thread *thread)
 {
-    if (thread->is_librarys && ++thread->dropped_samples > MOST_SILENT_PERIODS)
+    if (thread->is_librarys &&
+        ++thread->dropped_samples * hand_over->period_ns > longest_silence_ns(hand_over))
         hand_over_to_perf(hand_over, thread->tid);
     return !thread->is_librarys;
 }
@@ -83,7 +93,7 @@ static void take_reading(struct hand_over *hand_over, struct handed_thread *thre
 {
     if (!thread->first_reading_ns)
         thread->first_reading_ns = cpu_ns;
-    if (cpu_ns > thread->first_reading_ns + MOST_SILENT_PERIODS * hand_over->period_ns)
+    if (cpu_ns > thread->first_reading_ns + longest_silence_ns(hand_over))
         hand_over_to_perf(hand_over, thread->tid);
 }
 
