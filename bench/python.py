@@ -38,14 +38,21 @@ def spy(*options: str) -> list[str]:
 
 def stacks_in(folded: str) -> Stacks:
     stacks: Stacks = Counter()
-    for line in folded.splitlines():
-        frames, cost = line.rsplit(" ", 1)
+    for frames, cost in re.findall(r"(?m)^(.*) (\d+)$", folded):
         stacks[tuple(frames.split(";"))] += int(cost)
     return stacks
 
 
 def recorded_stacks(*options: str) -> Stacks:
     return stacks_in(run([SONDE, "export", "-f", "folded", *options, "python.sonde"]).output)
+
+
+def spied_stacks() -> Stacks:
+    """Empty if py-spy has failed. Names that it read as they changed can be any bytes."""
+    path = pathlib.Path("spy.txt")
+    folded = path.read_text(errors="replace") if path.exists() else ""
+    path.unlink(missing_ok=True)
+    return stacks_in(folded)
 
 
 def read_json(*words: str) -> Any:
@@ -124,9 +131,9 @@ def python_shares() -> None:
         command = [python, str(KNOWN_PROGRAMS / "known_shares.py"), "2"]
         truth = json.loads(run([*RECORD, "--", *command]).output)
         ours = worst_share(recorded_stacks(), truth, read_json("info")["samples"])
-        pathlib.Path("spy.txt").write_text("")
+        pathlib.Path("spy.txt").unlink(missing_ok=True)
         said = run([*spy("--native"), *command]).output
-        theirs = stacks_in(pathlib.Path("spy.txt").read_text())
+        theirs = spied_stacks()
         truth = json.loads(re.findall(r"\{.*\}", said)[0]) if theirs else truth
         rows.append([name, ours, worst_share(theirs, truth, sum(theirs.values()))])
     print_table("The largest error of four shares", ["", "Sonde", "py-spy --native"], rows)
@@ -155,9 +162,8 @@ def python_call_graph() -> None:
         run([*RECORD, "-F", "20000", "--", python, program, "9"])
         period_us = 50
         ours = math.ceil(impossible_cost(recorded_stacks(), calls) / period_us)
-        pathlib.Path("spy.txt").write_text("")
         run([*spy("--nonblocking", "-r", "1000"), python, program, "1"])
-        theirs = stacks_in(pathlib.Path("spy.txt").read_text())
+        theirs = spied_stacks()
         samples = read_json("info")["samples"]
         rows.append([name, samples, ours, sum(theirs.values()), impossible_cost(theirs, calls)])
     headings = ["", "Sonde's samples", "impossible", "py-spy --nonblocking", "impossible"]
