@@ -1,10 +1,7 @@
 """What --io costs the program."""
 
 import functools
-import os
-import re
 import statistics
-from collections.abc import Callable
 
 import slowdown
 import workloads
@@ -14,7 +11,8 @@ from slowdown import Workload
 
 # The nearest peer that needs no root. With -k, for stacks, it is slower still.
 STRACE = "strace -f --seccomp-bpf -e trace=read,write,pread64,pwrite64 -o /dev/null".split()
-TOO_MANY_CALLS_FOR_STRACE = "byte at a time|Redis|nginx"
+TOO_MANY_CALLS_FOR_STRACE = "byte at a time"
+HEADINGS = ["", "alone, ms", "Sonde", "Sonde --io", "strace"]
 SMALL_WRITES = "import os\nfor _ in range(600000): os.write(2, b'x')"
 
 
@@ -26,7 +24,6 @@ def commands() -> dict[str, list[str]]:
         "grep over small files": ["grep", "-rc", "sqlite3_open", workloads.SOURCES],
         "awk through stdio": ["awk", 'BEGIN { while (i++ < 3e6) print i > "/dev/null" }'],
         "SQLite with a small cache": ["sqlite3", "", on_disk.replace("700000", "200000")],
-        "clang++": workloads.compiler("clang++"),
     }
 
 
@@ -46,16 +43,15 @@ def slowdowns(workload: Workload, has_peer: bool) -> list[str]:
 
 
 def io() -> None:
-    """How much longer a program, or a server's request, takes. SONDE_ONLY picks programs."""
-    programs: dict[str, Callable[[], Workload]] = {
-        **{name: functools.partial(slowdown.elapsed, words) for name, words in commands().items()},
-        "Redis": slowdown.redis,
-        "nginx": slowdown.nginx,
-    }
+    """How much longer a program takes under --io."""
     rows = [
-        [name, *slowdowns(prepare(), has_peer=not re.search(TOO_MANY_CALLS_FOR_STRACE, name))]
-        for name, prepare in programs.items()
-        if re.search(os.environ.get("SONDE_ONLY", ""), name)
+        [name, *slowdowns(slowdown.elapsed(command), TOO_MANY_CALLS_FOR_STRACE not in name)]
+        for name, command in commands().items()
     ]
-    headings = ["", "alone, ms", "Sonde", "Sonde --io", "strace"]
-    print_table("The slowdown under --io", headings, rows)
+    print_table("The slowdown under --io", HEADINGS, rows)
+
+
+def io_server() -> None:
+    """How much longer a request takes under --io, where each opens a file."""
+    row = ["nginx", *slowdowns(slowdown.nginx(), has_peer=False)]
+    print_table("A server's slowdown under --io", HEADINGS, [row])

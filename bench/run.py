@@ -19,6 +19,7 @@ import slowdown
 BENCHMARKS = [
     slowdown.slowdown,
     io_cost.io,
+    io_cost.io_server,
     recording.cost,
     recording.untuned,
     recording.stacks,

@@ -173,6 +173,14 @@ def test_files_show_only_on_request_in_every_reader():
     assert (row["name"], row["before"], row["after"]) == (os.path.abspath("secret"), 3000, 4096)
 
 
+def test_the_gate_knows_that_totals_are_exact():
+    for count in (8, 9):
+        record_io("dd", "if=/dev/zero", "of=out", "bs=64k", f"count={count}", name=f"{count}.sonde")
+    for options in (WRITTEN, ["--by", "io-file"]):
+        sonde("diff", *options, "--fail-above", 10, "8.sonde", "9.sonde", status=3)
+    sonde("diff", "--by", "io-file", "--fail-above", 15, "8.sonde", "9.sonde", status=0)
+
+
 def test_other_recordings_have_no_io_wrappers():
     assert " T write\n" in tool("nm", "-D", Session.installed("lib/sonde/io/libsonde.so"))
     assert " T write\n" not in tool("nm", "-D", Session.installed("lib/libsonde.so"))

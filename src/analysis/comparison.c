@@ -1,6 +1,7 @@
 #include "analysis/comparison.h"
 
 #include "analysis/census.h"
+#include "analysis/io_metrics.h"
 #include "analysis/scope_label.h"
 #include "base/order.h"
 
@@ -307,17 +308,29 @@ static void list_notable_rows(struct comparison *comparison)
     }
 }
 
+/* Every byte read or written is counted, by file. Only their stacks are sampled. */
+static bool is_counted_exactly(const struct tree *tree, bool is_whole)
+{
+    const struct selection *selection = tree->selection;
+
+    return (is_whole || (tree->grouping & GROUPS_CODE) == BY_IO_FILE) && !selection->is_partial &&
+           io_metric_label(selection->profile, selection->metric);
+}
+
 static void estimate_changes(const struct gatherer *gatherer)
 {
     struct comparison *comparison = gatherer->comparison;
 
     for (int side = BEFORE; side < SIDE_COUNT; side++) {
         double sample_weight = mean_sample_weight(comparison->trees[side].selection);
-        vector_each (row, &comparison->rows)
+        vector_each (row, &comparison->rows) {
+            bool is_exact =
+                is_counted_exactly(&comparison->trees[side], row == comparison->rows.items);
             row->change.sides[side] =
                 comparison->margins[side].variance_metric
                     ? estimate_heap_cost(gatherer, side, row)
-                    : estimate_cost(gatherer, side, row->costs[side], sample_weight);
+                    : estimate_cost(gatherer, side, row->costs[side], is_exact ? 1 : sample_weight);
+        }
     }
     list_notable_rows(comparison);
     /* Among many rows one would differ by chance, so they share the risk (Bonferroni's rule). */

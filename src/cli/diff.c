@@ -120,7 +120,7 @@ static int compare(struct diff_options *chosen, struct input sides[SIDE_COUNT])
     struct error error;
 
     adapt_filter(&chosen->input.filter, chosen->diff.compare.grouping);
-    chosen->diff.metric_was_chosen = chosen->input.filter.metric;
+    chosen->diff.metric_was_chosen = chosen->input.filter.metric || chosen->input.filter.io_files;
     if (!input_load_pair(sides, &chosen->input, &error) ||
         !print_diff(sides, &chosen->diff, &verdict, &error))
         return report_failure(&error);

@@ -1,6 +1,7 @@
 #include "formats/input.h"
 
 #include "analysis/disassembly.h"
+#include "analysis/io_metrics.h"
 #include "analysis/names.h"
 #include "analysis/openmp/openmp.h"
 #include "base/console.h"
@@ -93,6 +94,11 @@ bool input_load_pair(struct input sides[2], struct input_options *options, struc
     if (!load(&sides[0], &options->paths.items[0], 1, options, error) ||
         !load(&sides[1], &options->paths.items[1], 1, options, error))
         return false;
+    uint32_t io_metric;
+    if (!options->filter.metric && options->filter.io_files &&
+        find_largest_io_metric(&sides[0].profile, &io_metric))
+        options->filter.metric =
+            profile_text(&sides[0].profile, sides[0].profile.metrics.items[io_metric].name);
     if (!options->filter.metric)
         options->filter.metric = first_shared_metric(&sides[0].profile, &sides[1].profile);
     for (struct input *side = sides; side < sides + 2; side++) {
