@@ -410,7 +410,7 @@ static void charge_ranks(struct judge *judge, const struct stretch *stretch)
 {
     for (const struct sample *sample = stretch->first; sample != stretch->end; sample++) {
         uint32_t step = judge->selection->step_of_stack[sample->stack];
-        if (judge->states[sample->stack] > STATE_PARALLEL || step == DROPPED_STACK)
+        if (state_of(judge, stretch, sample) > STATE_PARALLEL || step == DROPPED_STACK)
             continue;
         struct coverage covered = coverage_of(judge, stretch, sample);
         for (size_t at = covered.first; at < covered.end; at++)
