@@ -4,7 +4,7 @@ import json
 import pathlib
 
 import pytest
-from support import PROGRAMS, build, has_run, record, sonde, statistical
+from support import PROGRAMS, build, has_run, record, sonde, sonde_path, statistical
 
 TEAM = "[openmp: workers inferred]"
 NO_CALLER = "[openmp: unknown caller]"
@@ -167,3 +167,8 @@ def test_a_region_is_a_function_to_every_command():
     after = record(rebuilt, "two_callers", 30000, 0, env=SLEEPING, name="after.sonde")
     rows = json.loads(sonde("diff", "--json", "--total", before.path, after.path).stdout)["rows"]
     assert len([row for row in rows if row["name"].startswith("region in shared")]) == 1
+
+
+def test_the_live_view_names_regions(terminal, perf):
+    terminal.type(f"{sonde_path()} top {program('gcc')} nested", "Enter")
+    terminal.wait_for(rf"ENDED(.|\n)*compute +{region('inner')}")

@@ -1,8 +1,10 @@
 #include "report/top_screen.h"
 
 #include "analysis/names.h"
+#include "analysis/openmp/openmp.h"
 #include "analysis/scope_label.h"
 #include "base/text.h"
+#include "profile/copy.h"
 #include "profile/figures.h"
 
 #include <curses.h>
@@ -169,12 +171,19 @@ void top_screen_draw(const struct top_screen *screen, struct profile *profile, u
         [TOP_TREE] = BY_FUNCTION,
     };
     const char *metric = profile_text(profile, profile->metrics.items[screen->metric].name);
+    CLEANUP(profile_deinit) struct profile in_context;
     CLEANUP(selection_deinit) struct selection selection = {0};
     CLEANUP(tree_deinit) struct tree tree = {0};
     struct error error;
 
     erase();
     name_locations_by_module(profile);
+    profile_init(&in_context);
+    if (profile_has_openmp(profile)) {
+        profile_copy(&in_context, profile);
+        profile = &in_context;
+        put_openmp_in_context(profile, &(struct search){0});
+    }
     if (selection_init(&selection, profile, &(struct filter){.metric = metric}, &error)) {
         tree_init(&tree, &selection, groupings[screen->view] | FOLDS_RECURSION);
         put_line(0, A_BOLD, "%s%s: %s %s %s, %s lost   %s",
