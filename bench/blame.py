@@ -28,13 +28,13 @@ CASES = [
     ("MPI", "uneven", ""),
     ("MPI", "alternating", ""),
 ]
-SECONDS_OF_GUILT = float(os.environ.get("SONDE_GUILT_SECONDS", "1"))
+GUILTY_MS = 600
 
 
 def compile_programs() -> None:
     source = ROOT / "tests/programs/causes.c"
     for name, compiler in COMPILERS.items():
-        run([*compiler, "-O2", "-g", "-pthread", "-D_GNU_SOURCE", source, "-o", name])
+        run([*compiler, "-O2", "-g", "-pthread", "-D_GNU_SOURCE", source, "-o", f"on-{name}"])
 
 
 def timed_spans() -> list[tuple[str, int, int]]:
@@ -71,7 +71,9 @@ def judge(program: str, scenario: str, policy: str, step_ms: float) -> list[obje
         os.remove(old)
     shutil.rmtree("ranks", ignore_errors=True)
     launcher, output = (MPIRUN, "ranks") if program == "MPI" else ([], "causes.sonde")
-    command = [f"./{program}", scenario, step_ms, int(SECONDS_OF_GUILT * 1000 / step_ms)]
+    # In these, each of two threads is guilty twice a step.
+    steps = GUILTY_MS / step_ms / (4 if scenario in ("mutex", "spin", "critical") else 1)
+    command = [f"./on-{program}", scenario, step_ms, int(steps)]
     run(
         [*launcher, SONDE, "record", "--wall", "-o", output, "--", *command],
         OMP_NUM_THREADS="2",
@@ -98,27 +100,41 @@ def busy_machine() -> Iterator[None]:
             loop.wait()
 
 
-def blame() -> None:
-    """caused-wait on programs that time their own waits, alone and with a busy loop on each CPU."""
+def print_verdicts(step_ms: float, machine: str) -> None:
     compile_programs()
-    headings = ["", "guilty, % of the timed waiting", "guilty, % of caused-wait", "innocent, %"]
-    for title in ("quiet", "busy"):
-        for step_ms in (50, 1):
-            with busy_machine() if title == "busy" else contextlib.nullcontext():
-                rows = [[" ".join(case), *judge(*case, step_ms)] for case in CASES]
-            print_table(f"Steps of {step_ms} ms on a {title} machine", headings, rows)
+    print_table(
+        f"Steps of {step_ms} ms on a {machine} machine",
+        ["", "guilty, % of the timed waiting", "guilty, % of caused-wait", "innocent, %"],
+        [[" ".join(case), *judge(*case, step_ms)] for case in CASES],
+    )
+
+
+def blame() -> None:
+    """caused-wait on programs that time their own waits."""
+    print_verdicts(50, "quiet")
+
+
+def brief_blame() -> None:
+    """The same with waits that are shorter than a sample."""
+    print_verdicts(0.5, "quiet")
+
+
+def busy_blame() -> None:
+    """The same as blame, with a busy loop for each CPU."""
+    with busy_machine():
+        print_verdicts(50, "busy")
 
 
 def blamed_ranks() -> None:
     """Reading 1,000 ranks of LAMMPS under --wall, with caused-wait and without."""
-    run([*MPIRUN, SONDE, "record", "--wall", "-o", "pair", "--", *workloads.lammps()])
+    run([*MPIRUN, SONDE, "record", "--wall", "-o", "pair", "--", *workloads.lammps(3000)])
     for folder, option in (("with", "--again"), ("without", "--again-unblamed")):
         os.mkdir(folder)
         for rank, path in enumerate(sorted(glob.glob("pair/*"))):
             copies = [f"{folder}/{rank}-{number}.sonde" for number in range(500)]
             run([BUILD / "tests/make_profile", option, path, *copies])
     rows: list[list[object]] = []
-    for command in ("report", "report --by rank", "report --view ranks", "export -f pprof -o out"):
+    for command in ("report", "report --by rank", "report --view ranks"):
         times = medians(
             {folder: seconds_of(SONDE, *command.split(), folder) for folder in ("with", "without")}
         )

@@ -51,6 +51,8 @@ BENCHMARKS = [
     openmp.openmp_waits,
     reading.counting,
     blame.blame,
+    blame.brief_blame,
+    blame.busy_blame,
     blame.blamed_ranks,
 ]
 

@@ -65,19 +65,29 @@ void print_wait_totals(FILE *stream, const struct wait_totals *totals)
                    time_figure(unknown, for_threads).text, share_figure(unknown, for_threads).text);
 }
 
-/* The innermost step from this one outward that is in the user's own code, or else zero. */
-static uint32_t own_step(const struct selection *selection, uint32_t step)
+/* The innermost step from this one outward that is in code of a role, or else zero. */
+static uint32_t step_in(const struct selection *selection, uint32_t step, enum module_role role)
 {
     const struct profile *profile = selection->profile;
 
     for (; step; step = selection->steps.items[step].parent) {
         const struct function *function = step_function(selection, step);
-        enum module_role role = profile->modules.items[function->module].role;
-        if (function->module && (role == ROLE_APPLICATION || role == ROLE_SYSTEM_LIBRARY) &&
+        if (function->module && profile->modules.items[function->module].role == role &&
             !is_library_source(profile_text(profile, function->file)))
             break;
     }
     return step;
+}
+
+/* The same for the user's own code. Some programs have no more than a `main` outside their
+ * libraries, which then say more. */
+static uint32_t own_step(const struct selection *selection, uint32_t step)
+{
+    uint32_t own = step_in(selection, step, ROLE_APPLICATION);
+    uint32_t caller = step_in(selection, selection->steps.items[own].parent, ROLE_APPLICATION);
+    uint32_t in_library = step_in(selection, step, ROLE_SYSTEM_LIBRARY);
+
+    return in_library > own && !selection->steps.items[caller].parent ? in_library : own;
 }
 
 struct culprit {

@@ -3,6 +3,8 @@
 
 /* A thread that sleeps for all but this part of its life is a timer, which waits for work too. */
 #define TIMER_DIVISOR 100
+/* A main thread that does less than this part of its process's work polls for new clients. */
+#define LISTENER_DIVISOR 4
 #define LARGEST_WEIGHT 1e14
 
 /* Zero for a thread that is in no group that waits in that state. */
@@ -115,24 +117,47 @@ static bool is_timer(const struct timeline *timeline)
            timeline->by_state[STATE_WORKING] < timeline->by_state[STATE_SLEEP] / TIMER_DIVISOR;
 }
 
+/* For each process, how long its threads worked. The caller frees the result. */
+static uint64_t *work_by_process(const struct blame *blame)
+{
+    const struct profile *profile = blame->profile;
+    uint64_t *work_us = allocate(profile->processes.count, sizeof *work_us);
+
+    vector_each (timeline, &blame->timelines)
+        work_us[profile->threads.items[timeline->row].process] += timeline->by_state[STATE_WORKING];
+    return work_us;
+}
+
 /* A thread that others wait for is not idle, however it looks. */
+static void find_idle(const struct blame *blame, const struct timeline *timeline, bool is_listener,
+                      struct wait_totals *totals, bool *is_idle)
+{
+    for (uint32_t i = 0; i < timeline->count; i++) {
+        uint32_t sample = timeline->samples[i];
+        const struct stack_facts *facts = facts_at(blame, sample);
+        enum thread_state state = state_in(timeline, facts);
+        bool listens = is_listener && state == STATE_IO && facts->idleness == IDLE_UNLESS_MAIN;
+        if (state != STATE_IDLE && !listens && (state != STATE_SLEEP || !is_timer(timeline)))
+            continue;
+        is_idle[sample] = caused_by(blame, sample) < 1;
+        enum thread_state busy_state = state == STATE_IDLE ? STATE_OTHER : state;
+        totals->by_state[state] -= sample_at(blame, sample)->weight;
+        totals->by_state[is_idle[sample] ? STATE_IDLE : busy_state] +=
+            sample_at(blame, sample)->weight;
+    }
+}
+
 static void add_up_states(const struct blame *blame, struct wait_totals *totals, bool *is_idle)
 {
+    AUTO_FREE uint64_t *work_us = work_by_process(blame);
+
     vector_each (timeline, &blame->timelines) {
+        uint32_t process = blame->profile->threads.items[timeline->row].process;
+        bool is_listener = timeline->by_state[STATE_WORKING] < work_us[process] / LISTENER_DIVISOR;
         for (int state = 0; state < STATE_COUNT; state++)
             totals->by_state[state] += timeline->by_state[state];
-        if (!is_timer(timeline) && !timeline->by_state[STATE_IDLE])
-            continue;
-        for (uint32_t i = 0; i < timeline->count; i++) {
-            uint32_t sample = timeline->samples[i];
-            enum thread_state state = state_in(timeline, facts_at(blame, sample));
-            if (state != STATE_IDLE && (state != STATE_SLEEP || !is_timer(timeline)))
-                continue;
-            is_idle[sample] = caused_by(blame, sample) < 1;
-            totals->by_state[state] -= sample_at(blame, sample)->weight;
-            totals->by_state[is_idle[sample] ? STATE_IDLE : STATE_SLEEP] +=
-                sample_at(blame, sample)->weight;
-        }
+        if (is_listener || is_timer(timeline) || timeline->by_state[STATE_IDLE])
+            find_idle(blame, timeline, is_listener, totals, is_idle);
     }
 }
 

@@ -141,7 +141,7 @@ static uint64_t time_in_hold(const struct blame *blame, const struct hold *hold,
         return overlap_us;
     if (!facts->has_code || facts->is_runnable || hold->length_us < BRIEFEST_HOLD_FOR_SLEEPS_US)
         return 0;
-    return 2 * overlap_us >= MIN(hold->length_us, 2 * blame->period_us) ? overlap_us : 0;
+    return overlap_us >= MIN(hold->length_us, blame->period_us) ? overlap_us : 0;
 }
 
 /* Adds a share for each of the holder's samples, whose amount is its time, and gives their sum. */
