@@ -110,7 +110,7 @@ def test_nodes_summary_leads_to_whole_stacks_with_one_function_for_all_tiers():
     tool("node", "--version")
     pathlib.Path("app.js").write_text(
         "function churn(x) { for (let i = 0; i < 1e5; i++) x = (x * 31 + i) | 0; return x; }\n"
-        "function once() { for (let end = Date.now() + 400; Date.now() < end;) churn(1); }\n"
+        "function once() { while (process.cpuUsage().user < 5e5) churn(1); }\n"
         "(function cold() { once(); })(); console.log(process.pid);\n"
     )
     half = record("node", "--perf-basic-prof", "app.js", name="half.sonde")
@@ -122,5 +122,5 @@ def test_nodes_summary_leads_to_whole_stacks_with_one_function_for_all_tiers():
     names.unlink()
     (row,) = (row for row in profile.report()["rows"] if "churn" in row["name"])
     assert (row["name"], row["file"], row["line"]) == ("churn", "app.js", 1)
-    assert hottest(profile)[-3:] == ("cold", "once", "churn")
+    assert hottest(profile, "--focus", "churn")[-3:] == ("cold", "once", "churn")
     assert "no names" not in profile.result.stderr

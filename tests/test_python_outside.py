@@ -125,7 +125,7 @@ def test_each_sleep_is_under_its_own_function(engine, perf):
 @statistical
 @pytest.mark.parametrize("name", [name for name in PYTHONS if name != "3.11"])
 def test_waiting_for_the_gil_is_a_kind_of_its_own(name, perf):
-    command = [python_of(name), PROGRAMS / "watched.py", "contend", 0.4]
+    command = [python_of(name), PROGRAMS / "watched.py", "contend", 0.3]
     settings = {"PYTHON_GIL": 1}
     profile = record(*command, options=["--wall"], root=True, env=settings)
     starved = profile.through("starved")
@@ -133,3 +133,4 @@ def test_waiting_for_the_gil_is_a_kind_of_its_own(name, perf):
     for_gil = sum(cost for stack, cost in blocked.items() if stack[-1] == "[off-cpu: gil]")
     assert for_gil > 0.7 * sum(blocked.values())
     assert any(stack[-1] == "[off-cpu: lock]" for stack in profile.through("contend"))
+    assert profile.cost("hog", "--metric", "caused-wait") > for_gil / 4

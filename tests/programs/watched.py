@@ -90,20 +90,20 @@ def naps(_):
         timed(step, time.monotonic)
 
 
-def hog(end):
-    while time.monotonic() < end:
+def hog():
+    while time.process_time() < END:
         spin(1000)
 
 
-def starved(end):
-    while time.monotonic() < end:
+def starved():
+    while time.process_time() < END:
         time.sleep(0.0001)
 
 
 def contend(_):
     """One thread computes, and so keeps the GIL from another that wants it only for a moment."""
     sys.setswitchinterval(0.05)
-    threads = [threading.Thread(target=work, args=[END]) for work in (hog, starved)]
+    threads = [threading.Thread(target=work) for work in (starved, hog)]
     for thread in threads:
         thread.start()
     for thread in threads:
@@ -113,7 +113,7 @@ def contend(_):
 SPENT = {}
 print("ready", flush=True)
 sys.stdin.readline()
-CLOCK = time.monotonic if sys.argv[1] in ("naps", "contend") else time.thread_time
+CLOCK = time.monotonic if sys.argv[1] == "naps" else time.process_time
 END = CLOCK() + float(sys.argv[2])
 while CLOCK() < END:
     globals()[sys.argv[1]](int(sys.argv[3]) if len(sys.argv) > 3 else 20000)
