@@ -8,11 +8,12 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from harness import BUILD, ROOT, SONDE, medians, print_table, run
+from harness import BUILD, ROOT, ROUNDS, SONDE, medians, print_table, run
 
 DEBIANS = "/usr/bin/python3"
 PY_SPY = str(BUILD / "py-spy/bin/py-spy")
-JOBS = ["tokenize", "NumPy", "pandas", "asyncio", "pytest"]
+# How often each is done, for half a second or more.
+JOBS = {"tokenize": 6, "NumPy": 2, "pandas": 1, "asyncio": 2, "pytest": 1}
 VERSIONS = ["3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.14t"]
 KNOWN_PROGRAMS = ROOT / "tests/programs"
 RECORD = [SONDE, "record", "-q", "-o", "python.sonde"]
@@ -26,8 +27,8 @@ def interpreters() -> dict[str, str]:
     return {**found, "Debian's 3.11": DEBIANS}
 
 
-def job(name: str, times: int) -> list[str]:
-    return [DEBIANS, str(ROOT / "bench/programs/python_work.py"), name, str(times)]
+def job(name: str) -> list[str]:
+    return [DEBIANS, str(ROOT / "bench/programs/python_work.py"), name, str(JOBS[name])]
 
 
 def spy(*options: str) -> list[str]:
@@ -77,9 +78,8 @@ def python_slowdown() -> None:
     }
     rows = []
     for name in JOBS:
-        seconds = medians(
-            {way: own_seconds([*words, *job(name, 2)]) for way, words in ways.items()}
-        )
+        trials = {way: own_seconds([*words, *job(name)]) for way, words in ways.items()}
+        seconds = medians(trials, ROUNDS + 2)
         alone = seconds.pop("alone")
         slowdowns = [f"{time / alone - 1:+.1%}" for time in seconds.values()]
         rows.append([name, alone, *slowdowns])
@@ -103,8 +103,8 @@ def python_merging() -> None:
     """How many samples of real programs have both Python and native frames"""
     rows = []
     for name in JOBS:
-        run([*RECORD, "-F", "4999", "--", *job(name, 4)])
-        said = run([*spy("--native"), *job(name, 4)]).output
+        run([*RECORD, "-F", "9973", "--", *job(name)])
+        said = run([*spy("--native"), *job(name)]).output
         good, bad = map(int, re.findall(r"Samples: (\d+) Errors: (\d+)", said)[0])
         ours = [read_json("info")["samples"], f"{share_merged():.2%}"]
         rows.append([name, *ours, good + bad, f"{good / (good + bad):.2%}"])
@@ -159,7 +159,7 @@ def python_call_graph() -> None:
     calls = json.loads(run([DEBIANS, program, "graph"]).output)
     rows = []
     for name, python in interpreters().items():
-        run([*RECORD, "-F", "20000", "--", python, program, "9"])
+        run([*RECORD, "-F", "20000", "--", python, program, "7"])
         period_us = 50
         ours = math.ceil(impossible_cost(recorded_stacks(), calls) / period_us)
         run([*spy("--nonblocking", "-r", "1000"), python, program, "1"])
