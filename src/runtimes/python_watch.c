@@ -355,11 +355,13 @@ struct python_stack python_watch_read_sample(struct python_watch *watch,
     if (thread->latest.time_ns <= record->time_ns)
         read_running_thread(watch, process, thread);
     struct python_stack stack = stack_of(&thread->latest);
-    bool is_prompt = thread->latest.time_ns - record->time_ns <= LATEST_READING;
     stack.is_inferred = true;
     stack.lasting_count = stack.count;
     for (size_t i = 0; i < COUNT_OF(thread->shared_depths); i++)
         stack.lasting_count = MIN(stack.lasting_count, thread->shared_depths[i]);
+    /* No reading is too late while the thread stays in one call. */
+    bool is_prompt = thread->latest.time_ns - record->time_ns <= LATEST_READING ||
+                     stack.lasting_count == stack.count;
     if (!stack.count || (is_prompt && sample_confirms(record->sample, &thread->latest)))
         return stack;
     stack.doubt = is_prompt && !procfs_sleep_count((pid_t)record->tid) ? PYTHON_MAY_HAVE_MOVED
