@@ -14,6 +14,8 @@
 
 #define EXIT_OUT_OF_MEMORY 125
 #define HUGE_PAGE_WORTHWHILE (8 * MIB)
+/* A huge page is fresh memory, which under a hypervisor can take milliseconds to touch. */
+#define SMALL_HEAP_SIZE (16 * MIB)
 #define DENSE_HEAP_SIZE (32 * MIB)
 /* Under a lower limit, the address space that a fast heap reserves is better kept for data. */
 #define ROOMY_LIMIT (2048 * MIB)
@@ -163,14 +165,14 @@ void prefer_dense_heap(void)
         mallopt(M_ARENA_MAX, 1); /* each further one reserves 64 MiB */
         return;
     }
-    mallopt(M_MMAP_THRESHOLD, HUGE_PAGE_WORTHWHILE);
+    mallopt(M_MMAP_THRESHOLD, MIB); /* so that a large vector grows with no copy left behind */
     mallopt(M_TRIM_THRESHOLD, 2 * DENSE_HEAP_SIZE);
     mallopt(M_TOP_PAD, DENSE_HEAP_SIZE);
-    void *volatile growth = malloc(MIB);
+    void *volatile growth = malloc(MIB / 2);
     free(growth);
     char *new_end = sbrk(0);
-    if (new_end > old_end + MIB)
-        prefer_huge_pages(old_end + MIB, (size_t)(new_end - old_end) - MIB);
+    if (new_end > old_end + SMALL_HEAP_SIZE)
+        prefer_huge_pages(old_end + SMALL_HEAP_SIZE, (size_t)(new_end - old_end) - SMALL_HEAP_SIZE);
 }
 
 void *allocate(size_t count, size_t size)

@@ -19,7 +19,7 @@ static inline void free_pointee(void *pointer_address)
     free(*(void **)pointer_address);
 }
 
-/* Has the heap keep what is freed, and grow in huge pages once it is past its first MiB. A recorder
+/* Has the heap keep what is freed, and grow in huge pages once it is past 16 MiB. A recorder
  * wakes with cold caches to probe tables at random, so page faults and TLB misses are much of its
  * cost. */
 void prefer_dense_heap(void);

@@ -7,6 +7,9 @@
 #define DIRECT_CALL_OPCODE 0xe8
 #define DIRECT_CALL_SIZE 5
 #define INDIRECT_CALL_OPCODE 0xff
+/* Which operation that opcode stands for is in the byte after it. */
+#define MODRM_DIGIT(byte) ((byte) >> 3 & 7)
+#define NEAR_CALL_DIGIT 2
 #define LONGEST_INDIRECT_CALL 7
 #define USUAL_STUB_SIZE 16
 
@@ -181,14 +184,20 @@ bool instruction_decode(struct bytes code, uint64_t address, struct instruction 
     return true;
 }
 
-bool instruction_decode_flow(struct bytes code, uint64_t address, struct instruction *instruction)
+static bool decode_without_operands(struct bytes code, ZydisDecodedInstruction *bare)
 {
     ZydisDecoder decoder;
-    ZydisDecodedInstruction bare;
 
     ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-    if (!code.size ||
-        !ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, NULL, code.data, code.size, &bare)))
+    return code.size &&
+           ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, NULL, code.data, code.size, bare));
+}
+
+bool instruction_decode_flow(struct bytes code, uint64_t address, struct instruction *instruction)
+{
+    ZydisDecodedInstruction bare;
+
+    if (!decode_without_operands(code, &bare))
         return false;
     if (bare.meta.branch_type != ZYDIS_BRANCH_TYPE_NONE ||
         bare.meta.category == ZYDIS_CATEGORY_INTERRUPT || bare.mnemonic == ZYDIS_MNEMONIC_NOP ||
@@ -205,11 +214,10 @@ bool ends_with_call(struct bytes code)
     if (code.size >= DIRECT_CALL_SIZE && end[-DIRECT_CALL_SIZE] == DIRECT_CALL_OPCODE)
         return true;
     for (size_t size = 2; size <= LONGEST_INDIRECT_CALL && size <= code.size; size++) {
-        struct decoded decoded;
-        if (*(end - size) == INDIRECT_CALL_OPCODE &&
-            decode((struct bytes){.data = end - size, .size = size}, &decoded) &&
-            decoded.instruction.mnemonic == ZYDIS_MNEMONIC_CALL &&
-            decoded.instruction.length == size)
+        struct bytes tail = {.data = end - size, .size = size};
+        ZydisDecodedInstruction bare;
+        if (tail.data[0] == INDIRECT_CALL_OPCODE && MODRM_DIGIT(tail.data[1]) == NEAR_CALL_DIGIT &&
+            decode_without_operands(tail, &bare) && bare.length == size)
             return true;
     }
     return false;

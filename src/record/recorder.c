@@ -342,6 +342,7 @@ bool recorder_finish(struct recorder *recorder, uint64_t time_ns, uint64_t total
 struct task_counts recorder_restore_sums(struct recorder *recorder)
 {
     sample_sums_restore(&recorder->sums, &recorder->output.profile);
+    sample_sums_deinit(&recorder->sums);
     return (struct task_counts){.processes = recorder->tasks.processes_seen,
                                 .threads = recorder->tasks.threads_seen};
 }

@@ -91,5 +91,5 @@ struct task_counts {
 };
 
 /* Puts the sum of the written samples for each stack and metric back in the profile, so that a
- * summary need not read the file, and counts the tasks, whose rows have gone. */
+ * summary need not read the file, and counts the tasks, whose rows have gone. It works once. */
 struct task_counts recorder_restore_sums(struct recorder *recorder);

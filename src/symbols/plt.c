@@ -4,23 +4,27 @@
 #include "base/text.h"
 #include "binary/instruction.h"
 
+/* Most relocations of a large library are of other kinds, for its tables of virtual functions. */
+static bool fills_slot(uint32_t type)
+{
+    return type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT || type == R_AARCH64_JUMP_SLOT ||
+           type == R_AARCH64_GLOB_DAT;
+}
+
 static void add_relocations(struct plt_index *index, const struct image *image,
                             const struct section *relocations)
 {
     struct cursor cursor = cursor_from(relocations->bytes, 0);
     Elf64_Rela relocation;
-    Elf64_Sym symbol;
 
     while (cursor_copy(&cursor, &relocation, sizeof relocation)) {
         uint32_t type = ELF64_R_TYPE(relocation.r_info);
-        size_t symbol_index = ELF64_R_SYM(relocation.r_info);
-        struct plt_target target = {.slot = relocation.r_offset};
+        struct plt_target target = {.slot = relocation.r_offset, .section = relocations->header.sh_link};
         if (type == R_X86_64_IRELATIVE || type == R_AARCH64_IRELATIVE)
             target.resolver = (uint64_t)relocation.r_addend;
-        else if (symbol_index && relocations->header.sh_link < image->sections.count)
-            target.name = section_symbol(image, &image->sections.items[relocations->header.sh_link],
-                                         symbol_index, &symbol);
-        if (target.name || target.resolver)
+        else if (fills_slot(type) && target.section < image->sections.count)
+            target.symbol = ELF64_R_SYM(relocation.r_info);
+        if (target.symbol || target.resolver)
             vector_push(&index->targets, target);
     }
 }
@@ -53,8 +57,9 @@ const char *plt_target_name(struct plt_index *index, const struct image *image,
     const struct plt_target *target = vector_floor(&index->targets, slot);
     if (!target || target->slot != slot)
         return NULL;
-    if (target->name)
-        return target->name;
+    if (target->symbol)
+        return section_symbol(image, &image->sections.items[target->section], target->symbol,
+                              &(Elf64_Sym){0});
     const struct symbol *resolver = symbol_table_find(symbols, target->resolver);
     return resolver ? symbol_name(resolver) : NULL;
 }

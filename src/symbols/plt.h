@@ -6,8 +6,9 @@
 
 struct plt_target {
     uint64_t slot;     /* its link address */
-    const char *name;  /* NULL for a function chosen at load time */
-    uint64_t resolver; /* which chooses it */
+    uint64_t resolver; /* for a function that is chosen at load time, the one that chooses it */
+    uint32_t section;  /* otherwise, where its symbol is */
+    uint32_t symbol;
 };
 
 /* All zeroes is ready for use. */
