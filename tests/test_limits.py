@@ -187,11 +187,12 @@ def test_a_limit_on_data_leaves_the_symbols_too():
 @pytest.mark.parametrize("room", [24, 48, 72, 96])
 def test_pythons_real_dwarf_in_any_room(room):
     script = "import json\nfor i in range(60000): json.dumps([i] * 9)"
-    rings = 4 * os.cpu_count() + 40
+    fixed = 4 * os.cpu_count() + 36 + 40  # the rings, the channel for Python's frames, and Sonde
     unlimited = ["prlimit", "--as=unlimited"]
-    capped(rings + room, "record", "-o", "out.sonde", *unlimited, "/usr/bin/python3", "-c", script)
+    capped(fixed + room, "record", "-o", "out.sonde", *unlimited, "/usr/bin/python3", "-c", script)
     profile = Profile("out.sonde")
-    assert profile.info["finished"] and profile.cost("Py_BytesMain") > 0.5 * profile.total()
+    assert profile.info["finished"]
+    assert profile.cost("Py_BytesMain", "--native") > 0.5 * profile.total()
 
 
 @under_a_cap

@@ -19,7 +19,8 @@ static void add_relocations(struct plt_index *index, const struct image *image,
 
     while (cursor_copy(&cursor, &relocation, sizeof relocation)) {
         uint32_t type = ELF64_R_TYPE(relocation.r_info);
-        struct plt_target target = {.slot = relocation.r_offset, .section = relocations->header.sh_link};
+        struct plt_target target = {.slot = relocation.r_offset,
+                                    .section = relocations->header.sh_link};
         if (type == R_X86_64_IRELATIVE || type == R_AARCH64_IRELATIVE)
             target.resolver = (uint64_t)relocation.r_addend;
         else if (fills_slot(type) && target.section < image->sections.count)
