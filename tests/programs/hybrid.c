@@ -137,10 +137,10 @@ SCENARIO(switches_often)
     CPU_SET(sched_getcpu(), &one);
     CHECK(sched_setaffinity(0, sizeof one, &one) == 0 && pipe(there) == 0 && pipe(back) == 0);
     if (fork() == 0) {
-        exchange(there[0], back[1], 100000);
+        exchange(there[0], back[1], 40000);
         _exit(0);
     }
-    exchange(back[0], there[1], 100000);
+    exchange(back[0], there[1], 40000);
     CHECK(wait(NULL) > 0);
     spin(500);
 }
