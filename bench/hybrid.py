@@ -9,7 +9,7 @@ from profilers import sonde
 from recording import rooted_share
 from slowdown import elapsed
 
-ENGINES = ("perf", "preload", "hybrid")
+ENGINES = ("perf", "hybrid")
 
 
 def largest_error(engine: str) -> float:
@@ -29,7 +29,7 @@ def print_errors() -> None:
     run(["gcc", *flags, source, "-o", "alternating"])
     rows = []
     for engine in ENGINES:
-        errors = [largest_error(engine) for _ in range(ROUNDS + 2)]
+        errors = [largest_error(engine) for _ in range(ROUNDS)]
         rows.append([engine, f"{statistics.median(errors):.1f}", f"{max(errors):.1f}"])
     print_table("The largest error of a share, in points", ["", "median", "worst"], rows)
 
@@ -44,13 +44,13 @@ def print_whole_stacks() -> None:
 
 
 def slowdowns(compiler: str) -> list[str]:
-    seconds = elapsed(workloads.compiler(compiler))
+    seconds = elapsed([*workloads.compiler(compiler), "-O0"])
     trials = {
         "alone": lambda: seconds([]),
         "perf": lambda: seconds(sonde("--engine", "perf").prefix()),
         "hybrid": lambda: seconds(sonde("--engine", "hybrid").prefix()),
     }
-    results = alternate(trials, ROUNDS + 2)
+    results = alternate(trials, ROUNDS + 1)
     alone = results.pop("alone")
     return [
         f"{statistics.median(one / base for one, base in zip(times, alone)) - 1:+.1%}"
@@ -59,8 +59,12 @@ def slowdowns(compiler: str) -> list[str]:
 
 
 def hybrid() -> None:
-    """The hybrid engine's shares, whole stacks and slowdown, beside the other engines'."""
+    """The hybrid engine's shares and whole stacks, beside the perf engine's."""
     print_errors()
     print_whole_stacks()
+
+
+def hybrid_cost() -> None:
+    """How much longer the compilers take under it, without optimizing."""
     rows = [[compiler, *slowdowns(compiler)] for compiler in ("g++", "clang++")]
     print_table("The program's slowdown", ["", "perf", "hybrid"], rows)

@@ -24,6 +24,7 @@ BENCHMARKS = [
     recording.untuned,
     recording.stacks,
     hybrid.hybrid,
+    hybrid.hybrid_cost,
     recording.startup,
     recording.pause,
     recording.loss,
