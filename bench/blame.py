@@ -100,12 +100,12 @@ def busy_machine() -> Iterator[None]:
             loop.wait()
 
 
-def print_verdicts(step_ms: float, machine: str) -> None:
+def print_verdicts(step_ms: float, machine: str, cases: list[tuple[str, str, str]] = CASES) -> None:
     compile_programs()
     print_table(
         f"Steps of {step_ms} ms on a {machine} machine",
         ["", "guilty, % of the timed waiting", "guilty, % of caused-wait", "innocent, %"],
-        [[" ".join(case), *judge(*case, step_ms)] for case in CASES],
+        [[" ".join(case), *judge(*case, step_ms)] for case in cases],
     )
 
 
@@ -115,8 +115,9 @@ def blame() -> None:
 
 
 def brief_blame() -> None:
-    """The same with waits that are shorter than a sample."""
-    print_verdicts(0.5, "quiet")
+    """The same with waits that are shorter than a sample, and then with steps of one period."""
+    print_verdicts(0.37, "quiet")
+    print_verdicts(0.5, "quiet", [case for case in CASES if case[::2] == ("libgomp", "active")])
 
 
 def busy_blame() -> None:

@@ -119,7 +119,7 @@ def test_a_brief_critical_section_is_told_from_the_code_around_it(compiler, poli
     )
     guilty = profile.cost("guilty", *CAUSED)
     assert guilty > 0.8 * profile.cost("[openmp: lock]") > 0
-    # At the region's end one thread waits for the other's last step.
+    # At the region's end one thread may wait for the other's last step.
     assert profile.cost("innocent", *CAUSED) < 0.02 * guilty + profile.cost("[openmp: barrier]")
 
 

@@ -237,6 +237,7 @@ KEPT void critical_region(void)
 {
 #pragma omp parallel for schedule(dynamic)
     for (int step = 0; step < 2 * steps; step++) {
+        innocent(step);
         double began_ms = milliseconds_on(CLOCK_MONOTONIC);
 #pragma omp critical
         {
@@ -244,7 +245,6 @@ KEPT void critical_region(void)
             guilty(step);
             guilty(step + 1);
         }
-        innocent(step);
     }
 }
 #endif

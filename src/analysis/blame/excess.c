@@ -7,7 +7,7 @@
 /* In standard deviations of the sampling error. */
 #define LEAST_SIGNIFICANCE 3.5
 /* A wait lasts a little longer than its cause, and both are estimates. */
-#define MOST_WAITING_PER_EXCESS 1.25
+#define MOST_WAITING_PER_EXCESS 1.1
 
 struct members_path {
     uint32_t path;

@@ -21,6 +21,10 @@ static void find_work_before(const struct blame *blame, const struct group_waiti
         const struct stack_facts *facts = &blame->stacks[sample->stack];
         if (member->clock_offset_us + sample->time_us <= arrival->set_out_us)
             return;
+        if (state_in(member, facts) == group->state) {
+            arrival->set_out_us = member->clock_offset_us + sample->time_us;
+            return;
+        }
         if (!facts->is_runnable && may_be_awaited(group, member, facts))
             arrival->busy_us += sample->weight;
     }

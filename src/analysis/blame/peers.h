@@ -23,7 +23,7 @@ struct arrival {
     uint64_t end_us;
     const struct timeline *member;
     uint32_t position;   /* of its first sample */
-    uint64_t set_out_us; /* when the group's previous wait ended */
+    uint64_t set_out_us; /* when its own previous wait ended, or another's long one */
     uint64_t busy_us;
 };
 

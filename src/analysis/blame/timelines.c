@@ -4,6 +4,7 @@
 
 /* A settlement enters samples a little late, so most are nearly in their place. */
 #define MOST_MOVES_PER_SAMPLE 8
+#define LONGEST_PERIOD_US 60000000
 
 static void add_timelines(struct blame *blame)
 {
@@ -78,8 +79,10 @@ static size_t count_samples(struct blame *blame, uint32_t wall_metric)
             cpu_count++;
         }
     }
-    blame->period_us = MAX(blame->profile->metrics.items[wall_metric].period, 1);
-    blame->cpu_period_us = MAX(cpu_us / MAX(cpu_count, 1), blame->period_us);
+    blame->period_us =
+        MIN(MAX(blame->profile->metrics.items[wall_metric].period, 1), LONGEST_PERIOD_US);
+    blame->cpu_period_us =
+        MIN(MAX(cpu_us / MAX(cpu_count, 1), blame->period_us), LONGEST_PERIOD_US);
     return count;
 }
 
