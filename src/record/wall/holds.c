@@ -27,13 +27,18 @@ static void end_hold(struct collection *collection, struct thread_holds *holds)
     holds->is_join = false;
 }
 
+static void find_holders_row(const struct collection *collection, struct thread_holds *holds)
+{
+    const struct live_thread *holder = tasks_find(collection->tasks, holds->holder_tid);
+
+    holds->row.holder = holder && holder->row != holds->row.waiter ? holder->row : 0;
+}
+
 static void set_holder(const struct collection *collection, struct thread_holds *holds,
                        uint32_t tid, uint64_t time_ns)
 {
-    const struct live_thread *holder = tasks_find(collection->tasks, tid);
-
     holds->holder_tid = tid;
-    holds->row.holder = holder && holder->row != holds->row.waiter ? holder->row : 0;
+    find_holders_row(collection, holds);
     holds->row.spacing_us = (uint32_t)(holds->spacing_ns / MICROSECOND);
     holds->begin_ns = holds->end_ns = time_ns;
 }
@@ -56,6 +61,9 @@ void holds_note_child(const struct collection *collection, struct thread_holds *
     forget_ended_children(collection, &parents->children);
     if (parents->children.count < MOST_CHILDREN)
         vector_push(&parents->children, pid);
+    /* A child may be heard of only after its parent has begun to wait. */
+    if (parents->is_join && !parents->holder_tid && parents->children.count == 1)
+        parents->holder_tid = pid;
 }
 
 /* A wait for any of several children is for none of them in particular. */
@@ -104,6 +112,10 @@ static void take_reading(struct collection *collection, struct thread_holds *hol
 void holds_observe(struct collection *collection, struct thread_holds *holds,
                    const struct record *record)
 {
+    /* The preloaded library tells of a thread only once that runs, which may be after the join
+     * began. */
+    if (holds->is_join && !holds->row.holder && holds->holder_tid)
+        find_holders_row(collection, holds);
     switch (record->kind) {
     case RECORD_LOCK_HOLDER:
         if (holds->row.waiter)
