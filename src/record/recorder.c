@@ -8,6 +8,8 @@
 #define NAMING_INTERVAL (100 * MILLISECOND)
 #define SETTLEMENT_INTERVAL (250 * MILLISECOND)
 #define FLUSH_INTERVAL (950 * MILLISECOND)
+/* Writing more rows than this at once could take longer than a ring lasts. */
+#define MOST_UNWRITTEN_ROWS 50000
 #define COMMAND_LINE_RETRY MILLISECOND
 #define CUT_SAMPLE_PATIENCE (100 * MILLISECOND)
 
@@ -215,6 +217,16 @@ bool recorder_flush(struct recorder *recorder, struct error *error)
     return written;
 }
 
+static void flush_if_much_is_unwritten(struct recorder *recorder)
+{
+    const struct profile *profile = &recorder->output.profile;
+    size_t new_nodes = profile->nodes.count - profile->saved[TABLE_NODES].count;
+    struct error reported_at_the_end;
+
+    if (new_nodes + profile->samples.count > MOST_UNWRITTEN_ROWS)
+        recorder_flush(recorder, &reported_at_the_end);
+}
+
 uint64_t recorder_tick(struct recorder *recorder, uint64_t time_ns)
 {
     bool should_flush = time_ns >= recorder->next_flush_ns;
@@ -240,6 +252,7 @@ uint64_t recorder_tick(struct recorder *recorder, uint64_t time_ns)
         recorder_flush(recorder, &reported_at_the_end);
         recorder->next_flush_ns = time_ns + FLUSH_INTERVAL;
     }
+    flush_if_much_is_unwritten(recorder);
     return recorder->tasks.command_lines_due ? time_ns + COMMAND_LINE_RETRY
                                              : recorder->next_flush_ns;
 }
