@@ -8,6 +8,7 @@ import io_cost
 import openmp
 import blame
 import hybrid
+import memory
 import parts
 import python
 import python_outside
@@ -39,6 +40,10 @@ BENCHMARKS = [
     scale.rings,
     scale.nodes,
     scale.dwarf,
+    memory.heap_cost,
+    memory.heap_python,
+    memory.heap_agreement,
+    memory.heap_margins,
     parts.unwinding,
     parts.symbols,
     reading.reports,

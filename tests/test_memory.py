@@ -120,6 +120,12 @@ def test_an_allocator_that_cannot_be_seen_is_named():
     assert warning in profile.read("report", "--metric", "peak-bytes")
     gate = ["diff", "--fail-above", "5", "--metric", "peak-bytes", profile.path, profile.path]
     assert "cannot be seen" in sonde(*gate, status=None).stderr
+    assert "in heap cannot be seen" in measure(heap(), "has_prefixed_allocator").result.stderr
+
+
+def test_a_stopped_recorder_holds_the_program_up_only_briefly():
+    script = 'kill -STOP $PPID; "$0" large; echo $?; kill -CONT $PPID'
+    assert measure("sh", "-c", script, heap(), engine="preload").result.stdout == "0\n"
 
 
 def test_fortran_rust_and_python():
@@ -226,14 +232,14 @@ def test_any_moment_can_be_seen_in_reports_and_on_the_timeline():
     assert held("unfreed-bytes", f":{first + 0.1:f}") == {"hoard": 1000000, "first_phase": 9000000}
 
     view("--metric", "peak-bytes", profile.path)
-    whole, late, gauges = browse(
+    whole, late = browse(
         f"""{READY} await page.click("#view-flat"); const whole = await {TABLE};
         const box = await page.locator("#timeline").boundingBox();
         await page.mouse.move(box.x + box.width - 1, box.y + box.height - 7);
         await page.mouse.down();
         await page.mouse.move(box.x + box.width - 12, box.y + box.height - 7);
         await page.mouse.up();
-        return [whole, await {TABLE}, box.height];"""
+        return [whole, await {TABLE}];"""
     )
     assert {row[0]: row[1] for row in whole if row[1]} == held("peak-bytes", "0:")
     assert {row[0]: row[1] for row in late if row[1]} == {"hoard": 1e6, "second_phase": 2e6}

@@ -376,6 +376,16 @@ static void restore_sums(struct reader *reader)
     vector_append(&profile->samples, kept.items, kept.count);
 }
 
+/* Each block becomes a sample of a few metrics. */
+static bool add_heap_weights(struct reader *reader)
+{
+    __uint128_t total = reader->total_weight;
+
+    vector_each (block, &reader->profile->heap_blocks)
+        total += ((__uint128_t)block->size + 1) * MAX(block->sample_weight, block->pilot_weight) * 4;
+    return total <= MAX_TOTAL_WEIGHT;
+}
+
 bool profile_read(struct profile *profile, struct bytes file, struct error *error)
 {
     CLEANUP(reader_deinit) struct reader reader = {.profile = profile};
@@ -389,6 +399,8 @@ bool profile_read(struct profile *profile, struct bytes file, struct error *erro
     if (profile->location_frames.count > profile->locations.count ||
         profile->location_loops.count > profile->locations.count)
         return fail(error, "is damaged: it names locations that it does not have");
+    if (!add_heap_weights(&reader))
+        return fail(error, "is damaged: its weights overflow");
     complete_all_rows(profile);
     return true;
 }

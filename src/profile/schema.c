@@ -56,9 +56,9 @@ static const struct column run_columns[] = {
     NUMBER(run, throttled),
     NUMBER(run, identity),
     NUMBER(run, series_length),
+    TEXT(run, python_refusal),
     NUMBER(run, lost_calls),
     TEXT(run, unseen_allocator),
-    TEXT(run, python_refusal),
 };
 
 _Static_assert(COUNT_OF(run_columns) <= MAX_COLUMNS, "runs are the widest table");

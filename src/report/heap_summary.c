@@ -32,20 +32,41 @@ struct figure margin_figure(const struct profile *profile, uint32_t metric, uint
     return figure;
 }
 
+/* The functions by which jemalloc, mimalloc, tcmalloc and Go ask for memory. One that is linked in
+ * under other names than malloc's, as in Rust, shows only by these. */
+static const char allocators_mappers[] =
+    "@(?(*je_|os_)pages_map|?(mi_)unix_mmap*|_mi_prim_alloc|MmapSysAllocator::Alloc*|x_cgo_mmap)";
+
+/* The module of such a function that mapped a block, or none. */
+static uint32_t find_hidden_allocator(const struct profile *profile)
+{
+    AUTO_FREE bool *was_tried = allocate(profile->functions.count, sizeof *was_tried);
+
+    vector_each (block, &profile->heap_blocks) {
+        uint32_t id = profile_outer_function(profile, profile->nodes.items[block->stack].location);
+        const struct function *function = &profile->functions.items[id];
+        if (!was_tried[id] &&
+            fnmatch(allocators_mappers, profile_text(profile, function->name), FNM_EXTMATCH) == 0)
+            return function->module;
+        was_tried[id] = true;
+    }
+    return 0;
+}
+
 static void print_heap_warnings(FILE *stream, const struct profile *profile)
 {
-    uint32_t allocator = 0;
+    uint32_t allocator = profile->modules.items[find_hidden_allocator(profile)].path;
     uint64_t lost = 0;
 
     vector_each (run, &profile->runs) {
-        allocator = allocator ? allocator : run->unseen_allocator;
+        allocator = run->unseen_allocator ? run->unseen_allocator : allocator;
         lost += run->lost_calls;
     }
     if (allocator)
         print_line(stream,
                    "The allocator in %s cannot be seen, so its blocks are missing; only the memory "
                    "that it maps is counted.",
-                   profile_text(profile, allocator));
+                   base_name(profile_text(profile, allocator)));
     if (lost)
         print_line(stream,
                    "%s lost, so the figures may be off by more than their margins, and freed "

@@ -246,6 +246,12 @@ static KEPT void uses_jemalloc(void)
     }
 }
 
+/* As jemalloc does where Rust links it in. */
+static KEPT void rust_je_pages_map(void)
+{
+    used(mmap(NULL, PAGES(512), READ_WRITE, ANONYMOUS, -1, 0));
+}
+
 static KEPT void pairs(long count)
 {
     for (long i = 0; i < count; i++)
@@ -260,7 +266,7 @@ int main(int count, char **arguments)
     } scenarios[] = {
         {"small", small}, {"families", families},   {"mappings", mappings},
         {"tasks", tasks}, {"large", large},         {"phases", phases},
-        {"waits", waits}, {"is_killed", is_killed}, {"uses_jemalloc", uses_jemalloc},
+        {"waits", waits}, {"is_killed", is_killed}, {"uses_jemalloc", uses_jemalloc}, {"has_prefixed_allocator", rust_je_pages_map},
     };
 
     CHECK(count > 1);

@@ -105,8 +105,7 @@ bool is_crowded(enum pool pool)
     uint32_t ahead = (process.channel->pools[pool].next_block + count / 8) % count;
 
     /* Blocks are claimed in order, round the pool. */
-    return ahead < process.channel->pools[pool].next_block &&
-           owners_of(process.channel, pool)[ahead];
+    return owners_of(process.channel, pool)[ahead] != 0;
 }
 
 static uint32_t blocks_of_stack(void)
