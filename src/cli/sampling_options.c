@@ -2,21 +2,32 @@
 
 #include "cli/workload_options.h"
 
+#define RATE_BESIDE_HEAP_HZ 199
+
 enum {
     OPTION_WALL = 0x3000,
     OPTION_ENGINE,
 };
 
 static const struct argp_option options[] = {
-    {"frequency", 'F', "HZ", 0, "Samples a second; 997 by default", 0},
+    {"frequency", 'F', "HZ", 0, "Samples a second; 997 by default, or 199 with --memory", 0},
     {"wall", OPTION_WALL, NULL, 0, "Measure waiting time as well as CPU time", 0},
     {"engine", OPTION_ENGINE, "ENGINE", 0, "auto (the default), perf, preload or hybrid", 0},
     {0},
 };
 
+/* Where the heap is what was asked for, time gives up most of its share of the slowdown. */
+static uint64_t default_rate_hz(const struct recording_request *request)
+{
+    bool is_for_heap = request->recorder.with_memory && !request->recorder.with_wall_time &&
+                       request->workload.events.count == 1;
+
+    return is_for_heap ? RATE_BESIDE_HEAP_HZ : DEFAULT_RATE;
+}
+
 static error_t parse_option(int key, char *text, struct argp_state *state)
 {
-    static uint64_t rate_hz = DEFAULT_RATE;
+    static uint64_t rate_hz;
     struct recording_request *request = state->input;
 
     switch (key) {
@@ -36,7 +47,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     case ARGP_KEY_SUCCESS:
         event_list_take_wrapped(&request->workload.events, &request->recorder.with_memory,
                                 &request->recorder.with_io);
-        event_list_prepare_sampling(&request->workload.events, rate_hz,
+        event_list_prepare_sampling(&request->workload.events, rate_hz ? rate_hz : default_rate_hz(request),
                                     &request->recorder.with_wall_time);
         break;
     default:

@@ -4,14 +4,18 @@
 #include <dlfcn.h>
 #include <new>
 
+// NOLINTBEGIN(clang-analyzer-cplusplus.NewDeleteLeaks): the leaks are what is measured
+
 struct alignas(128) Wide {
     char bytes[1280];
 };
 
 extern "C" {
 
-__attribute__((noipa)) void *used(void *block)
+// Keeps the compiler from leaving an allocation out.
+static void *used(void *block)
 {
+    __asm__ volatile("" : "+r"(block) : : "memory");
     return block;
 }
 
@@ -23,7 +27,7 @@ __attribute__((constructor)) void plugin_starts()
     delete[] static_cast<char *>(used(new char[1000]));
 }
 #else
-__attribute__((noipa)) void news()
+__attribute__((noinline)) void news()
 {
     delete static_cast<long *>(used(new long));
     delete[] static_cast<char *>(used(new char[100]));
@@ -48,3 +52,4 @@ int main(int count, char **arguments)
     }
 }
 #endif
+// NOLINTEND(clang-analyzer-cplusplus.NewDeleteLeaks)

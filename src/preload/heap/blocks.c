@@ -11,31 +11,47 @@
 #define MANY_BLOCKS ((WAYS << SET_BITS) / 4)
 #define LONGEST_WAIT_MS 200
 
-_Atomic uint8_t heap_filter[FILTER_SIZE];
+_Atomic uint8_t heap_filter[FILTER_SIZE / COUNTS_IN_A_BYTE];
 
 static _Atomic uintptr_t table[1 << SET_BITS][WAYS];
 static atomic_uint block_count;
+static atomic_uint displaced_count; /* of the blocks that are not in their first set */
 static atomic_bool has_picked_mapping;
 
-/* The first choice keeps neighbours together, so that a small heap touches little of the table. The
- * sets go by the filter's index alone, so no count there can overflow. */
-static _Atomic uintptr_t *set_for(size_t index, unsigned choice)
+static void count_in_filter(const void *block, int change)
 {
-    size_t set = choice ? (index + choice * FILTER_SIZE) * 0x9e3779b97f4a7c15U >> (64 - SET_BITS)
-                        : index / WAYS;
+    unsigned shift = filter_shift(block);
+    uint8_t counts = *filter_byte(block);
 
-    return table[set];
+    while ((counts >> shift & FULL_COUNT) != FULL_COUNT &&
+           !atomic_compare_exchange_weak(filter_byte(block), &counts, counts + change * (1 << shift)))
+        continue;
+    atomic_fetch_add(&block_count, change);
 }
 
-static bool replace_entry(size_t index, uintptr_t from, uintptr_t to)
+/* The first choice keeps neighbours together, so that a small heap touches little of the table. */
+static _Atomic uintptr_t *set_for(const void *block, unsigned choice)
+{
+    size_t scattered = ((uintptr_t)block + choice) * 0x9e3779b97f4a7c15U >> (64 - SET_BITS);
+
+    return table[choice ? scattered : block_hash(block) / WAYS % COUNT_OF(table)];
+}
+
+static bool replace_entry(const void *block, uintptr_t from, uintptr_t to)
 {
     for (unsigned choice = 0; choice < SETS_FOR_A_BLOCK; choice++) {
-        _Atomic uintptr_t *set = set_for(index, choice);
+        _Atomic uintptr_t *set = set_for(block, choice);
         for (size_t way = 0; way < WAYS; way++) {
             uintptr_t expected = from;
-            if (set[way] == from && atomic_compare_exchange_strong(&set[way], &expected, to))
-                return true;
+            if (set[way] != from || !atomic_compare_exchange_strong(&set[way], &expected, to))
+                continue;
+            if (choice)
+                atomic_fetch_add(&displaced_count, to ? 1 : -1);
+            return true;
         }
+        /* Most searches are for a block that only shares its count, and each set is a cache miss. */
+        if (!to && !displaced_count)
+            break;
     }
     return false;
 }
@@ -43,10 +59,9 @@ static bool replace_entry(size_t index, uintptr_t from, uintptr_t to)
 /* False if it was not there. */
 static bool forget(const void *block)
 {
-    if (!block || !may_be_picked(block) || !replace_entry(filter_index(block), (uintptr_t)block, 0))
+    if (!block || !may_be_picked(block) || !replace_entry(block, (uintptr_t)block, 0))
         return false;
-    heap_filter[filter_index(block)]--;
-    block_count--;
+    count_in_filter(block, -1);
     return true;
 }
 
@@ -54,12 +69,11 @@ static void remember(const void *block)
 {
     /* It is there still if it was freed in a way that no wrapper sees. */
     forget(block);
-    if (!replace_entry(filter_index(block), 0, (uintptr_t)block)) {
+    if (!replace_entry(block, 0, (uintptr_t)block)) {
         process.channel->lost[TOPIC_CALLS]++;
         return;
     }
-    heap_filter[filter_index(block)]++;
-    block_count++;
+    count_in_filter(block, 1);
 }
 
 bool are_blocks_many(void)

@@ -6,7 +6,9 @@
 #include "preload/library.h"
 
 #define SMALL_BLOCK 1024
-#define FILTER_SIZE ((size_t)1 << 18)
+#define FILTER_SIZE ((size_t)1 << 17)
+#define COUNTS_IN_A_BYTE 4
+#define FULL_COUNT 3
 #define CALLER() ((uintptr_t)__builtin_return_address(0))
 #define HIDDEN __attribute__((visibility("hidden")))
 
@@ -22,15 +24,26 @@ struct heap_thread {
 extern HIDDEN _Thread_local struct heap_thread heap_thread
     __attribute__((tls_model("initial-exec")));
 
-/* How many picked blocks have each `filter_index`. */
-extern HIDDEN _Atomic uint8_t heap_filter[FILTER_SIZE];
+/* Two bits for each hash, which count the picked blocks that have it, and stay at FULL_COUNT once
+ * they get there. Every free reads this, so it is small enough to stay in the cache. */
+extern HIDDEN _Atomic uint8_t heap_filter[FILTER_SIZE / COUNTS_IN_A_BYTE];
 
-/* Neighbouring blocks share a cache line of the filter. */
-static inline size_t filter_index(const void *block)
+/* Neighbouring blocks get neighbouring numbers, and those far apart do not line up. */
+static inline size_t block_hash(const void *block)
 {
     uintptr_t unit = (uintptr_t)block >> 4;
 
-    return (unit + (unit >> 18) * 0x9e37) % FILTER_SIZE;
+    return unit + (unit >> 17) * 0x9e37;
+}
+
+static inline _Atomic uint8_t *filter_byte(const void *block)
+{
+    return &heap_filter[block_hash(block) % FILTER_SIZE / COUNTS_IN_A_BYTE];
+}
+
+static inline unsigned filter_shift(const void *block)
+{
+    return block_hash(block) % COUNTS_IN_A_BYTE * 2;
 }
 
 /* The two tests that nearly every call ends at. */
@@ -42,8 +55,9 @@ static inline bool is_passed_over(size_t size)
 
 static inline bool may_be_picked(const void *block)
 {
-    return __builtin_expect(
-        atomic_load_explicit(&heap_filter[filter_index(block)], memory_order_relaxed) != 0, false);
+    unsigned counts = atomic_load_explicit(filter_byte(block), memory_order_relaxed);
+
+    return __builtin_expect((counts >> filter_shift(block) & FULL_COUNT) != 0, false);
 }
 
 /* allocator.c */

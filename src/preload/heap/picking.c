@@ -20,14 +20,14 @@
 #define EXACT_BLOCKS 4096
 /* A sample's cost is the blocks that its stack fills, and so much more. */
 #define FIXED_COST 4
-#define SMALL_BATCH_COST 2400
-#define LARGE_BATCH_COST 600
-#define BATCH_NS (128 * MILLISECOND_NS)
+#define SMALL_BATCH_COST 1600
+#define LARGE_BATCH_COST 800
+#define BATCH_NS (384 * MILLISECOND_NS)
 /* From this age on the pace falls with the age's square root, which keeps a day's profile small. */
-#define YOUTH_NS (4 * SECOND_NS)
+#define YOUTH_NS (16 * SECOND_NS)
 #define CROWDED_COST_FACTOR 16
 
-#define VISITS_PER_CLOCK_READING 16
+#define VISITS_PER_CLOCK_READING 64
 #define ALWAYS_TIMED_SIZE ((size_t)256 << 10)
 
 _Thread_local struct heap_thread heap_thread __attribute__((tls_model("initial-exec")));
