@@ -47,7 +47,8 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     case ARGP_KEY_SUCCESS:
         event_list_take_wrapped(&request->workload.events, &request->recorder.with_memory,
                                 &request->recorder.with_io);
-        event_list_prepare_sampling(&request->workload.events, rate_hz ? rate_hz : default_rate_hz(request),
+        event_list_prepare_sampling(&request->workload.events,
+                                    rate_hz ? rate_hz : default_rate_hz(request),
                                     &request->recorder.with_wall_time);
         break;
     default:

@@ -382,7 +382,8 @@ static bool add_heap_weights(struct reader *reader)
     __uint128_t total = reader->total_weight;
 
     vector_each (block, &reader->profile->heap_blocks)
-        total += ((__uint128_t)block->size + 1) * MAX(block->sample_weight, block->pilot_weight) * 4;
+        total +=
+            ((__uint128_t)block->size + 1) * MAX(block->sample_weight, block->pilot_weight) * 4;
     return total <= MAX_TOTAL_WEIGHT;
 }
 

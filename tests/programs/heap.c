@@ -264,9 +264,16 @@ int main(int count, char **arguments)
         const char *name;
         void (*run)(void);
     } scenarios[] = {
-        {"small", small}, {"families", families},   {"mappings", mappings},
-        {"tasks", tasks}, {"large", large},         {"phases", phases},
-        {"waits", waits}, {"is_killed", is_killed}, {"uses_jemalloc", uses_jemalloc}, {"has_prefixed_allocator", rust_je_pages_map},
+        {"small", small},
+        {"families", families},
+        {"mappings", mappings},
+        {"tasks", tasks},
+        {"large", large},
+        {"phases", phases},
+        {"waits", waits},
+        {"is_killed", is_killed},
+        {"uses_jemalloc", uses_jemalloc},
+        {"has_prefixed_allocator", rust_je_pages_map},
     };
 
     CHECK(count > 1);

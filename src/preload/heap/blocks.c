@@ -23,8 +23,9 @@ static void count_in_filter(const void *block, int change)
     unsigned shift = filter_shift(block);
     uint8_t counts = *filter_byte(block);
 
-    while ((counts >> shift & FULL_COUNT) != FULL_COUNT &&
-           !atomic_compare_exchange_weak(filter_byte(block), &counts, counts + change * (1 << shift)))
+    while (
+        (counts >> shift & FULL_COUNT) != FULL_COUNT &&
+        !atomic_compare_exchange_weak(filter_byte(block), &counts, counts + change * (1 << shift)))
         continue;
     atomic_fetch_add(&block_count, change);
 }
@@ -49,7 +50,8 @@ static bool replace_entry(const void *block, uintptr_t from, uintptr_t to)
                 atomic_fetch_add(&displaced_count, to ? 1 : -1);
             return true;
         }
-        /* Most searches are for a block that only shares its count, and each set is a cache miss. */
+        /* Most searches are for a block that only shares its count, and each set is a cache miss.
+         */
         if (!to && !displaced_count)
             break;
     }
