@@ -123,6 +123,18 @@ def documented_commands():
 NEEDS_MORE = re.compile(r" -p | -a\b| top |cycles|cache-misses|--pmu skl|perf\.data")
 
 
+# The walk-throughs' programs and functions, and what stands in for them.
+STAND_INS = {
+    r"(\./loader|\./orders|(sqlite3|python3|mpirun -n 2 lmp) .*)$": "./app",
+    r"\b(solve|FUNCTION|malloc|Report\.add|customer_total)\b": "nest",
+    r"\bslab$": "first.sonde",
+    r"words\.db": "app",
+    r"--time \S+ (?=.*orders)": "--time 0:9 ",
+    r"(?<=wait )before.sonde after.sonde|(?<=10 )old new$": "all-1.sonde all-2.sonde",
+}
+NEEDS_ALL_METRICS = re.compile(r"-bytes|io-file|caused-wait")
+
+
 def test_every_documented_command_runs():
     for name in ("app", "server", "old", "new"):
         pathlib.Path(name).write_text(f"#!/bin/sh\nexec {build('loops.c')} 20000\n")
@@ -130,12 +142,18 @@ def test_every_documented_command_runs():
     pathlib.Path("Makefile").write_text("all:\n\t./app\n")
     for name in ("one", "two", "first.sonde", "second.sonde", "before", "after"):
         sonde("record", "-q", "-o", name, *([] if "." in name else ["--repeat", "2"]), "./app")
+    for name in ("all-1.sonde", "all-2.sonde"):
+        sonde("record", "-q", "-o", name, "--wall", "--memory", "--io", "./app")
     commands = [line for line in documented_commands() if not NEEDS_MORE.search(line)]
     assert len(commands) > 30
     for line in sorted(commands, key=lambda line: not line.startswith("sonde record")):
-        shutil.copy("first.sonde", "newest.sonde")
+        shutil.copy(
+            "all-1.sonde" if NEEDS_ALL_METRICS.search(line) else "first.sonde", "newest.sonde"
+        )
         pathlib.Path("newest.sonde").chmod(0o644)
-        words = shlex.split(re.sub(r"\b(solve|FUNCTION|malloc)\b", "nest", line))
+        for pattern, stand_in in STAND_INS.items():
+            line = re.sub(pattern, stand_in, line)
+        words = shlex.split(line)
         result = run(sonde_path().with_name(words[0]), *words[1:], status=None)
         assert result.returncode in ((0, 3, 4) if "--fail-above" in words else (0,)), (
             line,
