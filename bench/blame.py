@@ -128,7 +128,7 @@ def busy_blame() -> None:
 
 def blamed_ranks() -> None:
     """Reading 1,000 ranks of LAMMPS under --wall, with caused-wait and without."""
-    run([*MPIRUN, SONDE, "record", "--wall", "-o", "pair", "--", *workloads.lammps(3000)])
+    run([*MPIRUN, SONDE, "record", "--wall", "-o", "pair", "--", *workloads.lammps()])
     for folder, option in (("with", "--again"), ("without", "--again-unblamed")):
         os.mkdir(folder)
         for rank, path in enumerate(sorted(glob.glob("pair/*"))):

@@ -197,6 +197,10 @@ TEST(ranks_that_take_turns_at_being_slow_are_seen_on_one_clock)
     assert_near(caused(&scene, "guilty"), 240, 0.001);
     assert_near(caused(&scene, NULL), 240, 0.001);
     assert_int_equal(scene.totals.by_state[STATE_MPI], 420 * PERIOD);
+    /* A run's samples still lie together. */
+    for (size_t i = 1; i < scene.profile.samples.count; i++)
+        assert_true(scene.profile.samples.items[i].thread >=
+                    scene.profile.samples.items[i - 1].thread);
 }
 
 TEST(a_team_that_idles_during_mpi_waits_for_the_slow_thread_of_another_rank)

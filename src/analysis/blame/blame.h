@@ -40,7 +40,7 @@ typedef VECTOR(const struct timeline *) timeline_list;
 
 /* Waiting that a sample caused only because its thread had been kept from a CPU. */
 struct lateness {
-    uint32_t sample;
+    uint64_t sample;
     float amount_us;
 };
 
@@ -86,6 +86,11 @@ static inline bool is_on_cpu(const struct stack_facts *facts)
     return !facts->is_asleep && !facts->is_runnable;
 }
 
+static inline double caused_by(const struct blame *blame, uint32_t sample)
+{
+    return (double)blame->caused_us[sample] + blame->to_pass_on_us[sample];
+}
+
 static inline void charge_waiting(struct blame *blame, uint32_t sample, double amount_us)
 {
     bool waits_too = waits_for_a_thread(facts_at(blame, sample)->state);
@@ -104,6 +109,12 @@ uint64_t wait_site(const struct profile *profile, uint32_t stack);
 /* timelines.c */
 
 void make_timelines(struct blame *blame, uint32_t wall_metric);
+
+/* caused_samples.c */
+
+/* Turns the charges into samples of the metric. `is_dropped` may be NULL. */
+void add_caused_samples(struct blame *blame, struct profile *profile, uint32_t metric,
+                        const bool *is_dropped);
 
 /* holders.c: locks, joins and the GIL */
 

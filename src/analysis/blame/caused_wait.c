@@ -5,7 +5,6 @@
 #define TIMER_DIVISOR 100
 /* A main thread that does less than this part of its process's work polls for new clients. */
 #define LISTENER_DIVISOR 4
-#define LARGEST_WEIGHT 1e14
 
 /* Zero for a thread that is in no group that waits in that state. */
 static uint64_t group_key(const struct blame *blame, const struct timeline *timeline,
@@ -106,11 +105,6 @@ static void charge_all(struct blame *blame)
     holders_destroy(holders);
 }
 
-static double caused_by(const struct blame *blame, uint32_t sample)
-{
-    return (double)blame->caused_us[sample] + blame->to_pass_on_us[sample];
-}
-
 static bool is_timer(const struct timeline *timeline)
 {
     return !timeline->is_main &&
@@ -161,71 +155,6 @@ static void add_up_states(const struct blame *blame, struct wait_totals *totals,
     }
 }
 
-struct new_rows {
-    sample_list rows;
-    uint32_t metric;
-    uint32_t *row_of_stack; /* from 1; only if samples may be added up by stack */
-    double carried_us;      /* fractions, so that the total is right */
-};
-
-static void add_row(struct new_rows *added, const struct sample *cause, uint32_t stack,
-                    double amount_us)
-{
-    uint64_t weight = (uint64_t)MIN(amount_us + added->carried_us, LARGEST_WEIGHT);
-
-    added->carried_us = MIN(added->carried_us + amount_us - (double)weight, 1);
-    if (!weight)
-        return;
-    if (added->row_of_stack) {
-        if (!added->row_of_stack[stack])
-            added->row_of_stack[stack] =
-                vector_push(&added->rows, {.stack = stack, .metric = added->metric}) + 1;
-        added->rows.items[added->row_of_stack[stack] - 1].weight += weight;
-        return;
-    }
-    vector_push(&added->rows, {.time_us = cause->time_us,
-                               .weight = weight,
-                               .thread = cause->thread,
-                               .stack = stack,
-                               .metric = added->metric});
-}
-
-/* A stack of nothing but [off-cpu: runnable]. */
-static uint32_t stack_for_lateness(const struct blame *blame, struct profile *profile)
-{
-    for (uint32_t stack = 1; blame->lateness.count && stack < profile->nodes.count; stack++) {
-        if (blame->stacks[stack].is_runnable)
-            return profile_node(profile, 0, profile->nodes.items[stack].location);
-    }
-    return 0;
-}
-
-static void find_rows(const struct blame *blame, struct profile *profile, struct new_rows *added)
-{
-    uint32_t no_cpu = stack_for_lateness(blame, profile);
-
-    if (profile->may_sum)
-        added->row_of_stack = allocate(profile->nodes.count, sizeof *added->row_of_stack);
-    for (uint32_t id = 0; id < profile->samples.count; id++) {
-        if (caused_by(blame, id) > 0)
-            add_row(added, sample_at(blame, id), sample_at(blame, id)->stack, caused_by(blame, id));
-    }
-    vector_each (late, &blame->lateness)
-        add_row(added, sample_at(blame, late->sample), no_cpu, late->amount_us);
-    free(added->row_of_stack);
-}
-
-static void drop_samples(sample_list *samples, const bool *is_dropped)
-{
-    size_t kept = 0;
-
-    for (size_t id = 0; id < samples->count; id++) {
-        if (!is_dropped[id])
-            samples->items[kept++] = samples->items[id];
-    }
-    samples->count = kept;
-}
-
 static void blame_deinit(struct blame *blame)
 {
     free(blame->stacks);
@@ -257,11 +186,6 @@ struct wait_totals find_caused_wait(struct profile *profile, struct search *sear
     add_up_states(&blame, &totals, is_idle);
     totals.is_known = true;
     totals.explained = (uint64_t)blame.explained_us;
-    struct new_rows added = {.metric = totals.metric};
-    find_rows(&blame, profile, &added);
-    if (drops_idle)
-        drop_samples(&profile->samples, is_idle);
-    vector_append(&profile->samples, added.rows.items, added.rows.count);
-    vector_deinit(&added.rows);
+    add_caused_samples(&blame, profile, totals.metric, drops_idle ? is_idle : NULL);
     return totals;
 }
