@@ -62,7 +62,7 @@ def slowdown(taken: dict[str, float], name: str, base: str = "alone") -> str:
 
 def heap_cost() -> None:
     """clang++ and a loop of malloc and free, beside heaptrack and jemalloc's profiler."""
-    ways = {
+    ways: dict[str, list[str]] = {
         "alone": [],
         "Sonde": [*RECORD, "--"],
         "heaptrack": HEAPTRACK,

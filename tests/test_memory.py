@@ -237,7 +237,7 @@ def test_any_moment_can_be_seen_in_reports_and_on_the_timeline():
         const box = await page.locator("#timeline").boundingBox();
         await page.mouse.move(box.x + box.width - 1, box.y + box.height - 7);
         await page.mouse.down();
-        await page.mouse.move(box.x + box.width - 12, box.y + box.height - 7);
+        await page.mouse.move(box.x + box.width * 0.87, box.y + box.height - 7);
         await page.mouse.up();
         return [whole, await {TABLE}];"""
     )
