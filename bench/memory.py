@@ -30,7 +30,8 @@ TRUTH = {
 
 
 def known_program() -> str:
-    run(["gcc", "-O2", "-g", "-D_GNU_SOURCE", ROOT / "tests/programs/heap.c", "-o", "heap"])
+    flags = ["-O2", "-g", "-D_GNU_SOURCE", "-fno-optimize-sibling-calls"]
+    run(["gcc", *flags, ROOT / "tests/programs/heap.c", "-o", "heap"])
     return "./heap"
 
 
@@ -53,7 +54,7 @@ def times(command: Sequence[object], ways: dict[str, list[str]]) -> dict[str, fl
 
 
 def kilobytes(pattern: str) -> float:
-    return os.path.getsize(max(glob.glob(pattern), key=os.path.getmtime)) / 1000
+    return max(map(os.path.getsize, glob.glob(pattern))) / 1000
 
 
 def slowdown(taken: dict[str, float], name: str, base: str = "alone") -> str:
