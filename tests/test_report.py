@@ -1,5 +1,6 @@
 """The reading commands, mostly on a small profile whose every figure is known."""
 
+import contextlib
 import collections
 import os
 import pathlib
@@ -257,8 +258,12 @@ def on_terminal(*words, **settings):
         check=True,
     )
     os.close(theirs)
-    with open(ours, "rb", buffering=0) as terminal:
-        return terminal.read(65536)
+    shown = b""
+    # A terminal passes its text on in parts, and gives an error at the end.
+    with open(ours, "rb", buffering=0) as terminal, contextlib.suppress(OSError):
+        while part := terminal.read(65536):
+            shown += part
+    return shown
 
 
 def test_colour_is_only_for_a_terminal_that_wants_it(known):

@@ -4,7 +4,7 @@ import os
 import resource
 
 import pytest
-from support import Profile, build, run, sonde_path, statistical
+from support import Profile, build, needs_root, run, sonde_path, statistical
 
 KIB = 1024
 CPUS = sorted(os.sched_getaffinity(0))
@@ -20,9 +20,31 @@ def one_of(ranks):
     return {"PMI_RANK": 0, "PMI_SIZE": 1, "MPI_LOCALNRANKS": ranks}
 
 
+@needs_root
 def test_perf_fits_the_free_allowance_and_still_follows_children(perf):
+    # The allowance is a user's, so this one has no other recording.
+    limited = [
+        "setpriv",
+        "--reuid=65531",
+        "--regid=65531",
+        "--clear-groups",
+        "prlimit",
+        "--memlock=0",
+    ]
     script = f"{build('shares.c')} split 200; true"
-    profile, _ = record_under(["prlimit", "--memlock=0"], "sh", "-c", script)
+    run(
+        *limited,
+        sonde_path(),
+        "record",
+        "-o",
+        "out",
+        "sh",
+        "-c",
+        script,
+        root=True,
+        env={"XDG_CACHE_HOME": os.getcwd()},
+    )
+    profile = Profile("out", root=True)
     assert (profile.info["engine"], profile.info["ring_size"]) == ("perf", 512 * KIB)
     assert profile.info["processes"] == 2
     profile.assert_rooted("split", "heavy", "three_quarters")
