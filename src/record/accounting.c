@@ -3,8 +3,6 @@
 #include <assert.h>
 #include <sys/param.h>
 
-/* A gap is set aside when it reaches this length, so that it bears about the time of its cause. */
-#define LONGEST_UNDATED_GAP (10 * MILLISECOND)
 #define CPU_BITS 64
 
 static const struct accounting_method *method_for(struct visibility sees)
@@ -62,14 +60,20 @@ void accounting_note_cpu(struct live_thread *thread, uint32_t cpu)
     thread->account.cpus |= (uint64_t)1 << cpu % CPU_BITS;
 }
 
+uint64_t accounting_unfinished_periods_ns(const struct accounting *accounting,
+                                          const struct live_thread *thread)
+{
+    return accounting->period_ns * MAX(__builtin_popcountll(thread->account.cpus), 1);
+}
+
 uint64_t accounting_partial_periods_of_cpus_ns(const struct accounting *accounting,
                                                const struct live_thread *thread)
 {
-    uint64_t cpus = MAX(__builtin_popcountll(thread->account.cpus), 1);
+    uint64_t most_ns = accounting_unfinished_periods_ns(accounting, thread);
 
     if (!thread->end_ns)
-        return accounting->period_ns * cpus;
-    return thread->account.cpu_ns % accounting->period_ns + (cpus - 1) * accounting->period_ns / 2;
+        return most_ns;
+    return thread->account.cpu_ns % accounting->period_ns + (most_ns - accounting->period_ns) / 2;
 }
 
 uint64_t thread_runnable_ns(const struct live_thread *thread)

@@ -16,6 +16,9 @@
 #include "record/recorder.h"
 #include "record/tasks.h"
 
+/* A gap is set aside when it reaches this length, so that it bears about the time of its cause. */
+#define LONGEST_UNDATED_GAP (10 * MILLISECOND)
+
 struct accounting;
 
 /* A way to learn how long each thread ran. */
@@ -121,6 +124,9 @@ void accounting_add_cpu_time(struct accounting *accounting, struct live_thread *
 
 /* Each CPU that a thread has run on has a timer that is part of the way through its period. */
 void accounting_note_cpu(struct live_thread *thread, uint32_t cpu);
+uint64_t accounting_unfinished_periods_ns(const struct accounting *accounting,
+                                          const struct live_thread *thread);
+/* The same, or what is to be expected of them if the thread has ended. */
 uint64_t accounting_partial_periods_of_cpus_ns(const struct accounting *accounting,
                                                const struct live_thread *thread);
 

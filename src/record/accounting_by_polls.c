@@ -50,15 +50,13 @@ static uint64_t as_before_ns(const struct live_thread *thread, uint64_t length_n
     return (uint64_t)((double)length_ns * (1 - thread->account.polled.share_off_cpu));
 }
 
-/* The next reading will cover this stretch too, so its row and its pause are remembered. */
-static void close_row(struct accounting *accounting, struct live_thread *thread)
+/* The next reading will cover this stretch too, so its time, row and pause are remembered. */
+static void close_stretch(const struct accounting *accounting, struct live_thread *thread)
 {
     struct polled_account *polled = &thread->account.polled;
 
-    if (thread->end_ns || !polled->unread_ns || !accounting->meter.source.read)
+    if (!polled->unread_ns || !accounting->meter.source.read)
         return;
-    if (as_before_ns(thread, polled->unread_ns) > LEAST_FOR_A_ROW)
-        tasks_use_row(thread);
     vector_push(&polled->closed, {.thread_row = thread->row,
                                   .end_ns = thread->account.counted_until_ns,
                                   .unread_ns = polled->unread_ns,
@@ -66,26 +64,42 @@ static void close_row(struct accounting *accounting, struct live_thread *thread)
     polled->unread_ns = 0;
 }
 
+static void close_row(struct accounting *accounting, struct live_thread *thread)
+{
+    if (thread->end_ns)
+        return;
+    if (as_before_ns(thread, room_ns(thread)) > LEAST_FOR_A_ROW)
+        tasks_use_row(thread);
+    close_stretch(accounting, thread);
+}
+
 static void add_to_closed_stretch(struct accounting *accounting, struct live_thread *thread,
                                   const struct closed_stretch *stretch, uint64_t length_ns)
 {
+    struct gap gap = {
+        .thread_row = stretch->thread_row, .time_ns = stretch->end_ns, .length_ns = length_ns};
+
     if (stretch->was_paused) {
         accounting_add_paused_time(accounting, thread, length_ns);
         return;
     }
     accounting_add_recorded_time(accounting, thread, length_ns);
-    if (stretch->thread_row == thread->row)
-        return;
-    thread->account.covered_ns += length_ns;
-    vector_push(&accounting->gaps,
-                {.thread_row = stretch->thread_row,
-                 .time_ns = stretch->end_ns,
-                 .length_ns = length_ns,
-                 .partial_periods_ns = MIN(length_ns, accounting->period_ns / 2)});
+    if (stretch->thread_row == thread->row) {
+        /* The row's next samples may yet cover a little of it. */
+        gap.length_ns = saturating_sub(thread_gap_ns(thread),
+                                       accounting_unfinished_periods_ns(accounting, thread));
+        if (gap.length_ns < LONGEST_UNDATED_GAP / 2)
+            return;
+        tasks_use_row(thread);
+    } else {
+        gap.partial_periods_ns = MIN(length_ns, accounting->period_ns / 2);
+    }
+    thread->account.covered_ns += gap.length_ns;
+    vector_push(&accounting->gaps, gap);
 }
 
-/* Enters CPU time since the last reading that no sample has shown. If the thread has changed its
- * name or paused meanwhile, it is taken to have gone on as before until then. */
+/* Enters CPU time since the last reading that no sample has shown. The thread is taken to have gone
+ * on as before in the stretches that have closed. */
 static void add_unsampled_time(struct accounting *accounting, struct live_thread *thread,
                                uint64_t length_ns)
 {
@@ -169,6 +183,8 @@ static uint64_t weigh(struct accounting *accounting, struct live_thread *thread,
 
     advance(accounting, thread, record->time_ns);
     polled->unread_ns = saturating_sub(polled->unread_ns, weight_ns);
+    if (polled->unread_ns >= LONGEST_UNDATED_GAP)
+        close_stretch(accounting, thread);
     polled->sampled_ns += weight_ns;
     uint64_t news_ns = saturating_sub(polled->sampled_ns, account->last_reading.ahead_ns);
     account->last_reading.ahead_ns += news_ns;

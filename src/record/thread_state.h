@@ -18,7 +18,8 @@ struct thread_clocks {
     uint64_t ahead_ns; /* CPU time that samples have shown, and that `cpu_ns` does not have yet */
 };
 
-/* A part of a thread's life that a new name, an exec or a pause ended before it could be read. */
+/* A part of a thread's life that a sample, a new name, an exec or a pause ended before it could be
+ * read. */
 struct closed_stretch {
     uint32_t thread_row;
     bool was_paused;
