@@ -2,6 +2,7 @@ import os
 import pathlib
 import resource
 import shutil
+import signal
 import tempfile
 
 import pytest
@@ -16,6 +17,9 @@ from terminal import Terminal  # noqa: E402
 def session():
     """Every test uses an installed tree that has since been moved."""
     os.umask(0o022)
+    # A shell starts its background jobs with these ignored, and Sonde would leave them so.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGQUIT, signal.SIG_DFL)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     Session.folder = pathlib.Path(tempfile.mkdtemp(prefix="sonde-tests-"))
     Session.folder.chmod(0o755)
