@@ -150,7 +150,7 @@ innocent()
 """
     profile = record(sys.executable, "-c", script, options=["--wall"])
     waited = profile.cost("[off-cpu: gil]")
-    assert profile.cost("guilty", *CAUSED) > 0.7 * waited > 0
+    assert profile.cost("guilty", *CAUSED) > 0.85 * waited > 0
     assert profile.cost("innocent", *CAUSED) < 0.1 * waited
 
 

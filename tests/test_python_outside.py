@@ -133,4 +133,4 @@ def test_waiting_for_the_gil_is_a_kind_of_its_own(name, perf):
     for_gil = sum(cost for stack, cost in blocked.items() if stack[-1] == "[off-cpu: gil]")
     assert for_gil > 0.7 * sum(blocked.values())
     assert any(stack[-1] == "[off-cpu: lock]" for stack in profile.through("contend"))
-    assert profile.cost("hog", "--metric", "caused-wait") > for_gil / 4
+    assert profile.cost("hog", "--metric", "caused-wait") > 0.7 * for_gil

@@ -17,6 +17,7 @@
 #define STATE_INTERPRETER 16
 #define GIL_HOLDER 8 /* a word later without the GIL, which can be turned on again */
 #define GIL_LOCKED 16
+#define GIL_SWITCH_COUNT 24
 #define LARGEST_GIL_SIZE 232
 
 /* Of the thread's ID in glibc's struct pthread. */
@@ -207,7 +208,7 @@ bool python_has_new_thread(const struct python_process *process, uint32_t tid,
 }
 
 bool python_is_gil(const struct python_process *process, uint32_t tid, uint64_t state,
-                   uint64_t futex, uint32_t *holder)
+                   uint64_t futex, struct counted_lock *lock)
 {
     const struct runtime_layout *offsets = &process->offsets;
     uint64_t gil = process->runtime + offsets->gil;
@@ -220,8 +221,10 @@ bool python_is_gil(const struct python_process *process, uint32_t tid, uint64_t 
     if (futex - gil >= LARGEST_GIL_SIZE)
         return false;
     uint64_t fields = gil + (process->layout->is_free_threaded ? sizeof(uint64_t) : 0);
+    lock->count_address = fields + GIL_SWITCH_COUNT;
+    lock->count = read_word(tid, lock->count_address);
     uint64_t holders_state = read_word(tid, fields + GIL_HOLDER);
     bool is_held = (int32_t)read_word(tid, fields + GIL_LOCKED) > 0 && holders_state != state;
-    *holder = is_held ? python_thread_id(process, tid, holders_state) : 0;
+    lock->holder = is_held ? python_thread_id(process, tid, holders_state) : 0;
     return true;
 }

@@ -6,6 +6,7 @@
 #include "base/vector.h"
 #include "channel/cpython.h"
 #include "sources/stream.h"
+#include "sources/waits/thread_probe.h"
 
 /* Offsets in bytes, under the names of CPython's structs. */
 struct runtime_layout {
@@ -62,7 +63,6 @@ bool python_has_new_thread(const struct python_process *process, uint32_t tid,
 /* The ID, as the process knows it, of the thread that a state belongs to; or zero. */
 uint32_t python_thread_id(const struct python_process *process, uint32_t tid, uint64_t state);
 
-/* Whether a futex is a part of the GIL that a thread needs. If so, it gives the ID that the process
- * knows the GIL's holder by, or zero. */
+/* Whether a futex is a part of the GIL that a thread needs. If so, it reads the GIL. */
 bool python_is_gil(const struct python_process *process, uint32_t tid, uint64_t state,
-                   uint64_t futex, uint32_t *holder);
+                   uint64_t futex, struct counted_lock *lock);

@@ -277,22 +277,22 @@ static struct python_stack stack_of(const struct python_reading *reading)
                                  .lacks_inner_frames = reading->lacks_inner_frames};
 }
 
-static uint32_t read_sleep(void *context, const struct probed_thread *probed,
-                           const struct system_call *call, struct sample_record *sample)
+static struct counted_lock read_sleep(void *context, const struct probed_thread *probed,
+                                      const struct system_call *call, struct sample_record *sample)
 {
     struct python_watch *watch = context;
     struct watched_process *process = python_process_of(watch, probed->pid, probed->tid);
-    uint32_t holder = 0;
+    struct counted_lock gil = {0};
 
     if (!process)
-        return 0;
+        return gil;
     uint64_t state =
         read_thread(watch, process, thread_of(watch, probed->tid), true, &watch->spare);
     sample->python = stack_of(&watch->spare);
     if (call->number == SYS_futex &&
-        python_is_gil(&process->python, probed->tid, state, call->arguments[0], &holder))
+        python_is_gil(&process->python, probed->tid, state, call->arguments[0], &gil))
         sample->wait.kind = WAIT_GIL;
-    return holder;
+    return gil;
 }
 
 struct sleep_reader python_watch_sleep_reader(struct python_watch *watch)

@@ -177,6 +177,32 @@ void find_awaited(struct awaited_finder *finder, struct probed_thread *waiter,
     }
 }
 
+void await_counted_lock(struct awaited_finder *finder, struct probed_thread *waiter,
+                        const struct counted_lock *lock, struct sample_record *sample)
+{
+    waiter->lock = (struct awaited_lock){.is_awaited = lock->holder != 0, .counted = *lock};
+    sample->wait.awaited_tid = lock->holder ? recorders_tid(finder, waiter, lock->holder) : 0;
+    sample->wait.lock_has_sleepers = true;
+}
+
+/* It is followed only until it changes hands. */
+static struct lock_holder read_counted_lock(struct awaited_finder *finder,
+                                            struct probed_thread *waiter, uint64_t arrivals)
+{
+    struct awaited_lock *lock = &waiter->lock;
+    struct scheduler_counts counts;
+    uint64_t count = 0;
+
+    lock->is_awaited = process_read((pid_t)waiter->tid, lock->counted.count_address, &count,
+                                    sizeof count) == sizeof count &&
+                       count == lock->counted.count && probe_counts(waiter, &counts) &&
+                       counts.arrivals == arrivals;
+    return (struct lock_holder){
+        .tid = lock->is_awaited ? recorders_tid(finder, waiter, lock->counted.holder) : 0,
+        .has_sleepers = true,
+        .since_ns = now()};
+}
+
 /* Gives the last time at which the mutex was seen as it was at `since_ns`. */
 static uint64_t gaze(struct awaited_finder *finder, const struct probed_thread *waiter,
                      const struct system_call *call, const struct glibc_mutex *first,
@@ -197,10 +223,9 @@ static uint64_t gaze(struct awaited_finder *finder, const struct probed_thread *
     return seen_ns;
 }
 
-struct record read_lock_again(struct awaited_finder *finder, struct thread_probe *probe,
-                              struct probed_thread *waiter, uint64_t arrivals, uint64_t delay_ns)
+static void read_mutex_again(struct awaited_finder *finder, struct thread_probe *probe,
+                             struct probed_thread *waiter, uint64_t arrivals, struct record *record)
 {
-    struct record record = {.kind = RECORD_LOCK_HOLDER, .pid = waiter->pid, .tid = waiter->tid};
     struct awaited_lock *lock = &waiter->lock;
     struct scheduler_counts counts;
     struct system_call call;
@@ -213,18 +238,31 @@ struct record read_lock_again(struct awaited_finder *finder, struct thread_probe
     bool is_held = lock->is_awaited && read_mutex(waiter, &call, &mutex);
     uint64_t since_ns = now();
 
-    record.time_ns = since_ns;
-    if (!lock->first_reading_ns) {
-        lock->first_reading_ns = since_ns;
-        if (is_held)
-            record.time_ns = gaze(finder, waiter, &call, &mutex, since_ns);
-    }
+    record->time_ns = !lock->first_reading_ns && is_held
+                          ? gaze(finder, waiter, &call, &mutex, since_ns)
+                          : since_ns;
     if (is_held)
-        record.holder = holder_of(finder, waiter, &call, &mutex);
-    record.holder.since_ns = since_ns;
-    record.holder.was_handed_over = was_handed_over(finder, waiter, since_ns);
-    lock->last_reading_ns = since_ns;
-    uint64_t backoff_ns = (since_ns - lock->first_reading_ns) / BACKOFF_DIVISOR;
+        record->holder = holder_of(finder, waiter, &call, &mutex);
+    record->holder.since_ns = since_ns;
+    record->holder.was_handed_over = was_handed_over(finder, waiter, since_ns);
+}
+
+struct record read_lock_again(struct awaited_finder *finder, struct thread_probe *probe,
+                              struct probed_thread *waiter, uint64_t arrivals, uint64_t delay_ns)
+{
+    struct record record = {.kind = RECORD_LOCK_HOLDER, .pid = waiter->pid, .tid = waiter->tid};
+    struct awaited_lock *lock = &waiter->lock;
+
+    if (lock->counted.count_address) {
+        record.holder = read_counted_lock(finder, waiter, arrivals);
+        record.time_ns = record.holder.since_ns;
+    } else {
+        read_mutex_again(finder, probe, waiter, arrivals, &record);
+    }
+    lock->last_reading_ns = record.holder.since_ns;
+    if (!lock->first_reading_ns)
+        lock->first_reading_ns = lock->last_reading_ns;
+    uint64_t backoff_ns = (lock->last_reading_ns - lock->first_reading_ns) / BACKOFF_DIVISOR;
     lock->next_reading_ns = record.time_ns + MAX(delay_ns, MIN(backoff_ns, SLOWEST_READING));
     probe_end_poll(probe, waiter);
     return record;

@@ -31,6 +31,10 @@ uint32_t recorders_tid(struct awaited_finder *finder, struct probed_thread *aske
 void find_awaited(struct awaited_finder *finder, struct probed_thread *waiter,
                   const struct system_call *call, struct sample_record *sample);
 
+/* The same for a wait at a counted lock. */
+void await_counted_lock(struct awaited_finder *finder, struct probed_thread *waiter,
+                        const struct counted_lock *lock, struct sample_record *sample);
+
 /* A mutex may pass through many hands during one sleep, so it is read again and again. That is
  * apart from the polls, whose times must not depend on what they found. */
 static inline bool lock_reading_is_due(const struct probed_thread *waiter, uint64_t time_ns)

@@ -23,10 +23,18 @@ enum thread_file {
     THREAD_FILE_COUNT,
 };
 
-/* The mutex that a thread was last found asleep on. */
+/* A lock that counts its changes of holder, as Python's GIL does. */
+struct counted_lock {
+    uint64_t count_address; /* zero for any other lock */
+    uint64_t count;
+    uint32_t holder; /* at that count, by its process's own IDs; zero if it had none */
+};
+
+/* The lock that a thread was last found asleep on. */
 struct awaited_lock {
     bool is_awaited;
     uint64_t address;
+    struct counted_lock counted;
     uint64_t first_reading_ns;
     uint64_t last_reading_ns;
     uint64_t next_reading_ns;

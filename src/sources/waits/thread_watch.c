@@ -191,8 +191,9 @@ static void sample_sleep(struct thread_watch *watch, struct watched_thread *thre
                  .delay_ns = watch->pace.delay_ns},
     };
     const struct sleep_reader *reader = &watch->reader;
-    uint32_t awaited_own_tid =
-        reader->read ? reader->read(reader->context, &thread->probed, &call, &sample) : 0;
+    struct counted_lock gil = reader->read
+                                  ? reader->read(reader->context, &thread->probed, &call, &sample)
+                                  : (struct counted_lock){0};
 
     /* The stack is good only if the thread did not run meanwhile. Its CPU time may have grown, as
      * it may have been on its way to sleep at the first reading. */
@@ -210,8 +211,8 @@ static void sample_sleep(struct thread_watch *watch, struct watched_thread *thre
     vector_append(&queue->python_frames, sample.python.frames, sample.python.count);
     if (sample.wait.kind != WAIT_GIL)
         find_awaited(&watch->finder, &thread->probed, &call, &sample);
-    else if (awaited_own_tid)
-        sample.wait.awaited_tid = recorders_tid(&watch->finder, &thread->probed, awaited_own_tid);
+    else
+        await_counted_lock(&watch->finder, &thread->probed, &gil, &sample);
     register_set(&sample.registers, REGISTER_PC, call.pc);
     register_set(&sample.registers, REGISTER_SP, call.sp);
     vector_push(&queue->samples, sample);

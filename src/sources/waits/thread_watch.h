@@ -7,10 +7,10 @@
 #include "sources/waits/thread_probe.h"
 
 /* Adds what an interpreter knows to the sample of a sleep: frames, which last until its next call,
- * and perhaps a kind of wait. With that it may give the awaited thread, by the process's own ID. */
+ * and perhaps a kind of wait. With that it gives the lock that is waited for. */
 struct sleep_reader {
-    uint32_t (*read)(void *context, const struct probed_thread *thread,
-                     const struct system_call *call, struct sample_record *sample);
+    struct counted_lock (*read)(void *context, const struct probed_thread *thread,
+                                const struct system_call *call, struct sample_record *sample);
     void *context;
 };
 
