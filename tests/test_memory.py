@@ -42,7 +42,7 @@ def library(allocator):
 
 
 def preloading(allocator):
-    return {"LD_PRELOAD": library(allocator)} if ALLOCATORS[allocator] else {}
+    return ["env", f"LD_PRELOAD={library(allocator)}"] if ALLOCATORS[allocator] else []
 
 
 @pytest.mark.parametrize("chosen", ["auto", "preload"])
@@ -63,7 +63,12 @@ def test_a_small_program_is_exact_by_function_and_line(chosen):
     assert re.search(r"(?m)^Peak +5.1 MB +exact .*\n +3.0 MB +exact +58.8% +spike +heap.c", summary)
     assert re.search(r"(?m)^Allocated +5.1 MB +exact +in 603 calls", summary)
     assert re.search(r"(?m)^Never freed +100 KB +exact\n +100 KB +exact +99.7% +leak", summary)
-    assert "of the peak resident memory" in summary and len(summary.splitlines()) <= 30
+    assert len(summary.splitlines()) <= 30
+
+
+def test_the_summary_compares_the_heap_with_resident_memory():
+    summary = measure("dd", "if=/dev/zero", "of=/dev/null", "bs=200M", "count=1").result.stderr
+    assert re.search(r"peak is 9\d\.\d% of the peak resident memory", summary), summary
 
 
 def test_the_event_memleak_is_the_option_and_only_record_takes_it():
@@ -81,14 +86,14 @@ def test_other_recordings_have_no_allocator_wrappers():
 
 @pytest.mark.parametrize("allocator", ALLOCATORS)
 def test_each_kind_of_call_counts_once(allocator):
-    profile = measure(heap(), "families", env=preloading(allocator))
+    profile = measure(*preloading(allocator), heap(), "families")
     assert costs(profile, "aligned")[::3] == [3632, 632]
     assert costs(profile, "copies_text")[::3] == [17, 12]
     assert costs(profile, "reallocates")[::3] == [1000765, 700]
     assert profile.report("--metric", "peak-bytes")["total"] < 1200000
 
     plugin = build("heap_new.cpp", "-shared", "-fPIC", "-DPLUGIN", name="libnews.so")
-    profile = measure(build("heap_new.cpp"), plugin, env=preloading(allocator))
+    profile = measure(*preloading(allocator), build("heap_new.cpp"), plugin)
     assert costs(profile, "news")[:2] == [8 + 100 + 1280 + 30 + 2560, 5]
     assert profile.rows("--metric", "unfreed-bytes")["news"]["self"] == 30 + 2560
     assert costs(profile, "plugin_starts")[::3] == [5321, 4321]
@@ -97,9 +102,9 @@ def test_each_kind_of_call_counts_once(allocator):
 @pytest.mark.parametrize("allocator", ["glibc", "jemalloc"])
 def test_bad_alloc_passes_and_extensions_are_there_only_with_their_allocator(allocator):
     settings = preloading(allocator)
-    thrown = measure(build("heap_new.cpp"), "libm.so.6", "fail", env=settings)
+    thrown = measure(*settings, build("heap_new.cpp"), "libm.so.6", "fail")
     assert thrown.result.stdout == "bad_alloc\n"
-    profile = measure(heap(), "uses_jemalloc", env=settings)
+    profile = measure(*settings, heap(), "uses_jemalloc")
     assert profile.result.stdout == ("found\n" if settings else "absent\n")
     own = profile.rows("--metric", "allocated-bytes")["uses_jemalloc"]["metrics"]
     assert [own[name]["self"] for name in METRICS[::3]] == ([2110, 2000] if settings else [0, 0])

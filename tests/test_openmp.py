@@ -170,5 +170,7 @@ def test_a_region_is_a_function_to_every_command():
 
 
 def test_the_live_view_names_regions(terminal, perf):
-    terminal.type(f"{sonde_path()} top {program('gcc')} nested", "Enter")
+    terminal.type(f"{sonde_path()} top {program('gcc')} nested; echo status $?", "Enter")
     terminal.wait_for(rf"ENDED(.|\n)*compute +{region('inner')}")
+    terminal.type("q")
+    terminal.wait_for("status 0")

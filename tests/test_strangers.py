@@ -10,6 +10,7 @@ import stat
 import pytest
 from support import (
     PROGRAMS,
+    ROOT,
     UNPRIVILEGED,
     Profile,
     build,
@@ -22,6 +23,10 @@ from support import (
 )
 
 OPENED = 0x20
+
+
+def forger():
+    return build("forger.c", f"-I{ROOT}/src")
 
 
 @contextlib.contextmanager
@@ -129,7 +134,7 @@ def test_a_page_gets_the_strangers_source_and_none_of_roots(perf, folder):
 def test_forged_mappings_lead_nowhere(trap, folder):
     target = trap("jit-1.dump", tool("which", "true").strip())
     with never_opened(target):
-        record(build("forger.c"), 1, folder / "bait/jit-1.dump", engine="preload", root=True)
+        record(forger(), 1, folder / "bait/jit-1.dump", engine="preload", root=True)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -137,7 +142,7 @@ def test_forged_messages_leave_a_readable_profile(seed):
     root = os.geteuid() == 0
     paths = [pathlib.Path("/bin/true").resolve(), "[vdso]", "//anon", "/proc/self/maps", "/"]
     options = ["--wall"] if seed % 2 else []
-    profile = record(build("forger.c"), seed, *paths, options=options, engine="preload", root=root)
+    profile = record(forger(), seed, *paths, options=options, engine="preload", root=root)
     assert profile.result.stdout == "ended\n"
     assert Profile(profile.path, root=root).info["finished"]
     profile.read("view", "--no-open")
@@ -148,7 +153,7 @@ def test_forged_messages_lead_to_no_other_process():
     with start("sleep", "98765", root=root) as bystander:
         try:
             profile = record(
-                build("forger.c"),
+                forger(),
                 1,
                 "/",
                 options=["--wall"],

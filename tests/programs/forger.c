@@ -1,7 +1,7 @@
 /* forger SEED PATH...: fills the preload engine's channel with messages that the library would
  * never send. They name the paths as mapped files, and as threads this process, ones that cannot
  * exist, and the one in $BYSTANDER. */
-#include "../../src/channel/channel.h"
+#include "channel/channel.h"
 #include "common.h"
 
 #define FIRST_IMPOSSIBLE_PID (1U << 23)

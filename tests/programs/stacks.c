@@ -182,10 +182,16 @@ SCENARIO(reads_the_clock)
 
 SCENARIO(calls_through_stub)
 {
+    unsigned long random = 1;
     FOR_MILLISECONDS(500)
     {
-        for (int i = 0; i < 100000; i++)
+        /* In a loop that is predicted well, a CPU may never be interrupted in the stub. */
+        for (int i = 0; i < 100000; i++) {
+            random = random * 6364136223846793005U + 1;
             __asm__ volatile("" : : "r"(labs(i)));
+            if (random >> 63)
+                __asm__ volatile("" : : "r"(labs(-i)));
+        }
     }
 }
 

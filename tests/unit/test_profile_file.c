@@ -18,6 +18,9 @@ static uint64_t random_value(const struct profile *profile, enum table table,
                (table_rows(profile, column->refers_to)->count - (column->refers_to == table));
     if (column->limit)
         return value % column->limit;
+    /* Weights that add up to too much are refused. */
+    if (table == TABLE_HEAP_BLOCKS)
+        return value >> 44;
     return table == TABLE_SAMPLES ? value >> 24 : value;
 }
 
