@@ -4,11 +4,11 @@ import os
 import sys
 import tempfile
 
-import io_cost
-import openmp
 import blame
 import hybrid
+import io_cost
 import memory
+import openmp
 import parts
 import python
 import python_outside
