@@ -4,7 +4,7 @@ import json
 import pathlib
 
 import pytest
-from support import BUILD, ENTRIES, ROOT, build, has_run, record, run, statistical, x86_only
+from support import BUILD, ROOT, build, has_run, record, run, statistical, x86_only
 
 pytestmark = x86_only
 
