@@ -41,6 +41,8 @@ def make_root(programs, script):
         (root / name).mkdir(parents=True)
     tool("cmake", "--install", FOLDER / "build", "--prefix", root / "sonde")
     shutil.copy(SYSROOT / "bin/busybox", root / "bin")
+    shutil.copy(SYSROOT / "usr/bin/python3.11", root / "bin")
+    shutil.copytree(SYSROOT / "usr/lib/python3.11", root / "usr/lib/python3.11", symlinks=True)
     for name, (source, *flags) in programs.items():
         usual = ["-O2", "-g", "-pthread", "-D_GNU_SOURCE", "-fno-optimize-sibling-calls"]
         tool(

@@ -14,7 +14,7 @@ import tempfile
 
 import guest
 import pytest
-from support import Profile, Session, build, has_run, require, run, statistical
+from support import ROOT, Profile, Session, build, has_run, require, run, statistical
 
 INSTRUCTIONS = 400000000
 TWELVE = ",".join(["instructions:u"] * 12)
@@ -26,6 +26,8 @@ PROGRAMS = {
     "dynamic": ["counted.c"],
     "shares": ["shares.c"],
     "waits": ["waits.c"],
+    "heap": ["heap.c"],
+    "transfers": ["transfers.c", f"-I{ROOT}/include"],
     "harm": ["harm.c", "-Wl,-z,now"],
     "stacks": ["stacks.c", "frames_aarch64.S", "-fno-builtin-labs", "-fomit-frame-pointer"],
     "signed": ["stacks.c", "frames_aarch64.S", "-mbranch-protection=standard"],
@@ -74,6 +76,15 @@ HARMLESS = [
 ]
 
 
+PYTHON_SCRIPT = """
+import time
+def inner(n): return sum(range(n))
+def outer(): return sorted([100000] * 30, key=inner)
+def naps(): time.sleep(0.1)
+outer(); naps()
+"""
+
+
 def recording(engine, command, options=""):
     name = f"{engine}-{command.replace(' ', '-')}"
     return f"sonde record -q --engine {engine} {options} -o {name} {command} > {name}.out"
@@ -90,6 +101,12 @@ SCRIPT = [
     *(recording(engine, "waits spin_sleep_lock 20", "--wall") for engine in ENGINES),
     *(recording(engine, "waits holds_a_lock", "--wall") for engine in ENGINES),
     *(recording("preload", f"harm {scenario}") for scenario in HARMLESS),
+    recording("hybrid", "shares half_in_the_kernel", "-e CPUTIME:u"),
+    recording("auto", "heap small", "--memory"),
+    recording("auto", "transfers system_calls", "--io"),
+    recording("auto", "transfers streams", "--io"),
+    f"echo '{PYTHON_SCRIPT}' > script.py",
+    recording("auto", "python3.11 script.py", "--wall"),
     "sonde events --json > events",
     "LD_PRELOAD=/sonde/lib/libhpcrun-flat.so HPCRUN_OUTPUT_PATH=flat dynamic loops 100000000",
     "echo +cpu > /sys/fs/cgroup/cgroup.subtree_control; mkdir /sys/fs/cgroup/box",
@@ -250,3 +267,29 @@ def test_a_cgroup_and_a_cpu_list():
         and cycles["count"] == pytest.approx(time["count"] * 1000, rel=0.02)
         and switches["count"] > 5
     )
+
+
+@statistical
+def test_the_hybrid_engine_on_aarch64():
+    profile = guest_profile("hybrid", "shares half_in_the_kernel")
+    profile.assert_rooted("main", "half_in_the_kernel", "spin")
+    assert profile.cost("read_zeroes") == pytest.approx(profile.total() / 2, rel=0.15)
+
+
+def test_memory_and_io_on_aarch64():
+    heap = guest_profile("auto", "heap small")
+    assert heap.cost("leak", "--metric", "unfreed-bytes") == 100333
+    assert heap.cost("spike", "--metric", "peak-bytes") == 5000000
+    calls = guest_profile("auto", "transfers system_calls")
+    assert calls.cost("by_write", "--metric", "written-bytes") == 101000
+    stdio = guest_profile("auto", "transfers streams")
+    assert stdio.cost("by_putc", "--metric", "written-bytes") == 50000
+
+
+def test_python_on_aarch64():
+    profile = guest_profile("auto", "python3.11 script.py")
+    assert profile.cost("inner") > 0.9 * profile.cost("outer") > 10000
+    assert all(
+        has_run(stack, ["<module>", "outer", ..., "inner"]) for stack in profile.through("inner")
+    )
+    assert profile.cost("naps") == pytest.approx(100000, rel=0.1)
