@@ -83,10 +83,6 @@ struct profile {
     VECTOR(struct heap_block) heap_blocks;
     sample_list samples;
 
-    /* Set before reading: samples may be added up by stack, losing their times and threads. */
-    bool may_sum;
-    uint64_t summed[QUALITY_COUNT]; /* how many samples of each quality were added up */
-
     id_vector thread_teams;        /* worked out on reading; see team_of_thread */
     struct map outlined_functions; /* the same; see function_as_compiled */
 
@@ -99,6 +95,10 @@ struct profile {
     struct row_index source_index;
     struct map node_index; /* covers only the nodes that profile_node added */
     uint32_t marker_locations[MARKER_COUNT];
+
+    /* Set before reading: samples may be added up by stack, losing their times and threads. */
+    bool may_sum;
+    uint64_t summed[QUALITY_COUNT]; /* how many samples of each quality were added up */
 };
 
 void profile_init(struct profile *profile);
