@@ -97,6 +97,14 @@ def test_a_descriptor_that_is_used_again_is_another_file():
 
 
 @statistical
+def test_the_wrappers_own_time_is_not_shown_as_the_programs(perf):
+    profile = record_io("dd", "if=/dev/zero", "of=/dev/null", "bs=1", "count=2000000")
+    rows = profile.rows("--metric", "cpu-time")
+    assert rows["[sonde]"]["self"] > 0
+    assert not any("libsonde" in (row.get("module") or "") for row in rows.values())
+    assert not profile.cost("[sonde]", *WRITTEN)
+
+
 def test_millions_of_calls_have_exact_totals_and_few_samples():
     profile = record_io(transfers(), "many_calls")
     rounds = 400_000

@@ -62,6 +62,7 @@ static const struct {
     [MARKER_OFF_CPU_RUNNABLE] = {.name = "[off-cpu: runnable]", .is_off_cpu = true},
     [MARKER_OFF_CPU_OTHER] = {.name = "[off-cpu: other]", .is_off_cpu = true},
     [MARKER_UNSEEN_IO] = {.name = "[unseen I/O]"},
+    [MARKER_SONDE] = {.name = "[sonde]"},
     [MARKER_OPENMP_TEAM] = {.name = "[openmp: workers inferred]"},
     [MARKER_OPENMP_NO_CALLER] = {.name = "[openmp: unknown caller]"},
     [MARKER_OPENMP_IDLE] = {.name = "[openmp: idle]"},

@@ -201,6 +201,7 @@ enum marker {
     MARKER_OPENMP_LOCK,      /* waiting to enter a critical section */
     MARKER_OFF_CPU_GIL,      /* waiting for Python's global interpreter lock */
     MARKER_UNSEEN_IO,        /* the kernel counted bytes read or written that no wrapper saw */
+    MARKER_SONDE,            /* the work of the library that Sonde has put in the program */
     MARKER_COUNT,
 };
 

@@ -139,7 +139,7 @@ static void drop_sending_frame(const struct profile *profile, struct stack *stac
     id_vector *locations = &stack->locations;
     uint32_t innermost = locations->count ? locations->items[locations->count - 1] : 0;
 
-    if (profile->modules.items[profile->locations.items[innermost].module].role == ROLE_SONDE)
+    if (innermost && innermost == profile->marker_locations[MARKER_SONDE])
         locations->count--;
 }
 

@@ -104,9 +104,11 @@ uint32_t locations_learn(struct locations *locations, struct address_space *spac
         return in_jit_code;
     if (frame->range->mark != space->process_row)
         note_mapping(locations, space, frame->range);
-    /* The library's wrappers are not the program's frames. */
-    if (module_of(locations->modules, frame->range)->role == ROLE_SONDE && frame->is_return)
-        return 0;
+    /* The library's wrappers are not the program's frames, nor is its time the program's. */
+    if (module_of(locations->modules, frame->range)->role == ROLE_SONDE)
+        return frame->is_return
+                   ? 0
+                   : profile_marker_location(&locations->output->profile, MARKER_SONDE);
     uint32_t *location = vector_slot(&locations->by_site, frame->site);
     if (!*location) {
         bool follows_call = frame->is_return && !frame->is_planted;
