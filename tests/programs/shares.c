@@ -176,14 +176,14 @@ SCENARIO(main_leaves_first)
 
 KEPT void *short_work(void *unused)
 {
-    BURN(600000);
+    BURN(1200000);
     return unused;
 }
 
 KEPT void long_work(int times)
 {
     while (times--)
-        BURN(600000);
+        BURN(1200000);
 }
 
 /* The same work in one thread and then across many. */
