@@ -54,7 +54,8 @@ bool read_resident_bytes(pid_t pid, uint64_t *bytes)
 void command_usage_init(struct command_usage *usage, pid_t pid)
 {
     *usage = (struct command_usage){.pid = pid, .io_file = open_in_proc(pid, "io")};
-    read_resident_bytes(pid, &usage->inherited_bytes);
+    /* The child is still faulting in Sonde's code, so its own figure would depend on the moment. */
+    read_resident_bytes(getpid(), &usage->inherited_bytes);
 }
 
 void command_usage_deinit(struct command_usage *usage)

@@ -21,7 +21,7 @@ bool read_resident_bytes(pid_t pid, uint64_t *bytes);
 struct command_usage {
     pid_t pid;
     int io_file; /* kept open, since only root may open that of a process that has ended */
-    uint64_t inherited_bytes; /* resident in the copy of Sonde that became the command */
+    uint64_t inherited_bytes; /* resident in Sonde, a copy of which became the command */
     bool has_io;
     struct io_counts io;
     uint64_t peak_bytes; /* of the largest process that was waited for */
