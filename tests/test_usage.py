@@ -40,6 +40,13 @@ def test_each_child_counts_once(engine, words):
     assert 0 <= usage["peak_resident_total"] - 90 * MILLION < 4 * BASE_MEMORY
 
 
+def test_the_commands_own_bytes_count_once_whenever_it_ends(engine):
+    for milliseconds in range(10, 60, 5):
+        script = f"head -c 5000000 /dev/zero >/dev/null; sleep {milliseconds / 1000}"
+        read = record("sh", "-c", script, engine=engine).info["usage"]["read"]
+        assert 5 * MILLION <= read < 6 * MILLION
+
+
 def test_attaching_counts_only_the_io_that_follows(perf):
     with start(build("resources.c"), "waiting", stdin=subprocess.PIPE) as program:
         program.stdout.readline()

@@ -44,6 +44,7 @@ struct usage_watch {
     /* The I/O that belongs in the sum and is in no live process's counts, less what is in them and
      * came before the recording. It wraps around below zero. */
     struct io_counts correction;
+    bool has_commands_io;
     struct usage_record usage;
 
     uint64_t start_ns;
@@ -77,8 +78,12 @@ static void note_end(struct usage_watch *watch, struct watched_process *process)
 {
     const struct command_usage *command = watch->options.command;
 
-    if (command && command->has_io && command->pid == (pid_t)process->pid)
+    /* A record of its end may come after it was found gone, and have it watched again. */
+    if (command && command->has_io && command->pid == (pid_t)process->pid &&
+        !watch->has_commands_io) {
         process->io = command->io;
+        watch->has_commands_io = true;
+    }
     if ((process->io.read_bytes || process->io.written_bytes) &&
         !parent_takes_counts(watch, process))
         add_io(&watch->correction, process->io);
