@@ -74,7 +74,9 @@ def assert_blames(profile, truth, guilty="guilty", innocent_truth=0):
     error = 0.1 * truth + 4000 * STEPS
     assert truth - error - waits_for_a_cpu(profile) < blamed
     assert 0 < blamed < profile.total(*CAUSED) + 1 and blamed < truth + 2 * error + innocent_truth
-    assert profile.cost("innocent", *CAUSED) < 0.02 * truth + innocent_truth
+    # Where a member was held up in `innocent`, that real wait has the same error.
+    innocent_error = min(0.1 * innocent_truth + 4000 * STEPS, innocent_truth)
+    assert profile.cost("innocent", *CAUSED) < 0.02 * truth + innocent_truth + innocent_error
 
 
 @statistical
