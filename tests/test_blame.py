@@ -188,8 +188,8 @@ def test_it_is_a_metric_in_every_reading_command():
     assert profile.rows()["guilty"]["metrics"]["caused-wait"]["total"] == profile.cost(
         "guilty", *CAUSED
     )
-    halves = [profile.report(*CAUSED, "--time", span)["kept"] for span in (":0.4", "0.4:")]
-    assert sum(halves) == total and halves[1]
+    parts = [profile.report(*CAUSED, "--time", span)["kept"] for span in (":0.1", "0.1:")]
+    assert sum(parts) == total and parts[1]
     assert "BURN" in profile.read("annotate", *CAUSED, "work")
     profile.read("export", "-f", "pprof", "-o", "out.pb.gz")
     assert Profile("out.pb.gz").total(*CAUSED) == total
