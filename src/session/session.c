@@ -18,7 +18,7 @@
 #define MAX_WAKE_EVENTS 64
 #define LONGEST_RUN (250 * MILLISECOND)
 #define OWN_DESCRIPTOR (-1)
-/* Waking the recorder costs the program about as much as starting a thread. So while tasks are born
+/* Each waking of the recorder costs the program too. So while tasks are born
  * this fast, the recorder rests after each round, for a small part of what the rings can hold. */
 #define RUSH_BIRTH_SPACING (2 * MILLISECOND)
 #define RUSH_BIRTHS 32

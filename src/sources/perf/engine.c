@@ -490,7 +490,7 @@ static uint64_t read_cpu_time(void *source)
     return total_ns;
 }
 
-/* Each costs the program about as much again as the switch. Polls of a thread's clock can stand in,
+/* They slow a program that switches often. Polls of a thread's clock can stand in,
  * unless the clock counts time that samples do not, or a thread may never be met. */
 static bool needs_switch_records(const struct target *target, bool sees_kernel)
 {
