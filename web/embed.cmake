@@ -1,19 +1,42 @@
 # Joins the viewer's modules into one script, and makes C arrays of it, the style and the markup.
-# The modules share one scope in the page, so their top-level names must differ.
 set(web ${CMAKE_CURRENT_LIST_DIR})
-set(viewer_modules model heap costs branches state display flame gauges timeline table details main)
 
-set(viewer_script "")
-foreach(module ${viewer_modules})
-    file(READ ${web}/${module}.js text)
-    string(REGEX REPLACE "\nimport [^;]*;" "" text "${text}")
+# Appends a module after those that it imports. Each is a block that leaves its exports in
+# `modules`, so imports must be by name and form no cycle.
+function(append_viewer_module name)
+    file(READ ${web}/${name}.js text)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${web}/${name}.js)
+    set(import "\nimport ({[^}]*}) from \"[.]/([a-z_]+)[.]js\"")
+    string(REGEX MATCHALL "${import}" imports "${text}")
+    foreach(line IN LISTS imports)
+        string(REGEX REPLACE "${import}" "\\2" needed "${line}")
+        string(FIND "${viewer_script}" "\nmodules.${needed} = " position)
+        if(position EQUAL -1)
+            append_viewer_module(${needed})
+        endif()
+    endforeach()
+    string(REGEX MATCHALL "\nexport (async )?[a-z]+[*]? [A-Za-z0-9_]+" exports "${text}")
+    list(TRANSFORM exports REPLACE "[^ ]+ " "")
+    list(JOIN exports ", " exports)
+    string(REGEX REPLACE "${import}" "\nconst \\1 = modules.\\2" text "${text}")
     string(REPLACE "\nexport " "\n" text "${text}")
-    string(APPEND viewer_script "${text}")
-    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${web}/${module}.js)
+    set(viewer_script "${viewer_script}{\n${text}modules.${name} = { ${exports} };\n}\n" PARENT_SCOPE)
+endfunction()
+
+set(viewer_script "const modules = {};\n")
+append_viewer_module(main)
+
+# The general rules come first, so that those of a part can override them.
+file(GLOB style_files CONFIGURE_DEPENDS ${web}/*.css)
+list(PREPEND style_files ${web}/style.css)
+list(REMOVE_DUPLICATES style_files)
+set(viewer_style "")
+foreach(path ${style_files})
+    file(READ ${path} text)
+    string(APPEND viewer_style "${text}")
 endforeach()
-file(READ ${web}/style.css viewer_style)
 file(READ ${web}/body.html viewer_body)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${web}/style.css ${web}/body.html)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${style_files} ${web}/body.html)
 
 set(viewer_header "")
 foreach(part viewer_script viewer_style viewer_body)
