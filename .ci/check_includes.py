@@ -25,6 +25,7 @@ BUILDS_ON: dict[str, set[str]] = {
     "mpi": {"cli"},
     "preload": {"channel", "sonde.h"},
 }
+FOR_EVERY_FOLDER = "base/old_systems.h"
 
 
 def may_include(folder: str) -> set[str]:
@@ -36,7 +37,7 @@ def faults() -> list[str]:
     for path in sorted(pathlib.Path("src").rglob("*.[ch]")):
         allowed = may_include(path.parts[1])
         for header in re.findall(r'^#include "(.*)"', path.read_text(), re.MULTILINE):
-            if header.split("/")[0] not in allowed:
+            if header.split("/")[0] not in allowed and header != FOR_EVERY_FOLDER:
                 found.append(f"{path}: may not include {header}")
     return found
 

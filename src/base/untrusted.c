@@ -1,17 +1,18 @@
 #include "base/untrusted.h"
 
 #include "base/file.h"
+#include "base/old_systems.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/magic.h>
-#include <linux/openat2.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
 #define MOST_LINKS 40
+#define REFUSE_LINKS 4 /* RESOLVE_NO_SYMLINKS, from a header that old systems lack */
 
 bool is_other_users(uid_t owner)
 {
@@ -65,7 +66,9 @@ static int walk(int from, const char *path, int flags, int *links_left)
 /* Most paths have no link at all, which the kernel can tell in one call. */
 static int find_as_root(const char *path, int flags)
 {
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
+    struct {
+        uint64_t flags, mode, resolve;
+    } how = {.flags = O_PATH | O_CLOEXEC, .resolve = REFUSE_LINKS};
     int handle = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof how);
 
     return handle >= 0 || errno == ENOENT ? handle

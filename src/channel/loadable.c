@@ -161,10 +161,12 @@ static bool has_dynamic_string(const struct elf_file *file, size_t limit, const 
     return false;
 }
 
-/* A loader names the versions of the glibc that it belongs to. */
-static bool is_suitable_loader(const struct elf_file *loader)
+/* A loader names the versions of the glibc that it belongs to. Old ones name too few to be told
+ * apart, so of those only the system's is trusted. */
+static bool is_suitable_loader(const struct elf_file *loader, bool is_systems)
 {
-    const char *wanted = BUILT_WITH_OLDER_GLIBC ? "GLIBC_PRIVATE" : NEWEST_NEEDED_VERSION;
+    bool may_be_old = BUILT_WITH_OLDER_GLIBC && is_systems;
+    const char *wanted = may_be_old ? "GLIBC_PRIVATE" : NEWEST_NEEDED_VERSION;
 
     return has_dynamic_string(loader, LONGEST_LOADER_STRINGS, wanted, wanted);
 }
@@ -186,13 +188,11 @@ static enum skip_cause check_interpreter(const struct elf_file *program)
     struct elf_file loader;
 
     read_text_at(program->descriptor, path, sizeof path, program->interpreter_offset);
-    /* Old loaders name too few versions to be told apart, so then only the system's is trusted. */
-    if (BUILT_WITH_OLDER_GLIBC && !has_prefix(path, SYSTEM_LOADER))
-        return SKIP_OTHER_LIBC;
     int descriptor = open_to_read(AT_FDCWD, path);
     if (descriptor < 0)
         return SKIP_NOT_FOUND;
-    bool is_suitable = read_elf_file(descriptor, &loader) && is_suitable_loader(&loader);
+    bool is_suitable = read_elf_file(descriptor, &loader) &&
+                       is_suitable_loader(&loader, has_prefix(path, SYSTEM_LOADER));
     system_call(SYS_close, descriptor);
     return is_suitable ? SKIP_NONE : SKIP_OTHER_LIBC;
 }
@@ -266,7 +266,7 @@ static enum skip_cause check_elf_file(int descriptor, const struct stat *status,
     }
     if (!program.is_library)
         return SKIP_STATIC;
-    if (!is_suitable_loader(&program))
+    if (!is_suitable_loader(&program, false))
         return SKIP_OTHER_LIBC;
     step->next = step->arguments ? program_of_loader(step->arguments) : NULL;
     return SKIP_NONE;

@@ -32,7 +32,7 @@ static _Noreturn void become_recorder(char *const *arguments, int reply)
         fcntl(reply, F_SETFD, 0);
     dup2(reply, STDOUT_FILENO);
     dup2(nothing, STDIN_FILENO);
-    closefrom(STDERR_FILENO + 1);
+    close_from(STDERR_FILENO + 1);
     int cause = -(int)system_call(SYS_execve, arguments[0], arguments, environ);
     dprintf(STDERR_FILENO, "sonde: cannot run %s: %s; the program runs unprofiled\n", arguments[0],
             strerror(cause));

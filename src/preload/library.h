@@ -5,13 +5,16 @@
  * This is the interface of its core. Each wrap_*.c stands in for one family of libc's functions. */
 #pragma once
 
+#include "base/old_systems.h"
 #include "channel/channel.h"
 #include "channel/loadable.h"
 #include "channel/system_call.h"
 
 #include <dlfcn.h>
+#include <gnu/libc-version.h>
 #include <limits.h>
 #include <stddef.h>
+#include <string.h>
 #include <time.h>
 
 #define EXPORTED __attribute__((visibility("default")))
@@ -26,6 +29,13 @@
  * time, since dlsym is not async-signal-safe, or on first use if another library's constructor gets
  * there first. */
 #define WRAPPED(name) WRAPPED_AS(name, __typeof__(name), dlsym(RTLD_NEXT, #name))
+/* The same for a function that came with glibc 2.MINOR. With an older one, a program may still find
+ * ours by name, and then `substitute` stands in. A failed lookup would show in its dlerror(). */
+#define WRAPPED_SINCE(minor, name, substitute)                                                     \
+    WRAPPED_AS(name, __typeof__(substitute),                                                       \
+               parse_decimal(gnu_get_libc_version() + strlen("2.")) >= (minor)                     \
+                   ? dlsym(RTLD_NEXT, #name)                                                       \
+                   : (void *)(substitute))
 #define WRAPPED_AS(name, type, lookup)                                                             \
     static type *real_##name(void)                                                                 \
     {                                                                                              \

@@ -8,7 +8,14 @@
 WRAPPED(execve)
 WRAPPED(execvpe)
 WRAPPED(fexecve)
-WRAPPED(execveat)
+
+static int execveat_by_number(int folder, const char *path, char *const arguments[],
+                              char *const environment[], int flags)
+{
+    return (int)syscall(SYS_execveat, folder, path, arguments, environment, flags);
+}
+
+WRAPPED_SINCE(34, execveat, execveat_by_number)
 
 static int replace_program(const struct launch *launch)
 {

@@ -28,6 +28,14 @@ WRAPPED(__ppoll_chk)
 WRAPPED(pselect)
 WRAPPED(epoll_pwait)
 
+static int epoll_pwait2_by_number(int waiter, struct epoll_event *events, int room,
+                                  const struct timespec *timeout, const sigset_t *mask)
+{
+    return (int)syscall(SYS_epoll_pwait2, waiter, events, room, timeout, mask, sizeof(uint64_t));
+}
+
+WRAPPED_SINCE(35, epoll_pwait2, epoll_pwait2_by_number)
+
 bool is_blanket(uint64_t mask)
 {
     return mask & BLANKET_MARK;
@@ -143,15 +151,11 @@ EXPORTED int epoll_pwait(int waiter, struct epoll_event *events, int room, int t
                          const sigset_t *mask){
     RETURN_UNLESS_CUT_BY_US(real_epoll_pwait()(waiter, events, room, timeout_ms, mask))}
 
-#if __GLIBC_PREREQ(2, 35)
-WRAPPED(epoll_pwait2)
-
-    EXPORTED int epoll_pwait2(int waiter, struct epoll_event *events, int room,
-                              const struct timespec *timeout, const sigset_t *mask)
+EXPORTED int epoll_pwait2(int waiter, struct epoll_event *events, int room,
+                          const struct timespec *timeout, const sigset_t *mask)
 {
     RETURN_UNLESS_CUT_BY_US(real_epoll_pwait2()(waiter, events, room, timeout, mask))
 }
-#endif
 
 static int take_signal(const sigset_t *set, siginfo_t *info, const struct timespec *timeout)
 {

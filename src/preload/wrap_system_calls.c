@@ -118,8 +118,12 @@ EXPORTED int clone(int (*function)(void *), void *stack, int flags, void *argume
     return real_clone()(run_clone, stack, flags, &start, given[0], given[1], given[2]);
 }
 
-#if __GLIBC_PREREQ(2, 34)
-WRAPPED(_Fork)
+static pid_t fork_by_number(void)
+{
+    return (pid_t)real_syscall()(SYS_clone, SIGCHLD, 0, 0, 0, 0);
+}
+
+WRAPPED_SINCE(34, _Fork, fork_by_number)
 
 EXPORTED pid_t _Fork(void)
 {
@@ -130,4 +134,3 @@ EXPORTED pid_t _Fork(void)
         after_fork_in_child(forking_tid);
     return child;
 }
-#endif

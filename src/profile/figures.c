@@ -76,12 +76,26 @@ struct figure size_figure(uint64_t bytes)
     return size < 999.95e6 ? figure_of("%.1f MB", size / 1e6) : figure_of("%.2f GB", size / 1e9);
 }
 
+/* NULL for a real-time signal. glibc has sigabbrev_np only since 2.32. */
+static const char *signal_name(int number)
+{
+#define NAMED(signal) [signal] = #signal
+    static const char *const names[] = {
+        NAMED(SIGHUP),    NAMED(SIGINT),  NAMED(SIGQUIT), NAMED(SIGILL),    NAMED(SIGTRAP),
+        NAMED(SIGABRT),   NAMED(SIGBUS),  NAMED(SIGFPE),  NAMED(SIGKILL),   NAMED(SIGUSR1),
+        NAMED(SIGSEGV),   NAMED(SIGUSR2), NAMED(SIGPIPE), NAMED(SIGALRM),   NAMED(SIGTERM),
+        NAMED(SIGSTKFLT), NAMED(SIGXCPU), NAMED(SIGXFSZ), NAMED(SIGVTALRM), NAMED(SIGPROF),
+        NAMED(SIGPOLL),   NAMED(SIGPWR),  NAMED(SIGSYS)};
+
+    return (size_t)number < COUNT_OF(names) ? names[number] : NULL;
+}
+
 struct figure outcome_figure(int wait_status)
 {
     if (!WIFSIGNALED(wait_status))
         return figure_of("exited %d", WEXITSTATUS(wait_status));
-    const char *name = sigabbrev_np(WTERMSIG(wait_status));
-    return name ? figure_of("was killed by SIG%s", name)
+    const char *name = signal_name(WTERMSIG(wait_status));
+    return name ? figure_of("was killed by %s", name)
                 : figure_of("was killed by signal %d", WTERMSIG(wait_status));
 }
 

@@ -9,6 +9,14 @@
 
 #define MAX_COLUMNS 16
 
+/* DWARF's DW_SECT_ numbers, which old versions of dwarf.h lack. */
+enum {
+    COLUMN_INFO = 1,
+    COLUMN_ABBREV = 3,
+    COLUMN_STR_OFFSETS = 6,
+    COLUMN_RNGLISTS = 8
+};
+
 /* After this come a hash table of unit IDs, each slot's row number, each column's kind of section,
  * a table of offsets and a table of sizes (DWARF 5, section 7.3.5). */
 struct index_header {
@@ -56,13 +64,13 @@ static uint64_t find_row(struct cursor *index, uint64_t slot_count, uint64_t id)
 static enum dwarf_section section_of_column(uint64_t kind, uint32_t version)
 {
     switch (kind) {
-    case DW_SECT_INFO:
+    case COLUMN_INFO:
         return DEBUG_INFO;
-    case DW_SECT_ABBREV:
+    case COLUMN_ABBREV:
         return DEBUG_ABBREV;
-    case DW_SECT_STR_OFFSETS:
+    case COLUMN_STR_OFFSETS:
         return DEBUG_STR_OFFSETS;
-    case DW_SECT_RNGLISTS: /* which meant macros in the GNU format that came before DWARF 5 */
+    case COLUMN_RNGLISTS: /* which meant macros in the GNU format that came before DWARF 5 */
         return version >= 5 ? DEBUG_RNGLISTS : DEBUG_SECTION_COUNT;
     default:
         return DEBUG_SECTION_COUNT;

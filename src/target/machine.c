@@ -30,12 +30,26 @@ static bool is_filtered(void)
            perf_open(NULL, 0, -1, -1, 1UL << 30) < 0 && errno != EINVAL;
 }
 
+static const char *name_of_refusal(int refusal)
+{
+    switch (refusal) {
+    case EPERM:
+        return "EPERM";
+    case EACCES:
+        return "EACCES";
+    case ENOSYS:
+        return "ENOSYS";
+    default:
+        return strerror(refusal);
+    }
+}
+
 static void explain_denial(int refusal, struct error *cause, struct error *remedy)
 {
     long paranoid = read_number(PARANOID_SETTING, -2);
 
     if (is_filtered()) {
-        error_set(cause, "a seccomp filter blocks perf_event_open (%s)", strerrorname_np(refusal));
+        error_set(cause, "a seccomp filter blocks perf_event_open (%s)", name_of_refusal(refusal));
         error_set(remedy, "for Docker or Podman, start the container with --cap-add PERFMON");
     } else if (refusal == ENOSYS || paranoid == -2) {
         error_set(cause, "this kernel has no perf events");

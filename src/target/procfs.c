@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -200,7 +201,7 @@ bool task_exists(pid_t id)
 
 bool thread_exists(pid_t pid, pid_t tid)
 {
-    return tgkill(pid, tid, 0) == 0 || errno != ESRCH;
+    return syscall(SYS_tgkill, pid, tid, 0) == 0 || errno != ESRCH;
 }
 
 pid_t procfs_parent(pid_t pid)

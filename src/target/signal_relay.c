@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/old_systems.h"
 #include "target/launch.h"
 #include "target/procfs.h"
 
@@ -180,7 +181,7 @@ static _Noreturn void become_relay(pid_t command, char *const *words, int reques
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
     dup2(requests, STDIN_FILENO);
-    closefrom(STDIN_FILENO + 1);
+    close_from(STDIN_FILENO + 1);
     relay.signals = signalfd(-1, &all, SFD_NONBLOCK);
     disguise(words);
     serve(&relay);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/old_systems.h"
 #include "target/procfs.h"
 
 #include <errno.h>

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/number_list.h"
+#include "base/old_systems.h"
 #include "target/attach.h"
 #include "target/machine.h"
 #include "target/procfs.h"
@@ -55,8 +56,8 @@ static bool ask_for_less(struct perf_event_attr *attribute, int cause, bool want
         attribute->read_format &= ~(uint64_t)PERF_FORMAT_LOST; /* Linux 6.0 */
         return true;
     }
-    if (cause == EINVAL && attribute->build_id) {
-        attribute->build_id = false; /* Linux 5.12 */
+    if (cause == EINVAL && has_perf_flag(attribute, PERF_BUILD_ID_FLAG)) {
+        set_perf_flag(attribute, PERF_BUILD_ID_FLAG, false);
         return true;
     }
     return false;
@@ -69,7 +70,8 @@ int target_open_event(const struct target *target, struct subject subject, int c
     int descriptor;
 
     attribute->inherit = target_follows_tasks(target);
-    attribute->inherit_thread = attribute->inherit && target->without_children;
+    set_perf_flag(attribute, PERF_INHERIT_THREAD_FLAG,
+                  attribute->inherit && target->without_children);
     attribute->enable_on_exec = target->kind == TARGET_COMMAND && group < 0;
     attribute->disabled = group < 0;
     do

@@ -43,9 +43,13 @@ EXPORTED FILE *freopen(const char *path, const char *mode, FILE *stream)
 
 EXPORTED __typeof__(freopen) freopen64 __attribute__((alias("freopen")));
 
-#if __GLIBC_PREREQ(2, 34)
-WRAPPED(close_range)
-WRAPPED(closefrom)
+static int close_range_by_number(unsigned first, unsigned last, int flags)
+{
+    return (int)syscall(SYS_close_range, first, last, flags);
+}
+
+WRAPPED_SINCE(34, close_range, close_range_by_number)
+WRAPPED_SINCE(34, closefrom, close_from)
 
 EXPORTED int close_range(unsigned first, unsigned last, int flags)
 {
@@ -58,4 +62,3 @@ EXPORTED void closefrom(int first)
     forget_files(first < 0 ? 0 : first, UINT_MAX);
     real_closefrom()(first);
 }
-#endif

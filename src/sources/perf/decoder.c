@@ -1,5 +1,6 @@
 #include "sources/perf/decoder.h"
 
+#include "base/old_systems.h"
 #include "base/text.h"
 
 #define WORD sizeof(uint64_t)

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/old_systems.h"
 #include "base/order.h"
 #include "sources/perf/decoder.h"
 #include "sources/perf/ring_plan.h"
@@ -145,7 +146,6 @@ static struct perf_event_attr task_attribute(const struct perf_engine *perf)
         .exclude_hv = true,
         .mmap = true,
         .mmap2 = true,
-        .build_id = true,
         .comm = true,
         .comm_exec = true,
         .task = true,
@@ -153,6 +153,7 @@ static struct perf_event_attr task_attribute(const struct perf_engine *perf)
             perf->ring_sizes.tasks ? TASK_RING_WAKE_BYTES : sample_wake_bytes(&perf->engine),
     };
 
+    set_perf_flag(&attribute, PERF_BUILD_ID_FLAG, true);
     set_common_fields(&attribute);
     return attribute;
 }

@@ -1,6 +1,7 @@
 #include "sources/waits/awaited.h"
 
 #include "base/clock.h"
+#include "base/old_systems.h"
 #include "target/procfs.h"
 
 #include <linux/futex.h>

@@ -1,6 +1,7 @@
 #include "sources/waits/wait_kind.h"
 
 #include "base/memory.h"
+#include "base/old_systems.h"
 
 #include <sys/syscall.h>
 
