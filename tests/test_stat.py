@@ -1,5 +1,6 @@
 """Counting, and targets other than a command."""
 
+import contextlib
 import csv
 import errno
 import io
@@ -144,31 +145,48 @@ def test_where_perf_is_denied_getrusage_still_counts():
     )
 
 
+@contextlib.contextmanager
+def running(scenario):
+    with start(counted(), scenario) as process:
+        try:
+            assert process.stdout.readline() == "ready\n"
+            yield process
+        finally:
+            process.kill()
+
+
 @pytest.fixture
 def crowd():
     """600 threads that wake when told to, while more are being born."""
-    process = start(counted(), "crowd")
-    assert process.stdout.readline() == "ready\n"
-    yield process
-    process.kill()
-    process.communicate()
+    with running("crowd") as process:
+        yield process
 
 
-def attach(crowd, *words):
-    recorder = start("prlimit", "--nofile=256:", sonde_path(), *words, "-p", crowd.pid)
-    time.sleep(1.5)
-    crowd.send_signal(signal.SIGUSR1)
-    assert crowd.stdout.readline() == "done\n"
+def attach(program, command, *words):
+    """Measures into the file `out`, whose first bytes show that measuring has begun."""
+    out = pathlib.Path("out")
+    out.unlink(missing_ok=True)
+    limited = ["prlimit", "--nofile=256:", sonde_path()]
+    recorder = start(*limited, command, "-o", out, *words, "-p", program.pid)
+    while not (out.exists() and out.stat().st_size):
+        assert recorder.poll() is None, recorder.stderr.read()
+        time.sleep(0.005)
+    program.send_signal(signal.SIGUSR1)
+    assert program.stdout.readline() == "done\n"
     recorder.send_signal(signal.SIGINT)
     complaint = recorder.communicate(timeout=60)[1]
     assert recorder.returncode == 0, complaint
-    assert crowd.poll() is None
-    return complaint
+    assert program.poll() is None
+    return out
+
+
+def faults_after_attaching(program):
+    out = attach(program, "stat", "--json", "-I", 0.01, "--cumulative", "-e", "minor-faults")
+    return json.loads(out.read_text().splitlines()[-1])["events"][0]["count"]
 
 
 def test_attaching_samples_every_thread_once(crowd):
-    attach(crowd, "record", "-o", "out.sonde", "-e", "minor-faults@10")
-    profile = Profile("out.sonde")
+    profile = Profile(attach(crowd, "record", "-e", "minor-faults@10"))
     assert profile.info["lost"] == 0 and profile.info["threads"] > 600
     costs = [
         row["total"]
@@ -184,8 +202,14 @@ def test_attaching_samples_every_thread_once(crowd):
 
 
 def test_attaching_counts_present_and_future_threads(crowd):
-    result = json.loads(attach(crowd, "stat", "--json", "-e", "minor-faults"))
-    assert result["events"][0]["count"] == pytest.approx(800 * 100.5, rel=0.02)
+    assert faults_after_attaching(crowd) == pytest.approx(800 * 100.5, rel=0.02)
+
+
+def test_attaching_to_a_thread_as_it_starts_others_loses_none_of_its_count():
+    """Events that are enabled after they were opened lose it all, one time in twenty."""
+    for _ in range(30):
+        with running("breeds") as program:
+            assert faults_after_attaching(program) >= 1000
 
 
 def test_attaching_under_a_low_limit_names_it(crowd):

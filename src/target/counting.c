@@ -20,6 +20,7 @@ struct counter {
     uint32_t event;
     uint32_t part;
     uint32_t subject;
+    struct count at_start;
 };
 
 struct counting {
@@ -178,8 +179,12 @@ struct counting *counting_create(const struct target *target, const event_list *
         counting_destroy(counting);
         return NULL;
     }
-    for (size_t i = 0; i < counting->counters.count && target->kind != TARGET_COMMAND; i++)
-        ioctl(counting->counters.items[i].descriptor, PERF_EVENT_IOC_ENABLE, 0);
+    vector_each (counter, &counting->counters) {
+        if (target->kind == TARGET_PROCESSES)
+            counter->at_start = read_count(counter->descriptor);
+        else if (target->kind != TARGET_COMMAND)
+            ioctl(counter->descriptor, PERF_EVENT_IOC_ENABLE, 0);
+    }
     vector_sort_by_key(&counting->counters);
     return counting;
 }
@@ -282,7 +287,7 @@ bool counting_read(struct counting *counting, reading_list *readings, struct err
             vector_push(readings, {.event = counter->event,
                                    .part = counter->part,
                                    .sum.is_per_cpu_on_tasks = follows_tasks});
-        struct count count = read_count(counter->descriptor);
+        struct count count = count_since(counter->at_start, read_count(counter->descriptor));
         /* Time on other CPUs cannot be told from time without a counter. */
         if (follows_tasks &&
             (counting->split == SPLIT_BY_CPU ||

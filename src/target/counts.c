@@ -11,6 +11,14 @@ struct count read_count(int descriptor)
     return read(descriptor, &count, sizeof count) > 0 ? count : (struct count){0};
 }
 
+struct count count_since(struct count earlier, struct count later)
+{
+    return (struct count){.value = saturating_sub(later.value, earlier.value),
+                          .enabled_ns = saturating_sub(later.enabled_ns, earlier.enabled_ns),
+                          .running_ns = saturating_sub(later.running_ns, earlier.running_ns),
+                          .lost = saturating_sub(later.lost, earlier.lost)};
+}
+
 void count_sum_add(struct count_sum *sum, uint32_t subject, struct count count)
 {
     if (!sum->is_per_cpu_on_tasks || subject != sum->subject)

@@ -17,6 +17,7 @@ struct count {
 
 /* Zeroes on failure. */
 struct count read_count(int descriptor);
+struct count count_since(struct count earlier, struct count later);
 
 /* A thread's counters for different CPUs are each enabled whenever the thread runs anywhere, so its
  * enabled time counts once, while their running times add up. */

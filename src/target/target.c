@@ -73,7 +73,9 @@ int target_open_event(const struct target *target, struct subject subject, int c
     set_perf_flag(attribute, PERF_INHERIT_THREAD_FLAG,
                   attribute->inherit && target->without_children);
     attribute->enable_on_exec = target->kind == TARGET_COMMAND && group < 0;
-    attribute->disabled = group < 0;
+    /* Enabling misses a thread that is being born, whose parent may then trade events with it and
+     * stay off, with all its later threads. So a running process's events are on from the start. */
+    attribute->disabled = group < 0 && target->kind != TARGET_PROCESSES;
     do
         descriptor = perf_open(attribute, subject.handle, cpu, group, flags);
     while (descriptor < 0 && ask_for_less(attribute, errno, wants_best_precision));

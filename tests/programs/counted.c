@@ -1,6 +1,7 @@
 /* Programs whose counts of events are known. */
 #include "common.h"
 
+#include <sched.h>
 #include <signal.h>
 #include <sys/mman.h>
 
@@ -86,6 +87,41 @@ SCENARIO(crowd)
     pause();
 }
 
+static volatile sig_atomic_t is_told;
+
+static void note_signal(int number)
+{
+    is_told = number;
+}
+
+KEPT void *rests(void *unused)
+{
+    usleep(2000);
+    return unused;
+}
+
+/* Starts threads without pause until it is told to fault. They share its CPU, where the kernel
+ * trades their events for its own, and the sleepers draw the attaching out. */
+SCENARIO(breeds)
+{
+    cpu_set_t one_cpu = {0};
+
+    CPU_SET(sched_getcpu(), &one_cpu);
+    sched_setaffinity(0, sizeof one_cpu, &one_cpu);
+    pthread_rwlock_wrlock(&gate);
+    for (int i = 0; i < 100; i++)
+        start_thread_with(member, NULL);
+    signal(SIGUSR1, note_signal);
+    CHECK(write(STDOUT_FILENO, "ready\n", 6) == 6);
+    while (!is_told) {
+        pthread_detach(start_thread_with(rests, NULL));
+        sched_yield();
+    }
+    touch_pages(1000);
+    CHECK(write(STDOUT_FILENO, "done\n", 5) == 5);
+    pause();
+}
+
 /* Exactly two instructions a round. */
 #ifdef __x86_64__
 #define LOOP(rounds) __asm__ volatile("1: dec %0; jnz 1b" : "+r"(rounds) : : "cc")
@@ -113,4 +149,5 @@ SCENARIO(loops)
     shorter(rounds / 4);
 }
 
-MAIN(ENTRY(writes), ENTRY(fault), ENTRY(fault_in_threads), ENTRY(crowd), ENTRY(loops))
+MAIN(ENTRY(writes), ENTRY(fault), ENTRY(fault_in_threads), ENTRY(crowd), ENTRY(breeds),
+     ENTRY(loops))

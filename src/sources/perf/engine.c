@@ -518,9 +518,13 @@ void perf_engine_switch_event(struct engine *engine, uint32_t event, bool is_on)
 {
     struct perf_engine *perf = (struct perf_engine *)engine;
 
-    vector_each (opened, &perf->opened) {
-        if (opened->event == event)
-            ioctl(opened->descriptor, is_on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+    /* The second pass reaches the threads that were being born during the first. */
+    for (int pass = 0; pass < 2; pass++) {
+        vector_each (opened, &perf->opened) {
+            if (opened->event == event)
+                ioctl(opened->descriptor, is_on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE,
+                      0);
+        }
     }
 }
 
