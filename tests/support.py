@@ -160,7 +160,7 @@ class Profile:
     def through(self, name, *options):
         """The stacks that have a frame of this name. There must be some."""
         stacks = {stack: cost for stack, cost in self.stacks(*options).items() if name in stack}
-        assert stacks, f"no {name} in {list(self.stacks(*options))}"
+        assert stacks, f"no sample fell in {name}: {list(self.stacks(*options))}"
         return stacks
 
     def cost(self, name, *options):

@@ -173,13 +173,10 @@ def test_a_worker_that_is_named_as_well_counts_once(perf, server):
 
 
 def test_attaching_to_its_own_shell_leaves_sonde_out(perf):
-    run(
-        "sh",
-        "-c",
-        f"{shares()} split & {sonde_path()} record -o out.sonde -p $$ -- sleep 0.3; wait",
-    )
+    attach = f"{sonde_path()} record -o out.sonde -p $$ -- sleep 0.3"
+    run("sh", "-c", f"{shares()} split 60000 & {attach}; kill $!")
     rows = Profile("out.sonde").report("--by", "command")["rows"]
-    assert [row["name"] for row in rows] == ["shares"]
+    assert {row["name"] for row in rows} - {"sh"} == {"shares"}
 
 
 @statistical

@@ -201,13 +201,16 @@ def test_a_killed_program_shows_what_was_live(chosen):
 
 
 def test_so_does_one_that_is_killed_with_its_recorder():
+    def live_blocks():
+        export = ["export", "-f", "folded", "--metric", "unfreed-bytes", "cut.sonde"]
+        return sonde(*export, status=None).stdout
+
     words = [sonde_path(), "record", "--memory", "-o", "cut.sonde", "--", heap(), "waits"]
     with start(*words, stdin=subprocess.PIPE, start_new_session=True) as recorder:
         deadline = time.monotonic() + 60
-        while "spike" not in sonde("report", "cut.sonde", status=None).stdout:
+        while "hoard" not in (live := live_blocks()) or "spike" in live:
             assert time.monotonic() < deadline
             time.sleep(0.3)
-        time.sleep(1.5)
         os.killpg(recorder.pid, 9)
     profile = Profile("cut.sonde")
     assert not profile.info["finished"]

@@ -238,7 +238,9 @@ def test_folded_functions_keep_their_cost_and_their_caller(engine):
 def test_a_binary_that_goes_during_the_run(engine, flags, change):
     copy_of(inlines(*flags))
     copy_of(build("shares.c", *flags), "other")
-    assert_chain(record("sh", "-c", f"./inlines chain & sleep 0.08; {change}; wait", engine=engine))
+    started = "while test /proc/$!/exe -ef /proc/$$/exe; do :; done"
+    script = f"./inlines chain & {started}; sleep 0.08; {change}; wait"
+    assert_chain(record("sh", "-c", script, engine=engine))
 
 
 @pytest.mark.threaded

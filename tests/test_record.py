@@ -138,8 +138,9 @@ def test_ctrl_c_on_a_terminal_reaches_the_command_once(engine):
 
 
 def test_a_killed_recorder_leaves_a_profile_and_a_running_program(engine):
-    process = start_recording(engine, build("shares.c"), "ends_by", "return", 2200)
-    time.sleep(1.6)
+    process = start_recording(engine, build("shares.c"), "ends_by", "return", 2500)
+    while "spin" not in sonde("export", "-f", "folded", "out.sonde", status=None).stdout:
+        time.sleep(0.1)
     process.kill()
     assert process.communicate(timeout=60)[0] == "ended\n"
     profile = Profile("out.sonde")

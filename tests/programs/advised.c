@@ -38,7 +38,7 @@ SCENARIO(stalls_the_recorder)
 
     memset((char *)frame, 1, sizeof frame);
     spin(20);
-    kill(getppid(), SIGSTOP);
+    stop_parent();
     spin(strtod(arguments[0], NULL));
     kill(getppid(), SIGCONT);
     spin(strtod(arguments[1], NULL) + frame[0]);

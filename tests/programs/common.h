@@ -4,6 +4,7 @@
 
 #include <fcntl.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -76,6 +77,21 @@ static inline pthread_t start_thread_with(void *(*function)(void *), void *argum
 
     CHECK(pthread_create(&thread, NULL, function, argument) == 0);
     return thread;
+}
+
+/* A process with threads runs on for a moment after SIGSTOP, so this waits until it has stopped. */
+static inline void stop_parent(void)
+{
+    char text[256] = "";
+
+    kill(getppid(), SIGSTOP);
+    snprintf(text, sizeof text, "/proc/%d/stat", getppid());
+    int file = open(text, O_RDONLY);
+    do {
+        usleep(1000);
+        CHECK(pread(file, text, sizeof text - 1, 0) > 0);
+    } while (!strstr(text, ") T "));
+    close(file);
 }
 
 struct scenario {

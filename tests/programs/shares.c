@@ -378,7 +378,7 @@ KEPT void *late_plugin(void *path)
 SCENARIO(stops_the_recorder)
 {
     spin(50);
-    kill(getppid(), SIGSTOP);
+    stop_parent();
     for (int i = 0; i < 12000; i++)
         pthread_join(start_thread_with(nothing, NULL), NULL);
     pthread_t late = start_thread_with(late_plugin, arguments[0]);

@@ -3,8 +3,10 @@
 
 #include <fcntl.h>
 #include <semaphore.h>
+#include <stdint.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/timerfd.h>
 
 #define IDLE_THREADS 200
 
@@ -277,10 +279,18 @@ SCENARIO(holds_a_lock)
     pthread_join(other, NULL);
 }
 
+/* A disk may sync in microseconds, so a commit also waits 2 ms for a replica, which a timer plays.
+ */
+static int replica;
+
 KEPT void commit(int log)
 {
+    uint64_t answer;
+
     pthread_mutex_lock(&lock);
     CHECK(write(log, "entry\n", 6) == 6 && fdatasync(log) == 0);
+    timerfd_settime(replica, 0, &(struct itimerspec){.it_value.tv_nsec = 2000000}, NULL);
+    CHECK(read(replica, &answer, sizeof answer) == sizeof answer);
     pthread_mutex_unlock(&lock);
     STAY();
 }
@@ -300,6 +310,7 @@ SCENARIO(syncs_under_a_lock)
     int log = open("log", O_WRONLY | O_CREAT, 0600);
     pthread_t clients[4];
 
+    replica = timerfd_create(CLOCK_MONOTONIC, 0);
     for (int i = 0; i < 4; i++)
         clients[i] = start_thread_with(client, &log);
     for (int i = 0; i < 4; i++)
