@@ -14,6 +14,8 @@ enum {
     OPTION_NATIVE,
     OPTION_DERIVE,
     OPTION_SYSROOT,
+    OPTION_KALLSYMS,
+    OPTION_VMLINUX,
     OPTION_SOURCE_MAP,
 };
 
@@ -47,6 +49,9 @@ static const struct argp_option options[] = {
      0},
     {"sysroot", OPTION_SYSROOT, "FOLDER", 0,
      "Look for binaries and debug files under this folder first", 0},
+    {"kallsyms", OPTION_KALLSYMS, "FILE", 0,
+     "Name perf.data's kernel frames by this copy of /proc/kallsyms", 0},
+    {"vmlinux", OPTION_VMLINUX, "FILE", 0, "Name perf.data's kernel frames by this kernel", 0},
     {0},
 };
 
@@ -108,6 +113,12 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         break;
     case OPTION_SYSROOT:
         input->search.sysroot = text;
+        break;
+    case OPTION_KALLSYMS:
+        input->search.kallsyms = text;
+        break;
+    case OPTION_VMLINUX:
+        input->search.vmlinux = text;
         break;
     case ARGP_KEY_ARG:
         vector_push(&input->paths, text);

@@ -1,13 +1,18 @@
 #include "cli/merge.h"
 
 enum {
-    OPTION_SYSROOT = 0x100
+    OPTION_SYSROOT = 0x100,
+    OPTION_KALLSYMS,
+    OPTION_VMLINUX,
 };
 
 static const struct argp_option options[] = {
     {"output", 'o', "FILE", 0, "The profile to write; it replaces only an earlier merge", 0},
     {"sysroot", OPTION_SYSROOT, "FOLDER", 0,
      "Look for binaries and debug files under this folder first", 0},
+    {"kallsyms", OPTION_KALLSYMS, "FILE", 0,
+     "Name perf.data's kernel frames by this copy of /proc/kallsyms", 0},
+    {"vmlinux", OPTION_VMLINUX, "FILE", 0, "Name perf.data's kernel frames by this kernel", 0},
     {0},
 };
 
@@ -19,6 +24,10 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         merge->output = text;
     else if (key == OPTION_SYSROOT)
         merge->search.sysroot = text;
+    else if (key == OPTION_KALLSYMS)
+        merge->search.kallsyms = text;
+    else if (key == OPTION_VMLINUX)
+        merge->search.vmlinux = text;
     else if (key == ARGP_KEY_ARG)
         vector_push(&merge->paths, text);
     else if (key == ARGP_KEY_END && (!merge->output || !merge->paths.count))

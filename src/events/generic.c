@@ -168,6 +168,30 @@ bool generic_resolve(const char *name, struct event *event)
     return generic_each(resolve_if_named, &(struct search){.name = name, .event = event});
 }
 
+struct naming {
+    uint32_t type;
+    uint64_t config;
+    char *name;
+};
+
+static bool name_if_coded(const struct generic_event *generic, void *context)
+{
+    struct naming *naming = context;
+
+    if (generic->kind == EVENT_COUNTER && generic->type == naming->type &&
+        generic->config == naming->config)
+        naming->name = copy_text(generic->name);
+    return naming->name != NULL;
+}
+
+char *generic_name(uint32_t type, uint64_t config)
+{
+    struct naming naming = {.type = type, .config = config};
+
+    generic_each(name_if_coded, &naming);
+    return naming.name;
+}
+
 struct listing {
     const char *family;
     const struct event_visitor *visitor;

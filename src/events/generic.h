@@ -5,6 +5,8 @@
 #include "events/listing.h"
 
 bool generic_resolve(const char *name, struct event *event);
+/* perf's name for the kernel's type and config, or NULL. The caller frees it. */
+char *generic_name(uint32_t type, uint64_t config);
 
 /* Lists one family (clock, software, hardware, cache or papi), or all for NULL. False if there is
  * no such family. */

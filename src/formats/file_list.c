@@ -185,9 +185,11 @@ bool file_list_init(struct file_list *list, const char *const *paths, size_t cou
     AUTO_VECTOR held_runs runs = {0};
 
     for (size_t i = 0; i < count; i++) {
-        if (!is_folder(paths[i])) {
-            struct preview preview = preview_of(paths[i]);
-            add_file(list, &runs, paths[i], &preview, false);
+        AUTO_FREE char *file =
+            is_folder(paths[i]) ? file_for_folder(paths[i]) : copy_text(paths[i]);
+        if (file) {
+            struct preview preview = preview_of(file);
+            add_file(list, &runs, file, &preview, false);
             vector_deinit(&preview.runs);
         } else if (!add_folder(list, &runs, paths[i], error)) {
             return false;

@@ -25,6 +25,8 @@ struct foreign_file {
     const char *path;
     uint64_t modified_ns; /* since 1970 */
     const char *sysroot;  /* where its binaries are sought first, or NULL */
+    const char *kallsyms; /* these name the kernel's frames, where they are not NULL */
+    const char *vmlinux;
 };
 
 struct format {
@@ -35,6 +37,8 @@ struct format {
     bool needs_only_stacks;  /* and no sample's time or thread, unless asked for tasks */
     bool needs_instructions; /* so an interpreter's frames are never hidden from it */
     bool is_undated; /* two runs may give the same contents, so only their files tell them apart */
+    /* A folder with a file of this name and format is one profile, which is read through it. */
+    const char *file_in_folder;
     /* NULL for a format that is only read. */
     bool (*export)(const struct export_request *request, struct error *error);
     /* Both are NULL for a format that is only written. An error is a predicate that follows the

@@ -42,8 +42,7 @@ static bool load(struct input *input, const char *const *paths, size_t count,
         count > 1 ? format_text("%s and %zu more", paths[0], count - 1) : copy_text(paths[0]);
     if (!file_list_init(&list, paths, count, error))
         return false;
-    struct reading reading = {
-        .list = &list, .end = list.files.count, .sysroot = options->search.sysroot};
+    struct reading reading = {.list = &list, .end = list.files.count, .search = &options->search};
     if (!read_files(&input->profile, &reading, error) || !check_whole(&input->profile, error))
         return false;
     input->files_left_out = reading.files_left_out;

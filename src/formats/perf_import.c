@@ -95,11 +95,13 @@ static bool import_perf_data(struct profile *profile, const struct foreign_file 
     if (!perf_data_init(&data, file->contents, error))
         return false;
     list_events(&import, &data);
-    struct recorder_options options = {.descriptor = -1,
-                                       .events = import.events.items,
-                                       .event_count = import.events.count,
-                                       .with_arguments = true,
-                                       .sysroot = file->sysroot};
+    struct recorder_options options = {
+        .descriptor = -1,
+        .events = import.events.items,
+        .event_count = import.events.count,
+        .with_arguments = true,
+        .sysroot = file->sysroot,
+        .provenance = {.ended_ns = file->modified_ns, .is_of_this_kernel = true}};
     import.recorder = recorder_create(&options);
     import.to_recorder = recorder_sink(import.recorder);
     describe_run(recorder_profile(import.recorder), &data);

@@ -1,5 +1,6 @@
 #include "formats/profile_file.h"
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "profile/limits.h"
@@ -44,6 +45,7 @@ static bool contents_init(struct file_contents *contents, const char *path, stru
         return fail(error, "cannot open %s: %s", path, strerror(errno));
     if (S_ISFIFO(contents->status.st_mode)) {
         bool is_read = read_rest(file, LARGEST_PIPED_FILE, &piped);
+        contents->status.st_mtim = timespec_of(read_clock(CLOCK_REALTIME));
         contents->bytes = (struct bytes){.data = (uint8_t *)piped.items, .size = piped.count};
         if (!is_read)
             return fail(error, "cannot read %s: %s; a pipe may give at most %zu MiB", path,
@@ -128,7 +130,7 @@ static struct foreign_file file_with(const struct file_contents *contents, const
         .contents = contents->bytes, .path = path, .modified_ns = modified_time(&contents->status)};
 }
 
-bool read_profile(struct profile *profile, const char *path, const char *sysroot,
+bool read_profile(struct profile *profile, const char *path, const struct search *search,
                   struct error *error)
 {
     CLEANUP(contents_deinit) struct file_contents contents = {0};
@@ -136,11 +138,38 @@ bool read_profile(struct profile *profile, const char *path, const char *sysroot
     if (!contents_init(&contents, path, error))
         return false;
     struct foreign_file file = file_with(&contents, path);
-    file.sysroot = sysroot;
+    if (search) {
+        file.sysroot = search->sysroot;
+        file.kallsyms = search->kallsyms;
+        file.vmlinux = search->vmlinux;
+    }
     if (!parse_profile(profile, &file, error))
         return fail(error, "%s %s", path, error->message);
     profile_scale_multiplexed(profile);
     return true;
+}
+
+static bool is_file_of(const struct format *format, const char *path)
+{
+    CLEANUP(contents_deinit) struct file_contents contents = {0};
+    struct stat status;
+
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
+           contents_init(&contents, path, &(struct error){0}) && format->recognize(contents.bytes);
+}
+
+char *file_for_folder(const char *folder)
+{
+    for (const struct format *const *format = formats; *format; format++) {
+        if (!(*format)->file_in_folder)
+            continue;
+        char *path = format_text("%s%s%s", folder, ends_with(folder, "/") ? "" : "/",
+                                 (*format)->file_in_folder);
+        if (is_file_of(*format, path))
+            return path;
+        free(path);
+    }
+    return NULL;
 }
 
 bool peek_at_runs(struct profile *profile, const char *path)

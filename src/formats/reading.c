@@ -17,7 +17,7 @@
 /* One file on its way in. */
 struct decoder {
     const struct listed_file *file;
-    const char *sysroot;
+    const struct search *search;
     struct profile part;
     struct error error;
     bool is_read;
@@ -43,7 +43,7 @@ static void *decode(void *context)
 
     decoder->is_read =
         is_all_repeats(decoder->file) ||
-        read_profile(&decoder->part, decoder->file->path, decoder->sysroot, &decoder->error);
+        read_profile(&decoder->part, decoder->file->path, decoder->search, &decoder->error);
     return NULL;
 }
 
@@ -52,7 +52,7 @@ static void start_decoder(struct decoder *decoder, const struct gatherer *gather
     const struct reading *reading = gatherer->reading;
     const struct listed_file *file = &reading->list->files.items[index];
 
-    *decoder = (struct decoder){.file = file, .sysroot = reading->sysroot};
+    *decoder = (struct decoder){.file = file, .search = reading->search};
     profile_init(&decoder->part);
     /* Sums cannot be taken apart again by run. */
     decoder->part.may_sum = gatherer->whole->may_sum && file->run_count && !file->repeated_runs;

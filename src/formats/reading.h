@@ -4,12 +4,13 @@
 
 #include "formats/file_list.h"
 #include "profile/profile.h"
+#include "symbols/locate.h"
 
 struct reading {
     const struct file_list *list;
     size_t first; /* the index of the first file to read */
     size_t end;   /* and of the one after the last */
-    const char *sysroot;
+    const struct search *search;
     /* Called after each file, unless it is NULL. It may write the samples out and empty them. */
     bool (*after_file)(void *context, size_t files_done, struct error *error);
     void *context;

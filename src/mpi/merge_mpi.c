@@ -111,7 +111,7 @@ static bool reduce(struct reducer *reducer, struct merge_request *chosen, int si
     struct reading reading = {.list = &chosen->list,
                               .first = count * (size_t)rank / (size_t)size,
                               .end = count * (size_t)(rank + 1) / (size_t)size,
-                              .sysroot = chosen->search.sysroot,
+                              .search = &chosen->search,
                               .after_file = unload,
                               .context = reducer};
 

@@ -24,9 +24,12 @@ static void splice_kernel_frames(struct collection *collection, struct live_thre
                                  const struct record *record, struct stack *stack)
 {
     const struct sample_record *sample = record->sample;
+    const struct kernel_locator *locator = &collection->kernel_locator;
 
     (void)thread;
-    if (sample->in_kernel)
+    if (sample->in_kernel && locator->append)
+        locator->append(locator->context, &sample->kernel_chain, &stack->locations);
+    else if (sample->in_kernel)
         locations_append_kernel(collection->walker.locations, &sample->kernel_chain,
                                 &stack->locations);
 }

@@ -65,6 +65,7 @@ struct collection {
     struct stack_walker walker;
     struct thinning thinning;
     struct python_splicer python;
+    struct kernel_locator kernel_locator;
     bool was_ever_paused;
 
     collector_list collectors;

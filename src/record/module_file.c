@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "symbols/perf_cache.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -148,12 +149,21 @@ struct module_file find_mapped_file(uint32_t tid, const struct mapping_record *m
     return file.path ? file : find_among_descriptors(tid, mapping);
 }
 
-struct module_file find_recorded_file(const char *sysroot, const struct mapping_record *mapping)
+struct module_file find_recorded_file(const char *sysroot, const struct mapping_record *mapping,
+                                      uint64_t ended_ns)
 {
-    struct module_file file = file_at(format_text("%s%s", sysroot ? sysroot : "", mapping->path));
+    AUTO_FREE char *build_id = hexadecimal(mapping->build_id.data, mapping->build_id.size);
+    struct module_file file = {0};
 
-    if (!file.path)
-        file = file_at(copy_text(mapping->path));
-    return keep_if(file, mapping->build_id.size || !mapping->inode || sysroot ||
-                             file.status.st_ino == mapping->inode);
+    if (sysroot)
+        file = file_at(format_text("%s%s", sysroot, mapping->path));
+    char *kept_by_perf = file.path ? NULL : perf_cache_path(build_id, "elf");
+    if (kept_by_perf)
+        file = file_at(kept_by_perf);
+    if (file.path)
+        return file;
+    file = file_at(copy_text(mapping->path));
+    /* A program that is built again often gets the inode that it had. */
+    return keep_if(file, mapping->build_id.size || (file.status.st_ino == mapping->inode &&
+                                                    modified_time(&file.status) <= ended_ns));
 }

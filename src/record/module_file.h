@@ -25,9 +25,10 @@ const char *path_in_own_root(uint32_t tid, const char *path);
 struct module_file find_mapped_file(uint32_t tid, const struct mapping_record *mapping,
                                     uint64_t mapped_at_ns);
 
-/* The same for a stream recorded earlier, where only a build ID or an inode can vouch for a file.
- */
-struct module_file find_recorded_file(const char *sysroot, const struct mapping_record *mapping);
+/* The same for a stream recorded earlier, where only a build ID, an inode or the user's sysroot can
+ * vouch for a file. The recording ended by `ended_ns`, since 1970. */
+struct module_file find_recorded_file(const char *sysroot, const struct mapping_record *mapping,
+                                      uint64_t ended_ns);
 
 /* The process's executable, which is there even if its name now belongs to another file. */
 struct module_file find_executable(uint32_t tid);

@@ -94,7 +94,9 @@ static void read_image(struct modules *modules, struct loaded_module *module)
 {
     if (module->was_loaded)
         return;
-    if (module->kind == MODULE_VDSO)
+    bool may_be_our_vdso =
+        modules->is_live || modules->provenance.is_of_this_kernel || module->build_id.size;
+    if (module->kind == MODULE_VDSO && may_be_our_vdso)
         module->image = image_of_vdso();
     else if (module->descriptor >= 0)
         read_file_of(module);
@@ -140,7 +142,7 @@ static struct module_file find_file(const struct modules *modules, const struct 
     if (*mapping->path != '/')
         return (struct module_file){0};
     if (!modules->is_live)
-        return find_recorded_file(modules->sysroot, mapping);
+        return find_recorded_file(modules->sysroot, mapping, modules->provenance.ended_ns);
     struct module_file file = find_mapped_file(record->tid, mapping, mapped_at_ns);
     if (file.path)
         return file;

@@ -5,6 +5,7 @@
 
 #include "record/loaded_code.h"
 #include "record/output.h"
+#include "record/recorder.h"
 #include "record/roots.h"
 #include "sources/stream.h"
 #include "unwind/unwind.h"
@@ -37,6 +38,7 @@ struct modules {
     struct output *output;
     bool is_live;
     const char *sysroot;
+    struct provenance provenance;
     uint64_t clock_offset_ns; /* from the stream's clock to time since 1970 */
     uint64_t clock_start_ns;  /* the time on CLOCK_MONOTONIC that the stream calls zero */
     VECTOR(struct loaded_module *) all;

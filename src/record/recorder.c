@@ -44,6 +44,7 @@ struct recorder *recorder_create(const struct recorder_options *options)
     recorder->modules = (struct modules){.output = output,
                                          .is_live = options->is_live,
                                          .sysroot = options->sysroot,
+                                         .provenance = options->provenance,
                                          .clock_offset_ns = read_clock(CLOCK_REALTIME) - now()};
     recorder->locations = (struct locations){.output = output, .modules = &recorder->modules};
     if (options->with_names)
@@ -58,6 +59,7 @@ struct recorder *recorder_create(const struct recorder_options *options)
         .tasks = &recorder->tasks,
         .accounting = &recorder->accounting,
         .walker = {.locations = &recorder->locations, .mapping_finder = options->mapping_finder},
+        .kernel_locator = options->kernel_locator,
         .was_ever_paused = options->starts_paused,
     };
     collection_add_collectors(&recorder->collection, options);

@@ -33,6 +33,19 @@ struct cpu_meter {
     void *context;
 };
 
+/* Appends the locations of a sample's kernel frames, outermost first. */
+struct kernel_locator {
+    /* NULL for the running kernel. */
+    void (*append)(void *context, const struct call_chain *chain, id_vector *stack);
+    void *context;
+};
+
+/* What is known of where and when a stream that is not live was recorded. */
+struct provenance {
+    uint64_t ended_ns; /* since 1970, at the latest */
+    bool is_of_this_kernel;
+};
+
 struct recorder_options {
     int descriptor; /* negative to keep it in memory; a live one then has no threads */
     const struct recorded_event *events; /* in the order that samples number them by */
@@ -50,6 +63,8 @@ struct recorder_options {
     struct visibility sees;
     struct mapping_finder mapping_finder;
     struct cpu_meter cpu_meter;
+    struct kernel_locator kernel_locator;
+    struct provenance provenance;
 };
 
 struct recorder;

@@ -66,7 +66,7 @@ static void walk_chain(struct unwinder *unwinder, code_map *code, const void *in
 {
     const struct call_chain *chain = input;
 
-    unwind_from_chain(unwinder, code, chain->addresses, chain->count);
+    unwind_from_chain(unwinder, code, chain->addresses, chain->count, chain->is_of_calls);
 }
 
 static struct stack_memory memory_of(const struct sample_record *sample)

@@ -141,8 +141,11 @@ static struct live_thread *take_birth(struct collection *collection, const struc
 /* NULL if the record is to be ignored. */
 static struct live_thread *thread_of(struct collection *collection, const struct record *record)
 {
-    /* The idle task, and tasks that have been reaped. */
-    if (record->pid == 0 || record->pid == UINT32_MAX || record->tid == UINT32_MAX)
+    bool is_idle_or_reaped =
+        record->pid == 0 || record->pid == UINT32_MAX || record->tid == UINT32_MAX;
+
+    /* Another tool's totals include them. */
+    if (is_idle_or_reaped && collection->tasks->modules->is_live)
         return NULL;
     switch (record->kind) {
     case RECORD_BIRTH:

@@ -104,7 +104,7 @@ bool merge_files(struct merge_request *request, struct error *error)
     struct progress progress = {.output = &output, .file_count = request->list.files.count};
     struct reading reading = {.list = &request->list,
                               .end = request->list.files.count,
-                              .sysroot = request->search.sysroot,
+                              .search = &request->search,
                               .after_file = write_so_far,
                               .context = &progress};
 

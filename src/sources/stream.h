@@ -71,6 +71,7 @@ enum loss_kind {
 struct call_chain {
     const uint8_t *addresses;
     size_t count;
+    bool is_of_calls; /* a caller's address is that of its call, and not the one after it */
 };
 
 struct lock_holder {

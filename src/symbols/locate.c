@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/untrusted.h"
 #include "binary/section.h"
+#include "symbols/perf_cache.h"
 
 #include <libdeflate.h>
 #include <lzma.h>
@@ -199,7 +200,11 @@ struct image *locate_module(struct search *search, const struct module_identity 
         *has_changed |= image != NULL;
         image_destroy(image);
     }
-    return NULL;
+    AUTO_FREE char *kept_by_perf = perf_cache_path(identity->build_id, "elf");
+    struct image *copy = kept_by_perf ? open_module(kept_by_perf, identity) : NULL;
+    if (copy && !is_module(copy, identity))
+        image_cleanup(&copy);
+    return copy;
 }
 
 struct image *unpack_embedded_symbols(const struct image *module)

@@ -9,6 +9,9 @@
 /* All zeroes searches this machine alone. */
 struct search {
     const char *sysroot; /* tried before the machine's own root */
+    /* For the kernel frames of perf.data; either may be NULL. */
+    const char *kallsyms;
+    const char *vmlinux;
     struct downloader downloader;
 };
 

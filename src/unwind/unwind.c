@@ -258,7 +258,7 @@ void unwind(struct unwinder *unwinder, code_map *map, const struct registers *re
 }
 
 void unwind_from_chain(struct unwinder *unwinder, code_map *map, const void *addresses,
-                       size_t count)
+                       size_t count, bool is_of_calls)
 {
     struct walk walk = {.unwinder = unwinder};
     struct site site;
@@ -268,8 +268,11 @@ void unwind_from_chain(struct unwinder *unwinder, code_map *map, const void *add
     unwinder->stop = STOP_NOT_YET;
     for (size_t i = 0; i < count && !unwinder->stop; i++) {
         walk.pc = leading_u64(addresses, i, sizeof walk.pc);
-        walk.pc_is_return = i > 0;
-        unwinder->stop = enter_frame(&walk, map, &site);
+        walk.pc_is_return = i > 0 && !is_of_calls;
+        enum stop stop = enter_frame(&walk, map, &site);
+        /* The chain goes on from a frame whose code is missing or has no rule. */
+        if (unwinder->frames.count == i || stop == STOP_THREAD_ENTRY || stop == STOP_FIBER_ENTRY)
+            unwinder->stop = stop;
     }
     if (!unwinder->stop)
         unwinder->stop = STOP_NO_RULE;

@@ -49,9 +49,10 @@ void unwinder_prefetch(const struct unwinder *unwinder, const struct stack_copy 
 /* `registers` must hold pc and sp. */
 void unwind(struct unwinder *unwinder, code_map *map, const struct registers *registers,
             struct stack_memory *memory);
-/* The same from the return addresses that the kernel found by frame pointers, innermost first. */
+/* The same from the return addresses that the kernel found by frame pointers, innermost first.
+ * With `is_of_calls` they are the calls themselves, as the CPU's last branch records give them. */
 void unwind_from_chain(struct unwinder *unwinder, code_map *map, const void *addresses,
-                       size_t count);
+                       size_t count, bool is_of_calls);
 
 void unwinder_deinit(struct unwinder *unwinder);
 
