@@ -150,10 +150,12 @@ struct span sample_span(const struct selection *selection, const struct sample *
 static bool check_time_filter(const struct selection *selection, struct error *error)
 {
     const struct profile *profile = selection->profile;
+    const struct metric *metric = &profile->metrics.items[selection->metric];
 
     return !selection->has_time_filter || !metric_is_timeless(profile, selection->metric) ||
-           fail(error, "%s is an amount held at one moment, so --time cannot divide it",
-                profile_text(profile, profile->metrics.items[selection->metric].name));
+           fail(error, "%s %s, so --time cannot divide it", profile_text(profile, metric->name),
+                metric->combining == COMBINING_UNTIMED ? "was stored without times"
+                                                       : "is an amount held at one moment");
 }
 
 static uint64_t weight_before(uint64_t weight, struct span span, uint64_t time_us)

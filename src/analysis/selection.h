@@ -98,8 +98,10 @@ static inline bool stack_ends_in(const struct profile *profile, uint32_t stack, 
 /* The heap's levels are worked out for the span, so only other tools' have no times. */
 static inline bool metric_is_timeless(const struct profile *profile, uint32_t metric)
 {
-    return profile->metrics.items[metric].combining == COMBINING_LEVEL &&
-           !profile->metrics.items[metric].is_of_heap;
+    const struct metric *row = &profile->metrics.items[metric];
+
+    return row->combining == COMBINING_UNTIMED ||
+           (row->combining == COMBINING_LEVEL && !row->is_of_heap);
 }
 
 /* The time that a sample's weight is spread over, evenly. A time of w that is entered at t covers

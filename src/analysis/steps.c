@@ -57,6 +57,23 @@ struct loop_step {
     size_t inline_depth;
 };
 
+uint32_t loop_as_function(struct profile *profile, struct loop loop)
+{
+    struct frame place = profile->frames.items[loop.frame];
+    AUTO_FREE char *holder = function_label(profile, place.function, false);
+    AUTO_FREE char *name =
+        place.line ? format_text("loop in %s at %s:%u", holder,
+                                 base_name(profile_text(profile, place.file)), place.line)
+                   : format_text("loop in %s at 0x%" PRIx64, holder, loop.address);
+    struct function function = {.name = profile_string(profile, name),
+                                .module = profile->functions.items[place.function].module,
+                                .file = place.file,
+                                .line = place.line,
+                                .kind = FUNCTION_LOOP};
+
+    return profile_function(profile, function);
+}
+
 static struct loop_step *make_loop_steps(struct profile *profile)
 {
     struct loop_step *steps = allocate(profile->loops.count, sizeof *steps);
@@ -67,18 +84,8 @@ static struct loop_step *make_loop_steps(struct profile *profile)
         struct frame place = profile->frames.items[loop.frame];
         if (!loop.frame)
             continue;
-        AUTO_FREE char *holder = function_label(profile, place.function, false);
-        AUTO_FREE char *name =
-            place.line ? format_text("loop in %s at %s:%u", holder,
-                                     base_name(profile_text(profile, place.file)), place.line)
-                       : format_text("loop in %s at 0x%" PRIx64, holder, loop.address);
-        struct function function = {.name = profile_string(profile, name),
-                                    .module = profile->functions.items[place.function].module,
-                                    .file = place.file,
-                                    .line = place.line,
-                                    .kind = FUNCTION_LOOP};
         steps[id].frame =
-            profile_frame(profile, (struct frame){.function = profile_function(profile, function),
+            profile_frame(profile, (struct frame){.function = loop_as_function(profile, loop),
                                                   .file = place.file,
                                                   .line = place.line});
         steps[id].inline_depth = inline_depths[loop.frame];

@@ -17,7 +17,8 @@ struct export_request {
     unsigned tasks;
     struct search *search;
     FILE *stream;
-    const char *folder; /* instead of the stream, for a format that is several files */
+    const char *folder;        /* instead of the stream, for a format that is several files */
+    const text_vector *inputs; /* the paths that were read, which it must not replace */
 };
 
 struct foreign_file {
@@ -36,6 +37,7 @@ struct format {
     bool is_several_files;
     bool needs_only_stacks;  /* and no sample's time or thread, unless asked for tasks */
     bool needs_instructions; /* so an interpreter's frames are never hidden from it */
+    bool needs_loops;
     bool is_undated; /* two runs may give the same contents, so only their files tell them apart */
     /* A folder with a file of this name and format is one profile, which is read through it. */
     const char *file_in_folder;

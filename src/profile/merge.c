@@ -41,6 +41,8 @@ static uint32_t add_metric(struct profile *whole, const struct metric *added)
 
     if (id == known_count)
         *metric = *added;
+    if (added->combining == COMBINING_UNTIMED)
+        metric->combining = COMBINING_UNTIMED;
     metric->unscheduled = MAX(metric->unscheduled, added->unscheduled);
     metric->is_scaled |= added->is_scaled;
     return id;

@@ -69,6 +69,7 @@ enum combining {
                            samples are no series in time */
     COMBINING_SPAN,     /* a weight w at time t is the stretch of time from t - w to t */
     COMBINING_INFERRED, /* as a sum, but readers work the samples out, and each is an instant */
+    COMBINING_UNTIMED,  /* as a sum, but the tool that it came from did not say when costs arose */
     COMBINING_COUNT,
 };
 

@@ -68,3 +68,12 @@ void profile_fingerprint_sources(struct profile *profile, const uid_t *module_ow
             vector_push(&profile->sources, fingerprint(path, &text));
     }
 }
+
+void profile_trust_source(struct profile *profile, uint32_t path)
+{
+    AUTO_VECTOR char_vector text = {0};
+    struct stat status;
+
+    if (read_source_file(profile_text(profile, path), &text, &status))
+        row_intern(&profile->source_index, &profile->sources, fingerprint(path, &text));
+}

@@ -37,10 +37,12 @@ bool write_export(struct share_request *request, const struct format *format, st
                             .request = {.selection = &input.selection,
                                         .tasks = request->tasks,
                                         .search = &request->input.search,
+                                        .inputs = &request->input.paths,
                                         .folder = request->output ? request->output : "."}};
 
     request->input.needs_only_stacks = format->needs_only_stacks && !request->tasks;
     request->input.filter.with_interpreter |= format->needs_instructions;
+    request->input.filter.with_loops |= format->needs_loops;
     if (!input_open(&input, &request->input, error))
         return false;
     if (!request->with_arguments)
