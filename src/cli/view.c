@@ -1,5 +1,5 @@
 #include "cli/input_options.h"
-#include "session/sharing.h"
+#include "session/viewing.h"
 
 enum {
     OPTION_DIFF = 0x100,

@@ -1,111 +1,63 @@
 #include "formats/page.h"
 
-#include "analysis/activity.h"
-#include "analysis/scope_label.h"
 #include "base/text.h"
 #include "base/varint.h"
 
-#include <float.h>
 #include <libdeflate.h>
-#include <math.h>
 #include <resolv.h>
 #include <viewer.h>
 
 #define LARGE_PAYLOAD (4 * MIB)
+#define MOST_LISTED_BYTES (192 * KIB)
 
-/* What decides a function's colour. */
-static const char *kind_of(const struct profile *profile, const struct function *function)
+static void page_init(struct page *page, struct page_request *request)
 {
-    if (profile->modules.items[function->module].kind == MODULE_KERNEL ||
-        function_is_marker(function, MARKER_KERNEL))
-        return "kernel";
-    enum activity activity = activity_in(profile, function, ACTIVITY_WORK);
-    if (activity != ACTIVITY_WORK && activity != ACTIVITY_OPENMP_RUNTIME)
-        return "waiting";
-    switch (function->kind) {
-    case FUNCTION_LOOP:
-        return "loop";
-    case FUNCTION_OFF_CPU:
-        return "waiting";
-    case FUNCTION_MARKER:
-        return "uncertain";
-    default:
-        return "code";
+    *page = (struct page){.request = request,
+                          .side_count = request->side_count,
+                          .facts = json_pack("{s:o, s:o, s:[{s:s, s:s, s:{}}]}", "heading",
+                                             json_text(request->heading), "warnings",
+                                             json_text(request->warnings), "sources", "path", "",
+                                             "problem", "", "lines")};
+    interner_init(&page->source_versions);
+    for (size_t which = 0; which < page->side_count; which++) {
+        struct page_side *side = &page->sides[which];
+        side->selection = &request->sides[which].selection;
+        tree_init(&side->tree, side->selection, BY_FUNCTION);
+        listings_init(&side->listings, side->selection->profile, request->search,
+                      MOST_LISTED_BYTES);
     }
 }
 
-static json_t *functions_json(const struct tree *tree)
+static void page_deinit(struct page *page)
 {
-    const struct profile *profile = tree->selection->profile;
-    json_t *functions = json_array();
-
-    vector_each (scope, &tree->scopes) {
-        const struct function *function = &profile->functions.items[scope->function];
-        AUTO_FREE char *name = scope->function ? scope_name(tree, scope, true) : copy_text("all");
-        AUTO_FREE char *label = scope->function ? scope_name(tree, scope, false) : copy_text("all");
-        json_array_append_new(functions,
-                              json_pack("{s:o, s:o, s:o, s:i, s:i, s:s}", "name", json_text(name),
-                                        "label", json_text(label), "module",
-                                        json_text(module_label(profile, function->module)), "file",
-                                        (int)function->file, "line", (int)function->line, "kind",
-                                        kind_of(profile, function)));
+    for (struct page_side *side = page->sides; side < page->sides + page->side_count; side++) {
+        tree_deinit(&side->tree);
+        free(side->function_ids);
+        free(side->metric_ids);
+        free(side->step_ids);
+        map_deinit(&side->source_ids);
+        listings_deinit(&side->listings);
     }
-    return functions;
-}
-
-static json_t *metrics_json(const struct profile *profile)
-{
-    static const char *const unit_kinds[] = {[UNIT_OTHER] = "other",
-                                             [UNIT_TIME] = "time",
-                                             [UNIT_BYTES] = "bytes",
-                                             [UNIT_COUNT] = "count"};
-    json_t *metrics = json_array();
-
-    vector_each (metric, &profile->metrics)
-        json_array_append_new(metrics,
-                              json_pack("{s:o, s:o, s:s}", "name",
-                                        json_text(profile_text(profile, metric->name)), "unit",
-                                        json_text(profile_text(profile, metric->unit)), "unitKind",
-                                        unit_kinds[metric->unit_kind]));
-    return metrics;
-}
-
-static json_t *derived_json(const derived_list *list)
-{
-    json_t *columns = json_array();
-
-    vector_each (derived, list) {
-        json_t *steps = json_array();
-        vector_each (step, &derived->steps)
-            json_array_append_new(
-                steps,
-                json_pack("[s#, f]", &step->operation, 1,
-                          step->operation == 'm' ? step->metric : fmin(step->constant, DBL_MAX)));
-        json_array_append_new(
-            columns, json_pack("{s:o, s:o}", "name", json_text(derived->name), "steps", steps));
-    }
-    return columns;
+    interner_deinit(&page->source_versions);
+    json_decref(page->facts);
+    vector_deinit(&page->numbers);
 }
 
 static byte_vector make_payload(struct page_request *request)
 {
-    CLEANUP(tree_deinit) struct tree tree;
-    AUTO_VECTOR byte_vector numbers = {0};
+    CLEANUP(page_deinit) struct page page;
     byte_vector payload = {0};
 
-    tree_init(&tree, request->selection, BY_FUNCTION);
-    json_t *facts =
-        json_pack("{s:o, s:o, s:i, s:o, s:o, s:o}", "heading", json_text(request->heading),
-                  "metrics", metrics_json(request->selection->profile), "metric",
-                  (int)request->selection->metric, "functions", functions_json(&tree), "sources",
-                  page_sources(request, &tree), "listings", page_listings(request, &tree));
-    json_object_set_new(facts, "derived", derived_json(request->derived));
-    page_put_costs(request, &tree, facts, &numbers);
-    AUTO_FREE char *text = json_dumps(facts, JSON_COMPACT);
-    json_decref(facts);
+    page_init(&page, request);
+    page_put_metrics(&page);
+    page_put_functions(&page);
+    page_put_sources(&page);
+    page_put_listings(&page);
+    page_put_costs(&page);
+    AUTO_FREE char *text = json_dumps(page.facts, JSON_COMPACT);
     append_varint(&payload, strlen(text));
     vector_append(&payload, (const uint8_t *)text, strlen(text));
-    vector_append(&payload, numbers.items, numbers.count);
+    vector_append(&payload, page.numbers.items, page.numbers.count);
     return payload;
 }
 

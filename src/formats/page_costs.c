@@ -1,17 +1,16 @@
 /* The numbers of the page. A place is a frame at a location; a step is a place below another step;
  * a cell is the cost of one step in one metric, track and bucket of time. */
-#include "analysis/scope_label.h"
+#include "analysis/heap.h"
 #include "base/order.h"
-#include "base/text.h"
 #include "base/varint.h"
 #include "formats/page.h"
 
 #include <sys/param.h>
 
 #define BUCKET_BITS 9
-#define TRACK_BITS 17
-#define METRIC_BITS 10
-#define STEP_SHIFT (BUCKET_BITS + TRACK_BITS + METRIC_BITS)
+#define METRIC_BITS 11 /* for each metric, and for the variances of the heap's */
+#define METRIC_SHIFT (BUCKET_BITS + PAGE_TRACK_BITS)
+#define STEP_SHIFT (METRIC_SHIFT + METRIC_BITS)
 #define LOW_BITS(value, count) ((value) & (((uint64_t)1 << (count)) - 1))
 #define MOST_CELLS 1500000
 #define FEWEST_BUCKETS 32
@@ -41,108 +40,67 @@ static keyed_list order_steps(const struct tree *tree)
     return order;
 }
 
-static void put_steps(const struct tree *tree, uint32_t *new_ids, byte_vector *numbers)
+/* The places and steps of all sides, each side's after those of the one before. */
+struct stack_list {
+    byte_vector places;
+    byte_vector steps;
+    uint32_t place_count;
+    uint32_t step_count;
+    uint32_t node_count;
+};
+
+static void add_place(struct page *page, struct page_side *side, uint32_t step, byte_vector *places)
 {
-    const struct selection *selection = tree->selection;
-    AUTO_VECTOR keyed_list order = order_steps(tree);
-    AUTO_VECTOR byte_vector places = {0};
-    AUTO_VECTOR byte_vector steps = {0};
+    const struct selection *selection = side->selection;
+    const struct frame *frame = step_frame(selection, step);
+    uint32_t file = frame->file ? frame->file : step_function(selection, step)->file;
+    uint32_t instruction = side->listings.number_of_location[selection->steps.items[step].location];
+    uint64_t fields[] = {
+        side->function_ids[side->tree.nodes.items[side->tree.node_of_step[step]].scope],
+        page_source_id(page, side, file), frame->line,
+        instruction ? side->instructions_before + instruction : 0,
+        selection->steps.items[step].is_inlined};
+
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        append_varint(places, fields[i]);
+}
+
+static void add_steps(struct page *page, struct page_side *side, struct stack_list *list)
+{
+    AUTO_VECTOR keyed_list order = order_steps(&side->tree);
     CLEANUP(map_deinit) struct map place_ids = {0};
 
-    for (uint32_t id = 1; id <= order.count; id++) {
-        uint32_t old = (uint32_t)order.items[id - 1].value;
-        const struct step *step = &selection->steps.items[old];
-        size_t known = place_ids.count;
-        uint32_t place =
-            map_get_or_put(&place_ids, pair_key(step->frame, step->location), known + 1);
-        if (place > known) {
-            const struct frame *frame = step_frame(selection, old);
-            uint64_t fields[] = {tree->nodes.items[tree->node_of_step[old]].scope, frame->file,
-                                 frame->line, step->location, step->is_inlined};
-            for (size_t i = 0; i < COUNT_OF(fields); i++)
-                append_varint(&places, fields[i]);
+    side->step_ids = allocate(side->selection->steps.count, sizeof *side->step_ids);
+    vector_each (ordered, &order) {
+        uint32_t old = (uint32_t)ordered->value;
+        const struct step *step = &side->selection->steps.items[old];
+        uint32_t place = map_get_or_put(&place_ids, pair_key(step->frame, step->location),
+                                        list->place_count + 1);
+        if (place > list->place_count) {
+            list->place_count++;
+            add_place(page, side, old, &list->places);
         }
-        bool begins_node = id == 1 || order.items[id - 1].key != order.items[id - 2].key;
-        new_ids[old] = id;
-        append_varint(&steps, (uint64_t)(id - new_ids[step->parent]) << 1 | begins_node);
-        append_varint(&steps, place);
+        bool begins_node = ordered == order.items || ordered->key != ordered[-1].key;
+        uint32_t id = side->step_ids[old] = ++list->step_count;
+        list->node_count += begins_node;
+        append_varint(&list->steps, (uint64_t)(id - side->step_ids[step->parent]) << 1 | begins_node);
+        append_varint(&list->steps, place);
     }
-    append_varint(numbers, place_ids.count);
-    vector_append(numbers, places.items, places.count);
-    append_varint(numbers, order.count);
-    append_varint(numbers, tree->nodes.count);
-    vector_append(numbers, steps.items, steps.count);
 }
 
-static json_t *track_label(const struct page_request *request, uint32_t thread)
+static void put_steps(struct page *page)
 {
-    const struct profile *profile = request->selection->profile;
-    const struct thread *row = &profile->threads.items[thread];
-    AUTO_FREE char *name =
-        task_name(&(struct tree){.selection = request->selection, .grouping = request->tracks},
-                  &(struct scope){.task = thread + 1});
-    uint32_t id = request->tracks & BY_THREAD    ? row->tid
-                  : request->tracks & BY_PROCESS ? profile->processes.items[row->process].pid
-                                                 : 0;
-    AUTO_FREE char *label = id ? format_text("%u %.80s", id, name) : copy_text(name);
+    struct stack_list list = {.node_count = 1};
 
-    return json_text(label);
-}
-
-/* For each thread, the row that stands for its track. A renamed thread has one, by its last name.
- */
-static uint32_t *group_into_tracks(const struct profile *profile, unsigned grouping)
-{
-    uint32_t *groups = group_threads(profile, grouping);
-
-    for (uint32_t id = 0; id < profile->threads.count; id++)
-        groups[id] = grouping & BY_THREAD ? id : groups[id] - 1;
-    for (uint32_t id = profile->threads.count - 1; id && (grouping & BY_THREAD); id--) {
-        if (thread_was_renamed(profile, id))
-            groups[profile->threads.items[id].continues] = groups[id];
-    }
-    return groups;
-}
-
-/* Gives each thread's track. Groups with no cost get none. */
-static uint32_t *make_tracks(const struct page_request *request, json_t *labels)
-{
-    const struct profile *profile = request->selection->profile;
-    AUTO_FREE uint32_t *groups = group_into_tracks(profile, request->tracks);
-    AUTO_FREE bool *needs_track = allocate(profile->threads.count, sizeof *needs_track);
-    uint32_t *tracks = allocate(profile->threads.count, sizeof *tracks);
-    const size_t last = ((size_t)1 << TRACK_BITS) - 1;
-
-    vector_each (sample, &profile->samples)
-        needs_track[groups[sample->thread]] |=
-            selection_step(request->selection, sample) != DROPPED_STACK;
-    for (uint32_t thread = 0; thread < profile->threads.count; thread++) {
-        uint32_t group = groups[thread];
-        size_t count = json_array_size(labels);
-        if (needs_track[group]) {
-            needs_track[group] = false;
-            tracks[group] = MIN(count, last);
-            if (count <= last)
-                json_array_append_new(labels, count < last ? track_label(request, group)
-                                                           : json_string("all the others"));
-        }
-        tracks[thread] = tracks[group];
-    }
-    return tracks;
-}
-
-/* A comparison's two tracks are its sides. */
-static uint32_t *make_sides(const struct page_request *request, json_t *labels)
-{
-    const struct profile *profile = request->selection->profile;
-    uint32_t *tracks = allocate(profile->threads.count, sizeof *tracks);
-
-    json_array_append_new(labels, json_string("before"));
-    json_array_append_new(labels, json_string("after"));
-    for (uint32_t thread = 0; thread < profile->threads.count; thread++)
-        tracks[thread] =
-            run_of_thread(profile, thread) >= profile->runs.items + request->runs_before;
-    return tracks;
+    for (size_t which = 0; which < page->side_count; which++)
+        add_steps(page, &page->sides[which], &list);
+    append_varint(&page->numbers, list.place_count);
+    vector_append(&page->numbers, list.places.items, list.places.count);
+    append_varint(&page->numbers, list.step_count);
+    append_varint(&page->numbers, list.node_count);
+    vector_append(&page->numbers, list.steps.items, list.steps.count);
+    vector_deinit(&list.places);
+    vector_deinit(&list.steps);
 }
 
 /* Adds up sorted cells, after dropping low bits of their buckets. */
@@ -180,100 +138,125 @@ static void spread_sample(keyed_list *cells, uint64_t key, const struct selectio
         vector_push(cells, {.key = key | last, .value = left});
 }
 
+static uint64_t cell_key(uint32_t step, uint32_t metric, uint32_t track)
+{
+    return (uint64_t)step << STEP_SHIFT | (uint64_t)metric << METRIC_SHIFT |
+           (uint64_t)track << BUCKET_BITS;
+}
+
 /* A comparison has no timeline, so all of its time is one bucket. */
-static keyed_list make_cells(const struct page_request *request, const uint32_t *step_ids,
-                             uint64_t bucket_us, json_t *labels)
+static void add_side(keyed_list *cells, const struct page *page, enum side which)
 {
-    const struct selection *selection = request->selection;
-    AUTO_FREE uint32_t *tracks = (request->runs_before ? make_sides : make_tracks)(request, labels);
-    keyed_list cells = {0};
-    uint32_t thread = 0;
+    const struct page_side *side = &page->sides[which];
 
-    vector_each (sample, &selection->profile->samples) {
-        uint32_t step = selection_step(selection, sample);
-        thread = request->runs_before ? thread_for_run(sample, thread) : sample->thread;
-        if (step == DROPPED_STACK)
-            continue;
-        uint64_t key = (uint64_t)step_ids[step] << STEP_SHIFT |
-                       (uint64_t)sample->metric << (BUCKET_BITS + TRACK_BITS) |
-                       (uint64_t)tracks[thread] << BUCKET_BITS;
-        if (request->runs_before)
-            vector_push(&cells, {.key = key, .value = selection_weight(selection, sample)});
-        else
-            spread_sample(&cells, key, selection, sample, bucket_us);
+    vector_each (sample, &side->selection->profile->samples) {
+        uint32_t step = selection_step(side->selection, sample);
+        uint32_t metric = side->metric_ids[sample->metric];
+        if (step != DROPPED_STACK && metric != NO_PAGE_METRIC)
+            vector_push(cells, {.key = cell_key(side->step_ids[step], metric, which),
+                                .value = selection_weight(side->selection, sample)});
     }
-    vector_sort_by_key(&cells);
-    join_cells(&cells, 0);
-    return cells;
 }
 
-static void put_heap(const struct page_request *request, const uint32_t *step_ids,
-                     uint64_t bucket_us, uint64_t end_us, json_t *facts, byte_vector *numbers)
+static void add_sample(keyed_list *cells, const struct page_layout *layout,
+                       const struct selection *selection, const struct sample *sample,
+                       uint32_t metric)
 {
-    json_t *unneeded = json_array();
-    AUTO_FREE uint32_t *tracks = make_tracks(request, unneeded);
+    uint32_t step = selection_step(selection, sample);
 
-    json_decref(unneeded);
-    page_put_heap(&(struct page_heap){.selection = request->selection,
-                                      .step_ids = step_ids,
-                                      .tracks = tracks,
-                                      .bucket_us = bucket_us,
-                                      .bucket_count = end_us / bucket_us + 1},
-                  facts, numbers);
+    if (step != DROPPED_STACK)
+        spread_sample(cells,
+                      cell_key(layout->step_ids[step], metric, layout->tracks[sample->thread]),
+                      selection, sample, layout->bucket_us);
 }
 
-static void put_cells(const struct page_request *request, const uint32_t *step_ids, json_t *facts,
-                      byte_vector *numbers)
+/* The variance of a metric of the heap adds up as a metric does. Its cells have that metric's
+ * number, plus the count of metrics. */
+static void add_variances(keyed_list *cells, struct page *page, const struct page_layout *layout)
 {
-    const struct selection *selection = request->selection;
-    json_t *labels = json_array();
+    struct selection selection = *layout->selection;
+
+    for (selection.metric = 0; selection.metric < page->metric_count; selection.metric++) {
+        CLEANUP(heap_margins_deinit) struct heap_margins margins;
+        if (!heap_margins_init(&margins, &selection))
+            continue;
+        json_object_set_new(
+            json_array_get(json_object_get(page->facts, "metrics"), selection.metric), "unseen",
+            json_real(margins.unseen));
+        vector_each (sample, &margins.profile.samples) {
+            if (sample->metric == margins.variance_metric)
+                add_sample(cells, layout, &margins.selection, sample,
+                           page->metric_count + selection.metric);
+        }
+    }
+}
+
+/* Chooses the layout's buckets too: as many as the page can sum quickly. */
+static void add_timeline(keyed_list *cells, struct page *page, struct page_layout *layout)
+{
+    const struct selection *selection = layout->selection;
     uint64_t end_us = 0;
-    uint64_t last_step = 0;
 
     vector_each (sample, &selection->profile->samples)
-        end_us = MAX(end_us, request->runs_before ? 0 : selection_time(selection, sample));
-    uint64_t bucket_us = MAX((end_us >> BUCKET_BITS) + 1, SHORTEST_BUCKET_US);
-    AUTO_VECTOR keyed_list cells = make_cells(request, step_ids, bucket_us, labels);
-    for (; cells.count > MOST_CELLS && end_us / bucket_us >= FEWEST_BUCKETS; bucket_us *= 2)
-        join_cells(&cells, 1);
-    json_object_set_new(facts, "tracks", labels);
-    json_object_set_new(facts, "bucketSpan", json_count(bucket_us));
-    json_object_set_new(facts, "buckets", json_count(end_us / bucket_us + 1));
-    json_object_set_new(facts, "gauges", page_gauges(selection, bucket_us, end_us / bucket_us + 1));
+        end_us = MAX(end_us, selection_time(selection, sample));
+    layout->bucket_us = MAX((end_us >> BUCKET_BITS) + 1, SHORTEST_BUCKET_US);
+    vector_each (sample, &selection->profile->samples)
+        add_sample(cells, layout, selection, sample, sample->metric);
+    add_variances(cells, page, layout);
+    vector_sort_by_key(cells);
+    join_cells(cells, 0);
+    while (cells->count > MOST_CELLS && end_us / layout->bucket_us >= FEWEST_BUCKETS) {
+        join_cells(cells, 1);
+        layout->bucket_us *= 2;
+    }
+    layout->bucket_count = end_us / layout->bucket_us + 1;
+}
 
-    append_varint(numbers, cells.count);
-    vector_each (cell, &cells) {
+static void put_cells(const keyed_list *cells, byte_vector *numbers)
+{
+    uint64_t last_step = 0;
+
+    append_varint(numbers, cells->count);
+    vector_each (cell, cells) {
         append_varint(numbers, (cell->key >> STEP_SHIFT) - last_step);
-        append_varint(numbers, LOW_BITS(cell->key >> (BUCKET_BITS + TRACK_BITS), METRIC_BITS));
-        append_varint(numbers, LOW_BITS(cell->key >> BUCKET_BITS, TRACK_BITS));
+        append_varint(numbers, LOW_BITS(cell->key >> METRIC_SHIFT, METRIC_BITS));
+        append_varint(numbers, LOW_BITS(cell->key >> BUCKET_BITS, PAGE_TRACK_BITS));
         append_varint(numbers, LOW_BITS(cell->key, BUCKET_BITS));
         append_varint(numbers, cell->value);
         last_step = cell->key >> STEP_SHIFT;
     }
-    if (selection->heap_peaks_us && !request->runs_before)
-        put_heap(request, step_ids, bucket_us, end_us, facts, numbers);
 }
 
-/* A side's cost is the mean of its runs, and the ranks of a job are one run. */
-static json_t *runs_of_sides(const struct page_request *request)
+void page_put_costs(struct page *page)
 {
-    const struct profile *profile = request->selection->profile;
-    size_t before = request->runs_before;
+    AUTO_FREE uint32_t *tracks = page_put_tracks(page);
+    AUTO_VECTOR keyed_list cells = {0};
 
-    if (!before)
-        return json_null();
-    return json_pack("[o, o]", json_count(profile->runs.items[0].flags & RUN_HAS_RANK ? 1 : before),
-                     json_count(profile->runs.items[before].flags & RUN_HAS_RANK
-                                    ? 1
-                                    : profile->runs.count - before));
-}
-
-void page_put_costs(const struct page_request *request, const struct tree *tree, json_t *facts,
-                    byte_vector *numbers)
-{
-    AUTO_FREE uint32_t *step_ids = allocate(tree->selection->steps.count, sizeof *step_ids);
-
-    json_object_set_new(facts, "sideRuns", runs_of_sides(request));
-    put_steps(tree, step_ids, numbers);
-    put_cells(request, step_ids, facts, numbers);
+    put_steps(page);
+    struct page_layout layout = {
+        .selection = page->sides[BEFORE].selection,
+        .step_ids = page->sides[BEFORE].step_ids,
+        .tracks = tracks,
+        .track_count = json_array_size(json_object_get(page->facts, "tracks")),
+        .bucket_us = SHORTEST_BUCKET_US,
+        .bucket_count = 1};
+    if (page_compares(page)) {
+        add_side(&cells, page, BEFORE);
+        add_side(&cells, page, AFTER);
+        vector_sort_by_key(&cells);
+        join_cells(&cells, 0);
+    } else {
+        add_timeline(&cells, page, &layout);
+    }
+    put_cells(&cells, &page->numbers);
+    json_object_set_new(page->facts, "bucketSpan", json_count(layout.bucket_us));
+    json_object_set_new(page->facts, "buckets", json_count(layout.bucket_count));
+    json_object_set_new(page->facts, "gauges",
+                        page_compares(page)
+                            ? json_array()
+                            : page_gauges(layout.selection, layout.bucket_us, layout.bucket_count));
+    if (page_compares(page))
+        return;
+    if (layout.selection->heap_peaks_us)
+        page_put_heap(&layout, page->facts, &page->numbers);
 }

@@ -9,16 +9,16 @@
 #include <sys/param.h>
 
 /* Gives each bucket's score, by which the page picks the peak of a range. */
-static json_t *find_moments(const struct page_heap *page, cost_vector *moments_us)
+static json_t *find_moments(const struct page_layout *layout, cost_vector *moments_us)
 {
-    const struct selection *selection = page->selection;
+    const struct selection *selection = layout->selection;
     AUTO_VECTOR plateau_list plateaus = find_plateaus(selection, selection->thread_is_kept);
     json_t *scores = json_array();
     size_t first = 0;
 
-    for (size_t bucket = 0; bucket < page->bucket_count; bucket++) {
-        struct span span = {.begin_us = bucket * page->bucket_us,
-                            .end_us = (bucket + 1) * page->bucket_us};
+    for (size_t bucket = 0; bucket < layout->bucket_count; bucket++) {
+        struct span span = {.begin_us = bucket * layout->bucket_us,
+                            .end_us = (bucket + 1) * layout->bucket_us};
         double score;
         while (first < plateaus.count && plateaus.items[first].span.end_us <= span.begin_us)
             first++;
@@ -37,10 +37,10 @@ static size_t bucket_from(const cost_vector *moments_us, uint64_t time_us)
 }
 
 /* `changes` has, for each run and bucket, how much more was live than in the bucket before. */
-static size_t put_blocks(const struct page_heap *page, const cost_vector *moments_us,
+static size_t put_blocks(const struct page_layout *layout, const cost_vector *moments_us,
                          uint64_t *changes, byte_vector *rows)
 {
-    const struct selection *selection = page->selection;
+    const struct selection *selection = layout->selection;
     const struct profile *profile = selection->profile;
     size_t count = 0;
 
@@ -51,19 +51,19 @@ static size_t put_blocks(const struct page_heap *page, const cost_vector *moment
             continue;
         struct span life = block_lifetime(selection, block);
         uint64_t bytes = block->size * block->sample_weight;
-        uint64_t born = MIN(life.begin_us / page->bucket_us, page->bucket_count);
+        uint64_t born = MIN(life.begin_us / layout->bucket_us, layout->bucket_count);
         uint64_t freed = block->flags & BLOCK_WAS_FREED
-                             ? MIN(life.end_us / page->bucket_us, page->bucket_count)
-                             : page->bucket_count;
+                             ? MIN(life.end_us / layout->bucket_us, layout->bucket_count)
+                             : layout->bucket_count;
         uint64_t first = bucket_from(moments_us, life.begin_us);
         uint64_t end = bucket_from(moments_us, life.end_us);
         size_t run = run_of_thread(profile, block->thread) - profile->runs.items;
-        changes[run * (page->bucket_count + 1) + first] += bytes;
-        changes[run * (page->bucket_count + 1) + end] -= bytes;
-        if ((born == freed && first == end) || !page->step_ids[step])
+        changes[run * (layout->bucket_count + 1) + first] += bytes;
+        changes[run * (layout->bucket_count + 1) + end] -= bytes;
+        if ((born == freed && first == end) || !layout->step_ids[step])
             continue;
         uint64_t fields[] = {
-            page->step_ids[step], page->tracks[block->thread], bytes, born, freed, first, end};
+            layout->step_ids[step], layout->tracks[block->thread], bytes, bytes - block->size, born, freed, first, end};
         for (size_t i = 0; i < COUNT_OF(fields); i++)
             append_varint(rows, fields[i]);
         count++;
@@ -72,19 +72,19 @@ static size_t put_blocks(const struct page_heap *page, const cost_vector *moment
 }
 
 /* In the shape that page_gauges gives. */
-static json_t *live_gauge(const struct page_heap *page, const uint64_t *changes)
+static json_t *live_gauge(const struct page_layout *layout, const uint64_t *changes)
 {
-    const struct profile *profile = page->selection->profile;
+    const struct profile *profile = layout->selection->profile;
     AUTO_FREE uint64_t *levels = allocate(profile->runs.count, sizeof *levels);
     json_t *points = json_array();
 
-    for (size_t bucket = 0; bucket < page->bucket_count; bucket++) {
+    for (size_t bucket = 0; bucket < layout->bucket_count; bucket++) {
         uint64_t least = UINT64_MAX;
         uint64_t sum = 0;
         size_t count = 0;
         size_t most = 0;
         for (size_t run = 0; run < profile->runs.count; run++) {
-            if (!(levels[run] += changes[run * (page->bucket_count + 1) + bucket]))
+            if (!(levels[run] += changes[run * (layout->bucket_count + 1) + bucket]))
                 continue;
             least = MIN(least, levels[run]);
             most = levels[run] > levels[most] ? run : most;
@@ -102,11 +102,11 @@ static json_t *live_gauge(const struct page_heap *page, const uint64_t *changes)
     return json_pack("{s:s, s:b, s:o}", "name", "live heap", "isRate", false, "points", points);
 }
 
-void page_put_heap(const struct page_heap *page, json_t *facts, byte_vector *numbers)
+void page_put_heap(const struct page_layout *layout, json_t *facts, byte_vector *numbers)
 {
-    const struct profile *profile = page->selection->profile;
+    const struct profile *profile = layout->selection->profile;
     AUTO_FREE uint64_t *changes =
-        allocate(profile->runs.count * (page->bucket_count + 1), sizeof *changes);
+        allocate(profile->runs.count * (layout->bucket_count + 1), sizeof *changes);
     AUTO_VECTOR cost_vector moments_us = {0};
     AUTO_VECTOR byte_vector rows = {0};
     uint32_t peak;
@@ -117,8 +117,8 @@ void page_put_heap(const struct page_heap *page, json_t *facts, byte_vector *num
         return;
     json_object_set_new(facts, "heap",
                         json_pack("{s:o, s:o, s:o}", "peak", json_count(peak), "unfreed",
-                                  json_count(unfreed), "scores", find_moments(page, &moments_us)));
-    append_varint(numbers, put_blocks(page, &moments_us, changes, &rows));
+                                  json_count(unfreed), "scores", find_moments(layout, &moments_us)));
+    append_varint(numbers, put_blocks(layout, &moments_us, changes, &rows));
     vector_append(numbers, rows.items, rows.count);
-    json_array_insert_new(json_object_get(facts, "gauges"), 0, live_gauge(page, changes));
+    json_array_insert_new(json_object_get(facts, "gauges"), 0, live_gauge(layout, changes));
 }

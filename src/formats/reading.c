@@ -143,7 +143,7 @@ bool read_files(struct profile *whole, struct reading *reading, struct error *er
     return is_well;
 }
 
-bool check_whole(const struct profile *profile, struct error *error)
+char *missing_ranks(const struct profile *profile)
 {
     AUTO_VECTOR VECTOR(uint64_t) ranks = {0};
     AUTO_VECTOR char_vector missing = {0};
@@ -164,8 +164,15 @@ bool check_whole(const struct profile *profile, struct error *error)
         if (ranks.items[i] > next + 1)
             text_format(&missing, "-%zu", (size_t)ranks.items[i] - 1);
     }
-    if (gaps)
-        say("ranks that are missing: %s%s", missing.items,
-            gaps > MOST_NAMED_GAPS ? " and more" : "");
+    return gaps ? format_text("%s%s", missing.items, gaps > MOST_NAMED_GAPS ? " and more" : "")
+                : NULL;
+}
+
+bool check_whole(const struct profile *profile, struct error *error)
+{
+    AUTO_FREE char *missing = missing_ranks(profile);
+
+    if (missing)
+        say("ranks that are missing: %s", missing);
     return profile->runs.count || fail(error, "none of the profiles can be read");
 }

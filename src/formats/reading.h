@@ -20,5 +20,8 @@ struct reading {
 /* Adds to a newly initialized profile. */
 bool read_files(struct profile *whole, struct reading *reading, struct error *error);
 
+/* A list such as "2, 5-7" for the caller to free, or NULL. */
+char *missing_ranks(const struct profile *profile);
+
 /* Fails if nothing could be read, and names the ranks that a job lacks. */
 bool check_whole(const struct profile *profile, struct error *error);

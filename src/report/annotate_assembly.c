@@ -1,6 +1,5 @@
-#include "analysis/disassembly.h"
+#include "analysis/listing.h"
 #include "base/console.h"
-#include "base/order.h"
 #include "base/text.h"
 #include "report/annotate.h"
 
@@ -59,10 +58,10 @@ static void add_source(struct assembly *assembly, const struct listed_instructio
     table_end_row(&assembly->table, EMPHASIS_DIM);
 }
 
-/* `costs` has the self and then the total cost, in each metric, of each instruction. */
-static void print_instructions(struct assembly *assembly, const instruction_list *list,
-                               const uint64_t *costs, const bool *is_shown)
+static void print_instructions(struct assembly *assembly, const struct listing *listing,
+                               const struct instruction_costs *costs, const bool *is_shown)
 {
+    const instruction_list *list = &listing->instructions;
     size_t metrics = assembly->annotator->by_line.metric_count;
     struct text_table *table = &assembly->table;
 
@@ -72,14 +71,14 @@ static void print_instructions(struct assembly *assembly, const instruction_list
     table_column(table, "", ALIGN_ELASTIC);
     for (size_t i = 0; i < list->count; i++) {
         const struct listed_instruction *listed = &list->items[i];
+        size_t at = (listing->first_number + i) * metrics;
         if (is_shown[i]) {
             add_source(assembly, listed);
-            add_cost_cells(table, assembly->annotator, costs + 2 * i * metrics,
-                           costs + (2 * i + 1) * metrics);
+            add_cost_cells(table, assembly->annotator, costs->self + at, costs->total + at);
             add_loop_marks(table, listed, true);
             table_cell(table, "%s%" PRIx64, listed->is_jump_target ? "→ " : "", listed->address);
             table_cell(table, "    %s", listed->text);
-            table_end_row(table, emphasis_for(assembly->annotator, costs + 2 * i * metrics));
+            table_end_row(table, emphasis_for(assembly->annotator, costs->self + at));
         } else if (i && is_shown[i - 1]) {
             add_cost_cells(table, assembly->annotator, NULL, NULL);
             table_text(table, "");
@@ -91,37 +90,25 @@ static void print_instructions(struct assembly *assembly, const instruction_list
     putchar('\n');
 }
 
-static void print_range(struct annotator *annotator, struct disassembler *disassembler,
-                        const struct tree *flat, uint32_t function, struct address_range bounds)
+static void print_listing(struct annotator *annotator, const struct listing *listing,
+                          const struct instruction_costs *costs)
 {
-    const struct profile *profile = &annotator->input->profile;
-    struct assembly assembly = {.annotator = annotator,
-                                .module = profile->functions.items[function].module};
-    CLEANUP(instruction_list_deinit) instruction_list list = {0};
-    size_t metrics = flat->metric_count;
+    const instruction_list *list = &listing->instructions;
+    struct assembly assembly = {.annotator = annotator, .module = listing->module};
+    size_t metrics = annotator->by_line.metric_count;
+    AUTO_FREE bool *is_shown = allocate(list->count + CONTEXT_INSTRUCTIONS, sizeof *is_shown);
 
-    disassemble(disassembler, function, bounds, &list);
-    AUTO_FREE uint64_t *costs = allocate(list.count * 2 * metrics, sizeof *costs);
-    AUTO_FREE bool *is_shown = allocate(list.count, sizeof *is_shown);
-    for (uint32_t row = 1; row < flat->nodes.count; row++) {
-        const struct location *location =
-            &profile->locations.items[tree_scope(flat, row)->location];
-        size_t end = vector_count_up_to(&list, location_code_address(location));
-        if (location->module != assembly.module || location->kind > LOCATION_RETURN || !end ||
-            !range_contains(bounds, location_code_address(location)))
-            continue;
-        for (size_t metric = 0; metric < metrics; metric++) {
-            costs[2 * (end - 1) * metrics + metric] += flat->self.items[row * metrics + metric];
-            costs[(2 * end - 1) * metrics + metric] += flat->total.items[row * metrics + metric];
-        }
-        for (size_t i = MAX(end, CONTEXT_INSTRUCTIONS + 1) - CONTEXT_INSTRUCTIONS - 1;
-             i < MIN(end + CONTEXT_INSTRUCTIONS, list.count); i++)
-            is_shown[i] |= list.items[end - 1].is_of_function;
+    for (size_t i = 0; i < list->count; i++) {
+        bool has_cost = false;
+        for (size_t metric = 0; metric < metrics; metric++)
+            has_cost |= costs->total[(listing->first_number + i) * metrics + metric] != 0;
+        for (size_t near = saturating_sub(i, CONTEXT_INSTRUCTIONS);
+             has_cost && near <= i + CONTEXT_INSTRUCTIONS; near++)
+            is_shown[near] = true;
+        is_shown[i] |= list->items[i].is_of_function &&
+                       (annotator->request->shows_all || list->count <= SHORT_FUNCTION);
     }
-    for (size_t i = 0; i < list.count; i++)
-        is_shown[i] |= list.items[i].is_of_function &&
-                       (annotator->request->shows_all || list.count <= SHORT_FUNCTION);
-    print_instructions(&assembly, &list, costs, is_shown);
+    print_instructions(&assembly, listing, costs, is_shown);
     table_deinit(&assembly.table);
     source_text_deinit(&assembly.source);
 }
@@ -139,24 +126,25 @@ static bool has_frame_of(const struct profile *profile, uint32_t location, uint3
 void print_assembly(struct annotator *annotator, uint32_t function)
 {
     const struct profile *profile = &annotator->input->profile;
-    struct disassembler *disassembler = disassembler_create(profile, &annotator->options->search);
-    CLEANUP(map_deinit) struct map printed = {0};
+    CLEANUP(listings_deinit) struct listings listings;
     CLEANUP(tree_deinit) struct tree tree;
     CLEANUP(tree_deinit) struct tree flat;
-    struct address_range bounds;
     struct error reason = {.message = "it has no machine code"};
 
+    listings_init(&listings, profile, &annotator->options->search, SIZE_MAX);
     tree_init(&tree, &annotator->input->selection, BY_LOCATION);
     tree_init_flat(&flat, &tree);
     for (uint32_t row = flat.nodes.items[0].first_child; row;
          row = flat.nodes.items[row].next_sibling) {
         uint32_t location = tree_scope(&flat, row)->location;
-        if (has_frame_of(profile, location, function) &&
-            disassembler_bounds(disassembler, location, &bounds, &reason) &&
-            map_get_or_put(&printed, bounds.start, row) == row)
-            print_range(annotator, disassembler, &flat, function, bounds);
+        if (has_frame_of(profile, location, function))
+            listings_add(&listings, location, function, &reason);
     }
-    if (!printed.count)
+    CLEANUP(instruction_costs_deinit)
+    struct instruction_costs costs =
+        cost_instructions(&listings, &annotator->input->selection, function);
+    vector_each (listing, &listings.all)
+        print_listing(annotator, listing, &costs);
+    if (!listings.all.count)
         print_line(stdout, "No instructions: %s.", reason.message);
-    disassembler_destroy(disassembler);
 }

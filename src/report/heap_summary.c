@@ -53,7 +53,7 @@ static uint32_t find_hidden_allocator(const struct profile *profile)
     return 0;
 }
 
-static void print_heap_warnings(FILE *stream, const struct profile *profile)
+void print_heap_warnings(FILE *stream, const struct profile *profile)
 {
     uint32_t allocator = profile->modules.items[find_hidden_allocator(profile)].path;
     uint64_t lost = 0;

@@ -9,6 +9,8 @@
 /* "± 12 KB", or "exact". */
 struct figure margin_figure(const struct profile *profile, uint32_t metric, uint64_t margin);
 
+/* Why the heap's figures may be wrong beyond their margins. */
+void print_heap_warnings(FILE *stream, const struct profile *profile);
 /* What a report of one of the heap's metrics counts, and why it may be wrong beyond its margins. */
 void print_heap_scope(FILE *stream, const struct selection *selection);
 

@@ -13,12 +13,3 @@ struct share_request {
 };
 
 bool write_export(struct share_request *request, const struct format *format, struct error *error);
-
-struct view_request {
-    struct share_request share;
-    bool is_diff;    /* of the input's two paths */
-    bool with_code;  /* source lines and instructions */
-    bool opens_page; /* in a browser, if there is a desktop */
-};
-
-bool write_view(struct view_request *request, struct error *error);
