@@ -1,52 +1,103 @@
-// Sums over the selected time and tracks. A column is a metric, or a side of a comparison.
+// Sums over the selected time and tracks. They have a column for each metric, and one more for the
+// variance of a chosen metric of the heap. A comparison's first two columns are the sides of the
+// chosen metric; if it has formulas, all metrics of one side and then of the other follow.
 import { cellsFor } from "./heap.js";
 
 /** @import { Model } from "./model.js" */
 /** @import { State } from "./state.js" */
 /** @typedef {{self: Float64Array[], total: Float64Array[]}} Sums by column, then by row */
 
-/** @param {Model} model @param {number} rows */
-function emptyColumns(model, rows) {
-  return (model.sideRuns ?? model.metrics).map(() => new Float64Array(rows));
+/** The columns of the chosen metric. @param {Model} model @param {number} metric */
+export function chosenColumns(model, metric) {
+  return model.sideRuns ? [0, 1] : [metric];
+}
+
+/** One side's cost in each metric, from a row's columns. @param {Model} model @param {number[]} costs @param {number} side */
+export function metricsOfSide({ sideRuns, metrics }, costs, side) {
+  return sideRuns ? costs.slice(2 + side * metrics.length) : costs;
 }
 
 /** @param {Model} model @param {State} state */
 function keptTracks(model, state) {
-  const kept = new Uint8Array(model.tracks.length).fill(state.tracks.length ? 0 : 1);
+  const isAll = model.sideRuns || !state.tracks.length;
+  const kept = new Uint8Array(model.tracks.length).fill(isAll ? 1 : 0);
   for (const track of state.tracks) kept[track] = 1;
   return kept;
 }
 
+/** @param {Model} model @param {number} metric @param {number[]} range */
+function keptBuckets(model, metric, range) {
+  const isAll = !range.length || model.sideRuns || model.metrics[metric]?.isTimeless;
+  return isAll ? [0, model.buckets] : range;
+}
+
 /** @param {Float64Array} costs @param {Uint32Array} parent */
-function addToParents(costs, parent) {
+export function addToParents(costs, parent) {
   for (let row = costs.length - 1; row > 0; row--) costs[parent[row]] += costs[row];
   return costs;
 }
 
+/**
+ * The selected cost of the stacks that end at each step, added up in the rows that `rowOf` gives.
+ * @param {Model} model @param {State} state @param {Uint32Array} rowOf @param {number} rows
+ * @param {number[]} wanted metrics @returns {Float64Array[]} by side, then by metric wanted
+ */
+function sumCells(model, state, rowOf, rows, wanted) {
+  const { step, metric, track, bucket, cost } = cellsFor(model, state.range);
+  const runs = model.sideRuns ?? [1];
+  const sums = runs.flatMap(() => wanted.map(() => new Float64Array(rows)));
+  const sideStride = model.sideRuns ? wanted.length : 0;
+  const kept = keptTracks(model, state);
+  const columnOf = new Int32Array(2 * model.metrics.length).fill(-1);
+  const [from, to] = [new Int32Array(columnOf.length), new Int32Array(columnOf.length)];
+  wanted.forEach((id, column) => {
+    columnOf[id] = column;
+    [from[id], to[id]] = keptBuckets(model, id, state.range);
+  });
+  for (let cell = 0; cell < cost.length; cell++) {
+    const id = metric[cell];
+    if (bucket[cell] >= from[id] && bucket[cell] < to[id] && kept[track[cell]])
+      sums[columnOf[id] + sideStride * track[cell]][rowOf[step[cell]]] += cost[cell];
+  }
+  return sums.map((column, at) => {
+    const count = runs[Math.floor(at / wanted.length)];
+    column[0] = 0;
+    return count > 1 ? column.map((sum) => sum / count) : column;
+  });
+}
+
 /** @param {Model} model @param {State} state @returns {Sums} */
 export function sumNodes(model, state) {
-  const { step, metric, track, bucket, cost } = cellsFor(model, state.range);
-  const { sideRuns, steps, nodes } = model;
-  const [from = 0, to = Infinity] = state.range;
-  const kept = keptTracks(model, state);
-  const self = emptyColumns(model, nodes.parent.length);
-  for (let cell = 0; cell < cost.length; cell++) {
-    const node = steps.node[step[cell]];
-    if (sideRuns) {
-      if (metric[cell] === state.metric)
-        self[track[cell]][node] += cost[cell] / sideRuns[track[cell]];
-    } else if (kept[track[cell]] && bucket[cell] >= from && bucket[cell] < to) {
-      self[metric[cell]][node] += cost[cell];
-    }
-  }
+  const { metrics, sideRuns, steps, nodes } = model;
+  const sum = (/** @type {number[]} */ wanted) =>
+    sumCells(model, state, steps.node, nodes.parent.length, wanted);
+  const variance = metrics[state.metric].unseen ? [metrics.length + state.metric] : [];
+  const self = sideRuns
+    ? [...sum([state.metric]), ...(model.derived.length ? sum([...metrics.keys()]) : [])]
+    : sum([...metrics.keys(), ...variance]);
   return { self, total: self.map((column) => addToParents(column.slice(), nodes.parent)) };
+}
+
+/** The size of the selected time and tracks, before any filter. @param {Model} model @param {State} state */
+export function wholeCost(model, state) {
+  const sides = sumCells(model, state, new Uint32Array(model.steps.node.length).fill(1), 2, [state.metric]);
+  return sides.reduce((sum, side) => sum + side[1], 0) / sides.length;
+}
+
+/** Each step's own cost in the chosen metric, by side. @param {Model} model @param {State} state */
+export function sumSteps(model, state) {
+  const { node, parent, isHidden } = model.steps;
+  const shown = new Uint32Array(node.length);
+  for (let step = 1; step < node.length; step++)
+    shown[step] = isHidden?.[step] ? shown[parent[step]] : step;
+  for (let step = 1; step < node.length; step++) if (!node[step]) shown[step] = 0;
+  return sumCells(model, state, shown, node.length, [state.metric]);
 }
 
 /** In a total, a recursive stack counts once. @param {Model} model @param {Sums} sums @returns {Sums} */
 export function sumFunctions(model, sums) {
   const { func, end } = model.nodes;
-  const self = emptyColumns(model, model.functions.length);
-  const total = emptyColumns(model, model.functions.length);
+  const [self, total] = [0, 0].map(() => sums.self.map(() => new Float64Array(model.functions.length)));
   self.forEach((own, column) => {
     const coveredUpTo = new Uint32Array(own.length);
     const [all, nodeSelf, nodeTotal] = [total[column], sums.self[column], sums.total[column]];
@@ -71,41 +122,47 @@ export function outermostNodes(model, chosen) {
   return found;
 }
 
-/**
- * The cost of the selected function on each of its places and on each track.
- * @param {Model} model @param {State} state @param {number[]} outermost its nodes
- */
-export function sumPlaces(model, state, outermost) {
+/** The same for one function. @param {Model} model @param {number} id */
+export function nodesOfFunction(model, id) {
+  return outermostNodes(model, new Uint8Array(model.functions.length).fill(1, id, id + 1));
+}
+
+/** The selected function's total on every track, selected or not. @param {Model} model @param {State} state */
+function sumTracks(model, state) {
   const { step, metric, track, bucket, cost } = cellsFor(model, state.range);
-  const { steps, places, nodes } = model;
-  const [from = 0, to = Infinity] = state.range;
-  const kept = keptTracks(model, state);
+  const { steps, nodes } = model;
+  const [from, to] = keptBuckets(model, state.metric, state.range);
   const inside = new Uint8Array(nodes.end.length);
-  const byTrack = new Float64Array(kept.length);
-  const own = new Float64Array(steps.node.length);
-  for (const node of outermost) inside.fill(1, node, nodes.end[node]);
+  const byTrack = new Float64Array(model.tracks.length);
+  for (const node of nodesOfFunction(model, state.func)) inside.fill(1, node, nodes.end[node]);
   for (let cell = 0; cell < cost.length; cell++) {
     if (!inside[steps.node[step[cell]]] || metric[cell] !== state.metric) continue;
-    if (bucket[cell] < from || bucket[cell] >= to) continue;
-    byTrack[track[cell]] += cost[cell];
-    if (kept[track[cell]]) own[step[cell]] += cost[cell];
+    if (bucket[cell] >= from && bucket[cell] < to) byTrack[track[cell]] += cost[cell];
   }
-  const all = addToParents(own.slice(), steps.parent);
-  /** @type {Map<number, {self: number, total: number}>} */
-  const byPlace = new Map();
-  const enclosing = new Uint32Array(own.length);
-  for (let at = 1; at < own.length; at++) {
-    if (!all[at]) continue;
-    const place = steps.place[at];
-    let caller = enclosing[steps.parent[at]];
-    enclosing[at] = places.func[place] === state.func ? at : caller;
-    if (enclosing[at] !== at) continue;
-    while (caller && places.line[steps.place[caller]] !== places.line[place])
-      caller = enclosing[steps.parent[caller]];
-    const sum = byPlace.get(place) ?? { self: 0, total: 0 };
-    byPlace.set(place, { self: sum.self + own[at], total: sum.total + (caller ? 0 : all[at]) });
+  return byTrack;
+}
+
+/**
+ * The same for each rank of a job, or else for each track that is a task.
+ * @param {Model} model @param {State} state
+ * @returns {{kind: string, members: {name: string, cost: number, tracks: number[]}[]}}
+ */
+export function sumMembers(model, state) {
+  const byTrack = sumTracks(model, state);
+  const tasks = [...model.tracks.keys()].filter((track) => model.trackFacts[track].isTask);
+  if (model.ranks.length < 2) {
+    const members = tasks.map((id) => ({ name: model.tracks[id], cost: byTrack[id], tracks: [id] }));
+    return { kind: model.trackKind, members };
   }
-  return { byPlace, byTrack };
+  /** @type {Map<number | null, {name: string, cost: number, tracks: number[]}>} */
+  const ranks = new Map(model.ranks.map((rank) => [rank, { name: `rank ${rank}`, cost: 0, tracks: [] }]));
+  for (const track of tasks) {
+    const member = ranks.get(model.trackFacts[track].rank);
+    if (!member) continue;
+    member.cost += byTrack[track];
+    member.tracks.push(track);
+  }
+  return { kind: "ranks", members: [...ranks.values()] };
 }
 
 /** Running and waiting cost, by track and then bucket. @param {Model} model @param {number} wanted */
@@ -120,21 +177,9 @@ export function sumActivity(model, wanted) {
     () => new Float32Array(model.tracks.length * model.buckets),
   );
   for (let cell = 0; cell < cost.length; cell++) {
-    if (metric[cell] !== wanted) continue;
+    if (metric[cell] !== wanted || !model.steps.node[step[cell]]) continue;
     const sums = waits[model.steps.node[step[cell]]] ? waiting : running;
     sums[track[cell] * model.buckets + bucket[cell]] += cost[cell];
   }
   return { running, waiting };
-}
-
-/** A --derive formula, in postfix order. @param {[string, number][]} steps @param {number[]} costs */
-export function derivedValue(steps, costs) {
-  /** @type {number[]} */
-  const stack = [];
-  for (const [operation, operand] of steps) {
-    const [a, b] = stack.splice(stack.length - ({ m: 0, c: 0, n: 1 }[operation] ?? 2));
-    const results = { m: costs[operand], c: operand, n: -a, "+": a + b, "-": a - b, "*": a * b };
-    stack.push(results[/** @type {keyof results} */ (operation)] ?? a / b);
-  }
-  return Number.isFinite(stack[0]) ? stack[0] : 0;
 }

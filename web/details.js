@@ -1,179 +1,156 @@
-// The selected function: its callers and callees, its spread over tracks, its source and instructions.
-import { outermostNodes, sumPlaces } from "./costs.js";
-import {
-  byId,
-  costText,
-  describeCost,
-  element,
-  labelOf,
-  prepareCanvas,
-  shareText,
-  themeColour,
-  withBar,
-} from "./display.js";
+// The selected function: its cost, its callers and callees, its spread, and its hottest lines.
+import { captionOf, codeTable } from "./code.js";
+import { changeText, marginOf } from "./columns.js";
+import { sumMembers } from "./costs.js";
+import { byId, costText, describeCost, element, labelOf, shareText, withBar } from "./display.js";
+import { aroundHottest, codeOf } from "./excerpts.js";
+import { patternFor } from "./patterns.js";
 
 /** @import { Branch } from "./branches.js" */
 /** @import { Scene } from "./display.js" */
-/** @typedef {Map<number, {self: number, total: number}>} Heat */
+/** @import { State } from "./state.js" */
 
-const MOST_NEIGHBOURS = 8;
-const MOST_CODE_ROWS = 500;
-const NEARBY_ROWS = 5;
+const MOST_NEIGHBOURS = 6;
+const MOST_MEMBERS = 5;
+const PREVIEW_ROWS = 9;
 
-/** @param {Scene} scene @param {string} title @param {Branch[]} branches @param {number} whole */
-function neighbourList(scene, title, branches, whole) {
+/** @type {[role: "focus" | "ignore" | "hide" | "collapse", text: string, hint: string][]} */
+const FILTER_BUTTONS = [
+  ["focus", "Focus", "Keep only the stacks that have this function"],
+  ["ignore", "Ignore", "Drop the stacks that have this function"],
+  ["hide", "Hide", "Take this function out of the stacks"],
+  ["collapse", "Collapse", "Charge its callees to this function"],
+];
+
+/** @param {Scene} scene @param {number} cost */
+function textOf({ model, state }, cost) {
+  return costText(model.metrics[state.metric], cost);
+}
+
+/** @param {Scene} scene @param {string} text @param {string} hint @param {() => Partial<State>} changes */
+function actionButton(scene, text, hint, changes) {
+  const button = element("button", "", text);
+  button.title = hint;
+  button.onclick = () => scene.change(changes());
+  return button;
+}
+
+/** @param {Scene} scene */
+function actions(scene) {
+  const { model, state } = scene;
+  const filters = FILTER_BUTTONS.map(([role, text, hint]) =>
+    actionButton(scene, text, hint, () => ({
+      [role]: [...new Set([...state[role], patternFor(model, state.func)])],
+      func: role === "hide" || role === "ignore" ? 0 : state.func,
+      zoom: [],
+    })),
+  );
+  const source = actionButton(scene, "Source", "Its source and instructions", () => ({ view: "source" }));
+  return element("div", "actions", source, ...filters);
+}
+
+/** @param {Scene} scene @param {number} change */
+function changeElement(scene, change) {
+  return element("span", change > 0 ? "rose" : "fell", changeText(scene, change));
+}
+
+/** @param {Scene} scene @param {Branch} branch */
+function figures(scene, branch) {
+  const { model, state, root } = scene;
+  /** @type {(costs: number[]) => (string | Node)[]} */
+  const compared = ([before, after]) => [textOf(scene, before), textOf(scene, after), changeElement(scene, after - before)];
+  const measured = (/** @type {number[]} */ costs) => {
+    const margin = marginOf(scene, costs);
+    const cost = costs[state.metric];
+    return [textOf(scene, cost) + (margin ? ` ± ${textOf(scene, margin)}` : ""), shareText(cost, root.size)];
+  };
+  const titles = model.sideRuns ? ["before", "after", "change"] : [model.metrics[state.metric].name, `of ${textOf(scene, root.size)}`];
+  const row = (/** @type {string} */ name, /** @type {(string | Node)[]} */ cells) =>
+    element("tr", name ? "" : "dim", element("td", "dim", name), ...cells.map((cell) => element("td", "figure", cell)));
+  const cellsOf = model.sideRuns ? compared : measured;
+  return element("table", "costs", row("", titles), row("total", cellsOf(branch.total)), row("self", cellsOf(branch.self)));
+}
+
+/** @param {string} title @param {string} note @param {HTMLElement[]} items @param {number} count of which these are the first */
+function list(title, note, items, count) {
+  const rest = count > items.length ? [element("div", "dim", `and ${count - items.length} more`)] : [];
+  return items.length ? [element("h3", "", title, element("span", "note", note)), ...items, ...rest] : [];
+}
+
+/** @param {Scene} scene @param {string} title @param {Branch} root */
+function neighbourList(scene, title, root) {
+  const compares = !!scene.model.sideRuns;
+  const changeOf = (/** @type {Branch} */ { total }) => total[1] - total[0];
+  const branches = root.children(0);
+  if (compares) branches.sort((a, b) => Math.abs(changeOf(b)) - Math.abs(changeOf(a)));
   const items = branches.slice(0, MOST_NEIGHBOURS).map((branch) => {
-    const button = element(
-      "button",
-      "neighbour",
-      element("span", "share", shareText(branch.size, whole)),
-      labelOf(scene, branch),
-    );
+    const figure = compares ? changeElement(scene, changeOf(branch)) : shareText(branch.size, root.size);
+    const button = element("button", "neighbour", element("span", "share", figure), labelOf(scene, branch));
     button.title = describeCost(scene, branch);
     button.onclick = () => scene.change({ func: branch.func });
-    return withBar(button, branch.size / whole);
+    return withBar(button, branch.size / root.size);
   });
-  const rest =
-    branches.length > items.length
-      ? [element("div", "dim", `and ${branches.length - items.length} more`)]
-      : [];
-  return items.length ? [element("h3", "", title), ...items, ...rest] : [];
+  return list(title, compares ? "change" : "share of its total", items, branches.length);
 }
 
-/** @param {Heat} byPlace @param {(place: number) => number} keyOf @returns {Heat} */
-function regroup(byPlace, keyOf) {
-  const heat = new Map();
-  for (const [place, { self, total }] of byPlace) {
-    const sum = heat.get(keyOf(place)) ?? { self: 0, total: 0 };
-    heat.set(keyOf(place), { self: sum.self + self, total: sum.total + total });
-  }
-  return heat;
-}
-
-/** @param {Scene} scene @param {[{self: number, total: number} | undefined, string, string][]} rows */
-function codeTable({ root }, rows) {
-  const hottest = rows.reduce((most, [heat]) => Math.max(most, heat?.total ?? 0), 1);
-  const share = (cost = 0) => element("td", "figure", cost ? shareText(cost, root.size) : "");
-  const lines = rows.slice(0, MOST_CODE_ROWS).map(([heat, position, text]) => {
-    const line = element(
-      "tr",
-      "",
-      share(heat?.self),
-      share(heat?.total),
-      element("td", "figure dim", position),
-      element("td", "", text),
-    );
-    line.style.setProperty("--heat", heat ? String(0.06 + (0.4 * heat.total) / hottest) : "0");
-    return line;
+/** The costliest ranks or threads, each of which can be selected. @param {Scene} scene */
+function spreadList(scene) {
+  const { kind, members } = sumMembers(scene.model, scene.state);
+  members.sort((a, b) => b.cost - a.cost);
+  if (members.length < 2 || !members[0].cost) return [];
+  const [most, least] = [members[0], members[members.length - 1]];
+  const mean = members.reduce((sum, { cost }) => sum + cost, 0) / members.length;
+  const busy = members.filter(({ cost }) => cost);
+  const items = busy.slice(0, MOST_MEMBERS).map(({ name, cost, tracks }) => {
+    const button = element("button", "member", element("span", "share", textOf(scene, cost)), name);
+    button.title = "Show this one alone";
+    button.onclick = () => scene.change({ tracks });
+    return withBar(button, cost / most.cost);
   });
-  const heading = element(
-    "tr",
-    "dim",
-    element("td", "figure", "self"),
-    element("td", "figure", "total"),
-  );
-  const rest =
-    rows.length > lines.length ? [element("p", "dim", "`sonde annotate` shows the rest.")] : [];
-  return element("div", "code", element("table", "", heading, ...lines), ...rest);
+  const summary = `min ${textOf(scene, least.cost)}, mean ${textOf(scene, mean)}, max ${textOf(scene, most.cost)} on ${most.name}`;
+  const [heading, ...rest] = list(`Across ${members.length} ${kind}`, "its total", items, busy.length);
+  return [heading, element("div", "dim spread", summary), ...rest];
 }
 
-/** @param {Scene} scene @param {Heat} byPlace */
-function sourceSections(scene, byPlace) {
-  const { places, sources, functions } = scene.model;
-  const func = functions[scene.state.func];
-  const files = [...regroup(byPlace, (place) => places.file[place]).keys()].filter(
-    (file) => sources[file],
+/** @param {Scene} scene */
+function preview(scene) {
+  const { model, state, root } = scene;
+  const { source, instructions } = codeOf(model, state);
+  const hasText = source.some(({ problem }) => !problem);
+  const excerpts = hasText || !instructions.length ? source : instructions;
+  const shown = excerpts.slice(0, model.sideRuns && excerpts[0]?.sides.length === 1 ? 2 : 1);
+  const items = shown.map((excerpt) =>
+    element("div", "preview", captionOf(scene, excerpt), codeTable(scene, excerpt, aroundHottest(excerpt.rows, PREVIEW_ROWS, 1))),
   );
-  return files.flatMap((file) => {
-    const { path, problem, lines } = sources[file];
-    const heat = regroup(byPlace, (place) =>
-      places.file[place] === file ? places.line[place] : 0,
-    );
-    heat.delete(0);
-    const first = file === func.file ? func.line : 0;
-    const near = [...heat.keys()].flatMap((line) =>
-      Array.from({ length: 8 }, (_, step) => line - 5 + step),
-    );
-    const numbers = [...new Set(near)]
-      .filter((line) => heat.has(line) || (line >= first && line in lines))
-      .sort((a, b) => a - b);
-    /** @type {Parameters<typeof codeTable>[1]} */
-    const rows = [];
-    numbers.forEach((line, at) => {
-      if (at && !problem && numbers[at - 1] < line - 1) rows.push([undefined, "⋮", ""]);
-      rows.push([heat.get(line), String(line), lines[line] ?? ""]);
-    });
-    return [
-      element("h3", "", "Source"),
-      element("div", "dim", `${path} ${problem}`),
-      codeTable(scene, rows),
-    ];
-  });
-}
-
-/** @param {Scene} scene @param {Heat} byPlace */
-function assemblySections(scene, byPlace) {
-  const heat = regroup(byPlace, (place) => scene.model.places.location[place]);
-  heat.delete(0);
-  /** @type {Parameters<typeof codeTable>[1]} */
-  const rows = [];
-  for (const listing of scene.model.listings) {
-    const heats = listing.map(([, , , at, after]) => {
-      const [own, call] = [heat.get(at), heat.get(after)];
-      return own && call
-        ? { self: own.self + call.self, total: own.total + call.total }
-        : (own ?? call);
-    });
-    let wasNear = false;
-    listing.forEach(([address, text, loops], at) => {
-      const isNear = heats.slice(Math.max(at - NEARBY_ROWS, 0), at + NEARBY_ROWS + 1).some(Boolean);
-      if (isNear) rows.push([heats[at], address, "│".repeat(Math.min(loops, 6)) + " " + text]);
-      else if (wasNear) rows.push([undefined, "⋮", ""]);
-      wasNear = isNear;
-    });
-  }
-  return rows.length ? [element("h3", "", "Instructions"), codeTable(scene, rows)] : [];
-}
-
-/** @param {Scene} scene @param {Float64Array} byTrack */
-function plotTracks({ model, state }, byTrack) {
-  const { pen, width } = prepareCanvas("spread", 48);
-  const most = byTrack.reduce((a, b) => Math.max(a, b));
-  const least = byTrack.reduce((a, b) => Math.min(a, b));
-  const mean = byTrack.reduce((a, b) => a + b) / byTrack.length;
-  const step = width / byTrack.length;
-  const text = (/** @type {number} */ cost) => costText(model.metrics[state.metric], cost);
-  pen.fillStyle = themeColour("accent");
-  byTrack.forEach((cost, track) =>
-    pen.fillRect(track * step, 48, step > 4 ? step - 2 : Math.max(step, 1), (-48 * cost) / most),
-  );
-  byId("spread-text").textContent =
-    `min ${text(least)}, mean ${text(mean)}, max ${text(most)} on ${model.tracks[byTrack.indexOf(most)]}`;
+  const title = excerpts === source ? "Hottest lines" : "Hottest instructions";
+  return list(title, model.sideRuns ? "" : `share of ${textOf(scene, root.size)}`, items, 0);
 }
 
 /** @param {Scene} scene */
 export function showDetails(scene) {
   const { model, state, forest } = scene;
+  const holder = byId("details");
+  holder.hidden = !state.func || state.view === "source";
+  if (holder.hidden) return;
   const func = model.functions[state.func];
-  byId("details").hidden = !state.func;
-  if (!state.func) return;
-  const chosen = new Uint8Array(model.functions.length).fill(1, state.func, state.func + 1);
-  const nodes = outermostNodes(model, chosen);
-  const whole = nodes.reduce((sum, node) => sum + forest.sizeAt(forest.sums.total, node), 0);
-  const { callers, callees } = forest.neighbours(nodes);
-  const { byPlace, byTrack } = sumPlaces(model, state, nodes);
-  const total = `${costText(model.metrics[state.metric], whole)} (${shareText(whole, scene.root.size)}) with its callees`;
-  byId("about").replaceChildren(
+  const file = model.sources[func.file].path.replace(/.*\//, "");
+  const { callers, callees } = forest.butterfly(state.func);
+  const close = element("button", "close", "✕");
+  close.ariaLabel = "Close";
+  close.onclick = () => scene.change({ func: 0 }, true);
+  const facts = [file && func.line ? `${file}:${func.line}` : file, func.module, callees.recursive && "recursive"];
+  const hadFocus = holder.contains(document.activeElement);
+  holder.replaceChildren(
+    close,
     element("h2", "", func.name),
-    element("div", "dim", [func.module, model.sideRuns ? "" : total].filter(Boolean).join(" · ")),
-    ...neighbourList(scene, "Called by", callers, whole),
-    ...neighbourList(scene, "Calls", callees, whole),
+    element("div", "dim", facts.filter(Boolean).join(" · ")),
+    actions(scene),
+    figures(scene, callers),
+    ...neighbourList(scene, "Called by", callers),
+    ...neighbourList(scene, "Calls", callees),
+    ...preview(scene),
+    ...(model.sideRuns ? [] : spreadList(scene)),
   );
-  byId("across").hidden = !!model.sideRuns || byTrack.length < 2 || !whole;
-  if (!byId("across").hidden) plotTracks(scene, byTrack);
-  byId("code").replaceChildren(
-    ...(model.sideRuns
-      ? []
-      : [...sourceSections(scene, byPlace), ...assemblySections(scene, byPlace)]),
-  );
+  holder.tabIndex = -1;
+  if (hadFocus) holder.focus();
 }

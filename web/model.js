@@ -1,30 +1,69 @@
 // Decodes the profile that src/formats/page*.c put in the page.
+import { restack } from "./stacks.js";
 
 /** @typedef {"code" | "loop" | "kernel" | "waiting" | "uncertain"} Kind */
-/** @typedef {{name: string, label: string, module: string, file: number, line: number, kind: Kind}} Func */
-/** @typedef {{name: string, unit: string, unitKind: "time" | "bytes" | "count" | "other"}} Metric */
-/** @typedef {[address: string, text: string, loops: number, at: number, after: number]} Instruction */
+/**
+ * @typedef {object} Func
+ * @property {string} key names it in the address, and outlasts a new recording
+ * @property {string} name
+ * @property {string} label
+ * @property {string} module
+ * @property {number} file among the sources
+ * @property {number} line
+ * @property {Kind} kind
+ * @property {boolean} [isFile] it stands for a file that was read or written
+ */
+/**
+ * @typedef {object} Metric
+ * @property {string} name
+ * @property {string} unit
+ * @property {"time" | "bytes" | "count" | "other"} unitKind
+ * @property {string} meaning
+ * @property {boolean} isTimeless no range of time divides it
+ * @property {number} [unseen] of the heap: the most that one sample stood for beyond itself
+ */
+/** @typedef {{key: string, group: string, isTask: boolean, rank: number | null}} Track */
+/** @typedef {{path: string, problem: string, lines: Record<string, string>}} Source */
+/** @typedef {[number: number, address: string, text: string, loops: number, line: string]} Instruction */
 /** @typedef {[least: number, mean: number, most: number, runs: number, rankWithMost: number | null]} Spread */
 /** @typedef {{name: string, isRate: boolean, points: (Spread | null)[]}} Gauge in bytes, by bucket */
 /**
  * @typedef {object} Facts
  * @property {string} heading
+ * @property {string} warnings one on each line
  * @property {Metric[]} metrics
  * @property {number} metric
  * @property {{name: string, steps: [operation: string, operand: number][]}[]} derived
  * @property {Func[]} functions
- * @property {Record<string, {path: string, problem: string, lines: Record<string, string>}>} sources
+ * @property {number} hiddenFunction
+ * @property {Source[]} sources
  * @property {Instruction[][]} listings
  * @property {string[]} tracks
+ * @property {Track[]} trackFacts
+ * @property {string} trackKind what the tracks are, such as "threads"
+ * @property {number[]} ranks
  * @property {Gauge[]} gauges
  * @property {number} buckets
  * @property {number} bucketSpan microseconds
  * @property {{peak: number, unfreed: number, scores: number[]}} [heap] two metrics, and each bucket's size
  * @property {number[] | null} sideRuns for a comparison, whose two tracks are its sides
  */
+/**
+ * Steps are stacks of places, and nodes are stacks of functions. Both come parents first, and the
+ * nodes below node n are those from n + 1 up to end[n].
+ * @typedef {{parent: Uint32Array, func: Uint32Array, end: Uint32Array, depth: Uint32Array, inlined: Uint8Array, recursive: Uint8Array}} Nodes
+ */
+/**
+ * @typedef {object} Steps
+ * @property {Uint32Array} parent
+ * @property {Uint32Array} place
+ * @property {Uint32Array} node where a stack that ends here counts; 0 if the filters drop it
+ * @property {Uint8Array | null} isHidden by the filters
+ */
+/** @typedef {{steps: Steps, nodes: Nodes}} Stacks */
 /** @typedef {Awaited<ReturnType<typeof loadModel>>} Model */
 
-class NumberReader {
+export class NumberReader {
   /** @param {Uint8Array} bytes */
   constructor(bytes) {
     this.bytes = bytes;
@@ -49,21 +88,16 @@ function readPlaces(reader) {
   for (let place = 1; place < count; place++) {
     for (const column of columns) column[place] = reader.next();
   }
-  const [func, file, line, location, inlined] = columns;
-  return { func, file, line, location, inlined };
+  const [func, file, line, instruction, inlined] = columns;
+  return { func, file, line, instruction, inlined };
 }
 
-/**
- * Steps are stacks of places, and nodes are stacks of functions. Both come parents first, and the
- * nodes below node n are those from n + 1 up to end[n].
- * @param {NumberReader} reader
- * @param {ReturnType<typeof readPlaces>} places
- */
+/** @param {NumberReader} reader @param {ReturnType<typeof readPlaces>} places @returns {Stacks} */
 function readStacks(reader, places) {
   const stepCount = reader.next() + 1;
   const nodeCount = reader.next();
   const [stepParent, stepPlace, stepNode] = [0, 0, 0].map(() => new Uint32Array(stepCount));
-  const [parent, func, end] = [0, 0, 0].map(() => new Uint32Array(nodeCount));
+  const [parent, func, end, depth] = [0, 0, 0, 0].map(() => new Uint32Array(nodeCount));
   const inlined = new Uint8Array(nodeCount);
   for (let step = 1, node = 0; step < stepCount; step++) {
     const code = reader.next();
@@ -72,6 +106,7 @@ function readStacks(reader, places) {
     stepPlace[step] = place;
     if (code & 1) {
       parent[++node] = stepNode[stepParent[step]];
+      depth[node] = depth[parent[node]] + 1;
       func[node] = places.func[place];
       inlined[node] = 1;
     }
@@ -83,12 +118,16 @@ function readStacks(reader, places) {
     if (node) end[parent[node]] ||= end[node];
   }
   return {
-    steps: { parent: stepParent, place: stepPlace, node: stepNode },
-    nodes: { parent, func, end, inlined },
+    steps: { parent: stepParent, place: stepPlace, node: stepNode, isHidden: null },
+    nodes: { parent, func, end, depth, inlined, recursive: new Uint8Array(nodeCount) },
   };
 }
 
-/** A cell is a step's cost in one metric, track and time bucket. @param {NumberReader} reader */
+/**
+ * A cell is a step's cost in one metric, track and time bucket. Past the last metric come the
+ * variances of the heap's metrics, in the same order.
+ * @param {NumberReader} reader
+ */
 function readCells(reader) {
   const count = reader.next();
   const [step, track] = [new Uint32Array(count), new Uint32Array(count)];
@@ -106,15 +145,15 @@ function readCells(reader) {
 
 /**
  * A block of the heap, with the buckets in which it was allocated and freed, and those at whose
- * peaks it was live.
+ * peaks it was live. Of the `bytes` that it stands for, `unseen` are those of other blocks.
  * @param {NumberReader} reader
  */
 function readBlocks(reader) {
   return Array.from({ length: reader.next() }, () => {
-    const [step, track, bytes, born, freed, firstLive, endLive] = Array.from({ length: 7 }, () =>
+    const [step, track, bytes, unseen, born, freed, firstLive, endLive] = Array.from({ length: 8 }, () =>
       reader.next(),
     );
-    return { step, track, bytes, born, freed, firstLive, endLive };
+    return { step, track, bytes, unseen, born, freed, firstLive, endLive };
   });
 }
 
@@ -132,5 +171,15 @@ export async function loadModel(base64) {
   const places = readPlaces(reader);
   const stacks = readStacks(reader, places);
   const cells = readCells(reader);
-  return { ...facts, places, ...stacks, cells, blocks: facts.heap ? readBlocks(reader) : [] };
+  const blocks = facts.heap ? readBlocks(reader) : [];
+  return {
+    ...facts,
+    // The sides of a comparison come as two trees.
+    ...(facts.sideRuns ? restack(stacks) : stacks),
+    functionByKey: new Map(facts.functions.map(({ key }, id) => [key, id])),
+    places,
+    cells,
+    blocks,
+    rest: reader.bytes.subarray(reader.at),
+  };
 }

@@ -37,7 +37,7 @@ static uint32_t name_without_arguments(struct profile *profile, uint32_t name_st
     return name_string;
 }
 
-void profile_forget_run_arguments(struct profile *profile)
+static void forget_run_arguments(struct profile *profile)
 {
     AUTO_FREE bool *is_file_name = allocate(profile->runs.count, sizeof *is_file_name);
 
@@ -56,7 +56,7 @@ void profile_forget_run_arguments(struct profile *profile)
 
 void profile_forget_arguments(struct profile *profile)
 {
-    profile_forget_run_arguments(profile);
+    forget_run_arguments(profile);
     vector_each (thread, &profile->threads)
         thread->name = name_without_arguments(profile, thread->name,
                                               profile->processes.items[thread->process].command);

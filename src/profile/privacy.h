@@ -7,5 +7,3 @@
 /* Cuts each command down to its program, and cuts the arguments off any process or thread that took
  * its name from its command line. The strings stay, but no row refers to them. */
 void profile_forget_arguments(struct profile *profile);
-/* The same for the runs alone, which no filter reads. */
-void profile_forget_run_arguments(struct profile *profile);

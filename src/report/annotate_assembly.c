@@ -1,5 +1,6 @@
 #include "analysis/listing.h"
 #include "base/console.h"
+#include "base/order.h"
 #include "base/text.h"
 #include "report/annotate.h"
 

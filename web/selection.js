@@ -1,0 +1,81 @@
+// The profile as the state's filters, time and tracks leave it, and the root of the state's view.
+import { Forest } from "./branches.js";
+import { sumNodes } from "./costs.js";
+import { matchFunctions } from "./patterns.js";
+import { ALWAYS_SHOWN, ROLE_BITS, restack } from "./stacks.js";
+
+/** @import { Branch } from "./branches.js" */
+/** @import { Model } from "./model.js" */
+/** @import { State } from "./state.js" */
+/** @typedef {{key: string, forest: Forest, roots: Map<string, Branch>}} Summed */
+
+export const ROLES = /** @type {(keyof ROLE_BITS)[]} */ (Object.keys(ROLE_BITS));
+const FOLDED_VIEWS = ["top-down", "bottom-up"];
+const MODELS_KEPT = 4;
+
+/** The latest filtered models of a page's model. @type {WeakMap<Model, Map<string, Model>>} */
+const filtered = new WeakMap();
+/** @type {WeakMap<Model, Summed>} */
+const summed = new WeakMap();
+
+/** Null for what is no pattern. @param {Model} model @param {keyof ROLE_BITS} role @param {string} pattern */
+export function matchesOfFilter(model, role, pattern) {
+  try {
+    return matchFunctions(model, pattern, { withPaths: role === "keep" && pattern.includes("/") });
+  } catch {
+    return null;
+  }
+}
+
+/** @param {Model} model @param {State} state @param {boolean} folds @returns {Model} */
+function applyFilters(model, state, folds) {
+  const roles = Uint8Array.from(model.functions, ({ isFile }) => (isFile ? ALWAYS_SHOWN : 0));
+  let used = 0;
+  for (const role of ROLES) {
+    for (const pattern of state[role]) {
+      const matches = matchesOfFilter(model, role, pattern);
+      matches?.forEach((isMatch, id) => (roles[id] |= isMatch && ROLE_BITS[role]));
+      used |= matches ? ROLE_BITS[role] : 0;
+    }
+  }
+  const { func, parent } = model.nodes;
+  if (!used && !(folds && func.some((id, node) => id && id === func[parent[node]]))) return model;
+  const { hiddenFunction } = model;
+  return { ...model, ...restack(model, { roles, used, hiddenFunction, folds }) };
+}
+
+/** @param {Model} pageModel @param {State} state */
+function modelFor(pageModel, state) {
+  const folds = FOLDED_VIEWS.includes(state.view);
+  const key = JSON.stringify([folds, ROLES.map((role) => state[role])]);
+  const known = filtered.get(pageModel) ?? new Map();
+  /** @type {Model} */
+  const model = known.get(key) ?? applyFilters(pageModel, state, folds);
+  known.delete(key);
+  known.set(key, model);
+  if (known.size > MODELS_KEPT) known.delete(known.keys().next().value);
+  filtered.set(pageModel, known);
+  return model;
+}
+
+/** @param {Model} model @param {State} state */
+function sumsFor(model, state) {
+  const key = JSON.stringify([state.metric, state.range, state.tracks]);
+  const known = summed.get(model);
+  if (known?.key === key) return known;
+  /** @type {Summed} */
+  const made = { key, forest: new Forest(model, sumNodes(model, state), state.metric), roots: new Map() };
+  summed.set(model, made);
+  return made;
+}
+
+/** @param {Model} pageModel @param {State} state */
+export function select(pageModel, state) {
+  const model = modelFor(pageModel, state);
+  const { forest, roots } = sumsFor(model, state);
+  const isInverted = state.view === "inverted" || state.view === "bottom-up";
+  const shape = isInverted ? "bottomUp" : state.view === "flat" ? "flat" : "topDown";
+  const root = roots.get(shape) ?? forest[shape]();
+  roots.set(shape, root);
+  return { model, forest, root };
+}
