@@ -37,7 +37,8 @@ function sumRows(columns, rows) {
 function madeOnce(make) {
   /** @type {Branch[] | undefined} */
   let all;
-  return (least) => (all ??= make().sort((a, b) => b.size - a.size)).filter(({ size }) => size > least);
+  return (least) =>
+    (all ??= make().sort((a, b) => b.size - a.size)).filter(({ size }) => size > least);
 }
 
 export class Forest {
@@ -63,7 +64,9 @@ export class Forest {
 
   /** @param {number[]} costs by column */
   sizeOf(costs) {
-    return this.sizeColumns.reduce((sum, column) => sum + costs[column], 0) / this.sizeColumns.length;
+    return (
+      this.sizeColumns.reduce((sum, column) => sum + costs[column], 0) / this.sizeColumns.length
+    );
   }
 
   /** @param {Sums} sums @param {number} row @param {number} least */
@@ -142,7 +145,11 @@ export class Forest {
       const start = end;
       end += counts[id];
       counts[id] = start;
-      return { id, from: sorted.subarray(start, end), at: sorted.subarray(at.length + start, at.length + end) };
+      return {
+        id,
+        from: sorted.subarray(start, end),
+        at: sorted.subarray(at.length + start, at.length + end),
+      };
     });
     for (let index = 0; index < at.length; index++) {
       const place = counts[func[at[index]]]++;
@@ -174,7 +181,13 @@ export class Forest {
         self: from === at ? total : total.map(() => 0),
         total,
         size: this.sizeOf(total),
-        children: madeOnce(() => this.groupCallers(group.from, group.at.map((node) => parent[node]), columns)),
+        children: madeOnce(() =>
+          this.groupCallers(
+            group.from,
+            group.at.map((node) => parent[node]),
+            columns,
+          ),
+        ),
       };
     });
   }
@@ -211,7 +224,10 @@ export class Forest {
     const self = this.functionSums().self.map((column) => column[id]);
     const callees = this.merged(id, nodes);
     const above = nodes.map((node) => this.nodes.parent[node]);
-    return { callers: { ...callees, self, children: this.climb(nodes, above, this.sums.total) }, callees };
+    return {
+      callers: { ...callees, self, children: this.climb(nodes, above, this.sums.total) },
+      callees,
+    };
   }
 }
 
@@ -220,7 +236,9 @@ export class Forest {
 export function followPath(root, path) {
   const branches = [root];
   for (const func of path) {
-    const next = branches[branches.length - 1].children(ANY_COST).find((child) => child.func === func);
+    const next = branches[branches.length - 1]
+      .children(ANY_COST)
+      .find((child) => child.func === func);
     if (!next) break;
     branches.push(next);
   }

@@ -28,7 +28,11 @@ function codeColumns(scene, sides) {
     text: (cost) => costText(model.metrics[state.metric], cost),
   }));
   if (sides.length > 1)
-    columns.push({ title: "change", value: ({ total }) => total[1] - total[0], text: (cost) => changeText(scene, cost) });
+    columns.push({
+      title: "change",
+      value: ({ total }) => total[1] - total[0],
+      text: (cost) => changeText(scene, cost),
+    });
   return columns;
 }
 
@@ -52,13 +56,32 @@ export function codeTable(scene, excerpt, rows) {
       cell.title = costText(metric, cost);
       return cell;
     });
-    const text = element("td", "", row.text, ...(row.note ? [element("span", "dim module", row.note)] : []));
-    const line = element("tr", row === hottest ? "hottest" : "", ...figures, element("td", "figure dim", row.position), text);
-    if (row.heat) line.style.setProperty("--heat", String(0.06 + (0.36 * costOfRow(row)) / costOfRow(hottest)));
+    const text = element(
+      "td",
+      "",
+      row.text,
+      ...(row.note ? [element("span", "dim module", row.note)] : []),
+    );
+    const line = element(
+      "tr",
+      row === hottest ? "hottest" : "",
+      ...figures,
+      element("td", "figure dim", row.position),
+      text,
+    );
+    if (row.heat)
+      line.style.setProperty("--heat", String(0.06 + (0.36 * costOfRow(row)) / costOfRow(hottest)));
     return line;
   });
-  const titles = [...columns.map(({ title }) => title), "", ""].map((title) => element("th", "figure", title));
-  return element("table", "code", element("thead", "", element("tr", "", ...titles)), element("tbody", "", ...lines));
+  const titles = [...columns.map(({ title }) => title), "", ""].map((title) =>
+    element("th", "figure", title),
+  );
+  return element(
+    "table",
+    "code",
+    element("thead", "", element("tr", "", ...titles)),
+    element("tbody", "", ...lines),
+  );
 }
 
 /** @param {Scene} scene @param {Excerpt} excerpt */
@@ -107,12 +130,19 @@ function pane(scene, title, excerpts) {
 /** Two versions of a file stand side by side, since their lines do not pair up.
  * @param {Scene} scene @param {ReturnType<typeof codeOf>} code @returns {[string, Excerpt[]][]} */
 function panesOf({ model }, { source, instructions }) {
-  if (!model.sideRuns) return [["Source", source], ["Instructions", instructions]];
+  if (!model.sideRuns)
+    return [
+      ["Source", source],
+      ["Instructions", instructions],
+    ];
   /** @type {(excerpts: Excerpt[], side: number) => Excerpt[]} */
   const onlyOf = (excerpts, side) => excerpts.filter(({ sides }) => String(sides) === String(side));
   const shared = source.filter(({ sides }) => sides.length > 1);
   /** @type {[string, Excerpt[]][]} */
-  const apart = ["Before", "After"].map((title, side) => [title, [...onlyOf(source, side), ...onlyOf(instructions, side)]]);
+  const apart = ["Before", "After"].map((title, side) => [
+    title,
+    [...onlyOf(source, side), ...onlyOf(instructions, side)],
+  ]);
   return [["Source, the same before and after", shared], ...apart];
 }
 
@@ -120,8 +150,13 @@ function panesOf({ model }, { source, instructions }) {
 function legendOf({ model, state, root }, { source, instructions, unlisted }) {
   const metric = model.metrics[state.metric];
   if (!source.length && !instructions.length)
-    return unlisted ? "This page has no source or instructions for it." : "It has no cost in this selection.";
-  const rest = unlisted && instructions.length ? " Some of its instructions are not in this page: see `sonde annotate --asm`." : "";
+    return unlisted
+      ? "This page has no source or instructions for it."
+      : "It has no cost in this selection.";
+  const rest =
+    unlisted && instructions.length
+      ? " Some of its instructions are not in this page: see `sonde annotate --asm`."
+      : "";
   if (model.sideRuns) return `Figures are ${metric.name}, with what each line called.${rest}`;
   return `Shares are of ${costText(metric, root.size)} of ${metric.name}; total includes what a line called.${rest}`;
 }
@@ -134,9 +169,14 @@ export function showCode(scene) {
   const { model, state } = scene;
   const holder = byId("code");
   const code = state.func ? codeOf(model, state) : null;
-  if (!code) holder.replaceChildren(element("p", "dim", "Select a function in another view, or search for one."));
+  if (!code)
+    holder.replaceChildren(
+      element("p", "dim", "Select a function in another view, or search for one."),
+    );
   if (code && code !== shownCode) {
-    const panes = panesOf(scene, code).flatMap(([title, excerpts]) => (excerpts.length ? [pane(scene, title, excerpts)] : []));
+    const panes = panesOf(scene, code).flatMap(([title, excerpts]) =>
+      excerpts.length ? [pane(scene, title, excerpts)] : [],
+    );
     holder.replaceChildren(
       element("h2", "", model.functions[state.func].name),
       element("div", "dim", legendOf(scene, code)),
@@ -148,5 +188,4 @@ export function showCode(scene) {
     }
   }
   shownCode = code;
-
 }

@@ -41,7 +41,8 @@ function derivedColumns({ model }, part) {
     notes.map((note, side) => ({
       title: name,
       note,
-      value: (/** @type {Branch} */ row) => derivedValue(steps, metricsOfSide(model, row[part], side)),
+      value: (/** @type {Branch} */ row) =>
+        derivedValue(steps, metricsOfSide(model, row[part], side)),
       text: ratioText,
       followsName: true,
     })),
@@ -70,19 +71,32 @@ function comparedColumns(scene, part, isFirst) {
 function measuredColumn(scene, metric, part, title) {
   const whole = scene.root.total[metric];
   const text = costWriter(scene, metric);
-  return { title, note: whole ? `% of ${text(whole)}` : "", value: (row) => row[part][metric], text, whole };
+  return {
+    title,
+    note: whole ? `% of ${text(whole)}` : "",
+    value: (row) => row[part][metric],
+    text,
+    whole,
+  };
 }
 
 /** The first is what the rows are sorted by at first. @param {Scene} scene @returns {Column[]} */
 export function columnsOf(scene) {
   const { model, state, root } = scene;
   /** @type {Part[]} */
-  const parts = state.view === "flat" ? ["self", "total"] : state.view === "top-down" ? ["total", "self"] : ["total"];
+  const parts =
+    state.view === "flat"
+      ? ["self", "total"]
+      : state.view === "top-down"
+        ? ["total", "self"]
+        : ["total"];
   const [first] = parts;
   const derived = derivedColumns(scene, first);
   if (model.sideRuns)
     return [...parts.flatMap((part) => comparedColumns(scene, part, part === first)), ...derived];
-  const columns = parts.map((part) => measuredColumn(scene, state.metric, part, parts.length > 1 ? part : "cost"));
+  const columns = parts.map((part) =>
+    measuredColumn(scene, state.metric, part, parts.length > 1 ? part : "cost"),
+  );
   if (marginOf(scene, root.total))
     columns.splice(1, 0, {
       title: "margin",

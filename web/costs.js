@@ -80,7 +80,9 @@ export function sumNodes(model, state) {
 
 /** The size of the selected time and tracks, before any filter. @param {Model} model @param {State} state */
 export function wholeCost(model, state) {
-  const sides = sumCells(model, state, new Uint32Array(model.steps.node.length).fill(1), 2, [state.metric]);
+  const sides = sumCells(model, state, new Uint32Array(model.steps.node.length).fill(1), 2, [
+    state.metric,
+  ]);
   return sides.reduce((sum, side) => sum + side[1], 0) / sides.length;
 }
 
@@ -97,7 +99,9 @@ export function sumSteps(model, state) {
 /** In a total, a recursive stack counts once. @param {Model} model @param {Sums} sums @returns {Sums} */
 export function sumFunctions(model, sums) {
   const { func, end } = model.nodes;
-  const [self, total] = [0, 0].map(() => sums.self.map(() => new Float64Array(model.functions.length)));
+  const [self, total] = [0, 0].map(() =>
+    sums.self.map(() => new Float64Array(model.functions.length)),
+  );
   self.forEach((own, column) => {
     const coveredUpTo = new Uint32Array(own.length);
     const [all, nodeSelf, nodeTotal] = [total[column], sums.self[column], sums.total[column]];
@@ -151,11 +155,17 @@ export function sumMembers(model, state) {
   const byTrack = sumTracks(model, state);
   const tasks = [...model.tracks.keys()].filter((track) => model.trackFacts[track].isTask);
   if (model.ranks.length < 2) {
-    const members = tasks.map((id) => ({ name: model.tracks[id], cost: byTrack[id], tracks: [id] }));
+    const members = tasks.map((id) => ({
+      name: model.tracks[id],
+      cost: byTrack[id],
+      tracks: [id],
+    }));
     return { kind: model.trackKind, members };
   }
   /** @type {Map<number | null, {name: string, cost: number, tracks: number[]}>} */
-  const ranks = new Map(model.ranks.map((rank) => [rank, { name: `rank ${rank}`, cost: 0, tracks: [] }]));
+  const ranks = new Map(
+    model.ranks.map((rank) => [rank, { name: `rank ${rank}`, cost: 0, tracks: [] }]),
+  );
   for (const track of tasks) {
     const member = ranks.get(model.trackFacts[track].rank);
     if (!member) continue;

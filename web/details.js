@@ -45,7 +45,9 @@ function actions(scene) {
       zoom: [],
     })),
   );
-  const source = actionButton(scene, "Source", "Its source and instructions", () => ({ view: "source" }));
+  const source = actionButton(scene, "Source", "Its source and instructions", () => ({
+    view: "source",
+  }));
   return element("div", "actions", source, ...filters);
 }
 
@@ -58,23 +60,46 @@ function changeElement(scene, change) {
 function figures(scene, branch) {
   const { model, state, root } = scene;
   /** @type {(costs: number[]) => (string | Node)[]} */
-  const compared = ([before, after]) => [textOf(scene, before), textOf(scene, after), changeElement(scene, after - before)];
+  const compared = ([before, after]) => [
+    textOf(scene, before),
+    textOf(scene, after),
+    changeElement(scene, after - before),
+  ];
   const measured = (/** @type {number[]} */ costs) => {
     const margin = marginOf(scene, costs);
     const cost = costs[state.metric];
-    return [textOf(scene, cost) + (margin ? ` ± ${textOf(scene, margin)}` : ""), shareText(cost, root.size)];
+    return [
+      textOf(scene, cost) + (margin ? ` ± ${textOf(scene, margin)}` : ""),
+      shareText(cost, root.size),
+    ];
   };
-  const titles = model.sideRuns ? ["before", "after", "change"] : [model.metrics[state.metric].name, `of ${textOf(scene, root.size)}`];
+  const titles = model.sideRuns
+    ? ["before", "after", "change"]
+    : [model.metrics[state.metric].name, `of ${textOf(scene, root.size)}`];
   const row = (/** @type {string} */ name, /** @type {(string | Node)[]} */ cells) =>
-    element("tr", name ? "" : "dim", element("td", "dim", name), ...cells.map((cell) => element("td", "figure", cell)));
+    element(
+      "tr",
+      name ? "" : "dim",
+      element("td", "dim", name),
+      ...cells.map((cell) => element("td", "figure", cell)),
+    );
   const cellsOf = model.sideRuns ? compared : measured;
-  return element("table", "costs", row("", titles), row("total", cellsOf(branch.total)), row("self", cellsOf(branch.self)));
+  return element(
+    "table",
+    "costs",
+    row("", titles),
+    row("total", cellsOf(branch.total)),
+    row("self", cellsOf(branch.self)),
+  );
 }
 
 /** @param {string} title @param {string} note @param {HTMLElement[]} items @param {number} count of which these are the first */
 function list(title, note, items, count) {
-  const rest = count > items.length ? [element("div", "dim", `and ${count - items.length} more`)] : [];
-  return items.length ? [element("h3", "", title, element("span", "note", note)), ...items, ...rest] : [];
+  const rest =
+    count > items.length ? [element("div", "dim", `and ${count - items.length} more`)] : [];
+  return items.length
+    ? [element("h3", "", title, element("span", "note", note)), ...items, ...rest]
+    : [];
 }
 
 /** @param {Scene} scene @param {string} title @param {Branch} root */
@@ -84,8 +109,15 @@ function neighbourList(scene, title, root) {
   const branches = root.children(0);
   if (compares) branches.sort((a, b) => Math.abs(changeOf(b)) - Math.abs(changeOf(a)));
   const items = branches.slice(0, MOST_NEIGHBOURS).map((branch) => {
-    const figure = compares ? changeElement(scene, changeOf(branch)) : shareText(branch.size, root.size);
-    const button = element("button", "neighbour", element("span", "share", figure), labelOf(scene, branch));
+    const figure = compares
+      ? changeElement(scene, changeOf(branch))
+      : shareText(branch.size, root.size);
+    const button = element(
+      "button",
+      "neighbour",
+      element("span", "share", figure),
+      labelOf(scene, branch),
+    );
     button.title = describeCost(scene, branch);
     button.onclick = () => scene.change({ func: branch.func });
     return withBar(button, branch.size / root.size);
@@ -108,7 +140,12 @@ function spreadList(scene) {
     return withBar(button, cost / most.cost);
   });
   const summary = `min ${textOf(scene, least.cost)}, mean ${textOf(scene, mean)}, max ${textOf(scene, most.cost)} on ${most.name}`;
-  const [heading, ...rest] = list(`Across ${members.length} ${kind}`, "its total", items, busy.length);
+  const [heading, ...rest] = list(
+    `Across ${members.length} ${kind}`,
+    "its total",
+    items,
+    busy.length,
+  );
   return [heading, element("div", "dim spread", summary), ...rest];
 }
 
@@ -120,7 +157,12 @@ function preview(scene) {
   const excerpts = hasText || !instructions.length ? source : instructions;
   const shown = excerpts.slice(0, model.sideRuns && excerpts[0]?.sides.length === 1 ? 2 : 1);
   const items = shown.map((excerpt) =>
-    element("div", "preview", captionOf(scene, excerpt), codeTable(scene, excerpt, aroundHottest(excerpt.rows, PREVIEW_ROWS, 1))),
+    element(
+      "div",
+      "preview",
+      captionOf(scene, excerpt),
+      codeTable(scene, excerpt, aroundHottest(excerpt.rows, PREVIEW_ROWS, 1)),
+    ),
   );
   const title = excerpts === source ? "Hottest lines" : "Hottest instructions";
   return list(title, model.sideRuns ? "" : `share of ${textOf(scene, root.size)}`, items, 0);
@@ -138,7 +180,11 @@ export function showDetails(scene) {
   const close = element("button", "close", "✕");
   close.ariaLabel = "Close";
   close.onclick = () => scene.change({ func: 0 }, true);
-  const facts = [file && func.line ? `${file}:${func.line}` : file, func.module, callees.recursive && "recursive"];
+  const facts = [
+    file && func.line ? `${file}:${func.line}` : file,
+    func.module,
+    callees.recursive && "recursive",
+  ];
   const hadFocus = holder.contains(document.activeElement);
   holder.replaceChildren(
     close,

@@ -27,8 +27,12 @@ function excerpt(title, problem, rows) {
 
 /** @param {Excerpt[]} excerpts */
 function hottestFirst(excerpts) {
-  const sum = (/** @type {Excerpt} */ { rows }) => rows.reduce((all, row) => all + costOfRow(row), 0);
-  return excerpts.map((each) => ({ each, cost: sum(each) })).sort((a, b) => b.cost - a.cost).map(({ each }) => each);
+  const sum = (/** @type {Excerpt} */ { rows }) =>
+    rows.reduce((all, row) => all + costOfRow(row), 0);
+  return excerpts
+    .map((each) => ({ each, cost: sum(each) }))
+    .sort((a, b) => b.cost - a.cost)
+    .map(({ each }) => each);
 }
 
 /** @param {Model} model @param {number} id @param {number} file @param {Map<number, Heat>} heats */
@@ -38,12 +42,19 @@ function sourceExcerpt({ sources, functions }, id, file, heats) {
   const numbers = new Set(heats.keys());
   for (const line of heats.keys()) {
     const from = Math.max(line - LINES_BEFORE, first <= line ? first : 0);
-    for (let near = from; line && near <= line + LINES_AFTER; near++) if (near in lines) numbers.add(near);
+    for (let near = from; line && near <= line + LINES_AFTER; near++)
+      if (near in lines) numbers.add(near);
   }
-  const rows = [...numbers].sort((a, b) => a - b).flatMap((line, at, all) => {
-    const row = { heat: heats.get(line), position: line ? String(line) : "", text: line ? (lines[line] ?? "") : "(no line)" };
-    return at && !problem && all[at - 1] < line - 1 ? [GAP, row] : [row];
-  });
+  const rows = [...numbers]
+    .sort((a, b) => a - b)
+    .flatMap((line, at, all) => {
+      const row = {
+        heat: heats.get(line),
+        position: line ? String(line) : "",
+        text: line ? (lines[line] ?? "") : "(no line)",
+      };
+      return at && !problem && all[at - 1] < line - 1 ? [GAP, row] : [row];
+    });
   return excerpt(path, problem, rows);
 }
 
@@ -51,7 +62,8 @@ function sourceExcerpt({ sources, functions }, id, file, heats) {
 function listingExcerpt(listing, heats, isWhole) {
   const isNear = new Uint8Array(listing.length).fill(+isWhole);
   listing.forEach(([number], at) => {
-    if (heats.has(number)) isNear.fill(1, Math.max(at - NEARBY_INSTRUCTIONS, 0), at + NEARBY_INSTRUCTIONS + 1);
+    if (heats.has(number))
+      isNear.fill(1, Math.max(at - NEARBY_INSTRUCTIONS, 0), at + NEARBY_INSTRUCTIONS + 1);
   });
   /** @type {CodeRow[]} */
   const rows = [];
@@ -61,7 +73,12 @@ function listingExcerpt(listing, heats, isWhole) {
     if (!isNear[at]) return;
     if (last && last < number - 1) rows.push(GAP);
     const marks = "│".repeat(Math.min(loops, MOST_LOOP_MARKS));
-    rows.push({ heat: heats.get(number), position: address, text: `${marks} ${text}`, note: line === lastLine ? "" : line });
+    rows.push({
+      heat: heats.get(number),
+      position: address,
+      text: `${marks} ${text}`,
+      note: line === lastLine ? "" : line,
+    });
     [last, lastLine] = [number, line];
   });
   return excerpt("", "", rows);
@@ -75,15 +92,21 @@ function makeCode(model, state) {
   const { lines, instructions } = annotate(model, state);
   const unlisted = instructions.get(0);
   instructions.delete(0);
-  const listings = model.listings.filter((listing) => listing.some(([number]) => instructions.has(number)));
+  const listings = model.listings.filter((listing) =>
+    listing.some(([number]) => instructions.has(number)),
+  );
   const hasLines = (/** @type {Map<number, Heat>} */ heats) => [...heats.keys()].some(Boolean);
   const files = [...lines].filter(([file, heats]) => file && hasLines(heats));
-  const isWhole = listings.length <= (model.sideRuns?.length ?? 1) && !model.places.func.some(
-    (func, place) => func === state.func && model.places.inlined[place],
-  );
+  const isWhole =
+    listings.length <= (model.sideRuns?.length ?? 1) &&
+    !model.places.func.some((func, place) => func === state.func && model.places.inlined[place]);
   return {
-    source: hottestFirst(files.map(([file, heats]) => sourceExcerpt(model, state.func, file, heats))),
-    instructions: hottestFirst(listings.map((listing) => listingExcerpt(listing, instructions, isWhole))),
+    source: hottestFirst(
+      files.map(([file, heats]) => sourceExcerpt(model, state.func, file, heats)),
+    ),
+    instructions: hottestFirst(
+      listings.map((listing) => listingExcerpt(listing, instructions, isWhole)),
+    ),
     unlisted,
   };
 }
@@ -91,7 +114,8 @@ function makeCode(model, state) {
 /** The selected function's source and instructions. @param {Model} model @param {State} state */
 export function codeOf(model, state) {
   const key = JSON.stringify([state.func, state.metric, state.range, state.tracks]);
-  if (latest?.model !== model || latest.key !== key) latest = { model, key, code: makeCode(model, state) };
+  if (latest?.model !== model || latest.key !== key)
+    latest = { model, key, code: makeCode(model, state) };
   return latest.code;
 }
 

@@ -14,10 +14,21 @@ let latest;
 /** @param {Scene} scene @param {(typeof ROLES)[number]} role @param {string} pattern */
 function chip({ model }, role, pattern) {
   const matches = matchesOfFilter(model, role, pattern);
-  const problem = !matches ? " is not a regular expression" : matches.includes(1) ? "" : " matches nothing";
-  const button = element("button", problem ? "chip warning" : "chip", element("b", "", role), element("span", "", pattern), `${problem} ✕`);
+  const problem = !matches
+    ? " is not a regular expression"
+    : matches.includes(1)
+      ? ""
+      : " matches nothing";
+  const button = element(
+    "button",
+    problem ? "chip warning" : "chip",
+    element("b", "", role),
+    element("span", "", pattern),
+    `${problem} ✕`,
+  );
   button.title = `Remove this filter. On the command line it is --${role} '${pattern}'`;
-  button.onclick = () => latest.change({ [role]: latest.state[role].filter((other) => other !== pattern), zoom: [] });
+  button.onclick = () =>
+    latest.change({ [role]: latest.state[role].filter((other) => other !== pattern), zoom: [] });
   return button;
 }
 
@@ -30,16 +41,23 @@ function meaningOf(scene) {
   return [
     metric.meaning && `${metric.name}: ${metric.meaning}`,
     margin && `Estimated from samples: ${text(root.size)} ± ${text(margin)}.`,
-    metric.isTimeless && state.range.length && "It has no times, so the selected time does not narrow it.",
+    metric.isTimeless &&
+      state.range.length &&
+      "It has no times, so the selected time does not narrow it.",
     model.sideRuns?.some((runs) => runs > 1) && "Each side is the mean of its runs.",
-  ].filter(Boolean).join(" ");
+  ]
+    .filter(Boolean)
+    .join(" ");
 }
 
 /** @param {Scene} scene */
 function keptText({ model, state, root }) {
   const { name } = model.metrics[state.metric];
   const drops = state.focus.length || state.ignore.length;
-  if (root.size) return drops ? `${shareText(root.size, wholeCost(model, state))} kept; shares are of that.` : "";
+  if (root.size)
+    return drops
+      ? `${shareText(root.size, wholeCost(model, state))} kept; shares are of that.`
+      : "";
   if (drops) return "The filters keep nothing.";
   return `There is no ${name} in this ${state.range.length || state.tracks.length ? "selection" : "profile"}.`;
 }
@@ -55,6 +73,9 @@ export function showFilters(scene) {
     ...ROLES.flatMap((role) => state[role].map((pattern) => chip(scene, role, pattern))),
     ...(kept ? [element("span", root.size ? "" : "warning", kept)] : []),
     element("span", "dim", meaning),
-    ...model.warnings.split("\n").filter(Boolean).map((warning) => element("span", "warning", warning)),
+    ...model.warnings
+      .split("\n")
+      .filter(Boolean)
+      .map((warning) => element("span", "warning", warning)),
   );
 }

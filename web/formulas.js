@@ -36,6 +36,9 @@ export function ratioText(value) {
   if (Number.isNaN(value)) return "-";
   const size = Math.abs(value);
   if (size >= 1e15 || (size && size < 1e-4))
-    return value.toExponential(2).replace(/\.?0*e/, "e").replace(/e-(\d)$/, "e-0$1");
+    return value
+      .toExponential(2)
+      .replace(/\.?0*e/, "e")
+      .replace(/e-(\d)$/, "e-0$1");
   return size >= 1000 ? value.toFixed(0) : String(Number(value.toPrecision(3)));
 }

@@ -1,15 +1,17 @@
 // Puts the page together, and redraws it when the state changes.
-import { Forest, followPath, hotPath } from "./branches.js";
-import { outermostNodes, sumFunctions, sumNodes } from "./costs.js";
+import { followPath, hotPath } from "./branches.js";
+import { showCode } from "./code.js";
+import { outermostNodes } from "./costs.js";
 import { showDetails } from "./details.js";
 import { byId, costText, element, isDark, shareText, timeText } from "./display.js";
+import { showFilters } from "./filters.js";
 import { showFlame } from "./flame.js";
 import { loadModel } from "./model.js";
+import { select } from "./selection.js";
 import { VIEWS, readState, writeState } from "./state.js";
 import { openPath, showTable } from "./table.js";
 import { showTimeline } from "./timeline.js";
 
-/** @import { Branch } from "./branches.js" */
 /** @import { Scene } from "./display.js" */
 /** @import { Change, State } from "./state.js" */
 
@@ -17,35 +19,16 @@ const pageModel = await loadModel(byId("payload").textContent ?? "");
 const searchBox = /** @type {HTMLInputElement} */ (byId("search"));
 const metricMenu = /** @type {HTMLSelectElement} */ (byId("metric"));
 const searchable = pageModel.functions.map(({ name, label }) => `${name}\n${label}`.toLowerCase());
-/** @type {{key: string, forest: Forest, roots: Map<string, Branch>} | undefined} */
-let summed;
 /** @type {Scene} */
 let shown;
 
-/** Sums again only when the selection has changed. @param {State} state @returns {Scene} */
+/** @param {State} state @returns {Scene} */
 function sceneFor(state) {
-  const key = JSON.stringify([state.metric, state.range, state.tracks]);
-  if (summed?.key !== key)
-    summed = {
-      key,
-      forest: new Forest(pageModel, sumNodes(pageModel, state), state.metric),
-      roots: new Map(),
-    };
-  const { forest, roots } = summed;
-  const shape = { flame: "top-down", inverted: "bottom-up" }[state.view] ?? state.view;
-  const root =
-    roots.get(shape) ??
-    (shape === "flat"
-      ? forest.flat(sumFunctions(pageModel, forest.sums))
-      : shape === "top-down"
-        ? forest.topDown()
-        : forest.bottomUp());
-  roots.set(shape, root);
   const wanted = state.search.toLowerCase();
   const matches = wanted
     ? Uint8Array.from(searchable, (text, id) => +(id > 0 && text.includes(wanted)))
     : null;
-  return { model: pageModel, state, forest, root, matches, change: changeState };
+  return { ...select(pageModel, state), state, matches, change: changeState };
 }
 
 /** @param {Scene} scene */
@@ -58,7 +41,7 @@ function showControls({ model, state, forest, root, matches }) {
     );
   const text = (/** @type {number} */ cost) => costText(model.metrics[state.metric], cost);
   const notes = [
-    model.sideRuns ? root.total.map(text).join(" → ") : text(root.size),
+    model.sideRuns ? root.total.slice(0, 2).map(text).join(" → ") : text(root.size),
     state.range.map((bucket) => timeText(bucket * model.bucketSpan)).join(" to "),
     state.tracks.length ? `${state.tracks.length} of ${model.tracks.length} tracks` : "",
   ];
@@ -79,12 +62,15 @@ function render() {
   shown = sceneFor(readState(pageModel));
   const isFlame = VIEWS.indexOf(shown.state.view) < 2;
   byId("flame-scroll").hidden = !isFlame;
-  byId("table").hidden = isFlame;
+  const isSource = shown.state.view === "source";
+  byId("table").hidden = isFlame || isSource;
+  byId("code").hidden = !isSource;
   byId("tip").hidden = true;
   showControls(shown);
+  showFilters(shown);
   showTimeline(shown);
   showDetails(shown);
-  (isFlame ? showFlame : showTable)(shown);
+  (isFlame ? showFlame : isSource ? showCode : showTable)(shown);
 }
 
 /** @type {Change} */
@@ -143,7 +129,6 @@ searchBox.oninput = () => changeState({ search: searchBox.value }, !!shown.state
 for (const view of VIEWS) byId(`view-${view}`).onclick = () => chooseView(view);
 byId("hot").onclick = showHotPath;
 byId("reset").onclick = () => changeState({ zoom: [], range: [], tracks: [], func: 0 });
-byId("close").onclick = () => changeState({ func: 0 }, true);
 byId("theme").onclick = () => setTheme(!isDark());
 addEventListener("keydown", handleKey);
 addEventListener("popstate", render);

@@ -46,6 +46,7 @@ import { restack } from "./stacks.js";
  * @property {number} buckets
  * @property {number} bucketSpan microseconds
  * @property {{peak: number, unfreed: number, scores: number[]}} [heap] two metrics, and each bucket's size
+ * @property {({offset: number, count: number, tick: number} | null)[]} [stretches] by metric, in `rest`
  * @property {number[] | null} sideRuns for a comparison, whose two tracks are its sides
  */
 /**
@@ -150,8 +151,9 @@ function readCells(reader) {
  */
 function readBlocks(reader) {
   return Array.from({ length: reader.next() }, () => {
-    const [step, track, bytes, unseen, born, freed, firstLive, endLive] = Array.from({ length: 8 }, () =>
-      reader.next(),
+    const [step, track, bytes, unseen, born, freed, firstLive, endLive] = Array.from(
+      { length: 8 },
+      () => reader.next(),
     );
     return { step, track, bytes, unseen, born, freed, firstLive, endLive };
   });

@@ -64,7 +64,11 @@ function sumsFor(model, state) {
   const known = summed.get(model);
   if (known?.key === key) return known;
   /** @type {Summed} */
-  const made = { key, forest: new Forest(model, sumNodes(model, state), state.metric), roots: new Map() };
+  const made = {
+    key,
+    forest: new Forest(model, sumNodes(model, state), state.metric),
+    roots: new Map(),
+  };
   summed.set(model, made);
   return made;
 }

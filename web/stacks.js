@@ -52,7 +52,10 @@ class GrowingTree {
   /** Numbers the nodes so that those below each one follow it. */
   inOrder() {
     const { count } = this;
-    const [sizes, next, numbers, parent, func, end, depth] = Array.from({ length: 7 }, () => new Uint32Array(count));
+    const [sizes, next, numbers, parent, func, end, depth] = Array.from(
+      { length: 7 },
+      () => new Uint32Array(count),
+    );
     const [inlined, recursive] = [new Uint8Array(count), new Uint8Array(count)];
     for (let node = count - 1; node > 0; node--) sizes[this.parent[node]] += ++sizes[node];
     [next[0], end[0]] = [1, count];

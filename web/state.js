@@ -10,10 +10,15 @@
  * @property {number[]} zoom a path of functions
  * @property {number[]} range the first bucket and the one past the last, or empty
  * @property {number[]} tracks empty for all
+ * @property {string[]} focus patterns, like the next four
+ * @property {string[]} ignore
+ * @property {string[]} hide
+ * @property {string[]} collapse
+ * @property {string[]} keep
  */
 /** @typedef {(changes: Partial<State>, isMinor?: boolean) => void} Change */
 
-export const VIEWS = ["flame", "inverted", "top-down", "bottom-up", "flat"];
+export const VIEWS = ["flame", "inverted", "top-down", "bottom-up", "flat", "source"];
 
 /** @param {Model} model @returns {State} */
 export function readState(model) {
@@ -28,13 +33,23 @@ export function readState(model) {
     zoom: numbers("zoom", model.functions.length),
     range: numbers("range", model.buckets + 1),
     tracks: numbers("tracks", model.tracks.length),
+    focus: fields.getAll("focus"),
+    ignore: fields.getAll("ignore"),
+    hide: fields.getAll("hide"),
+    collapse: fields.getAll("collapse"),
+    keep: fields.getAll("keep"),
   };
 }
 
 /** A minor change makes no entry in the history. @param {State} state @param {boolean} isMinor */
 export function writeState(state, isMinor) {
   const fields = Object.entries(state)
-    .map(([name, value]) => [name, Array.isArray(value) ? value.join(".") : String(value)])
+    .flatMap(([name, value]) =>
+      (["zoom", "range", "tracks"].includes(name)
+        ? [[value].flat().join(".")]
+        : [value].flat()
+      ).map((each) => [name, String(each)]),
+    )
     .filter(([, value]) => value);
   history[isMinor ? "replaceState" : "pushState"](null, "", `#${new URLSearchParams(fields)}`);
 }

@@ -36,7 +36,8 @@ function ordersOf(column) {
 /** With no column, it is by name. @param {Column[]} columns */
 function sortOf(columns) {
   const column = columns.find((each) => keyOf(each) === chosenSort?.column);
-  if (chosenSort && (column || chosenSort.column === NAME_COLUMN)) return { column, order: chosenSort.order };
+  if (chosenSort && (column || chosenSort.column === NAME_COLUMN))
+    return { column, order: chosenSort.order };
   return { column: columns[0], order: ordersOf(columns[0])[0] };
 }
 
@@ -68,7 +69,13 @@ function startingRow({ state, root }) {
   const key = [state.view, ...path.slice(1).map(({ func }) => func)].join(".");
   if (key !== lastStart) open.add(key);
   lastStart = key;
-  return { branch: path[path.length - 1], parent: null, key, indent: path.length > 1 ? 0 : -1, opens: true };
+  return {
+    branch: path[path.length - 1],
+    parent: null,
+    key,
+    indent: path.length > 1 ? 0 : -1,
+    opens: true,
+  };
 }
 
 /** Only a fork indents, so that a long chain of calls stays in sight. @param {Scene} scene @param {ReturnType<typeof sortOf>} sort */
@@ -86,8 +93,16 @@ function visibleRows(scene, sort) {
     if (!isRoot) rows.push(row);
     if (!isRoot && !open.has(row.key)) continue;
     const indent = row.indent + (children.length > 1 || isRoot ? 1 : 0.25);
-    for (const branch of sorted(scene, children, sort).slice(0, limit + 1).reverse())
-      pending.push({ branch, parent: isRoot ? null : row, key: `${row.key}.${branch.func}`, indent, opens: true });
+    for (const branch of sorted(scene, children, sort)
+      .slice(0, limit + 1)
+      .reverse())
+      pending.push({
+        branch,
+        parent: isRoot ? null : row,
+        key: `${row.key}.${branch.func}`,
+        indent,
+        opens: true,
+      });
   }
   return rows;
 }
@@ -98,7 +113,8 @@ function figureCell({ value, text, whole, isChange }, branch) {
   const cell = element("td", "figure", text(figure));
   cell.dataset.value = String(figure);
   if (isChange && figure) cell.classList.add(figure > 0 ? "rose" : "fell");
-  if (whole && figure) withBar(cell, figure / whole).append(element("span", "share", shareText(figure, whole)));
+  if (whole && figure)
+    withBar(cell, figure / whole).append(element("span", "share", shareText(figure, whole)));
   return cell;
 }
 
@@ -108,14 +124,20 @@ function nameCell(scene, { branch, key, indent, opens }) {
   const func = functions[branch.func];
   const file = sources[func.file].path.replace(/.*\//, "");
   const swatch = element("span", "swatch");
-  swatch.style.background = sideRuns ? colourOfChange(branch.total) : colourOf(func, branch.inlined);
+  swatch.style.background = sideRuns
+    ? colourOfChange(branch.total)
+    : colourOf(func, branch.inlined);
   const content = element(
     "div",
     "",
     element("span", "twisty", !opens ? "" : open.has(key) ? "▾" : "▸"),
     swatch,
     element(branch.inlined ? "i" : "span", "", labelOf(scene, branch)),
-    element("span", "dim module", [branch.recursive && "recursive", file, func.module].filter(Boolean).join(" · ")),
+    element(
+      "span",
+      "dim module",
+      [branch.recursive && "recursive", file, func.module].filter(Boolean).join(" · "),
+    ),
   );
   content.style.paddingLeft = `${indent}em`;
   const cell = element("td", "name", content);
@@ -141,7 +163,9 @@ function heading(scene, column, sort) {
     element("small", "dim", column?.note || " "),
   );
   button.dataset.column = keyOf(column);
-  button.title = column?.isChange ? "Sort by the size of the change, with rises first, or with falls first" : "Sort";
+  button.title = column?.isChange
+    ? "Sort by the size of the change, with rises first, or with falls first"
+    : "Sort";
   button.onclick = () => {
     const next = isSorted ? orders.indexOf(sort.order) + 1 : 0;
     chosenSort = { column: keyOf(column), order: orders[next % orders.length] };
@@ -227,10 +251,15 @@ export function showTable(scene) {
   const rows = visibleRows(scene, sort);
   const lines = rows.slice(0, limit).map((row) => {
     const look = row.key === cursor ? "current" : matches?.[row.branch.func] ? "matched" : "";
-    const cells = aroundName(columns, (column) => figureCell(column, row.branch), nameCell(scene, row));
+    const cells = aroundName(
+      columns,
+      (column) => figureCell(column, row.branch),
+      nameCell(scene, row),
+    );
     const line = element("tr", look, ...cells);
     // The first click makes a new row, so no "dblclick" would come.
-    line.onclick = ({ detail }) => (detail > 1 ? zoomTo(scene, row) : choose(scene, row, !open.has(row.key)));
+    line.onclick = ({ detail }) =>
+      detail > 1 ? zoomTo(scene, row) : choose(scene, row, !open.has(row.key));
     return line;
   });
   const holder = byId("table");
@@ -241,10 +270,19 @@ export function showTable(scene) {
     holder.focus({ preventScroll: true });
     showTable(scene);
   };
-  const headings = aroundName(columns, (column) => heading(scene, column, sort), heading(scene, undefined, sort));
+  const headings = aroundName(
+    columns,
+    (column) => heading(scene, column, sort),
+    heading(scene, undefined, sort),
+  );
   const head = element("thead", "", element("tr", "", ...headings));
-  holder.replaceChildren(...wayBack(scene), element("table", "", head, element("tbody", "", ...lines)), more);
-  if (cursor !== holder.dataset.cursor) holder.querySelector(".current td")?.scrollIntoView({ block: "nearest" });
+  holder.replaceChildren(
+    ...wayBack(scene),
+    element("table", "", head, element("tbody", "", ...lines)),
+    more,
+  );
+  if (cursor !== holder.dataset.cursor)
+    holder.querySelector(".current td")?.scrollIntoView({ block: "nearest" });
   holder.dataset.cursor = cursor;
   holder.onkeydown = (event) => handleKey(scene, rows, event);
 }

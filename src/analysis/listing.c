@@ -64,9 +64,10 @@ bool listings_add(struct listings *listings, uint32_t index, uint32_t function,
 
 /* How a step stands to the function's instructions. */
 struct step_role {
-    uint32_t nearest;   /* the function's step that is this one, or the closest above it */
-    uint32_t outermost; /* at a step of the function: its instruction, unless a caller is at it too */
-    uint32_t own;       /* the instruction that runs when a stack ends here */
+    uint32_t nearest; /* the function's step that is this one, or the closest above it */
+    uint32_t
+        outermost; /* at a step of the function: its instruction, unless a caller is at it too */
+    uint32_t own;  /* the instruction that runs when a stack ends here */
 };
 
 static uint32_t number_at(const struct listings *listings, const struct selection *selection,

@@ -91,3 +91,6 @@ json_t *page_gauges(const struct selection *selection, uint64_t bucket_us, size_
 
 /* With --memory: appends the blocks that outlive a bucket, and adds the live heap to the gauges. */
 void page_put_heap(const struct page_layout *layout, json_t *facts, byte_vector *numbers);
+
+/* Appends each track's stacks in order of time. */
+void page_put_stretches(const struct page_layout *layout, json_t *facts, byte_vector *numbers);

@@ -83,7 +83,8 @@ static void add_steps(struct page *page, struct page_side *side, struct stack_li
         bool begins_node = ordered == order.items || ordered->key != ordered[-1].key;
         uint32_t id = side->step_ids[old] = ++list->step_count;
         list->node_count += begins_node;
-        append_varint(&list->steps, (uint64_t)(id - side->step_ids[step->parent]) << 1 | begins_node);
+        append_varint(&list->steps,
+                      (uint64_t)(id - side->step_ids[step->parent]) << 1 | begins_node);
         append_varint(&list->steps, place);
     }
 }
@@ -233,13 +234,13 @@ void page_put_costs(struct page *page)
     AUTO_VECTOR keyed_list cells = {0};
 
     put_steps(page);
-    struct page_layout layout = {
-        .selection = page->sides[BEFORE].selection,
-        .step_ids = page->sides[BEFORE].step_ids,
-        .tracks = tracks,
-        .track_count = json_array_size(json_object_get(page->facts, "tracks")),
-        .bucket_us = SHORTEST_BUCKET_US,
-        .bucket_count = 1};
+    struct page_layout layout = {.selection = page->sides[BEFORE].selection,
+                                 .step_ids = page->sides[BEFORE].step_ids,
+                                 .tracks = tracks,
+                                 .track_count =
+                                     json_array_size(json_object_get(page->facts, "tracks")),
+                                 .bucket_us = SHORTEST_BUCKET_US,
+                                 .bucket_count = 1};
     if (page_compares(page)) {
         add_side(&cells, page, BEFORE);
         add_side(&cells, page, AFTER);
@@ -259,4 +260,5 @@ void page_put_costs(struct page *page)
         return;
     if (layout.selection->heap_peaks_us)
         page_put_heap(&layout, page->facts, &page->numbers);
+    page_put_stretches(&layout, page->facts, &page->numbers);
 }

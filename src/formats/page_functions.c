@@ -77,9 +77,9 @@ static uint32_t add_function(struct function_list *list, struct page_side *side,
     const struct profile *profile = side->selection->profile;
     const struct function *function = &profile->functions.items[index];
     AUTO_FREE char *label = function_label(profile, index, false);
-    json_t *row =
-        function_json(&list->keys, profile_text(profile, function->name), label,
-                      module_label(profile, function->module), profile_text(profile, function->file));
+    json_t *row = function_json(&list->keys, profile_text(profile, function->name), label,
+                                module_label(profile, function->module),
+                                profile_text(profile, function->file));
 
     json_object_set_new(row, "file", json_count(page_source_id(list->page, side, function->file)));
     json_object_set_new(row, "line", json_count(function->line));
@@ -130,7 +130,8 @@ static uint32_t find_hidden(struct function_list *list)
     const char *const name = "[hidden]";
 
     for (uint32_t id = 1; id < json_array_size(list->rows); id++) {
-        if (!strcmp(json_string_value(json_object_get(json_array_get(list->rows, id), "name")), name))
+        if (!strcmp(json_string_value(json_object_get(json_array_get(list->rows, id), "name")),
+                    name))
             return id;
     }
     uint32_t id = add_made_up(list, name, "");

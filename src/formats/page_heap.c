@@ -62,8 +62,14 @@ static size_t put_blocks(const struct page_layout *layout, const cost_vector *mo
         changes[run * (layout->bucket_count + 1) + end] -= bytes;
         if ((born == freed && first == end) || !layout->step_ids[step])
             continue;
-        uint64_t fields[] = {
-            layout->step_ids[step], layout->tracks[block->thread], bytes, bytes - block->size, born, freed, first, end};
+        uint64_t fields[] = {layout->step_ids[step],
+                             layout->tracks[block->thread],
+                             bytes,
+                             bytes - block->size,
+                             born,
+                             freed,
+                             first,
+                             end};
         for (size_t i = 0; i < COUNT_OF(fields); i++)
             append_varint(rows, fields[i]);
         count++;
@@ -117,7 +123,8 @@ void page_put_heap(const struct page_layout *layout, json_t *facts, byte_vector 
         return;
     json_object_set_new(facts, "heap",
                         json_pack("{s:o, s:o, s:o}", "peak", json_count(peak), "unfreed",
-                                  json_count(unfreed), "scores", find_moments(layout, &moments_us)));
+                                  json_count(unfreed), "scores",
+                                  find_moments(layout, &moments_us)));
     append_varint(numbers, put_blocks(layout, &moments_us, changes, &rows));
     vector_append(numbers, rows.items, rows.count);
     json_array_insert_new(json_object_get(facts, "gauges"), 0, live_gauge(layout, changes));

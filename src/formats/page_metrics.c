@@ -47,11 +47,10 @@ static json_t *metric_json(const struct profile *profile, uint32_t index)
                                              [UNIT_COUNT] = "count"};
     const struct metric *metric = &profile->metrics.items[index];
 
-    return json_pack("{s:o, s:o, s:s, s:s, s:b}", "name",
-                     json_text(profile_text(profile, metric->name)), "unit",
-                     json_text(profile_text(profile, metric->unit)), "unitKind",
-                     unit_kinds[metric->unit_kind], "meaning", meaning_of(profile, metric),
-                     "isTimeless", metric_is_timeless(profile, index));
+    return json_pack(
+        "{s:o, s:o, s:s, s:s, s:b}", "name", json_text(profile_text(profile, metric->name)), "unit",
+        json_text(profile_text(profile, metric->unit)), "unitKind", unit_kinds[metric->unit_kind],
+        "meaning", meaning_of(profile, metric), "isTimeless", metric_is_timeless(profile, index));
 }
 
 /* Gives the other side's metric of this name and unit the same number, if there is one. */

@@ -108,9 +108,9 @@ static sampled_lines find_sampled_lines(const struct page_side *side)
         if (function->file == file && function->line > first && function->line <= frame->line)
             first = function->line;
         if (file && frame->line)
-            vector_push(&lines, {.key = pair_key(file, frame->line),
-                                 .first = first,
-                                 .module = function->module});
+            vector_push(
+                &lines,
+                {.key = pair_key(file, frame->line), .first = first, .module = function->module});
     }
     vector_sort_by_key(&lines);
     return lines;

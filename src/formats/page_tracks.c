@@ -46,7 +46,8 @@ static void add_task_track(struct track_list *list, uint32_t thread)
     AUTO_FREE char *name =
         task_name(&(struct tree){.selection = list->selection, .grouping = list->grouping},
                   &(struct scope){.task = thread + 1});
-    uint32_t id = list->grouping & BY_THREAD ? row->tid : profile->processes.items[row->process].pid;
+    uint32_t id =
+        list->grouping & BY_THREAD ? row->tid : profile->processes.items[row->process].pid;
     bool shows_id = id && (list->grouping & (BY_THREAD | BY_PROCESS));
     bool has_rank = (run->flags & RUN_HAS_RANK) && !(list->grouping & BY_COMMAND);
     AUTO_FREE char *label = shows_id ? format_text("%u %.80s", id, name) : copy_text(name);
@@ -54,11 +55,10 @@ static void add_task_track(struct track_list *list, uint32_t thread)
     AUTO_FREE char *key = format_text("%u", list->grouping & BY_RANK ? run->rank : id);
 
     json_array_append_new(list->labels, json_text(label));
-    json_array_append_new(list->facts,
-                          json_pack("{s:o, s:o, s:b, s:o}", "key",
-                                    page_unique_key(&list->keys, key), "group", json_text(group),
-                                    "isTask", true, "rank",
-                                    has_rank ? json_count(run->rank) : json_null()));
+    json_array_append_new(list->facts, json_pack("{s:o, s:o, s:b, s:o}", "key",
+                                                 page_unique_key(&list->keys, key), "group",
+                                                 json_text(group), "isTask", true, "rank",
+                                                 has_rank ? json_count(run->rank) : json_null()));
 }
 
 /* For each thread, the row that stands for its track. A renamed thread has one, by its last name.
@@ -158,10 +158,10 @@ uint32_t *page_put_tracks(struct page *page)
                                     : list.grouping & BY_PROCESS ? "processes"
                                     : list.grouping & BY_RANK    ? "ranks"
                                                                  : "commands"));
-    json_object_set_new(page->facts, "sideRuns",
-                        tracks ? json_null()
-                               : json_pack("[o, o]", runs_of(&page->sides[BEFORE]),
-                                           runs_of(&page->sides[AFTER])));
+    json_object_set_new(
+        page->facts, "sideRuns",
+        tracks ? json_null()
+               : json_pack("[o, o]", runs_of(&page->sides[BEFORE]), runs_of(&page->sides[AFTER])));
     map_deinit(&list.keys);
     return tracks;
 }

@@ -58,7 +58,8 @@ static void warn_of_unfinished(FILE *stream, const struct profile *profile, cons
     size_t count = 0;
 
     vector_each (run, &profile->runs) {
-        if (!(run->flags & RUN_FINISHED) && count++ < MOST_NAMED_RANKS && (run->flags & RUN_HAS_RANK))
+        if (!(run->flags & RUN_FINISHED) && count++ < MOST_NAMED_RANKS &&
+            (run->flags & RUN_HAS_RANK))
             text_format(&ranks, "%s%u", ranks.count ? ", " : "", run->rank);
     }
     if (ranks.count)
