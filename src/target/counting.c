@@ -81,6 +81,10 @@ static bool open_counter(struct counting *counting, struct subject subject, int 
                               .subject = counting->subject_count};
     struct perf_event_attr attribute;
 
+    if (target_reaches_unwanted_children(counting->target))
+        return fail(
+            error,
+            "counting with --no-children needs Linux 5.13; `sonde record` can sample without them");
     if (!target_attribute(counting->target, event, code, &attribute, error))
         return false;
     attribute.read_format = COUNT_FORMAT | (follows_exits(counting) ? PERF_FORMAT_ID : 0);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/number_list.h"
+#include "base/old_systems.h"
 #include "base/text.h"
 #include "target/procfs.h"
 
@@ -80,6 +81,28 @@ enum perf_access probe_perf(struct error *cause, struct error *remedy)
         return PERF_USER_ONLY;
     explain_denial(errno, cause, remedy ? remedy : &unused);
     return PERF_DENIED;
+}
+
+bool perf_can_inherit_only_threads(void)
+{
+    static enum {
+        UNKNOWN,
+        CAN,
+        CANNOT
+    } answer;
+    struct perf_event_attr attribute = {.size = sizeof attribute,
+                                        .type = PERF_TYPE_SOFTWARE,
+                                        .config = PERF_COUNT_SW_DUMMY,
+                                        .disabled = true,
+                                        .inherit = true,
+                                        .exclude_kernel = true};
+
+    if (answer == UNKNOWN) {
+        set_perf_flag(&attribute, PERF_INHERIT_THREAD_FLAG, true);
+        AUTO_CLOSE int event = perf_open(&attribute, 0, -1, -1, 0);
+        answer = event < 0 && errno == EINVAL ? CANNOT : CAN;
+    }
+    return answer == CAN;
 }
 
 struct cpu_mask {

@@ -21,6 +21,9 @@ enum perf_access {
 /* If perf is denied, `cause` says why and `remedy`, which may be NULL, how to change that. */
 enum perf_access probe_perf(struct error *cause, struct error *remedy);
 
+/* Whether an event can pass to new threads and not to new processes, as since Linux 5.13. */
+bool perf_can_inherit_only_threads(void);
+
 /* The CPUs that a child of this process could ever run on. */
 void usable_cpus(id_vector *cpus);
 /* The CPUs that this process is bound to now. */

@@ -204,6 +204,16 @@ bool thread_exists(pid_t pid, pid_t tid)
     return syscall(SYS_tgkill, pid, tid, 0) == 0 || errno != ESRCH;
 }
 
+/* The first thread is a zombie from its own end on, and others may outlive it. */
+bool process_has_ended(pid_t pid)
+{
+    AUTO_VECTOR char_vector status = {0};
+
+    if (!procfs_read(pid, "status", &status))
+        return !task_exists(pid);
+    return strstr(status.items, "\nState:\tZ") && strstr(status.items, "\nThreads:\t1\n");
+}
+
 pid_t procfs_parent(pid_t pid)
 {
     uint64_t fields[STAT_FIELD_LIMIT] = {0};

@@ -59,6 +59,8 @@ bool thread_is_asleep(pid_t pid, pid_t tid);
 /* Whether any process or thread has the ID, and whether a thread of that process has. */
 bool task_exists(pid_t id);
 bool thread_exists(pid_t pid, pid_t tid);
+/* True too while it only waits for its parent to notice. */
+bool process_has_ended(pid_t pid);
 /* Zero if the process is gone. */
 pid_t procfs_parent(pid_t pid);
 /* Appends the IDs of all processes. */

@@ -321,7 +321,7 @@ int supervisor_release(struct supervisor *supervisor, const text_vector *variabl
 static bool has_ended(const struct watched_process *process)
 {
     if (process->descriptor < 0)
-        return !task_exists(process->pid);
+        return process_has_ended(process->pid);
     return poll(&(struct pollfd){.fd = process->descriptor, .events = POLLIN}, 1, 0) > 0;
 }
 

@@ -45,6 +45,12 @@ bool target_each_subject(const struct target *target, subject_opener *open_subje
     return open_subject(context, (struct subject){.pid = child, .handle = child}, error);
 }
 
+bool target_reaches_unwanted_children(const struct target *target)
+{
+    return target->without_children && target_follows_tasks(target) &&
+           !perf_can_inherit_only_threads();
+}
+
 /* Gives up one feature, the newest first. */
 static bool ask_for_less(struct perf_event_attr *attribute, int cause, bool wants_best_precision)
 {
@@ -71,7 +77,8 @@ int target_open_event(const struct target *target, struct subject subject, int c
 
     attribute->inherit = target_follows_tasks(target);
     set_perf_flag(attribute, PERF_INHERIT_THREAD_FLAG,
-                  attribute->inherit && target->without_children);
+                  attribute->inherit && target->without_children &&
+                      perf_can_inherit_only_threads());
     attribute->enable_on_exec = target->kind == TARGET_COMMAND && group < 0;
     /* Enabling misses a thread that is being born, whose parent may then trade events with it and
      * stay off, with all its later threads. So a running process's events are on from the start. */

@@ -32,6 +32,9 @@ static inline bool target_follows_tasks(const struct target *target)
     return target->kind == TARGET_COMMAND || target->kind == TARGET_PROCESSES;
 }
 
+/* Whether this kernel is too old to keep events from the children that are to be left out. */
+bool target_reaches_unwanted_children(const struct target *target);
+
 /* One subject of perf_event_open: a thread, a cgroup's descriptor, or -1 for everything. */
 struct subject {
     pid_t pid;

@@ -223,7 +223,7 @@ struct engine *hybrid_engine_create(struct engine *perf, const struct preload_op
                    .destroy = destroy,
                    .observe = observe,
                    .find_mappings = find_mappings,
-                   .read_cpu_time = read_cpu_time,
+                   .read_cpu_time = perf->source.read_cpu_time ? read_cpu_time : NULL,
                    .stop = stop},
         .name = options->role == LIBRARY_FOR_SAMPLES ? "hybrid" : perf->name,
         .ring_size = perf->ring_size,

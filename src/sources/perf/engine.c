@@ -60,6 +60,8 @@ struct perf_engine {
     VECTOR(struct subject) subjects;
     bool rings_do_not_fit;
     bool has_announced_subjects;
+    bool reaches_unwanted_children; /* so their records are dropped, and counts are of no use */
+    struct map subject_pids;
     uint64_t clock_offset_ns; /* to add to a record's time, modulo 2^64 */
     uint64_t maps_interval;
     struct map maps_were_read; /* by pid, in that interval */
@@ -96,6 +98,7 @@ static void destroy(struct source *source)
     engine_deinit(&perf->engine);
     map_deinit(&perf->maps_were_read);
     map_deinit(&perf->subject_of_tid);
+    map_deinit(&perf->subject_pids);
     free(perf);
 }
 
@@ -271,6 +274,8 @@ static bool open_subject(void *context, struct subject subject, struct error *er
     size_t first = perf->opened.count;
 
     vector_push(&perf->subjects, subject);
+    if (perf->reaches_unwanted_children)
+        map_put(&perf->subject_pids, subject.pid, true);
     for (size_t i = 0; i < perf->target->cpus.count; i++) {
         if (!open_on_cpu(perf, i, error))
             return false;
@@ -377,6 +382,8 @@ static void deliver_next(struct perf_engine *perf, struct cpu_ring *ring, const 
         return;
     if (record.kind == RECORD_LOSS)
         report_loss(perf, ring, ring->lost_by_records += record.loss.count, record.time_ns, sink);
+    else if (perf->reaches_unwanted_children && !map_get(&perf->subject_pids, record.pid))
+        return;
     else if (!is_duplicate(perf, ring->ring.next, &record))
         deliver(sink, &record);
 }
@@ -495,7 +502,7 @@ static uint64_t read_cpu_time(void *source)
  * unless the clock counts time that samples do not, or a thread may never be met. */
 static bool needs_switch_records(const struct target *target, bool sees_kernel)
 {
-    return target->wants_switches ||
+    return target->wants_switches || target_reaches_unwanted_children(target) ||
            (target_follows_tasks(target) ? target->cpus_were_chosen : !sees_kernel);
 }
 
@@ -508,7 +515,7 @@ static void end_round(struct source *source, uint64_t round_ns, const struct sin
             report_loss(perf, ring, lost_by_counts(perf, ring), round_ns, sink);
     }
     for (uint32_t event = 0; source->is_stopped && event < perf->events->count; event++) {
-        if (perf->events->items[event].kind == EVENT_COUNTER)
+        if (perf->events->items[event].kind == EVENT_COUNTER && !perf->reaches_unwanted_children)
             deliver_total(perf, event, sink);
     }
     source->next_round_ns = round_ns + longest_sleep_ns(perf);
@@ -561,6 +568,7 @@ struct engine *perf_engine_create(const struct target *target, const event_list 
     bool sees_kernel = target->may_see_kernel && !events->items[0].user_only;
 
     perf->target = target;
+    perf->reaches_unwanted_children = target_reaches_unwanted_children(target);
     perf->events = events;
     perf->clock_offset_ns = (uint64_t)monotonic_clock_offset();
     perf->engine.name = "perf";
@@ -573,7 +581,8 @@ struct engine *perf_engine_create(const struct target *target, const event_list 
         .end_round = end_round,
         .destroy = destroy,
         .find_mappings = find_mappings,
-        .read_cpu_time = target_follows_tasks(target) ? read_cpu_time : NULL,
+        .read_cpu_time =
+            target_follows_tasks(target) && !perf->reaches_unwanted_children ? read_cpu_time : NULL,
         .stop = stop,
     };
     vector_resize(&perf->rings, target->cpus.count * RING_ROLE_COUNT);
