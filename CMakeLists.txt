@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 3.18)
 project(sonde VERSION 0.2.0 DESCRIPTION "A sampling profiler for Linux" LANGUAGES C)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -22,13 +22,13 @@ add_compile_definitions(_GNU_SOURCE)
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
     set(SONDE_CPU x86_64)
-    set(decoder_library Zydis)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
     set(SONDE_CPU aarch64)
-    set(decoder_library capstone)
 else()
     message(FATAL_ERROR "Sonde runs on x86-64 and AArch64, not ${CMAKE_SYSTEM_PROCESSOR}")
 endif()
+
+include(packaging/dependencies.cmake)
 
 set(core_folders analysis base binary channel events formats profile record report runtimes
     session sources symbols target unwind)
@@ -38,7 +38,6 @@ set(cpu_sources ${core_sources})
 list(FILTER core_sources EXCLUDE REGEX "_(x86_64|aarch64)\\.c$")
 list(FILTER cpu_sources INCLUDE REGEX "_${SONDE_CPU}\\.c$")
 
-find_program(protoc_c protoc-c REQUIRED)
 set(generated ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
 add_custom_command(OUTPUT ${generated}/pprof.pb-c.c ${generated}/pprof.pb-c.h
@@ -51,11 +50,8 @@ add_library(sonde_core STATIC ${core_sources} ${cpu_sources} ${generated}/pprof.
 target_include_directories(sonde_core PUBLIC src)
 target_include_directories(sonde_core SYSTEM PRIVATE ${generated})
 target_compile_definitions(sonde_core PUBLIC SONDE_VERSION="${PROJECT_VERSION}")
-foreach(name dw elf z zstd deflate lzma xxhash iberty jansson protobuf-c ncursesw tinfo ${decoder_library})
-    find_library(${name}_library ${name} REQUIRED)
-    target_link_libraries(sonde_core PUBLIC ${${name}_library})
-endforeach()
-target_link_libraries(sonde_core PUBLIC m pthread resolv ${CMAKE_DL_LIBS})
+target_include_directories(sonde_core SYSTEM PUBLIC ${dependency_headers})
+target_link_libraries(sonde_core PUBLIC ${dependency_libraries} m pthread resolv ${CMAKE_DL_LIBS})
 if(SONDE_SANITIZE)
     target_compile_options(sonde_core PUBLIC -fsanitize=${SONDE_SANITIZE} -fno-sanitize-recover=all)
     target_link_options(sonde_core PUBLIC -fsanitize=${SONDE_SANITIZE})
@@ -86,6 +82,7 @@ function(add_library_part name)
     add_library(${name} OBJECT ${sources})
     set_target_properties(${name} PROPERTIES C_VISIBILITY_PRESET hidden POSITION_INDEPENDENT_CODE ON)
     target_include_directories(${name} PRIVATE src include)
+    target_include_directories(${name} SYSTEM PRIVATE ${dependency_headers})
     target_compile_options(${name} PRIVATE -O2 -fno-strict-aliasing -U_FORTIFY_SOURCE)
 endfunction()
 
@@ -93,8 +90,9 @@ endfunction()
 function(add_preload_library name folder)
     set(versions ${PROJECT_SOURCE_DIR}/src/preload/versions.map)
     add_library(${name} SHARED $<TARGET_OBJECTS:preload_core>)
-    target_link_libraries(${name} PRIVATE ${ARGN})
-    set_target_properties(${name} PROPERTIES OUTPUT_NAME sonde LINK_DEPENDS ${versions}
+    # Before glibc 2.34, these two are libraries of their own.
+    target_link_libraries(${name} PRIVATE ${ARGN} -Wl,--as-needed pthread ${CMAKE_DL_LIBS})
+    set_target_properties(${name} PROPERTIES OUTPUT_NAME sonde LINK_DEPENDS ${versions} INSTALL_RPATH ""
         LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
     # The handler must never enter the dynamic loader, and must outlive any dlclose.
     target_link_options(${name} PRIVATE -Wl,-z,now,-z,nodelete,-z,defs,--version-script=${versions})

@@ -11,14 +11,17 @@ function(write_page name program help_option included)
         COMMAND sed -e "s/^[.]TH [^ ]*/.TH ${name}/" -f ${CMAKE_CURRENT_LIST_DIR}/manual.sed
         COMMAND gzip -9n
         WORKING_DIRECTORY ${programs} # help2man hands the program's path to a shell
-        OUTPUT_FILE ${folder}/${name}.1.gz COMMAND_ERROR_IS_FATAL ANY)
+        OUTPUT_FILE ${folder}/${name}.1.gz RESULTS_VARIABLE statuses)
+    if(NOT statuses STREQUAL "0;0;0")
+        message(FATAL_ERROR "Cannot make the manual page of ${name}")
+    endif()
     file(REMOVE ${folder}/${name}.h2m)
 endfunction()
 
 file(MAKE_DIRECTORY ${folder})
 get_filename_component(programs ${sonde} DIRECTORY)
 set(see_also "[SEE ALSO]\n\\fBsonde\\fR(1)\n")
-execute_process(COMMAND ${sonde} --help OUTPUT_VARIABLE help COMMAND_ERROR_IS_FATAL ANY)
+execute_process(COMMAND ${sonde} --help OUTPUT_VARIABLE help)
 string(REGEX MATCHALL "\n  [a-z]+  +[A-Z][^\n]*" commands "${help}")
 foreach(line ${commands})
     string(REGEX MATCH "([a-z]+) +(.*)" line "${line}")

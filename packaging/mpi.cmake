@@ -4,14 +4,14 @@
 # without its headers. So it is first tried in a project of its own.
 
 set(MPI_C_FOUND FALSE)
-if(CMAKE_CROSSCOMPILING)
+if(CMAKE_CROSSCOMPILING OR CMAKE_DISABLE_FIND_PACKAGE_MPI)
     return()
 endif()
 
 set(trial ${PROJECT_BINARY_DIR}/mpi_trial)
 file(REMOVE_RECURSE ${trial})
 file(WRITE ${trial}/CMakeLists.txt [[
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 3.18)
 project(mpi_trial C)
 find_package(MPI REQUIRED COMPONENTS C)
 ]])

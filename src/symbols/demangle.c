@@ -3,8 +3,13 @@
 #include "base/text.h"
 
 #include <ctype.h>
-#include <libiberty/demangle.h>
 #include <setjmp.h>
+
+#if __has_include(<libiberty/demangle.h>)
+#include <libiberty/demangle.h>
+#else
+#include <demangle.h> /* where Red Hat has it */
+#endif
 
 /* The demangler's stack grows with its input, and its output can grow exponentially. */
 #define LONGEST_MANGLED_NAME (16 * KIB)
