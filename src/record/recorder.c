@@ -242,6 +242,7 @@ uint64_t recorder_tick(struct recorder *recorder, uint64_t time_ns)
     }
     if (time_ns >= recorder->next_settlement_ns || should_flush) {
         end_vanished_threads(recorder);
+        tasks_read_titles(&recorder->tasks, time_ns);
         accounting_settle(&recorder->accounting, time_ns);
         settle_collectors(recorder, time_ns);
         recorder->next_settlement_ns = time_ns + SETTLEMENT_INTERVAL;

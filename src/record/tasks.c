@@ -5,6 +5,8 @@
 #include <sys/param.h>
 
 #define COMMAND_LINE_PATIENCE (50 * MILLISECOND)
+/* By this age a server's child has said what it is. */
+#define TITLE_AGE (100 * MILLISECOND)
 #define LONGEST_KERNEL_NAME 15
 
 static void save_process(struct tasks *tasks, const struct live_process *process)
@@ -53,6 +55,7 @@ static struct live_process *add_process(struct tasks *tasks, uint32_t pid, uint6
     map_put(&tasks->process_by_pid, pid, vector_push(&tasks->processes, process) + 1);
     if (!parent)
         return process;
+    process->may_take_title = true;
     if (parent->command_line_due_ns)
         await_command_line(tasks, process, parent->command_line_due_ns);
     address_space_inherit(tasks->modules, &process->space, &parent->space);
@@ -177,6 +180,7 @@ void tasks_exec(struct tasks *tasks, struct live_thread *thread, const struct re
     address_space_clear(tasks->modules, &process->space);
     thread->facts.name = process->facts.name = profile_string(profile, record->task.name);
     process->facts.command = profile_string(profile, command_line);
+    process->may_take_title = false;
     save_thread(tasks, thread);
     save_process(tasks, process);
     await_command_line(tasks, process, command_line ? 0 : record->time_ns + COMMAND_LINE_PATIENCE);
@@ -298,5 +302,40 @@ void tasks_read_command_lines(struct tasks *tasks, uint64_t time_ns)
         if (was_read || !may_read || !process->running_count ||
             time_ns > process->command_line_due_ns)
             await_command_line(tasks, process, 0);
+    }
+}
+
+/* A title replaces the first argument, as in "postgres: checkpointer". It is stored unquoted, so
+ * that all but its first word count as arguments, which exports leave out. */
+static void read_title(struct tasks *tasks, struct live_process *process)
+{
+    struct profile *profile = &tasks->output->profile;
+    AUTO_VECTOR char_vector title = {0};
+    AUTO_VECTOR char_vector command = {0};
+
+    if (!read_command_line(tasks, process, &command) ||
+        strcmp(command.items, profile_text(profile, process->facts.command)) == 0 ||
+        !procfs_read((pid_t)process->pid, "cmdline", &title) || !title.count)
+        return;
+    size_t length = strlen(title.items);
+    while (length && title.items[length - 1] == ' ')
+        length--;
+    if (!memchr(title.items, ' ', length))
+        return;
+    process->facts.command = intern_bytes(&profile->strings, title.items, length);
+    save_process(tasks, process);
+}
+
+void tasks_read_titles(struct tasks *tasks, uint64_t time_ns)
+{
+    if (!tasks->modules->is_live || !tasks->keeps_arguments)
+        return;
+    vector_each (item, &tasks->processes) {
+        struct live_process *process = *item;
+        if (process->may_take_title && process->running_count &&
+            time_ns > process->start_ns + TITLE_AGE) {
+            process->may_take_title = false;
+            read_title(tasks, process);
+        }
     }
 }

@@ -17,6 +17,7 @@ struct live_process {
     size_t running_count;
     bool is_paused;
     uint64_t command_line_due_ns; /* until when to keep trying to read it; zero once it is known */
+    bool may_take_title; /* it has its parent's command line, which has not been read again yet */
     struct process_account account;
 };
 
@@ -78,3 +79,6 @@ void tasks_remove_ended(struct tasks *tasks);
 
 /* A new program's arguments appear a moment after its exec is reported. */
 void tasks_read_command_lines(struct tasks *tasks, uint64_t time_ns);
+/* The children of a server run its program, and differ only in the titles that they give
+ * themselves. Each is read once. */
+void tasks_read_titles(struct tasks *tasks, uint64_t time_ns);
