@@ -12,7 +12,3 @@ void print_advice(FILE *stream, const struct tree *flat, const struct census *ce
 
 /* What is said in place of a table when there is no sample. */
 void print_no_samples(FILE *stream, const struct profile *profile, const struct census *census);
-
-/* "busybox (pid 4711): statically linked". The caller frees it. */
-char *describe_skipped_program(const struct profile *profile,
-                               const struct skipped_program *program);

@@ -85,9 +85,9 @@ void print_samples_line(FILE *stream, const struct census *census)
         fprintf(stream, ", throttled %s", counted(census->sums.throttled, "time", "times").text);
     if (samples)
         fprintf(stream, ", %s complete stacks",
-                share_figure(census->by_quality[QUALITY_COMPLETE], samples).text);
+                share_figure(census->by_quality[QUALITY_COMPLETE] + inferred, samples).text);
     if (inferred)
-        fprintf(stream, ", %s inferred", count_figure(inferred).text);
+        fprintf(stream, " (%s inferred)", count_figure(inferred).text);
     if (truncated)
         fprintf(stream, ", %s truncated", count_figure(truncated).text);
     fputc('\n', stream);
@@ -109,5 +109,18 @@ char *describe_total(const struct profile *profile, uint32_t index, uint64_t tot
         !(profile->runs.items[0].flags & RUN_HAS_RANK))
         text_format(&text, " in %zu runs, or %s a run", profile->runs.count,
                     cost_figure(profile, index, total / profile->runs.count, total).text);
+    return text.items;
+}
+
+char *describe_skipped_program(const struct profile *profile, const struct skipped_program *program)
+{
+    char_vector text = {0};
+
+    text_append(&text, profile_text(profile, program->name));
+    if (program->count > 1)
+        text_format(&text, " (%s times)", count_figure(program->count).text);
+    else if (program->pid)
+        text_format(&text, " (pid %u)", program->pid);
+    text_format(&text, ": %s", profile_text(profile, program->reason));
     return text.items;
 }

@@ -20,3 +20,6 @@ void print_usage_line(FILE *stream, const struct census *census);
 void print_samples_line(FILE *stream, const struct census *census);
 /* "cpu-time: 2.48 s". The caller frees it. */
 char *describe_total(const struct profile *profile, uint32_t metric, uint64_t total);
+/* "busybox (pid 4711): statically linked". The caller frees it. */
+char *describe_skipped_program(const struct profile *profile,
+                               const struct skipped_program *program);

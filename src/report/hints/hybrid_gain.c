@@ -1,4 +1,4 @@
-#include "report/hybrid_gain.h"
+#include "report/hints/hybrid_gain.h"
 
 #include "base/order.h"
 #include "channel/loadable.h"
