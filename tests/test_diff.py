@@ -242,3 +242,51 @@ def test_a_program_that_always_fails_is_judged_unless_it_may_have_stopped_early(
     assert "exited 2" in refusal(usual, run_ending_with("other.sonde", "exit 2"))
     missing = run_ending_with("missing.sonde", "no-such-command")
     assert "exited 127" in refusal(missing, missing)
+
+
+def origins_of(*words):
+    origins = json.loads(sonde("diff", "--json", *words).stdout)["origins"]
+    return {";".join(origin["path"][1:]): origin["change"] for origin in origins}
+
+
+def test_a_change_is_traced_to_the_call_path_where_it_arises():
+    costs = {"serve;browse;check;mix": 300000, "serve;pay;check;mix": 100000, "log": 200000}
+    series("a", costs, noise=0, runs=2)
+    series("b", {**costs, "serve;pay;check;mix": 400000, "log": 50000}, noise=0, runs=2)
+    assert origins_of("a", "b") == {"serve;pay;check;mix": 300000, "log": -150000}
+    assert re.search(r"\+300,000 +serve > pay > check > mix\n", sonde("diff", "a", "b").stdout)
+    assert origins_of("a", "a") == {}
+
+
+def test_callees_that_changed_alike_point_to_their_caller():
+    def costs(times):
+        return {"idle": 500000, **{f"run;pass;{name}": 100000 * times for name in "abc"}}
+
+    series("a", costs(1), noise=0, runs=2)
+    assert origins_of("a", series("b", costs(2), noise=0, runs=2)) == {"run;pass": 300000}
+    series("c", {**costs(1), "run;new;x": 90000, "run;new;y": 10000}, noise=0, runs=2)
+    assert origins_of("a", "c") == {"run;new": 100000}
+
+
+def test_changes_that_cancel_out_are_both_found():
+    series("a", {"top;one;work": 100000, "top;two;work": 300000}, noise=0, runs=2)
+    series("b", {"top;one;work": 300000, "top;two;work": 100000}, noise=0, runs=2)
+    assert origins_of("a", "b") == {"top;one;work": 200000, "top;two;work": -200000}
+
+
+def test_a_chain_of_callers_is_one_row_and_one_complaint():
+    chain = ";".join(f"link{number}" for number in range(17))
+    series("a", {f"{chain};work": 100000}, noise=0, runs=2)
+    series("b", {f"{chain};work": 200000}, noise=0, runs=2)
+    result = sonde("diff", "--total", "--fail-above", 10, "a", "b", status=3)
+    assert "work (and 18 callers)" in result.stdout and "link3" not in result.stdout
+    assert "work is 100.0% slower" in result.stderr and "link" not in result.stderr
+    assert "link3" in sonde("diff", "--total", "-n", 0, "a", "b").stdout
+
+
+def test_fragments_that_a_large_gain_leaves_do_not_hold_up_the_gate():
+    fragments = "".join(f"main;part{number} 25\n" for number in range(6))
+    pathlib.Path("a").write_text(f"main;slow 850\n{fragments}main;least 1\n")
+    pathlib.Path("b").write_text(f"main;slow 20\n{fragments}main;least 1\n")
+    sonde("diff", "--fail-above", 10, "a", "b")
+    sonde("diff", "--fail-above", 10, "b", "b", status=4)

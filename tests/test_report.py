@@ -6,11 +6,24 @@ import os
 import pathlib
 import pty
 import random
+import re
 import shutil
 import subprocess
+import time
 
 import pytest
-from support import Profile, build, command_line, record, run, sonde, sonde_path, statistical
+from support import (
+    TESTS,
+    Profile,
+    build,
+    command_line,
+    record,
+    run,
+    sonde,
+    sonde_path,
+    start,
+    statistical,
+)
 
 STACKS = """\
 main;parse;read 10
@@ -270,3 +283,77 @@ def test_colour_is_only_for_a_terminal_that_wants_it(known):
     assert b"\x1b[" in on_terminal("report", known.path)
     assert b"\x1b" not in on_terminal("report", known.path, NO_COLOR="1")
     assert "\x1b" not in known.read("report")
+
+
+def folded(name, stacks):
+    pathlib.Path(name).write_text("".join(f"{stack} {cost}\n" for stack, cost in stacks.items()))
+    return Profile(name)
+
+
+def table_of(text):
+    """A report's rows, as their cost and their name."""
+    rows = [re.match(r" *([\d,]+) .*?([a-z]\w*)$", line) for line in text.splitlines()[4:]]
+    return [(int(row[1].replace(",", "")), row[2]) for row in rows if row]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_large_tree_fits_a_screen_and_keeps_true_costs(seed):
+    chooser = random.Random(seed)
+    stacks = {}
+    for _ in range(400):
+        path = "".join(chooser.choices("abc", weights=(5, 3, 1), k=5))
+        chains = [f"{path[:fork]}_{link}" for fork in range(1, 6) for link in range(6)]
+        stacks[";".join(["main", *chains])] = chooser.randint(1, 99)
+    profile = folded("large", stacks)
+    for view in ("top-down", "bottom-up"):
+        shown = table_of(profile.read("report", "--view", view))
+        whole = table_of(profile.read("report", "--view", view, "--min-share", 1))
+        assert 20 <= len(shown) <= 40 < len(whole)
+        remaining = iter(whole)
+        assert all(row in remaining for row in shown)
+    names = [name for _, name in table_of(profile.read("report", "--view", "top-down"))]
+    assert {"main", "a_0", "b_0", "c_0"} <= set(names) and "a_2" not in names
+
+
+def test_many_equal_branches_are_not_all_left_out():
+    profile = folded("wide", {f"main;f{number};g": 10 for number in range(60)})
+    assert len(table_of(profile.read("report", "--view", "top-down"))) == 40
+
+
+def test_callers_end_at_main():
+    profile = folded("rooted", {"entry;start;main;work": 10})
+    text = profile.read("report", "--view", "bottom-up")
+    assert table_of(text) == [(10, "work"), (10, "main")] and "left out" not in text
+
+
+def test_a_wait_is_listed_with_its_calls_and_threads_with_their_ranks():
+    for name in ("wall", "ranks"):
+        shutil.copy(TESTS / f"stored/{name}.profile", name)
+    assert re.search(r"off-cpu: sleep\]\n.* └─ usleep from threads", Profile("wall").read("report"))
+    ranks = Profile("ranks")
+    text = ranks.read("report", "--by", "rank,thread")
+    assert re.search(r"rank +tid +thread", text)
+    for row in ranks.report("--by", "rank,thread")["rows"]:
+        assert not row["tid"] or re.search(rf" {row['rank']} +{row['tid']} ", text)
+
+
+def test_long_command_lines_are_told_apart_by_what_differs():
+    common = " ".join(f"-I/some/long/folder/{number}" for number in range(9))
+    script = "; ".join(f"{build('shares.c')} split 30 {common} {name}.c" for name in "abc")
+    profile = record("sh", "-c", script, engine="preload")
+    text = profile.read("report", "--by", "process")
+    assert all(f"  shares … {name}.c\n" in text for name in "abc")
+    assert common in profile.read("report", "--by", "process", "--full-names")
+
+
+def test_a_servers_child_goes_by_its_title_which_exports_cut_short(engine):
+    command = ["record", "--engine", engine, "--wall", "-o", "out.sonde", build("titled.c"), "-v"]
+    listing = ["report", "--by", "process", "out.sonde"]
+    with start(sonde_path(), *command, "x" * 40, stdin=subprocess.PIPE) as recorder:
+        deadline = time.monotonic() + 60
+        while "titled: writer for alice\n" not in sonde(*listing, status=None).stdout:
+            assert recorder.poll() is None and time.monotonic() < deadline
+            time.sleep(0.1)
+        recorder.communicate()
+    exported = sonde("export", "-f", "folded", "--by", "process", "out.sonde").stdout
+    assert "titled:" in exported and "alice" not in exported

@@ -112,12 +112,13 @@ static enum closeness closeness_of(const struct profile *profile, uint32_t funct
 
     if (!strcmp(name, wanted) || !strcmp(label, wanted))
         return strcmp(name, wanted) ? SHORT_NAME : FULL_NAME;
-    if (ends_with(label, "<…>"))
-        label[strlen(label) - strlen("<…>")] = '\0';
-    if (!strcmp(label, wanted) || ends_with(label, as_member) || ends_with(label, as_attribute))
+    AUTO_FREE char *plain = without_template_marks(label);
+    if (!strcmp(plain, wanted) || ends_with(plain, as_member) || ends_with(plain, as_attribute))
         return ENDS_WITH;
-    if (strstr(label, wanted) || strstr(name, wanted))
-        return strstr(label, wanted) ? CONTAINS : CONTAINS_IN_FULL;
+    if (strstr(label, wanted) || strstr(plain, wanted))
+        return CONTAINS;
+    if (strstr(name, wanted))
+        return CONTAINS_IN_FULL;
     return strcasestr(name, wanted) ? CONTAINS_IN_OTHER_CASE : UNRELATED;
 }
 

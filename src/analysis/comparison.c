@@ -2,6 +2,7 @@
 
 #include "analysis/census.h"
 #include "analysis/io_metrics.h"
+#include "analysis/names.h"
 #include "analysis/scope_label.h"
 #include "base/order.h"
 
@@ -12,10 +13,21 @@
 #define RISK 0.05
 /* The degrees of freedom of a variance that comes from theory, and is not estimated. */
 #define UNLIMITED_FREEDOM 1e9
+/* A path is followed if some run has this part of the least share in it. */
+#define FOLLOWED_PART 0.1
+
+struct scope_facts {
+    bool is_known;
+    struct match match;
+    bool is_reference;
+};
 
 /* Adds the costs of both sides to the rows, one run at a time. */
 struct gatherer {
     struct comparison *comparison;
+    struct matching *matching;
+    VECTOR(struct scope_facts) facts[SIDE_COUNT];
+    bool knows_rows; /* those that matter are made, and no path is followed beyond them */
     struct map row_by_key;
     VECTOR(double) run_costs; /* each row's cost in the run at hand */
     VECTOR(double) run_variances;
@@ -24,26 +36,21 @@ struct gatherer {
     double usual_reference_cost; /* that of the very first run, which all are scaled to */
 };
 
-struct scope_facts {
-    struct match match;
-    bool is_reference;
-};
-
 static void gatherer_deinit(struct gatherer *gatherer)
 {
     map_deinit(&gatherer->row_by_key);
+    vector_deinit(&gatherer->facts[BEFORE]);
+    vector_deinit(&gatherer->facts[AFTER]);
     vector_deinit(&gatherer->run_costs);
     vector_deinit(&gatherer->run_variances);
     vector_deinit(&gatherer->touched);
 }
 
-static struct match match_scope(struct comparison *comparison, enum side side,
+static struct match match_scope(struct matching *matching, enum side side, const struct tree *tree,
                                 const struct scope *scope)
 {
-    struct matching *matching = &comparison->matching;
-
     if (!scope->function) {
-        AUTO_FREE char *name = scope_name(&comparison->trees[side], scope, true);
+        AUTO_FREE char *name = scope_name(tree, scope, true);
         return (struct match){.key = intern(&matching->keys, name)};
     }
     struct match match = match_function(matching, side, scope->function);
@@ -59,23 +66,24 @@ static bool is_named(const struct tree *tree, const struct scope *scope, const c
 {
     AUTO_FREE char *name = scope_name(tree, scope, true);
     AUTO_FREE char *label = scope_name(tree, scope, false);
+    AUTO_FREE char *plain = without_template_marks(label);
 
-    return strcmp(name, wanted) == 0 || strcmp(label, wanted) == 0;
+    return !strcmp(name, wanted) || !strcmp(label, wanted) || !strcmp(plain, wanted);
 }
 
-static struct scope_facts *describe_scopes(struct comparison *comparison, enum side side)
+/* Worked out when a scope is first met, since a walk of the larger paths meets few of them. */
+static const struct scope_facts *facts_of(struct gatherer *gatherer, const struct tree *tree,
+                                          uint32_t node)
 {
-    const struct tree *tree = &comparison->trees[side];
-    const char *reference = comparison->options.relative_to;
-    struct scope_facts *facts = allocate(tree->scopes.count, sizeof *facts);
+    enum side side = tree - gatherer->comparison->trees;
+    const char *reference = gatherer->comparison->options.relative_to;
+    struct scope_facts *facts = vector_slot(&gatherer->facts[side], tree->nodes.items[node].scope);
 
-    for (size_t i = 1; i < tree->scopes.count; i++) {
-        const struct scope *scope = &tree->scopes.items[i];
-        if (!scope->has_code)
-            continue;
-        facts[i].match = match_scope(comparison, side, scope);
-        facts[i].is_reference = reference && is_named(tree, scope, reference);
-    }
+    if (!facts->is_known)
+        *facts = (struct scope_facts){
+            .is_known = true,
+            .match = match_scope(gatherer->matching, side, tree, tree_scope(tree, node)),
+            .is_reference = reference && is_named(tree, tree_scope(tree, node), reference)};
     return facts;
 }
 
@@ -113,8 +121,7 @@ static void add_cost(struct gatherer *gatherer, uint32_t row, const struct tree 
 }
 
 /* Adds up the run whose stacks are under `top`. Returns the reference function's cost in it. */
-static double gather_run(struct gatherer *gatherer, const struct tree *tree,
-                         const struct scope_facts *facts, uint32_t top)
+static double gather_run(struct gatherer *gatherer, const struct tree *tree, uint32_t top)
 {
     const struct comparison_options *options = &gatherer->comparison->options;
     AUTO_VECTOR id_vector path = {0};
@@ -122,13 +129,19 @@ static double gather_run(struct gatherer *gatherer, const struct tree *tree,
     size_t reference_depth = SIZE_MAX;
     double reference_cost = 0;
     size_t depth = 0;
+    bool enter = true;
 
     add_cost(gatherer, 0, tree, &tree->total, top);
-    for (uint32_t node = top; (node = tree_next(tree, node, true, &depth)) && (ssize_t)depth > 0;) {
-        const struct scope_facts *scope = &facts[tree->nodes.items[node].scope];
+    for (uint32_t node = top;
+         (node = tree_next(tree, node, enter, &depth)) && (ssize_t)depth > 0;) {
+        const struct scope_facts *scope = facts_of(gatherer, tree, node);
         while (path.count >= depth)
             times_on_path.items[path.items[--path.count]]--;
         uint32_t parent = options->by_path && path.count ? *vector_last(&path) : 0;
+        enter = !gatherer->knows_rows ||
+                map_get(&gatherer->row_by_key, pair_key(parent, scope->match.key));
+        if (!enter)
+            continue;
         uint32_t row = row_for(gatherer, parent, scope->match, tree, node);
         vector_push(&path, row);
         bool is_outermost = (*vector_slot(&times_on_path, row))++ == 0;
@@ -164,11 +177,10 @@ static bool gather_side(struct gatherer *gatherer, enum side side, struct error 
     const char *reference = comparison->options.relative_to;
     size_t ranks =
         comparison->options.divides_by_ranks ? take_census(tree->selection->profile).ranks : 0;
-    AUTO_FREE struct scope_facts *facts = describe_scopes(comparison, side);
     uint32_t top = tree->grouping & BY_RUN ? tree->nodes.items[0].first_child : 0;
 
     do {
-        double cost = gather_run(gatherer, tree, facts, top);
+        double cost = gather_run(gatherer, tree, top);
         if (cost > 0)
             series_add(&gatherer->reference_costs[side], cost);
         if (gatherer->usual_reference_cost <= 0)
@@ -272,8 +284,8 @@ static void compare_times(const struct gatherer *gatherer)
     set_margin(&comparison->cpu_us, RISK);
 }
 
-bool row_has_share(const struct comparison *comparison, const struct compared_row *row,
-                   double share)
+static bool row_has_share(const struct comparison *comparison, const struct compared_row *row,
+                          double share)
 {
     for (int side = BEFORE; side < SIDE_COUNT; side++) {
         double cost = row->change.sides[side].mean;
@@ -322,7 +334,7 @@ static void estimate_changes(const struct gatherer *gatherer)
     struct comparison *comparison = gatherer->comparison;
 
     for (int side = BEFORE; side < SIDE_COUNT; side++) {
-        double sample_weight = mean_sample_weight(comparison->trees[side].selection);
+        double sample_weight = comparison->sample_weights[side];
         vector_each (row, &comparison->rows) {
             bool is_exact =
                 is_counted_exactly(&comparison->trees[side], row == comparison->rows.items);
@@ -349,7 +361,8 @@ static const char *unit_of(const struct selection *selection)
 bool comparison_init(struct comparison *comparison, const struct selection *const sides[SIDE_COUNT],
                      const struct comparison_options *options, struct error *error)
 {
-    CLEANUP(gatherer_deinit) struct gatherer gatherer = {.comparison = comparison};
+    CLEANUP(gatherer_deinit)
+    struct gatherer gatherer = {.comparison = comparison, .matching = &comparison->matching};
 
     *comparison = (struct comparison){.options = *options};
     if (strcmp(unit_of(sides[BEFORE]), unit_of(sides[AFTER])) != 0)
@@ -361,6 +374,7 @@ bool comparison_init(struct comparison *comparison, const struct selection *cons
         const struct profile *profile = sides[side]->profile;
         comparison->runs[side] =
             profile->runs.items[0].flags & RUN_HAS_RANK ? 1 : profile->runs.count;
+        comparison->sample_weights[side] = mean_sample_weight(sides[side]);
         struct heap_margins *margins = &comparison->margins[side];
         tree_init(&comparison->trees[side],
                   heap_margins_init(margins, sides[side]) ? &margins->selection : sides[side],
@@ -374,13 +388,56 @@ bool comparison_init(struct comparison *comparison, const struct selection *cons
     return true;
 }
 
+static void make_rows_of_large_paths(struct gatherer *gatherer, const struct tree *tree)
+{
+    double share = gatherer->comparison->options.least_share * FOLLOWED_PART;
+    size_t runs = gatherer->comparison->runs[tree - gatherer->comparison->trees];
+    double least = share * (double)tree_total(tree, 0) / (double)runs;
+    AUTO_VECTOR id_vector path = {0};
+    bool enter = true;
+    size_t depth = 0;
+
+    vector_resize(&path, 1);
+    for (uint32_t node = 0; (node = tree_next(tree, node, enter, &depth));) {
+        uint32_t row = 0;
+        enter = (double)tree_total(tree, node) >= least;
+        if (enter && tree_scope(tree, node)->has_code)
+            row = row_for(gatherer, path.items[depth - 1], facts_of(gatherer, tree, node)->match,
+                          tree, node);
+        *vector_slot(&path, depth) = row;
+    }
+}
+
+void comparison_init_paths(struct comparison *paths, struct comparison *comparison)
+{
+    CLEANUP(gatherer_deinit)
+    struct gatherer gatherer = {.comparison = paths, .matching = &comparison->matching};
+    struct error cannot_fail;
+
+    *paths = *comparison;
+    paths->is_borrower = paths->options.by_path = true;
+    paths->rows = (__typeof__(paths->rows)){0};
+    paths->notable = (id_vector){0};
+    vector_resize(&paths->rows, 1);
+    /* The reference function counts on its small paths too. */
+    gatherer.knows_rows = !paths->options.relative_to;
+    for (int side = BEFORE; side < SIDE_COUNT; side++)
+        make_rows_of_large_paths(&gatherer, &paths->trees[side]);
+    for (int side = BEFORE; side < SIDE_COUNT; side++)
+        gather_side(&gatherer, side, &cannot_fail);
+    paths->matching = comparison->matching;
+    estimate_changes(&gatherer);
+}
+
 void comparison_deinit(struct comparison *comparison)
 {
+    vector_deinit(&comparison->rows);
+    vector_deinit(&comparison->notable);
+    if (comparison->is_borrower)
+        return;
     for (int side = BEFORE; side < SIDE_COUNT; side++) {
         tree_deinit(&comparison->trees[side]);
         heap_margins_deinit(&comparison->margins[side]);
     }
     matching_deinit(&comparison->matching);
-    vector_deinit(&comparison->rows);
-    vector_deinit(&comparison->notable);
 }

@@ -37,9 +37,11 @@ struct compared_row {
 struct comparison {
     struct comparison_options options;
     struct matching matching;
+    bool is_borrower; /* the matching, margins and trees belong to another comparison */
     struct heap_margins margins[SIDE_COUNT]; /* all zeroes for any other metric */
     struct tree trees[SIDE_COUNT];
     size_t runs[SIDE_COUNT];
+    double sample_weights[SIDE_COUNT]; /* the cost that one sample stands for */
     /* Both sides have several runs; otherwise only the sampling error is known. */
     bool knows_spread;
     struct change elapsed_us;
@@ -53,6 +55,9 @@ struct comparison {
 /* The selections must outlive the comparison. Deinitialize it even if this fails. */
 bool comparison_init(struct comparison *comparison, const struct selection *const sides[SIDE_COUNT],
                      const struct comparison_options *options, struct error *error);
+/* The same sides by call path, apart from paths too small to be notable. `paths` borrows the trees
+ * and names of `comparison`, which must outlive it. */
+void comparison_init_paths(struct comparison *paths, struct comparison *comparison);
 void comparison_deinit(struct comparison *comparison);
 
 static inline const struct change *whole_change(const struct comparison *comparison)
@@ -69,7 +74,3 @@ static inline bool change_is_significant(const struct change *change)
 {
     return change_size(change) > change->margin || -change_size(change) > change->margin;
 }
-
-/* Whether a row has at least a share of either side's whole. */
-bool row_has_share(const struct comparison *comparison, const struct compared_row *row,
-                   double share);

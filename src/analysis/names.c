@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #define ANONYMOUS_NAMESPACE "(anonymous namespace)"
+#define TEMPLATE_MARK "<…>"
 
 struct image *open_recorded_module(const struct profile *profile, uint32_t index,
                                    struct search *search, enum module_names *why)
@@ -202,7 +203,7 @@ char *short_name(const char *name)
             break;
         }
         if (list) {
-            text_append(&result, *at == '<' ? "<…>" : "");
+            text_append(&result, *at == '<' ? TEMPLATE_MARK : "");
             at += list + (*at == '(' ? qualifiers_length(at + list) : 0);
         } else if (starts_with(at, ANONYMOUS_NAMESPACE "::")) {
             at += strlen(ANONYMOUS_NAMESPACE "::");
@@ -218,14 +219,38 @@ char *short_name(const char *name)
     return result.items;
 }
 
+char *without_template_marks(const char *label)
+{
+    char_vector text = {0};
+
+    for (const char *mark; (mark = strstr(label, TEMPLATE_MARK));
+         label = mark + strlen(TEMPLATE_MARK))
+        text_append_bytes(&text, label, (size_t)(mark - label));
+    text_append(&text, label);
+    return text.items;
+}
+
+/* HotSpot writes "long java.util.Map.get(int)", of which "java.util.Map.get" is kept. Other
+ * runtimes' names are left whole. */
+static char *short_jit_name(const char *name)
+{
+    size_t type_length = strcspn(name, " :(");
+    const char *method = name + type_length + (name[type_length] == ' ');
+    size_t length = strcspn(method, " :(");
+    bool is_java = name[type_length] == ' ' && method[length] == '(' &&
+                   memchr(method, '.', length) && ends_with(name, ")");
+
+    return is_java ? format_text("%.*s", (int)length, method) : copy_text(name);
+}
+
 char *function_label(const struct profile *profile, uint32_t index, bool in_full)
 {
     const struct function *function = &profile->functions.items[index];
     const char *name = profile_text(profile, function->name);
-    bool is_as_given = function->kind == FUNCTION_JIT || function->kind == FUNCTION_SCRIPT ||
-                       function->kind == FUNCTION_IO_FILE;
 
-    return in_full || is_as_given ? copy_text(name) : short_name(name);
+    if (in_full || function->kind == FUNCTION_SCRIPT || function->kind == FUNCTION_IO_FILE)
+        return copy_text(name);
+    return function->kind == FUNCTION_JIT ? short_jit_name(name) : short_name(name);
 }
 
 const char *module_label(const struct profile *profile, uint32_t module)

@@ -26,6 +26,8 @@ uint32_t add_module_by_path(struct profile *profile, const char *path, uint64_t 
 
 /* A name without its template arguments and parameters. The caller frees it. */
 char *short_name(const char *name);
+/* A short name without the "<…>" that nobody types. The caller frees it. */
+char *without_template_marks(const char *label);
 /* A function's name as text views show it. The caller frees it. */
 char *function_label(const struct profile *profile, uint32_t function, bool in_full);
 

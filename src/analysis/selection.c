@@ -2,6 +2,7 @@
 
 #include "analysis/heap.h"
 #include "analysis/io_metrics.h"
+#include "analysis/pattern.h"
 #include "analysis/steps.h"
 #include "analysis/usage.h"
 #include "base/number_list.h"
@@ -20,16 +21,6 @@ bool filter_picks_samples(const struct filter *filter)
 {
     return filter->threads || filter->processes || filter->ranks || filter->from_us ||
            filter->to_us;
-}
-
-bool filter_check_pattern(const char *pattern, struct error *error)
-{
-    regex_t regex;
-
-    if (!compile_pattern(&regex, pattern, error))
-        return false;
-    regfree(&regex);
-    return true;
 }
 
 bool find_metric(const struct profile *profile, const char *name, uint32_t *metric,
@@ -95,25 +86,24 @@ static bool keep_tasks(struct selection *selection, const char *selector, enum t
     bool is_list = selector && number_list_parse(selector, &ids);
     bool is_name = false;
     bool any_match = false;
-    regex_t regex;
 
     if (!selector)
         return true;
-    for (uint32_t i = 0; i < profile->threads.count; i++)
-        is_name |= strcmp(facts_of(profile, i, level).name, selector) == 0;
-    bool is_pattern =
-        !is_list && !is_name && level != LEVEL_RANK && compile_pattern(&regex, selector, error);
     for (uint32_t i = 0; i < profile->threads.count; i++) {
         struct task_facts facts = facts_of(profile, i, level);
-        bool is_match =
-            is_list ? number_list_contains(&ids, facts.id) : strcmp(facts.name, selector) == 0;
-        is_match |= is_pattern &&
-                    (pattern_matches(&regex, facts.name) || pattern_matches(&regex, facts.text));
+        is_name |= !strcmp(facts.name, selector) || !strcmp(facts.text, selector);
+    }
+    CLEANUP(pattern_deinit) struct pattern pattern;
+    pattern_init(&pattern, selector, false);
+    for (uint32_t i = 0; i < profile->threads.count; i++) {
+        struct task_facts facts = facts_of(profile, i, level);
+        bool is_match = is_list   ? number_list_contains(&ids, facts.id)
+                        : is_name ? !strcmp(facts.name, selector) || !strcmp(facts.text, selector)
+                                  : level != LEVEL_RANK && (pattern_matches(&pattern, facts.name) ||
+                                                            pattern_matches(&pattern, facts.text));
         selection->thread_is_kept[i] &= is_match;
         any_match |= is_match;
     }
-    if (is_pattern)
-        regfree(&regex);
     return any_match || fail(error, "no %s matches '%s'; `sonde report %s` lists them",
                              nouns[level], selector, listings[level]);
 }

@@ -41,7 +41,6 @@ struct filter {
 void filter_deinit(struct filter *filter);
 /* Whether it goes by threads or time. */
 bool filter_picks_samples(const struct filter *filter);
-bool filter_check_pattern(const char *pattern, struct error *error);
 
 /* One frame of a stack, after inlined functions are spread out and hidden ones are dropped. Step 0
  * is the empty stack. A step comes after its parent. Equal steps are not merged. */

@@ -2,6 +2,7 @@
 
 #include "analysis/interpreter.h"
 #include "analysis/names.h"
+#include "analysis/pattern.h"
 #include "base/text.h"
 #include "profile/limits.h"
 
@@ -14,41 +15,52 @@
 #define MAX_STEPS ((size_t)1 << 27)
 #define ROLE_BIT(role) (1U << (role))
 
-bool compile_pattern(regex_t *regex, const char *pattern, struct error *error)
+static bool matches_label(const struct pattern *pattern, const char *label)
 {
-    int failure = regcomp(regex, pattern, REG_EXTENDED | REG_NOSUB);
-    char cause[128];
+    AUTO_FREE char *plain = strchr(label, '<') ? without_template_marks(label) : NULL;
 
-    if (!failure)
-        return true;
-    regerror(failure, regex, cause, sizeof cause);
-    return fail(error, "'%s' is not a regular expression: %s", pattern, cause);
+    return pattern_matches(pattern, label) || (plain && pattern_matches(pattern, plain));
 }
 
 /* A pattern may fit the full name or the short one that reports show. One that says what to keep
  * may also be a path, to tell a project's own code from its libraries'. */
-static bool mark_functions(const struct profile *profile, const struct filter *filter,
-                           uint8_t *roles, struct error *error)
+static void mark_matches(const struct profile *profile, char *const *labels, const char *text,
+                         enum pattern_role role, uint8_t *roles)
 {
-    for (int role = 0; role < PATTERN_ROLE_COUNT; role++) {
-        vector_each (pattern, &filter->patterns[role]) {
-            bool may_be_path = role == PATTERN_KEEP && strchr(*pattern, '/');
-            regex_t regex;
-            if (!compile_pattern(&regex, *pattern, error))
-                return false;
-            for (uint32_t i = 1; i < profile->functions.count; i++) {
-                const char *name = profile_text(profile, profile->functions.items[i].name);
-                AUTO_FREE char *label = function_label(profile, i, false);
-                const char *file = profile_text(profile, profile->functions.items[i].file);
-                if (!strcmp(name, *pattern) || pattern_matches(&regex, name) ||
-                    pattern_matches(&regex, label) ||
-                    (may_be_path && pattern_matches(&regex, file)))
-                    roles[i] |= ROLE_BIT(role);
+    const struct function *functions = profile->functions.items;
+    bool may_be_path = role == PATTERN_KEEP && strchr(text, '/');
+    bool is_name = false;
+    CLEANUP(pattern_deinit) struct pattern pattern;
+
+    for (uint32_t i = 1; i < profile->functions.count && !is_name; i++)
+        is_name =
+            !strcmp(labels[i], text) || !strcmp(profile_text(profile, functions[i].name), text);
+    pattern_init(&pattern, text, is_name);
+    for (uint32_t i = 1; i < profile->functions.count; i++) {
+        const char *name = profile_text(profile, functions[i].name);
+        if (pattern_matches(&pattern, name) ||
+            (strcmp(labels[i], name) != 0 && matches_label(&pattern, labels[i])) ||
+            (may_be_path && pattern_matches(&pattern, profile_text(profile, functions[i].file))))
+            roles[i] |= ROLE_BIT(role);
+    }
+}
+
+static void mark_functions(const struct profile *profile, const struct filter *filter,
+                           uint8_t *roles)
+{
+    AUTO_VECTOR VECTOR(char *) labels = {0};
+
+    for (enum pattern_role role = 0; role < PATTERN_ROLE_COUNT; role++) {
+        vector_each (text, &filter->patterns[role]) {
+            while (labels.count < profile->functions.count) {
+                char *label = function_label(profile, labels.count, false);
+                vector_push(&labels, label);
             }
-            regfree(&regex);
+            mark_matches(profile, labels.items, *text, role, roles);
         }
     }
-    return true;
+    vector_each (label, &labels)
+        free(*label);
 }
 
 /* A loop is shown as a function of its own, below the frame that it is written in. */
@@ -204,8 +216,7 @@ bool build_steps(struct selection *selection, const struct filter *filter, struc
                                    .filter = filter,
                                    .function_roles = function_roles,
                                    .loop_steps = loop_steps};
-    if (!mark_functions(profile, filter, function_roles, error))
-        return false;
+    mark_functions(profile, filter, function_roles);
     selection->step_of_stack = allocate(profile->nodes.count, sizeof *selection->step_of_stack);
     vector_resize(&selection->steps, 1);
     for (uint32_t id = 1; id < profile->nodes.count; id++) {

@@ -4,17 +4,8 @@
 
 #include "analysis/selection.h"
 
-#include <regex.h>
-
 /* Fills in `steps` and `step_of_stack`. */
 bool build_steps(struct selection *selection, const struct filter *filter, struct error *error);
 
 /* The function that a loop, which must have a frame, is shown as. */
 uint32_t loop_as_function(struct profile *profile, struct loop loop);
-
-bool compile_pattern(regex_t *regex, const char *pattern, struct error *error);
-
-static inline bool pattern_matches(const regex_t *regex, const char *text)
-{
-    return regexec(regex, text, 0, NULL, 0) == 0;
-}

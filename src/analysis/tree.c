@@ -351,6 +351,12 @@ void tree_init_flat(struct tree *tree, const struct tree *callees)
     link_children(tree, true);
 }
 
+void tree_rank_by_total(struct tree *flat)
+{
+    flat->nodes.items[0].first_child = 0;
+    link_children(flat, false);
+}
+
 /* One node's own cost, on its way up through that node's callers. */
 struct caller_walk {
     uint32_t leaf; /* the node of the top-down tree that has the cost */

@@ -75,6 +75,9 @@ void tree_init_bottom_up(struct tree *tree, const struct tree *callees, uint64_t
  * once, however often the scope recurs in it. */
 void tree_init_flat(struct tree *tree, const struct tree *callees);
 
+/* Puts a flat tree in order of falling total. */
+void tree_rank_by_total(struct tree *flat);
+
 void tree_deinit(struct tree *tree);
 
 /* In the selection's metric. */

@@ -7,7 +7,8 @@
 #include <sys/param.h>
 #include <sys/wait.h>
 
-/* The gate cannot pass while a row with this share might have slowed by any amount. */
+/* The gate cannot pass while a row with this share might have slowed by any amount. It is a share
+ * of the cost before, since after a large gain any fragment has a large share. */
 #define MAJOR_SHARE 0.1
 /* From here up, an exit status is how a shell says that a command did not start or was killed. */
 #define FIRST_SHELL_STATUS 126
@@ -22,8 +23,9 @@ enum verdict judge_row(const struct comparison *comparison, const struct compare
         return VERDICT_REGRESSION;
     bool is_undecided = change_size(change) + change->margin > allowed && change->margin > allowed;
     double major_share = fmax(MAJOR_SHARE, comparison->options.least_share);
-    return is_undecided && row_has_share(comparison, row, major_share) ? VERDICT_TOO_NOISY
-                                                                       : VERDICT_PASSED;
+    bool is_major = fmax(change->sides[BEFORE].mean, change->sides[AFTER].mean) >=
+                    major_share * whole_change(comparison)->sides[BEFORE].mean;
+    return is_undecided && is_major ? VERDICT_TOO_NOISY : VERDICT_PASSED;
 }
 
 static const struct profile *profile_of(const struct comparison *comparison, enum side side)

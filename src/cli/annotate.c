@@ -1,4 +1,5 @@
 #include "report/annotate.h"
+#include "base/text.h"
 #include "cli/input_options.h"
 
 enum {
@@ -15,8 +16,14 @@ static const struct argp_option options[] = {
     {"asm", OPTION_ASM, NULL, 0, "Show the instructions too, with their loops and jump targets", 0},
     {"all", OPTION_ALL, NULL, 0, "Show every line and instruction, not just those near some cost",
      0},
+    {.name = "symbol", .key = 's', .arg = "FUNCTION", .flags = OPTION_HIDDEN}, /* as in perf */
     {0},
 };
+
+static bool is_profile_name(const char *word)
+{
+    return ends_with(word, ".sonde") || (ends_with(word, "/") && !strstr(word, "operator"));
+}
 
 static error_t parse_option(int key, char *text, struct argp_state *state)
 {
@@ -28,10 +35,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         chosen->annotate.with_assembly = true;
     else if (key == OPTION_ALL)
         chosen->annotate.shows_all = true;
-    else if (key == ARGP_KEY_ARG && !chosen->annotate.name)
+    else if (key == 's' ||
+             (key == ARGP_KEY_ARG && !chosen->annotate.name && !is_profile_name(text)))
         chosen->annotate.name = text;
-    else if (key == ARGP_KEY_END && !chosen->annotate.name)
-        usage_error(state, "name a function, or a unique part of its name");
     else
         return ARGP_ERR_UNKNOWN;
     return 0;
@@ -40,8 +46,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 static const struct argp parser = {
     .options = options,
     .parser = parse_option,
-    .args_doc = "FUNCTION [FILE]",
-    .doc = "Shows a function's source with the cost of each line and its callees. Code with no "
+    .args_doc = "[FUNCTION] [FILE]",
+    .doc = "Shows a function's source with the cost of each line and its callees. Without "
+           "FUNCTION, shows the costliest outside the standard library. Code with no "
            "source is shown as instructions.\v"
            "Examples:\n"
            "  sonde annotate solve\n"

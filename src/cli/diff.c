@@ -5,6 +5,7 @@
 #define EXIT_TOO_NOISY 4
 #define EXIT_BROKEN_RUN 5
 #define DEFAULT_LEAST_SHARE 0.02
+#define DEFAULT_ROWS 25
 
 enum {
     OPTION_VIEW = 0x100,
@@ -27,6 +28,8 @@ static const struct argp_option options[] = {
     {"view", OPTION_VIEW, "VIEW", 0, "flat (the default) or top-down", 0},
     {"by", OPTION_BY, "WHAT", 0, "function (the default), line, loop, file, module or io-file", 0},
     {"total", OPTION_TOTAL, NULL, 0, "Compare cost with callees, not own cost", 0},
+    {"limit", 'n', "ROWS", 0, "Show at most this many rows of text; 25 by default, and 0 for all",
+     0},
     {"fail-above", OPTION_FAIL_ABOVE, "PERCENT", 0,
      "Exit 3 if a row is surely slower and by more than this; 4 if the runs are too noisy to tell; "
      "5 if a run failed or is incomplete",
@@ -63,6 +66,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         break;
     case OPTION_TOTAL:
         diff->compare.uses_total = true;
+        break;
+    case 'n':
+        diff->most_rows = parse_whole_number(state, "--limit", text, 0, INT32_MAX);
         break;
     case OPTION_FAIL_ABOVE:
         diff->is_gate = true;
@@ -130,7 +136,8 @@ static int compare(struct diff_options *chosen, struct input sides[SIDE_COUNT])
 int command_diff(int count, char **arguments)
 {
     struct diff_options chosen = {
-        .diff.compare = {.grouping = BY_FUNCTION, .least_share = DEFAULT_LEAST_SHARE}};
+        .diff = {.compare = {.grouping = BY_FUNCTION, .least_share = DEFAULT_LEAST_SHARE},
+                 .most_rows = DEFAULT_ROWS}};
     struct input sides[SIDE_COUNT] = {0};
 
     argp_parse(&parser, count, arguments, 0, NULL, &chosen);

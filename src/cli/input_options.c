@@ -1,4 +1,5 @@
 #include "cli/input_options.h"
+#include "analysis/pattern.h"
 #include "analysis/tree.h"
 #include "base/clock.h"
 
@@ -17,6 +18,7 @@ enum {
     OPTION_KALLSYMS,
     OPTION_VMLINUX,
     OPTION_SOURCE_MAP,
+    OPTION_STDIO,
 };
 
 static const struct argp_option options[] = {
@@ -52,6 +54,12 @@ static const struct argp_option options[] = {
     {"kallsyms", OPTION_KALLSYMS, "FILE", 0,
      "Name perf.data's kernel frames by this copy of /proc/kallsyms", 0},
     {"vmlinux", OPTION_VMLINUX, "FILE", 0, "Name perf.data's kernel frames by this kernel", 0},
+    /* As perf has them. */
+    {.name = "input", .key = 'i', .arg = "FILE", .flags = OPTION_HIDDEN},
+    {.name = "tid", .key = OPTION_THREAD, .arg = "LIST", .flags = OPTION_HIDDEN},
+    {.name = "pid", .key = OPTION_PROCESS, .arg = "LIST", .flags = OPTION_HIDDEN},
+    {.name = "symfs", .key = OPTION_SYSROOT, .arg = "FOLDER", .flags = OPTION_HIDDEN},
+    {.name = "stdio", .key = OPTION_STDIO, .flags = OPTION_HIDDEN},
     {0},
 };
 
@@ -75,7 +83,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 
     switch (key) {
     case OPTION_PATTERN ... OPTION_PATTERN + PATTERN_ROLE_COUNT - 1:
-        if (!filter_check_pattern(text, &error))
+        if (!pattern_check(text, &error))
             usage_error(state, "%s", error.message);
         vector_push(&input->filter.patterns[key - OPTION_PATTERN], text);
         break;
@@ -120,6 +128,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     case OPTION_VMLINUX:
         input->search.vmlinux = text;
         break;
+    case OPTION_STDIO:
+        break;
+    case 'i':
     case ARGP_KEY_ARG:
         vector_push(&input->paths, text);
         break;

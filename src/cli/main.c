@@ -1,8 +1,12 @@
 #include "base/text.h"
 #include "channel/channel.h"
 #include "cli/cli.h"
+#include "cli/suggestion.h"
 
 #include <errno.h>
+
+/* A word may have one slip for so many letters, and still be taken for a command. */
+#define LETTERS_A_SLIP 3
 
 static const struct command {
     const char *name;
@@ -51,6 +55,38 @@ static const struct command *command_named(const char *name)
     return NULL;
 }
 
+/* The command that a word is a slip for, or the start of; NULL if it is none's. */
+static const char *nearest_command(const char *word)
+{
+    const char *nearest = NULL;
+    size_t least = strlen(word) / LETTERS_A_SLIP + 1;
+
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        bool is_start = strlen(word) >= LETTERS_A_SLIP && starts_with(commands[i].name, word);
+        size_t distance = is_start ? 1 : typing_distance(word, commands[i].name);
+        if (commands[i].summary && distance < least) {
+            nearest = commands[i].name;
+            least = distance;
+        }
+    }
+    return nearest;
+}
+
+static void explain_unknown_command(const char *word)
+{
+    const char *meant = in_place_of_perf(word) ? in_place_of_perf(word) : nearest_command(word);
+
+    if (meant)
+        say("there is no command '%s'; `sonde --help` lists them. Try: sonde %s", word, meant);
+    else if (*word == '-')
+        say("a command comes before '%s', as in `sonde record %s`; `sonde --help` lists them", word,
+            word);
+    else
+        say("there is no command '%s'; `sonde --help` lists them. To profile a program: sonde "
+            "record -- %s",
+            word, word);
+}
+
 static int dispatch(int count, char **arguments)
 {
     static char full_name[32];
@@ -61,6 +97,7 @@ static int dispatch(int count, char **arguments)
     if (command) {
         snprintf(full_name, sizeof full_name, "sonde %s", command->name);
         arguments[1] = full_name;
+        wants_help |= count > 2 && strcmp(arguments[2], "-h") == 0;
         return wants_help ? command->run(2, (char *[]){full_name, "--help", NULL})
                           : command->run(count - 1, arguments + 1);
     }
@@ -73,9 +110,7 @@ static int dispatch(int count, char **arguments)
         return EXIT_SUCCESS;
     }
     if (*word)
-        say("there is no command '%s'; `sonde --help` lists them. To profile a program: sonde "
-            "record -- %s",
-            word, word);
+        explain_unknown_command(word);
     else
         print_help(stderr);
     return EXIT_USAGE;

@@ -1,9 +1,11 @@
 #include "report/report.h"
 #include "cli/input_options.h"
+#include "cli/perf_habits.h"
 
 enum {
     OPTION_VIEW = 0x100,
     OPTION_BY,
+    OPTION_TOTAL,
     OPTION_JSON,
     OPTION_FULL_NAMES,
     OPTION_MIN_SHARE
@@ -18,15 +20,22 @@ static const struct argp_option options[] = {
     {"view", OPTION_VIEW, "VIEW", 0, "flat (the default), top-down, bottom-up, hot-path or ranks",
      0},
     {"by", OPTION_BY, "LIST", 0,
-     "One or more of function (the default), line, loop, file, module, thread, process, command "
-     "and io-file",
+     "One or more of function (the default), line, loop, file, module, thread, process, command, "
+     "rank and io-file",
      0},
+    {"total", OPTION_TOTAL, NULL, 0, "Rank a flat report by cost with callees, not own cost", 0},
     {"limit", 'n', "ROWS", 0, "Show at most this many rows; 0 for all. A flat text report shows 40",
      0},
     {"min-share", OPTION_MIN_SHARE, "PERCENT", 0,
-     "Leave out rows with a smaller total. A tree in text leaves out those under 1%", 0},
+     "Leave out rows with a smaller total. A tree in text leaves out those under 1%, and more to "
+     "fit a screen",
+     0},
     {"full-names", OPTION_FULL_NAMES, NULL, 0, "Keep template and parameter lists", 0},
     {"json", OPTION_JSON, NULL, 0, "Write JSON, with full names", 0},
+    /* As perf has them. */
+    {.name = "sort", .key = 's', .arg = "KEYS", .flags = OPTION_HIDDEN},
+    {.name = "children", .key = OPTION_TOTAL, .flags = OPTION_HIDDEN},
+    {.name = "percent-limit", .key = OPTION_MIN_SHARE, .arg = "PERCENT", .flags = OPTION_HIDDEN},
     {0},
 };
 
@@ -44,6 +53,12 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         break;
     case OPTION_BY:
         report->grouping |= parse_grouping(state, text);
+        break;
+    case 's':
+        report->grouping |= parse_sort_keys(state, text);
+        break;
+    case OPTION_TOTAL:
+        report->ranks_by_total = true;
         break;
     case 'n':
         report->most_rows = (long)parse_whole_number(state, "--limit", text, 0, INT32_MAX);
@@ -73,7 +88,8 @@ static const struct argp parser = {
         "  sonde report --view top-down\n"
         "  sonde report --view bottom-up --focus malloc\n"
         "  sonde report --by process build.sonde",
-    .children = (const struct argp_child[]){{.argp = &input_parser}, {0}},
+    .children =
+        (const struct argp_child[]){{.argp = &input_parser}, {.argp = &perf_report_habits}, {0}},
 };
 
 int command_report(int count, char **arguments)

@@ -1,5 +1,6 @@
 #include "cli/sampling_options.h"
 
+#include "cli/perf_habits.h"
 #include "cli/workload_options.h"
 
 #define RATE_BESIDE_HEAP_HZ 199
@@ -60,5 +61,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
 const struct argp sampling_parser = {
     .options = options,
     .parser = parse_option,
-    .children = (const struct argp_child[]){{.argp = &workload_parser}, {0}},
+    .children = (const struct argp_child[]){{.argp = &workload_parser},
+                                            {.argp = &perf_sampling_habits},
+                                            {0}},
 };

@@ -1,7 +1,9 @@
 #include "report/annotate.h"
 
+#include "analysis/library_calls.h"
 #include "analysis/names.h"
 #include "base/console.h"
+#include "base/library_source.h"
 #include "base/text.h"
 #include "profile/figures.h"
 
@@ -133,50 +135,114 @@ static bool print_file(const struct annotator *annotator, const struct function 
 
 struct listing {
     uint32_t function;
-    uint32_t caller; /* that it is inlined into */
+    uint32_t caller; /* the listed function that it is inlined into */
     id_vector nodes;
+    uint64_t cost;
 };
 
-typedef VECTOR(struct listing) listing_queue;
+/* The function that was asked for comes first. */
+struct listing_queue {
+    VECTOR(struct listing) listings;
+    struct map by_function_and_caller;
+    struct map has_text; /* by function: one more than the answer */
+};
 
-static void queue_inlined(listing_queue *queue, uint32_t caller,
-                          const struct annotated_callee *callee)
+static void listing_queue_deinit(struct listing_queue *queue)
 {
-    struct listing *listing = queue->items + 1;
-
-    while (listing < queue->items + queue->count &&
-           (listing->function != callee->function || listing->caller != caller))
-        listing++;
-    if (listing == queue->items + queue->count) {
-        vector_push(queue, {.function = callee->function, .caller = caller});
-        listing = vector_last(queue);
-    }
-    vector_append(&listing->nodes, callee->nodes.items, callee->nodes.count);
+    vector_each (listing, &queue->listings)
+        vector_deinit(&listing->nodes);
+    vector_deinit(&queue->listings);
+    map_deinit(&queue->by_function_and_caller);
+    map_deinit(&queue->has_text);
 }
 
-static bool print_listing(const struct annotator *annotator, listing_queue *queue, size_t index,
-                          uint64_t least)
+static bool deserves_listing(const struct annotator *annotator, struct listing_queue *queue,
+                             uint32_t index)
 {
     const struct profile *profile = &annotator->input->profile;
-    uint32_t function = queue->items[index].function;
+    const struct function *functions = profile->functions.items;
+    uint32_t asked_file = functions[queue->listings.items[0].function].file;
+
+    if (!annotator->request->shows_all &&
+        is_library_source(profile_text(profile, functions[index].file)) &&
+        !is_library_source(profile_text(profile, asked_file)))
+        return false;
+    if (!map_get(&queue->has_text, index)) {
+        CLEANUP(source_text_deinit) struct source_text source;
+        source_text_init(&source, profile, functions[index].file, functions[index].module,
+                         &annotator->options->source_maps);
+        map_put(&queue->has_text, index, 1 + (source.lines.count != 0));
+    }
+    return map_get(&queue->has_text, index) > 1;
+}
+
+/* Queues the code that is inlined into a listing. Iterators and algorithms of a library are passed
+ * through, to the user's own closures inside them. */
+static void queue_inlined(const struct annotator *annotator, struct listing_queue *queue,
+                          size_t index)
+{
+    const struct tree *tree = &annotator->by_line;
+    uint32_t caller = queue->listings.items[index].function;
+    AUTO_VECTOR id_vector pending = {0};
+
+    vector_append(&pending, queue->listings.items[index].nodes.items,
+                  queue->listings.items[index].nodes.count);
+    for (size_t i = 0; i < pending.count; i++) {
+        for (uint32_t node = tree->nodes.items[pending.items[i]].first_child; node;
+             node = tree->nodes.items[node].next_sibling) {
+            uint32_t function = tree_scope(tree, node)->function;
+            if (!tree->nodes.items[node].is_inlined ||
+                function == queue->listings.items[0].function)
+                continue;
+            if (!deserves_listing(annotator, queue, function)) {
+                vector_push(&pending, node);
+                continue;
+            }
+            uint32_t place = map_get_or_put(&queue->by_function_and_caller,
+                                            pair_key(function, caller), queue->listings.count);
+            struct listing *listing = vector_slot(&queue->listings, place);
+            listing->function = function;
+            listing->caller = caller;
+            listing->cost += tree_total(tree, node);
+            vector_push(&listing->nodes, node);
+        }
+    }
+}
+
+static bool print_listing(const struct annotator *annotator, const struct listing *listing)
+{
+    const struct function *function = &annotator->input->profile.functions.items[listing->function];
     CLEANUP(annotation_deinit)
     annotation lines =
-        annotate_nodes(&annotator->by_line, annotator->is_outermost, &queue->items[index].nodes);
+        annotate_nodes(&annotator->by_line, annotator->is_outermost, &listing->nodes);
     bool has_text = false;
 
     for (size_t first = 0, end = 0; first < lines.count; first = end) {
         while (end < lines.count && lines.items[end].file == lines.items[first].file)
             end++;
-        has_text |= print_file(annotator, &profile->functions.items[function], lines.items + first,
-                               lines.items + end);
-    }
-    vector_each (line, &lines) {
-        vector_each (callee, &line->callees) {
-            if (callee->is_inlined && callee->total[annotator->input->selection.metric] > least)
-                queue_inlined(queue, function, callee);
-        }
+        has_text |= print_file(annotator, function, lines.items + first, lines.items + end);
     }
     return has_text;
+}
+
+static void print_inlined(const struct annotator *annotator, struct listing_queue *queue,
+                          uint64_t least)
+{
+    const struct profile *profile = &annotator->input->profile;
+    size_t printed = 0;
+
+    queue_inlined(annotator, queue, 0);
+    for (size_t i = 1; i < queue->listings.count && printed < MOST_INLINED_LISTINGS; i++) {
+        const struct listing *listing = &queue->listings.items[i];
+        if (listing->cost <= least)
+            continue;
+        AUTO_FREE char *name = function_label(profile, listing->function, false);
+        AUTO_FREE char *caller = function_label(profile, listing->caller, false);
+        print_line(stdout, "%s, as inlined into %s", name, caller);
+        print_listing(annotator, listing);
+        queue_inlined(annotator, queue, i);
+        printed++;
+    }
 }
 
 static void annotate_function(struct annotator *annotator, const struct tree *flat,
@@ -185,7 +251,7 @@ static void annotate_function(struct annotator *annotator, const struct tree *fl
     const struct profile *profile = &annotator->input->profile;
     const struct function *entry = &profile->functions.items[function];
     uint32_t metric = annotator->input->selection.metric;
-    AUTO_VECTOR listing_queue queue = {0};
+    CLEANUP(listing_queue_deinit) struct listing_queue queue = {0};
     uint32_t row = 1;
 
     while (tree_scope(flat, row)->function != function)
@@ -199,23 +265,29 @@ static void annotate_function(struct annotator *annotator, const struct tree *fl
                cost_figure(profile, metric, tree_total(flat, row), tree_whole(flat)).text,
                share_figure(tree_total(flat, row), tree_whole(flat)).text);
     putchar('\n');
-    vector_push(&queue, {.function = function});
+    vector_push(&queue.listings, {.function = function});
     for (uint32_t node = 1; node < annotator->by_line.nodes.count; node++) {
         if (tree_scope(&annotator->by_line, node)->function == function)
-            vector_push(&queue.items[0].nodes, node);
+            vector_push(&queue.listings.items[0].nodes, node);
     }
-    uint64_t least = tree_total(flat, row) / INLINED_DIVISOR;
-    bool has_text = print_listing(annotator, &queue, 0, least);
-    for (size_t i = 1; i < queue.count && has_text && i <= MOST_INLINED_LISTINGS; i++) {
-        AUTO_FREE char *name = function_label(profile, queue.items[i].function, false);
-        AUTO_FREE char *caller = function_label(profile, queue.items[i].caller, false);
-        print_line(stdout, "%s, as inlined into %s", name, caller);
-        print_listing(annotator, &queue, i, least);
-    }
-    vector_each (listing, &queue)
-        vector_deinit(&listing->nodes);
+    bool has_text = print_listing(annotator, &queue.listings.items[0]);
+    if (has_text)
+        print_inlined(annotator, &queue, tree_total(flat, row) / INLINED_DIVISOR);
     if (annotator->request->with_assembly || (!has_text && entry->kind != FUNCTION_SCRIPT))
         print_assembly(annotator, function);
+}
+
+static bool find_costliest(const struct tree *flat, id_vector *functions, struct error *error)
+{
+    for (uint32_t row = flat->nodes.items[0].first_child; row;
+         row = flat->nodes.items[row].next_sibling) {
+        if (!is_standard_library(flat, row)) {
+            vector_push(functions, tree_scope(flat, row)->function);
+            return true;
+        }
+    }
+    return fail(error, "no function of the program's own has any cost; name one of those that "
+                       "`sonde report` lists");
 }
 
 bool print_annotation(struct input *input, struct input_options *options,
@@ -228,7 +300,8 @@ bool print_annotation(struct input *input, struct input_options *options,
 
     tree_init(&by_function, &input->selection, BY_FUNCTION);
     tree_init_flat(&flat, &by_function);
-    if (!find_functions(&flat, request->name, &functions, error))
+    if (request->name ? !find_functions(&flat, request->name, &functions, error)
+                      : !find_costliest(&flat, &functions, error))
         return false;
     tree_init(&annotator.by_line, &input->selection, BY_LINE);
     annotator.is_outermost = tree_find_outermost(&annotator.by_line);

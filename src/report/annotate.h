@@ -9,7 +9,7 @@
 #include "report/table.h"
 
 struct annotate_request {
-    const char *name; /* of the function, or a part of it */
+    const char *name; /* of the function, or a part of it; NULL for the costliest */
     bool with_assembly;
     bool shows_all; /* lines and instructions far from any cost too */
 };

@@ -4,6 +4,7 @@
 #include "base/console.h"
 #include "base/text.h"
 #include "profile/figures.h"
+#include "report/diff_rows.h"
 #include "report/report.h"
 #include "report/table.h"
 
@@ -12,10 +13,15 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
+#define MOST_ORIGINS 5
+
 struct diff {
     const struct diff_request *request;
     const struct input *sides;
     struct comparison comparison;
+    struct comparison paths; /* the same by call path; with no rows if a path means nothing */
+    origin_list origins;
+    uint32_t *sole_callees;
 };
 
 static const char *metric_name(const struct input *input, uint32_t metric)
@@ -38,29 +44,6 @@ static const char *direction_word(const struct diff *diff, bool is_run_time, dou
                          metric->is_of_heap))
         return size > 0 ? "larger" : "smaller";
     return size > 0 ? "slower" : "faster";
-}
-
-static char *row_name(const struct diff *diff, const struct compared_row *row, bool in_full)
-{
-    if (row->match.is_pooled)
-        return copy_text(interned(&diff->comparison.matching.keys, row->match.key));
-    return scope_name(row->tree, tree_scope(row->tree, row->node), in_full);
-}
-
-/* The name, with whatever else tells the row from others. */
-static char *row_label(const struct diff *diff, const struct compared_row *row, bool in_full)
-{
-    const struct scope *scope = tree_scope(row->tree, row->node);
-    const char *file = base_name(scope_position(row->tree, scope).path);
-    AUTO_FREE char *name = row_name(diff, row, in_full);
-    char_vector label = {0};
-
-    text_append(&label, name);
-    if (scope->line && !row->match.is_pooled)
-        text_format(&label, ":%u", scope->line);
-    if (row->match.has_namesake && *file)
-        text_format(&label, " (%s)", file);
-    return label.items;
 }
 
 static double scaling_loss(const struct diff *diff, const struct change *change)
@@ -90,6 +73,23 @@ static json_t *cost_change_json(const struct diff *diff, const struct change *ch
     return object;
 }
 
+static json_t *origins_json(const struct diff *diff)
+{
+    const struct compared_row *rows = diff->paths.rows.items;
+    json_t *origins = json_array();
+
+    vector_each (origin, &diff->origins) {
+        json_t *path = json_array();
+        for (uint32_t row = origin->row; row; row = rows[row].parent) {
+            AUTO_FREE char *name = row_name(&diff->paths, &rows[row], true);
+            json_array_insert_new(path, 0, json_text(name));
+        }
+        json_array_append_new(origins, json_pack("{s:o, s:I}", "path", path, "change",
+                                                 (json_int_t)llround(origin->size)));
+    }
+    return origins;
+}
+
 static void print_as_json(const struct diff *diff)
 {
     const struct comparison *comparison = &diff->comparison;
@@ -97,7 +97,7 @@ static void print_as_json(const struct diff *diff)
 
     vector_each (index, &comparison->notable) {
         const struct compared_row *row = &comparison->rows.items[*index];
-        AUTO_FREE char *name = row_name(diff, row, true);
+        AUTO_FREE char *name = row_name(comparison, row, true);
         struct scope in_any_run = *tree_scope(row->tree, row->node);
         in_any_run.task = 0;
         json_t *entry = scope_json(row->tree, &in_any_run);
@@ -107,14 +107,14 @@ static void print_as_json(const struct diff *diff)
         json_array_append_new(rows, cost_change_json(diff, &row->change, entry));
     }
     print_json(stdout,
-               json_pack("{s:o, s:[o, o], s:s, s:o, s:o, s:o, s:o}", "metric",
+               json_pack("{s:o, s:[o, o], s:s, s:o, s:o, s:o, s:o, s:o}", "metric",
                          json_text(compared_metric(diff)), "runs",
                          json_count(comparison->runs[BEFORE]), json_count(comparison->runs[AFTER]),
                          "intervals_from", comparison->knows_spread ? "runs" : "sampling",
                          "elapsed", change_json(&comparison->elapsed_us, json_object()), "cpu",
                          change_json(&comparison->cpu_us, json_object()), "total",
                          cost_change_json(diff, whole_change(comparison), json_object()), "rows",
-                         rows));
+                         rows, "origins", origins_json(diff)));
 }
 
 /* `is_run_time` is for the elapsed and CPU times, which are measured and not sampled. */
@@ -159,11 +159,41 @@ static void add_run_time(struct text_table *table, const struct diff *diff,
         add_change(table, diff, change, true, name);
 }
 
+static void print_origins(const struct diff *diff)
+{
+    const struct input *before = &diff->sides[BEFORE];
+    const struct change *whole = whole_change(&diff->comparison);
+    uint64_t scale = (uint64_t)fmax(whole->sides[BEFORE].mean, whole->sides[AFTER].mean);
+    CLEANUP(table_deinit) struct text_table table = {0};
+
+    if (!diff->origins.count)
+        return;
+    table_column(&table, "change", ALIGN_RIGHT);
+    table_column(&table, "arises in", ALIGN_ELASTIC_START);
+    for (size_t i = 0; i < MIN(diff->origins.count, MOST_ORIGINS); i++) {
+        const struct change_origin *origin = &diff->origins.items[i];
+        AUTO_FREE char *path = origin_label(&diff->paths, origin, diff->request->full_names);
+        table_cell(&table, "%c%s", origin->size < 0 ? '-' : '+',
+                   cost_figure(&before->profile, before->selection.metric,
+                               (uint64_t)llround(fabs(origin->size)), scale)
+                       .text);
+        table_text(&table, path);
+        table_end_row(&table, origin->size > 0 ? EMPHASIS_HOT : EMPHASIS_NONE);
+    }
+    if (diff->request->full_names)
+        table_keep_whole(&table);
+    putchar('\n');
+    table_print(&table, stdout, 0);
+}
+
 static void print_as_text(const struct diff *diff)
 {
     static const char *const headings[] = {"before", "after", "change", "margin"};
     const struct comparison *comparison = &diff->comparison;
     AUTO_FREE char *whole = format_text("all %s, of which:", compared_metric(diff));
+    AUTO_VECTOR shown_rows shown =
+        choose_shown_rows(comparison, diff->sole_callees, diff->request->most_rows);
+    size_t left_out = comparison->notable.count;
     CLEANUP(table_deinit) struct text_table table = {0};
 
     print_line(stdout, "%s (%s) against %s (%s)", diff->sides[BEFORE].label,
@@ -178,13 +208,24 @@ static void print_as_text(const struct diff *diff)
     add_run_time(&table, diff, &comparison->elapsed_us, "elapsed time");
     add_run_time(&table, diff, &comparison->cpu_us, "CPU time");
     add_change(&table, diff, whole_change(comparison), false, whole);
-    vector_each (index, &comparison->notable) {
-        const struct compared_row *row = &comparison->rows.items[*index];
-        AUTO_FREE char *label = row_label(diff, row, diff->request->full_names);
-        AUTO_FREE char *indented = format_text("%*s%s", (int)row->depth + 1, "", label);
-        add_change(&table, diff, &row->change, false, indented);
+    vector_each (entry, &shown) {
+        const struct compared_row *row = &comparison->rows.items[entry->row];
+        AUTO_FREE char *label = row_label(comparison, row, diff->request->full_names);
+        AUTO_VECTOR char_vector indented = {0};
+        text_format(&indented, "%*s%s%s", (int)entry->indent + 1, "",
+                    entry->callers && comparison->options.by_path ? "… " : "", label);
+        if (entry->callers && !comparison->options.by_path)
+            text_format(&indented, " (and %s)", counted(entry->callers, "caller", "callers").text);
+        add_change(&table, diff, &row->change, false, indented.items);
+        left_out -= 1 + entry->callers;
     }
+    if (diff->request->full_names)
+        table_keep_whole(&table);
     table_print(&table, stdout, 0);
+    if (left_out)
+        printf("%s changed less (-n 0 shows all).\n",
+               counted(left_out, "other row", "other rows").text);
+    print_origins(diff);
     if (comparison->knows_spread)
         puts("\nThe margins come from the spread between runs, and hold together with 95% "
              "confidence.");
@@ -198,10 +239,15 @@ static enum verdict explain_row(const struct diff *diff, uint32_t index)
 {
     const struct compared_row *row = &diff->comparison.rows.items[index];
     enum verdict verdict = judge_row(&diff->comparison, row, diff->request->limit);
-    AUTO_FREE char *name = index ? row_label(diff, row, false) : copy_text("the total");
+    AUTO_FREE char *name =
+        index ? row_label(&diff->comparison, row, false) : copy_text("the total");
+    const struct compared_row *callee = &diff->comparison.rows.items[diff->sole_callees[index]];
     const char *worse = direction_word(diff, false, 1);
     double before = row->change.sides[BEFORE].mean;
 
+    if (diff->sole_callees[index] &&
+        judge_row(&diff->comparison, callee, diff->request->limit) == verdict)
+        return verdict;
     if (verdict == VERDICT_TOO_NOISY)
         say("too noisy to tell whether %s is more than %.15g%% %s; record more or longer runs, "
             "or use --relative-to",
@@ -282,10 +328,18 @@ bool print_diff(const struct input sides[SIDE_COUNT], const struct diff_request 
     bool is_compared = comparison_init(&diff.comparison, selections, &request->compare, error);
 
     if (is_compared) {
+        if (request->compare.grouping & (BY_FUNCTION | BY_LINE | BY_LOOP)) {
+            comparison_init_paths(&diff.paths, &diff.comparison);
+            diff.origins = find_change_origins(&diff.paths);
+        }
+        diff.sole_callees = find_sole_callees(&diff.comparison, &diff.paths);
         (request->as_json ? print_as_json : print_as_text)(&diff);
         fflush(stdout);
         *verdict = explain_verdict(&diff);
     }
+    free(diff.sole_callees);
+    vector_deinit(&diff.origins);
+    comparison_deinit(&diff.paths);
     comparison_deinit(&diff.comparison);
     return is_compared;
 }

@@ -11,6 +11,7 @@ struct diff_request {
     double limit; /* the slowdown that the gate allows, as a fraction */
     bool metric_was_chosen;
     bool shows_scaling;
+    size_t most_rows; /* of text; zero for all */
     bool full_names;
     bool as_json;
 };

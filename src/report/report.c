@@ -1,8 +1,9 @@
 #include "report/report.h"
 
+#include "report/outline.h"
+
 #include <math.h>
 
-#define DEFAULT_FLAT_ROWS 40
 #define DEFAULT_RANKS_ROWS 16
 #define DEFAULT_TREE_PERCENT 1.0
 #define DEFAULT_JSON_BOTTOM_UP_PERCENT 0.1
@@ -13,6 +14,7 @@ void complete_report_request(struct report_request *report, struct input_options
 {
     bool is_tree = report->view == VIEW_TOP_DOWN || report->view == VIEW_BOTTOM_UP;
 
+    report->fits_screen = !report->as_json && report->most_rows < 0 && report->least_percent < 0;
     if (!report->grouping)
         report->grouping = BY_FUNCTION;
     if (report->view != VIEW_FLAT && !(report->grouping & GROUPS_CODE & ~BY_IO_FILE))
@@ -26,7 +28,7 @@ void complete_report_request(struct report_request *report, struct input_options
     if (report->most_rows < 0 && report->view == VIEW_RANKS && !report->as_json)
         report->most_rows = DEFAULT_RANKS_ROWS;
     if (report->most_rows < 0)
-        report->most_rows = report->view == VIEW_FLAT && !report->as_json ? DEFAULT_FLAT_ROWS : 0;
+        report->most_rows = report->view == VIEW_FLAT && !report->as_json ? SCREEN_ROWS : 0;
     if (report->least_percent < 0 && is_tree && !report->as_json)
         report->least_percent = DEFAULT_TREE_PERCENT;
     else if (report->least_percent < 0)
@@ -86,6 +88,7 @@ void print_report(const struct input *input, const struct report_request *chosen
                             .view = chosen->view,
                             .tree = &derived,
                             .callees = &callees,
+                            .fits_screen = chosen->fits_screen,
                             .shows_all = !chosen->most_rows,
                             .full_names = chosen->full_names};
 
@@ -102,10 +105,14 @@ void print_report(const struct input *input, const struct report_request *chosen
         print_ranks_report(&report, (size_t)chosen->most_rows, chosen->as_json);
         return;
     }
+    if (chosen->view == VIEW_FLAT && chosen->ranks_by_total)
+        tree_rank_by_total(&derived);
     if (chosen->view == VIEW_HOT_PATH)
         choose_hot_path(&report);
     else
         choose_rows(&report, least, (size_t)chosen->most_rows);
+    if (chosen->fits_screen && chosen->view != VIEW_FLAT)
+        reduce_to_outline(&report);
     (chosen->as_json ? print_report_json : print_report_text)(&report);
     vector_deinit(&report.rows);
 }

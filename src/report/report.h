@@ -8,6 +8,9 @@
 #include "base/json.h"
 #include "formats/input.h"
 
+/* How many rows a report has by default. */
+#define SCREEN_ROWS 40
+
 enum view {
     VIEW_FLAT,      /* a row for each scope */
     VIEW_TOP_DOWN,  /* callers above their callees */
@@ -21,10 +24,12 @@ extern const char *const view_names[];
 struct report_request {
     enum view view;
     unsigned grouping;
+    bool ranks_by_total;
     bool as_json;
     bool full_names;
     double least_percent; /* negative for the view's default */
     long most_rows;       /* the same; zero for all */
+    bool fits_screen;     /* set by complete_report_request, for text with neither limit given */
 };
 
 /* Fills in the view's defaults, and sets what it needs of the input, before that is opened. */
@@ -36,6 +41,7 @@ struct report_row {
     uint32_t depth; /* from 0 */
     bool is_only;   /* the only child shown */
     bool is_last;
+    bool follows_gap; /* frames between it and the row that it hangs from are left out */
 };
 
 struct report {
@@ -44,6 +50,8 @@ struct report {
     const struct tree *tree;
     const struct tree *callees; /* the top-down tree that it was made from */
     bool shows_all;
+    bool fits_screen;
+    bool is_outline;                    /* a tree has lost rows to fit the screen */
     const struct heap_margins *margins; /* NULL unless the tree has their metric, as its last */
     VECTOR(struct report_row) rows;
     bool full_names;

@@ -10,6 +10,7 @@
 #include "profile/figures.h"
 #include "report/advice.h"
 #include "report/heap_summary.h"
+#include "report/hot_path.h"
 #include "report/io_summary.h"
 #include "report/overview.h"
 #include "report/system_time.h"
@@ -23,10 +24,6 @@
 /* Each of these divides the whole profile's cost to give a threshold. */
 #define SMALLEST_ROW_DIVISOR 100
 #define UNNOTICED_DIVISOR 1000 /* less does not show in a share */
-#define HOT_PATH_END_DIVISOR 10
-/* A step along the hot path is worth showing if the next has this much less. */
-#define HOT_PATH_DROP_DIVISOR 25
-#define MOST_HOT_PATH_STEPS 4
 
 /* The call through which most of a scope's own cost came, of those whose caller is known. */
 static struct library_call heaviest_call(const struct tree *tree, uint32_t scope, bool by_entry)
@@ -144,40 +141,6 @@ static void print_top(FILE *stream, const struct tree *tree, const struct tree *
     table_print(&table, stream, WIDTH);
 }
 
-static void print_hot_path(FILE *stream, const struct tree *tree)
-{
-    AUTO_VECTOR id_vector steps = {0};
-    AUTO_VECTOR char_vector line = {0};
-    uint64_t whole = tree_whole(tree);
-
-    for (uint32_t node = tree_hot_child(tree, 0), next; node; node = next) {
-        next = tree_hot_child(tree, node);
-        if (next && tree_total(tree, next) < whole / HOT_PATH_END_DIVISOR)
-            next = 0;
-        bool enters_platform = next && is_standard_library(tree, next) &&
-                               !is_standard_library(tree, node) && tree->nodes.items[node].parent;
-        bool is_before_last =
-            next && !tree_hot_child(tree, next) && !is_standard_library(tree, node);
-        bool is_fork =
-            next && tree_total(tree, node) - tree_total(tree, next) > whole / HOT_PATH_DROP_DIVISOR;
-        if (!next || enters_platform || is_before_last ||
-            (is_fork && !is_standard_library(tree, node)))
-            vector_push(&steps, node);
-    }
-    for (size_t shown = 0; shown < steps.count && shown < MOST_HOT_PATH_STEPS; shown++) {
-        uint32_t node = steps.items[steps.count - 1 - shown];
-        AUTO_FREE char *name = scope_name(tree, tree_scope(tree, node), false);
-        AUTO_FREE char *step =
-            format_text("%.*s %.0f%%%s", (int)text_fitting(name, WIDTH * 2 / 3), name,
-                        100.0 * (double)tree_total(tree, node) / (double)whole, shown ? " > " : "");
-        if (shown && line.count + strlen(step) + strlen("Hot path: ") > WIDTH)
-            break;
-        vector_splice(&line, 0, 0, step, strlen(step));
-    }
-    if (line.count)
-        print_line(stream, "Hot path: %.*s", (int)line.count, line.items);
-}
-
 /* The costliest function or, if that is a library's, the script's own that leads to it. */
 static uint32_t function_to_annotate(const struct tree *tree, const struct tree *flat)
 {
@@ -251,7 +214,7 @@ void print_summary(FILE *stream, struct profile *profile, const struct census *c
         print_top(stream, &tree, &flat);
         fputc('\n', stream);
         if (has_names)
-            print_hot_path(stream, &tree);
+            print_hot_path(stream, &tree, WIDTH);
     } else if (shows_time) {
         print_no_samples(stream, profile, census);
     }

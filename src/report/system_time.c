@@ -9,16 +9,17 @@
 /* A call gets a line if it has the whole profile's cost divided by this. */
 #define SMALLEST_CALL_DIVISOR 200
 
-static char *describe_call(const struct tree *callees, const struct library_call *call,
-                           bool in_full)
+static char *describe_call(const struct tree *callees, uint32_t scope,
+                           const struct library_call *call, bool in_full)
 {
     if (!call->caller)
         return copy_text("no known caller");
     AUTO_FREE char *caller = scope_name(callees, tree_scope(callees, call->caller), in_full);
     AUTO_FREE char *entry = scope_name(callees, tree_scope(callees, call->entry), in_full);
 
-    return is_direct_call(callees, call) ? format_text("in %s itself", caller)
-                                         : format_text("%s from %s", entry, caller);
+    return tree_scope(callees, call->entry) == &callees->scopes.items[scope]
+               ? format_text("in %s itself", caller)
+               : format_text("%s from %s", entry, caller);
 }
 
 static void begin_line(struct text_table *table, const struct tree *callees, uint64_t cost,
@@ -51,16 +52,34 @@ bool has_system_calls(const struct tree *callees, uint32_t scope)
     return calls.count;
 }
 
+static library_call_list split_wait(const struct tree *callees, uint32_t scope)
+{
+    const struct function *function =
+        &callees->selection->profile->functions.items[callees->scopes.items[scope].function];
+    library_call_list calls = {0};
+
+    if (function->kind == FUNCTION_OFF_CPU && (callees->grouping & (BY_FUNCTION | BY_LINE)))
+        calls = find_library_calls(callees, scope, true);
+    /* A thread that waits for a CPU may have been anywhere. */
+    if (calls.count && (calls.items[0].cost < tree_whole(callees) / SMALLEST_CALL_DIVISOR ||
+                        function_is_marker(function, MARKER_OFF_CPU_RUNNABLE) ||
+                        (calls.count == 1 && !calls.items[0].caller)))
+        calls.count = 0;
+    return calls;
+}
+
 void add_system_calls(struct text_table *table, const struct tree *callees, uint32_t scope,
                       struct system_time_layout layout)
 {
     AUTO_VECTOR library_call_list calls = split_system_time(callees, scope);
-    size_t shown = count_shown(callees, &calls, layout.most_calls);
     uint64_t rest = 0;
 
+    if (!calls.items && layout.splits_waits)
+        calls = split_wait(callees, scope);
+    size_t shown = count_shown(callees, &calls, layout.most_calls);
     for (size_t i = 0; i < shown; i++) {
         const struct library_call *call = &calls.items[i];
-        AUTO_FREE char *words = describe_call(callees, call, layout.full_names);
+        AUTO_FREE char *words = describe_call(callees, scope, call, layout.full_names);
         const struct scope *caller = tree_scope(callees, call->caller);
         struct position position = scope_position(callees, caller);
         begin_line(table, callees, call->cost, layout.name_column);

@@ -9,11 +9,11 @@
 struct system_time_layout {
     size_t name_column; /* the column for a source position follows it */
     size_t most_calls;  /* zero for all, however small */
+    bool splits_waits;  /* an [off-cpu] row gets such lines too */
     bool full_names;
 };
 
-/* Whether the scope is [kernel] and some of its calls are known. Otherwise the others do nothing.
- */
+/* Whether the scope is [kernel] and some of its calls are known. */
 bool has_system_calls(const struct tree *callees, uint32_t scope);
 void add_system_calls(struct text_table *table, const struct tree *callees, uint32_t scope,
                       struct system_time_layout layout);

@@ -65,19 +65,24 @@ void table_keep_whole(struct text_table *table)
     table->is_kept_whole = true;
 }
 
+static bool is_elastic(const struct table_column *column)
+{
+    return column->alignment == ALIGN_ELASTIC || column->alignment == ALIGN_ELASTIC_START;
+}
+
 static void fit(struct text_table *table, size_t width)
 {
     size_t used = 0;
 
     vector_each (column, &table->columns) {
-        if (column->alignment == ALIGN_ELASTIC)
+        if (is_elastic(column))
             column->width = MIN(column->width, width);
         used += column->width + GAP;
     }
     for (used -= GAP; used > width; used--) {
         struct table_column *widest = NULL;
         vector_each (column, &table->columns) {
-            if (column->alignment == ALIGN_ELASTIC && (!widest || column->width > widest->width))
+            if (is_elastic(column) && (!widest || column->width > widest->width))
                 widest = column;
         }
         if (!widest || widest->width <= NARROWEST_ELASTIC)
@@ -90,11 +95,13 @@ static void append_cell(char_vector *line, const char *text, struct table_column
                         bool may_cut)
 {
     size_t width = text_width(text);
-    size_t room = may_cut || column.alignment != ALIGN_ELASTIC ? column.width
-                                                               : MIN(column.width, WIDEST_PADDING);
+    size_t room =
+        may_cut || !is_elastic(&column) ? column.width : MIN(column.width, WIDEST_PADDING);
     int padding = width < room ? (int)(room - width) : 0;
 
-    if (width > room && may_cut)
+    if (width > room && may_cut && column.alignment == ALIGN_ELASTIC_START)
+        text_format(line, "…%s%*s", text + text_fitting(text, width - room + 1), GAP, "");
+    else if (width > room && may_cut)
         text_format(line, "%.*s…%*s", (int)text_fitting(text, room - 1), text, GAP, "");
     else if (column.alignment == ALIGN_RIGHT)
         text_format(line, "%*s%s%*s", padding, "", text, GAP, "");

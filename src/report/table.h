@@ -9,7 +9,8 @@
 enum alignment {
     ALIGN_RIGHT,
     ALIGN_LEFT,
-    ALIGN_ELASTIC, /* left, and cut short if the table is too wide */
+    ALIGN_ELASTIC,       /* left, and cut short if the table is too wide */
+    ALIGN_ELASTIC_START, /* the same, but it is the start that is cut off */
 };
 
 enum emphasis {
