@@ -67,7 +67,7 @@ def test_reports_and_exports_show_python_and_hide_the_interpreter():
 def test_diff_follows_a_function_that_has_moved():
     before = record_script(0.3, "before.sonde")
     after = record_script(0.1, "after.sonde", before="# Two\n# lines\n")
-    rows = Profile(after.path).read("diff", before.path).splitlines()
+    rows = Profile(after.path).read("diff", before.path).split("arises in")[0].splitlines()
     (row,) = (row for row in rows if "Parser.parse" in row)
     old, new = (float(cost) for cost in re.findall(r"([\d.]+) ms", row)[:2])
     assert old == pytest.approx(before.rows()["Parser.parse"]["self"] / 1000, abs=1)
