@@ -1,15 +1,21 @@
 // browser.js PAGE SCRIPT: opens a page in Chromium and runs the body of an async function on it.
 // Prints what that returns, with the console's errors and any request that the page made.
+// With SONDE_BROWSER=firefox it is Debian's Firefox, driven through WebDriver BiDi.
 import { execFileSync } from "node:child_process";
 import { pathToFileURL } from "node:url";
-import { chromium } from "playwright-core";
+import { chromium, firefox } from "playwright-core";
 
 const [path, script] = process.argv.slice(2);
 const [file, fragment] = path.split("#");
-const browser = await chromium.launch({
-  executablePath: execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim(),
-  args: ["--disable-gpu", "--disable-quic"],
-});
+const pathOf = (name) =>
+  execFileSync("sh", ["-c", `command -v ${name}`], { encoding: "utf8" }).trim();
+const browser = await (process.env.SONDE_BROWSER === "firefox"
+  ? firefox.launch({ executablePath: pathOf("firefox-esr"), channel: "moz-firefox" })
+  : chromium.launch({
+      executablePath: pathOf("chromium"),
+      args: ["--disable-gpu", "--disable-quic"],
+      ignoreDefaultArgs: ["--hide-scrollbars"],
+    }));
 try {
   const page = await browser.newPage({ viewport: { width: 1280, height: 760 } });
   const [errors, requests] = [[], []];

@@ -14,6 +14,9 @@
  * @property {Change} change
  */
 
+/** As in C++ or Rust, in Java, and the module before an address. */
+const OUTER_SCOPE = /^(\w+(<[^<>]*>)?::|[a-z]\w*[./](?=[a-zA-Z]\w*[./])|[^\s+]+(?=\+0x))/;
+
 /** @param {string} id */
 export function byId(id) {
   return /** @type {HTMLElement} */ (document.getElementById(id));
@@ -42,6 +45,36 @@ export function prepareCanvas(id, height) {
   pen.font = "12px system-ui, sans-serif";
   pen.textBaseline = "middle";
   return { canvas, pen, width };
+}
+
+/** Cuts a text short to fit a width. @param {CanvasRenderingContext2D} pen @param {string} text @param {number} room */
+export function fitText(pen, text, room) {
+  let fitted = text;
+  for (let width; fitted.length > 2 && (width = pen.measureText(fitted).width) > room; )
+    fitted = `${fitted.slice(0, Math.max((fitted.length * room) / width - 1.5, 1))}…`;
+  return fitted;
+}
+
+/** A function's name gives up its outer scopes first, as they tell least. @param {CanvasRenderingContext2D} pen @param {string} name @param {number} room */
+export function fitName(pen, name, room) {
+  let fitted = name;
+  for (let scope; pen.measureText(fitted).width > room && (scope = OUTER_SCOPE.exec(fitted)); )
+    fitted = fitted.slice(scope[0].length);
+  return fitText(pen, fitted, room);
+}
+
+/**
+ * Works a result out again only when one of the things that it depends on is another.
+ * @template Input, Result @param {(input: Input) => Result} compute
+ */
+export function remembered(compute) {
+  /** @type {{causes: unknown[], result: Result} | undefined} */
+  let last;
+  return (/** @type {unknown[]} */ causes, /** @type {Input} */ input) => {
+    if (!last || last.causes.some((cause, at) => cause !== causes[at]))
+      last = { causes, result: compute(input) };
+    return last.result;
+  };
 }
 
 export function isDark() {
@@ -91,27 +124,51 @@ export function withBar(cell, share) {
 }
 
 /** @param {string} text */
-function hashOf(text) {
+export function hashOf(text) {
   let hash = 7;
   for (let at = 0; at < text.length; at++) hash = (hash * 131 + text.charCodeAt(at)) % 65521;
   return hash;
+}
+
+/**
+ * Each key gets the slot of its hash, or the next free one while there is one. So keys differ in
+ * colour, and mostly keep theirs from page to page.
+ * @param {string[]} keys the most important first @param {number} count of slots
+ */
+export function spreadOverSlots(keys, count) {
+  const taken = new Set();
+  return new Map(
+    keys.map((key) => {
+      let slot = hashOf(key) % count;
+      while (taken.size < count && taken.has(slot)) slot = (slot + 1) % count;
+      taken.add(slot);
+      return [key, slot];
+    }),
+  );
 }
 
 /** Blue and orange are kept for waiting and the kernel. */
 const MODULE_HUES = [48, 150, 265, 95, 340, 178, 300, 8, 70, 125];
 
 /** @type {Map<string, number>} */
-const moduleHues = new Map();
+let moduleSlots = new Map();
+
+/** @param {Model} model */
+export function chooseModuleColours({ functions }) {
+  const counts = new Map();
+  for (const { module } of functions) counts.set(module, (counts.get(module) ?? 0) + 1);
+  const modules = [...counts.keys()].filter(Boolean).sort();
+  modules.sort((a, b) => counts.get(b) - counts.get(a));
+  moduleSlots = spreadOverSlots(modules, MODULE_HUES.length);
+}
 
 /** @param {Func} func @param {boolean} inlined */
 export function colourOf(func, inlined) {
-  if (!moduleHues.has(func.module))
-    moduleHues.set(func.module, MODULE_HUES[moduleHues.size % MODULE_HUES.length]);
   const hue =
     { kernel: 26, waiting: 212, uncertain: 0, loop: undefined, code: undefined }[func.kind] ??
-    moduleHues.get(func.module);
+    MODULE_HUES[moduleSlots.get(func.module) ?? 0];
   const saturation = { kernel: 90, waiting: 80, uncertain: 0, loop: 50, code: 50 }[func.kind];
-  const fade = (inlined ? 11 : 0) + (hashOf(func.name) % 5);
+  const fade = (inlined ? 11 : 0) + (hashOf(func.key) % 5);
   return `hsl(${hue} ${saturation * (isDark() ? 0.75 : 1)}% ${isDark() ? 35 - fade : 71 + fade}%)`;
 }
 
@@ -131,5 +188,5 @@ export function labelOf({ model }, branch) {
 export function describeCost({ model, state, root }, branch) {
   const text = (/** @type {number} */ cost) => costText(model.metrics[state.metric], cost);
   if (model.sideRuns) return `${text(branch.total[0])} before, ${text(branch.total[1])} after`;
-  return `${text(branch.size)} (${shareText(branch.size, root.size)}), self ${text(branch.self[state.metric])}`;
+  return `${text(branch.size)} (${shareText(branch.size, root.size)} of all), self ${text(branch.self[state.metric])}`;
 }

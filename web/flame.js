@@ -1,178 +1,154 @@
-// The flame graph. Only the rows in sight are painted, so a stack may be of any depth.
+// Flame graphs: of callees, of callers, and of both around one function.
+import { showBoxes } from "./boxes.js";
 import { followPath } from "./branches.js";
 import {
   byId,
   colourOf,
   colourOfChange,
+  costText,
   describeCost,
-  element,
   labelOf,
-  prepareCanvas,
+  shareText,
   themeColour,
 } from "./display.js";
 
+/** @import { Box, Picture } from "./boxes.js" */
 /** @import { Branch } from "./branches.js" */
 /** @import { Scene } from "./display.js" */
-/** @typedef {{branch: Branch, parent: Box | null, left: number, width: number, depth: number}} Box */
+/**
+ * One with `slivers` stands for the branches that are too thin to draw, and has their parent's branch.
+ * @typedef {Box & {branch: Branch, parent: Frame | null, slivers?: Branch[]}} Frame
+ */
 
-const ROW_HEIGHT = 19;
-const THINNEST_BOX = 1;
+const THINNEST_BOX = 1.5;
+const NAMED_SLIVERS = 5;
 
-/** @param {Scene} scene @param {number} width @returns {Box[][]} by depth */
-function layOut(scene, width) {
-  /** @type {Box[][]} */
-  const rows = [];
-  for (const [depth, branch] of followPath(scene.root, scene.state.zoom).entries()) {
-    rows.push([{ branch, parent: rows[depth - 1]?.[0] ?? null, left: 0, width, depth }]);
-  }
-  const scale = width / rows[rows.length - 1][0].branch.size;
-  for (let depth = rows.length; rows[depth - 1].length; depth++) {
-    rows.push([]);
-    for (const parent of rows[depth - 1]) {
-      let left = parent.left;
-      for (const branch of parent.branch.children(THINNEST_BOX / scale)) {
-        rows[depth].push({ branch, parent, left, width: branch.size * scale, depth });
-        left += branch.size * scale;
-      }
-    }
-  }
-  return rows.slice(0, -1);
+/** @param {Branch[]} branches */
+function sizeOf(branches) {
+  return branches.reduce((sum, { size }) => sum + size, 0);
 }
 
-/** @param {Box} box */
-function pathOf(box) {
+/** @param {Branch} branch @param {Frame | null} parent @param {number} left @param {number} width @returns {Frame} */
+function frameOf(branch, parent, left, width) {
+  const { func, inlined } = branch;
+  return { func, inlined, row: parent ? parent.row + 1 : 0, left, width, branch, parent };
+}
+
+/** @param {Frame} parent @param {number} scale @param {Frame[]} row is added to */
+function addChildren(parent, scale, row) {
+  let left = parent.left;
+  const slivers = [];
+  for (const branch of parent.branch.children(0)) {
+    const width = branch.size * scale;
+    if (width < THINNEST_BOX) slivers.push(branch);
+    else row.push(frameOf(branch, parent, (left += width) - width, width));
+  }
+  const width = sizeOf(slivers) * scale;
+  if (width >= THINNEST_BOX)
+    row.push({ ...frameOf(parent.branch, parent, left, width), func: 0, inlined: false, slivers });
+}
+
+/** The branches of a path at full width, and all that is below the last. @param {Branch[]} path */
+function layOut(path) {
+  const width = byId("flame").clientWidth;
+  const scale = width / path[path.length - 1].size;
+  /** @type {Frame[][]} */
+  const rows = [];
+  for (const branch of path) rows.push([frameOf(branch, rows.at(-1)?.[0] ?? null, 0, width)]);
+  for (;;) {
+    /** @type {Frame[]} */
+    const row = [];
+    for (const parent of rows[rows.length - 1])
+      if (!parent.slivers) addChildren(parent, scale, row);
+    if (!row.length) return rows;
+    rows.push(row);
+  }
+}
+
+/** @param {Frame} frame */
+function pathOf(frame) {
   const path = [];
-  for (let at = box; at.parent; at = at.parent) path.push(at.branch.func);
+  for (let at = frame; at.parent; at = at.parent) if (!at.slivers) path.push(at.func);
   return path.reverse();
 }
 
-/** @param {CanvasRenderingContext2D} pen @param {Box} box @param {number} top */
-function hatch(pen, box, top) {
-  pen.save();
-  pen.beginPath();
-  pen.rect(box.left, top, box.width, ROW_HEIGHT - 1);
-  pen.clip();
-  pen.beginPath();
-  for (let x = box.left - ROW_HEIGHT; x < box.left + box.width; x += 7) {
-    pen.moveTo(x, top + ROW_HEIGHT);
-    pen.lineTo(x + ROW_HEIGHT, top);
+/** @param {Scene} scene @param {Frame} frame */
+function frameLabel(scene, { branch, slivers }) {
+  return slivers ? `${slivers.length} smaller functions` : labelOf(scene, branch);
+}
+
+/** @param {Scene} scene @param {Frame} frame */
+function describeFrame(scene, frame) {
+  const { model, state, root } = scene;
+  const { branch, slivers } = frame;
+  const text = (/** @type {number} */ size) =>
+    `${costText(model.metrics[state.metric], size)} (${shareText(size, root.size)} of all)`;
+  if (!slivers) {
+    const notes = [model.functions[branch.func].module, branch.inlined ? "inlined" : ""];
+    return [labelOf(scene, branch), describeCost(scene, branch), notes.filter(Boolean).join(", ")];
   }
-  pen.globalAlpha *= 0.2;
-  pen.lineWidth = 1;
-  pen.stroke();
-  pen.restore();
+  const largest = slivers.toSorted((a, b) => b.size - a.size).slice(0, NAMED_SLIVERS);
+  return [
+    `${frameLabel(scene, frame)}, ${text(sizeOf(slivers))}`,
+    ...largest.map((sliver) => `${labelOf(scene, sliver)}, ${text(sliver.size)}`),
+  ];
 }
 
-/** @param {CanvasRenderingContext2D} pen @param {string} text @param {number} room */
-function fitText(pen, text, room) {
-  const width = pen.measureText(text).width;
-  return width <= room ? text : `${text.slice(0, Math.max((text.length * room) / width - 2, 1))}…`;
-}
-
-/** @param {Scene} scene @param {Box[][]} rows @param {Box | undefined} cursor */
-function paintFlame(scene, rows, cursor) {
-  const { model, state, matches } = scene;
-  const { scrollTop, clientHeight } = byId("flame-scroll");
-  const { pen } = prepareCanvas("flame", clientHeight);
-  const [ink, match] = [themeColour("ink"), themeColour("match")];
-  const first = Math.floor(scrollTop / ROW_HEIGHT);
-  pen.strokeStyle = ink;
-  for (const box of rows.slice(first, first + clientHeight / ROW_HEIGHT + 2).flat()) {
-    const { branch, left, width } = box;
-    const func = model.functions[branch.func];
-    const top = box.depth * ROW_HEIGHT - scrollTop;
-    pen.globalAlpha = (matches ? !matches[branch.func] : box.depth < state.zoom.length) ? 0.45 : 1;
-    if (matches?.[branch.func]) pen.fillStyle = match;
-    else
-      pen.fillStyle = model.sideRuns
-        ? colourOfChange(branch.total)
-        : colourOf(func, branch.inlined);
-    pen.beginPath();
-    pen.roundRect(
-      left,
-      top,
-      width - (width > 2 ? 1 : 0.3),
-      ROW_HEIGHT - 1,
-      func.kind === "loop" ? 9 : 2,
-    );
-    pen.fill();
-    if (func.kind === "uncertain") hatch(pen, box, top);
-    pen.lineWidth = box === cursor ? 2.5 : 1;
-    if (box === cursor || (branch.func && branch.func === state.func)) pen.stroke();
-    if (width < 28) continue;
-    pen.fillStyle = ink;
-    pen.font = `${branch.inlined ? "italic " : ""}12px system-ui, sans-serif`;
-    pen.fillText(
-      fitText(pen, labelOf(scene, branch), width - 8),
-      left + 4,
-      top + ROW_HEIGHT / 2,
-      width - 6,
-    );
-  }
-}
-
-/** @param {Scene} scene @param {Box | undefined} box @param {number} x @param {number} y */
-function showTip(scene, box, x, y) {
-  const tip = byId("tip");
-  tip.hidden = !box;
-  if (!box) return;
-  const func = scene.model.functions[box.branch.func];
-  const notes = [func.module, box.branch.inlined ? "inlined" : ""].filter(Boolean).join(", ");
-  tip.replaceChildren(
-    element("b", "", func.label),
-    element("div", "", describeCost(scene, box.branch)),
-    element("div", "dim", notes),
-  );
-  tip.style.left = `${Math.max(Math.min(x + 14, innerWidth - tip.offsetWidth - 8), 0)}px`;
-  tip.style.top = `${Math.min(y + 16, innerHeight - tip.offsetHeight - 8)}px`;
-}
-
-/** @param {Box[][]} rows @param {Box} box @param {string} key */
-function boxBeside(rows, box, key) {
-  const row = rows[box.depth];
+/** @param {Scene} scene @returns {Pick<Picture<Frame>, "colourOf" | "labelOf" | "describe">} */
+function looksOfFrames(scene) {
+  const { sideRuns, functions } = scene.model;
+  const plain = themeColour("line");
   return {
-    ArrowUp: box.parent,
-    ArrowDown: rows[box.depth + 1]?.find((child) => child.parent === box),
-    ArrowLeft: row[row.indexOf(box) - 1],
-    ArrowRight: row[row.indexOf(box) + 1],
-  }[key];
+    colourOf: ({ func, inlined, branch, slivers }) => {
+      if (sideRuns && !slivers) return colourOfChange(branch.total);
+      return func ? colourOf(functions[func], inlined) : plain;
+    },
+    labelOf: (frame) => frameLabel(scene, frame),
+    describe: (frame) => describeFrame(scene, frame),
+  };
 }
-
-/** The path of the box that the arrow keys move from. @type {number[]} */
-let cursorPath = [];
 
 /** @param {Scene} scene */
 export function showFlame(scene) {
-  const [scroll, canvas] = [byId("flame-scroll"), byId("flame")];
-  const rows = layOut(scene, canvas.clientWidth);
-  const cursor = rows[cursorPath.length]?.find((box) => String(pathOf(box)) === String(cursorPath));
-  const boxAt = (/** @type {MouseEvent} */ { offsetX, offsetY }) =>
-    rows[Math.floor((offsetY + scroll.scrollTop) / ROW_HEIGHT)]?.find(
-      (box) => offsetX >= box.left && offsetX < box.left + box.width,
-    );
-  const choose = (/** @type {Box} */ box, /** @type {boolean} */ zooms) => {
-    cursorPath = pathOf(box);
-    scene.change({ func: box.branch.func, zoom: zooms ? cursorPath : scene.state.zoom }, !zooms);
-  };
-  byId("flame-depth").style.height =
-    `${Math.max(rows.length * ROW_HEIGHT - scroll.clientHeight + 8, 0)}px`;
-  scroll.onscroll = () => paintFlame(scene, rows, cursor?.depth ? cursor : undefined);
-  scroll.dispatchEvent(new Event("scroll"));
-  canvas.onmousemove = (event) => showTip(scene, boxAt(event), event.clientX, event.clientY);
-  canvas.onmouseleave = () => showTip(scene, undefined, 0, 0);
-  canvas.onclick = (event) => {
-    const box = boxAt(event);
-    if (box) choose(box, event.detail > 1 || box.depth < scene.state.zoom.length);
-  };
-  scroll.onkeydown = (event) => {
-    const box = event.key === "Enter" ? cursor : boxBeside(rows, cursor ?? rows[0][0], event.key);
-    if (!box) return;
-    event.preventDefault();
-    const top = box.depth * ROW_HEIGHT;
-    scroll.scrollTop = Math.min(
-      Math.max(scroll.scrollTop, top + ROW_HEIGHT - scroll.clientHeight),
-      top,
-    );
-    choose(box, event.key === "Enter");
-  };
+  const { view, zoom } = scene.state;
+  const path = followPath(scene.root, zoom);
+  const mainRow = path.length - 1;
+  // A zoom would leave the zoomed frame's own slivers as thin as they are, so a table lists them.
+  const table = view === "flame" ? "top-down" : "bottom-up";
+  showBoxes(scene, {
+    ...looksOfFrames(scene),
+    key: `${view} ${zoom}`,
+    rows: layOut(path),
+    mainRow,
+    roomAbove: 0.2,
+    isBehind: ({ row }) => row < mainRow,
+    open: (frame) =>
+      scene.change({
+        view: frame.slivers && frame.row === mainRow + 1 ? table : view,
+        zoom: pathOf(frame),
+        func: frame.branch.func,
+      }),
+  });
+}
+
+/** All the calls of one function as one: its callers above it, and its callees below. @param {Scene} scene */
+export function showGraph(scene) {
+  const { model, state, forest } = scene;
+  const { callers, callees } = forest.butterfly(state.centre);
+  const above = layOut([callers]).slice(1).reverse();
+  const rows = callees.size ? [...above, ...layOut([callees])] : [];
+  const { label } = model.functions[state.centre];
+  rows.forEach((frames, row) => frames.forEach((frame) => (frame.row = row)));
+  byId("caption").textContent = callees.size
+    ? `${label}: ${describeCost(scene, callees)}. Its callers are above it, and its callees below.`
+    : `${label} has no cost in what is selected.`;
+  showBoxes(scene, {
+    ...looksOfFrames(scene),
+    key: `graph ${state.centre} ${above.length}`,
+    rows,
+    mainRow: above.length,
+    roomAbove: 0.45,
+    isBehind: () => false,
+    open: ({ branch }) => scene.change({ centre: branch.func, func: branch.func }),
+  });
 }

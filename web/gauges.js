@@ -3,8 +3,8 @@ import { sizeText, themeColour } from "./display.js";
 
 /** @import { Gauge } from "./model.js" */
 
-export const GAUGE_HEIGHT = 32;
-const GAUGE_GAP = 4;
+export const GAUGE_HEIGHT = 22;
+const GAUGE_GAP = 3;
 const LEVEL_COLOUR = "#9a6fd0";
 const RATE_COLOUR = "#d98a2b";
 
@@ -57,7 +57,5 @@ export function paintGauge(pen, gauge, { left, top, bucketWidth }, range) {
 
   const highest = gaugeText(gauge, highestIn(gauge.points.slice(...range)));
   pen.fillStyle = themeColour("ink");
-  pen.fillText(gauge.name, 0, top + 7, left - 6);
-  pen.fillStyle = themeColour("dim");
-  pen.fillText(`up to ${highest}${hasSpread ? " each" : ""}`, 0, top + 20, left - 6);
+  pen.fillText(`${gauge.name}, up to ${highest}${hasSpread ? " each" : ""}`, 0, top + 10, left - 6);
 }

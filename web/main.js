@@ -1,137 +1,116 @@
 // Puts the page together, and redraws it when the state changes.
-import { followPath, hotPath } from "./branches.js";
+import { showChart } from "./chart.js";
 import { showCode } from "./code.js";
-import { outermostNodes } from "./costs.js";
+import { showControls } from "./controls.js";
 import { showDetails } from "./details.js";
-import { byId, costText, element, isDark, shareText, timeText } from "./display.js";
+import { byId, chooseModuleColours, element, isDark, remembered } from "./display.js";
 import { showFilters } from "./filters.js";
-import { showFlame } from "./flame.js";
+import { showFlame, showGraph } from "./flame.js";
+import { focusView, handleKey, holderOf } from "./keys.js";
 import { loadModel } from "./model.js";
+import { searchFunctions, showSearch } from "./search.js";
 import { select } from "./selection.js";
-import { VIEWS, readState, writeState } from "./state.js";
-import { openPath, showTable } from "./table.js";
+import { readState, settleState, writeState } from "./state.js";
+import { showTable } from "./table.js";
 import { showTimeline } from "./timeline.js";
+import { showTrace } from "./trace.js";
 
 /** @import { Scene } from "./display.js" */
 /** @import { Change, State } from "./state.js" */
 
+/** The others are tables. @type {Record<string, (scene: Scene) => void>} */
+const PAINTERS = {
+  flame: showFlame,
+  inverted: showFlame,
+  graph: showGraph,
+  chart: showChart,
+  trace: showTrace,
+  source: showCode,
+};
+
 const pageModel = await loadModel(byId("payload").textContent ?? "");
-const searchBox = /** @type {HTMLInputElement} */ (byId("search"));
-const metricMenu = /** @type {HTMLSelectElement} */ (byId("metric"));
-const searchable = pageModel.functions.map(({ name, label }) => `${name}\n${label}`.toLowerCase());
+const matchesOf = remembered((/** @type {string} */ text) => searchFunctions(pageModel, text));
 /** @type {Scene} */
 let shown;
 
-/** @param {State} state @returns {Scene} */
-function sceneFor(state) {
-  const wanted = state.search.toLowerCase();
-  const matches = wanted
-    ? Uint8Array.from(searchable, (text, id) => +(id > 0 && text.includes(wanted)))
-    : null;
-  return { ...select(pageModel, state), state, matches, change: changeState };
-}
-
-/** @param {Scene} scene */
-function showControls({ model, state, forest, root, matches }) {
-  const matched =
-    matches &&
-    outermostNodes(model, matches).reduce(
-      (sum, node) => sum + forest.sizeAt(forest.sums.total, node),
-      0,
-    );
-  const text = (/** @type {number} */ cost) => costText(model.metrics[state.metric], cost);
-  const notes = [
-    model.sideRuns ? root.total.slice(0, 2).map(text).join(" → ") : text(root.size),
-    state.range.map((bucket) => timeText(bucket * model.bucketSpan)).join(" to "),
-    state.tracks.length ? `${state.tracks.length} of ${model.tracks.length} tracks` : "",
-  ];
-  for (const view of VIEWS) byId(`view-${view}`).ariaPressed = String(view === state.view);
-  searchBox.value = state.search;
-  metricMenu.selectedIndex = state.metric;
-  byId("matched").textContent = matched === null ? "" : `${shareText(matched, root.size)} matched`;
-  byId("selection").textContent = notes.filter(Boolean).join(" · ");
-  byId("reset").hidden = !(
-    state.zoom.length ||
-    state.range.length ||
-    state.tracks.length ||
-    state.func
+/** The views of one function start with the one that costs most itself. @param {State} state @returns {State} */
+function withFunction(state) {
+  if (state.func || state.centre || !["graph", "source"].includes(state.view)) return state;
+  const { forest } = select(pageModel, state);
+  const { self } = forest.functionSums();
+  const cost = (/** @type {number} */ func) => forest.sizeAt(self, func);
+  const centre = [...self[0].keys()].reduce((most, func) =>
+    cost(func) > cost(most) ? func : most,
   );
+  return state.view === "graph" ? { ...state, centre } : { ...state, func: centre };
 }
 
-function render() {
-  shown = sceneFor(readState(pageModel));
-  const isFlame = VIEWS.indexOf(shown.state.view) < 2;
-  byId("flame-scroll").hidden = !isFlame;
-  const isSource = shown.state.view === "source";
-  byId("table").hidden = isFlame || isSource;
-  byId("code").hidden = !isSource;
-  byId("tip").hidden = true;
-  showControls(shown);
+/** A click on a button leaves the keys with the view, and so does whatever removes the focused element.
+ * @param {Scene} scene */
+function keepFocus(scene) {
+  const focused = document.activeElement;
+  const isClicked = focused?.matches("button:not(:focus-visible), button:disabled");
+  if (focused === document.body || isClicked || !focused?.checkVisibility()) focusView(scene);
+}
+
+/** @param {State} state */
+function render(state) {
+  const { view, search } = state;
+  const holder = holderOf(view);
+  const matches = matchesOf([search], search);
+  shown = { ...select(pageModel, state), state, matches, change: changeState };
+  document.body.dataset.view = view;
+  for (const id of ["flame-scroll", "trace-scroll", "table", "code"])
+    byId(id).hidden = byId(id) !== holder;
+  byId("picture").hidden = !byId("picture").contains(holder);
+  byId("tip").hidden = byId("menu").hidden = true;
+  showControls(pageModel, shown);
   showFilters(shown);
+  showSearch(shown);
   showTimeline(shown);
   showDetails(shown);
-  (isFlame ? showFlame : isSource ? showCode : showTable)(shown);
+  (PAINTERS[view] ?? showTable)(shown);
+  keepFocus(shown);
 }
 
 /** @type {Change} */
 function changeState(changes, isMinor = false) {
-  writeState({ ...shown.state, ...changes }, isMinor);
-  render();
-}
-
-/** @param {string} view */
-function chooseView(view) {
-  changeState({ view, zoom: [] });
-  byId(byId("table").hidden ? "flame-scroll" : "table").focus();
-}
-
-function showHotPath() {
-  const view = shown.state.view === "flat" ? "top-down" : shown.state.view;
-  const { root } = sceneFor({ ...shown.state, view });
-  const start = followPath(root, shown.state.zoom);
-  const path = [...start.slice(1).map(({ func }) => func), ...hotPath(start[start.length - 1])];
-  openPath(view, path);
-  changeState({ view, func: path.at(-1) ?? 0, zoom: VIEWS.indexOf(view) < 2 ? path : [] });
+  const state = withFunction(settleState(pageModel, { ...shown.state, ...changes }));
+  writeState(pageModel, state, isMinor);
+  render(state);
 }
 
 /** @param {boolean} dark */
 function setTheme(dark) {
   document.documentElement.dataset.theme = dark ? "dark" : "light";
-  render();
 }
 
-/** @param {KeyboardEvent} event */
-function handleKey(event) {
-  if (event.target === searchBox && ["Escape", "Enter"].includes(event.key)) searchBox.blur();
-  if (event.target === searchBox || event.ctrlKey || event.metaKey || event.altKey) return;
-  const view = VIEWS[Number(event.key) - 1];
-  const action =
-    {
-      "/": () => searchBox.focus(),
-      h: showHotPath,
-      t: () => byId("theme").click(),
-      Escape: () => byId("reset").click(),
-    }[event.key] ??
-    (view && (() => chooseView(view)));
-  if (!action) return;
-  event.preventDefault();
-  action();
+/** The tracks' height can be dragged, which changes every picture's room. */
+function redrawOnResize() {
+  const sizeOf = () => `${innerWidth} ${innerHeight} ${byId("tracks").style.height}`;
+  let size = sizeOf();
+  const redraw = () => {
+    if (size !== sizeOf()) render(shown.state);
+    size = sizeOf();
+  };
+  addEventListener("resize", redraw);
+  new MutationObserver(redraw).observe(byId("tracks"), { attributeFilter: ["style"] });
 }
 
 const [pageTitle, ...pageFacts] = pageModel.heading.trim().split("\n");
+const help = /** @type {HTMLDialogElement} */ (byId("keys"));
 document.title = `${pageTitle} · Sonde`;
 byId("title").textContent = pageTitle;
 byId("facts").replaceChildren(...pageFacts.map((fact) => element("span", "", fact)));
 byId(pageModel.sideRuns ? "legend-diff" : "legend").hidden = false;
-metricMenu.append(...pageModel.metrics.map(({ name }) => element("option", "", name)));
-metricMenu.onchange = () => changeState({ metric: metricMenu.selectedIndex });
-searchBox.oninput = () => changeState({ search: searchBox.value }, !!shown.state.search);
-for (const view of VIEWS) byId(`view-${view}`).onclick = () => chooseView(view);
-byId("hot").onclick = showHotPath;
-byId("reset").onclick = () => changeState({ zoom: [], range: [], tracks: [], func: 0 });
-byId("theme").onclick = () => setTheme(!isDark());
-addEventListener("keydown", handleKey);
-addEventListener("popstate", render);
-addEventListener("resize", render);
+byId("metric").append(...pageModel.metrics.map(({ name }) => element("option", "", name)));
+byId("theme").onclick = () => (setTheme(!isDark()), render(shown.state));
+byId("help").onclick = () => help.showModal();
+help.onclick = () => help.close();
+addEventListener("keydown", (event) => handleKey(shown, event));
+addEventListener("popstate", () => render(withFunction(readState(pageModel))));
+chooseModuleColours(pageModel);
 setTheme(matchMedia("(prefers-color-scheme: dark)").matches);
+render(withFunction(readState(pageModel)));
+redrawOnResize();
 document.body.dataset.ready = "yes";
