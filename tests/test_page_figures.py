@@ -206,7 +206,7 @@ def share(part, whole):
 def check_instructions(case, row):
     """Gives the instructions' costs, which must add up to the function's."""
     whole = case.read("report")["total"]
-    text = sonde("annotate", "--asm", row["name"], *case.options()).stdout
+    text = sonde("annotate", "--asm", row["name"], *case.options()).stdout.partition("address")[2]
     listed = re.findall(r"^ *(?:([\d.]+%) +)?([\d.]+%) +[│↻→ ]*([0-9a-f]+)      \w", text, re.M)
     assert bag(listed) == bag(
         (share(*each["self"], whole), share(*each["total"], whole), each["address"])

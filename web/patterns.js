@@ -5,7 +5,8 @@
 const REGEX_SIGNS = /[\\^$.|?*+()[\]{}]/g;
 /** Words in brackets. As a class of characters they would match nearly every name. */
 const MARKER = /(?<=^|\|)\[[a-z]{2}[a-z ][^\]|]*\](?=$|\|)/g;
-const ESCAPE_OR_CLASS = /\\(.)|\[(\^?)(\]?(?:\[:\w+:\]|[^\]])*)\]/gs;
+/** An escape, a class of characters or a repeated repetition, which JavaScript reads differently. */
+const POSIX_PIECE = /\\(.)|\[(\^?)(\]?(?:\[:\w+:\]|[^\]])*)\]|[*+?]{2,}/gs;
 /** @type {Record<string, string>} */
 const POSIX_CLASSES = {
   alnum: "A-Za-z0-9",
@@ -31,8 +32,9 @@ function escaped(text) {
 
 /** JavaScript's form of a POSIX extended regular expression. @param {string} pattern */
 function translated(pattern) {
-  return pattern.replace(MARKER, "\\$&").replace(ESCAPE_OR_CLASS, (whole, sign, not, members) => {
+  return pattern.replace(MARKER, "\\$&").replace(POSIX_PIECE, (whole, sign, not, members) => {
     if (sign) return WORD_EDGES[sign] ?? (/[wWsSbB1-9]/.test(sign) ? whole : escaped(sign));
+    if (members === undefined) return new Set(whole).size > 1 ? "*" : whole[0];
     const inside = /** @type {string} */ (members).replace(
       /\[:(\w+):\]|[\\[\]]/g,
       (text, name) => POSIX_CLASSES[name] ?? `\\${text}`,
