@@ -38,15 +38,23 @@ function functionRow(scene, branch) {
   const { model, forest } = scene;
   const state = { ...scene.state, func: branch.func };
   const { name, module, file, key } = model.functions[branch.func];
-  const cells = columnsOf(scene).map(({ title, value, text }) => [title, value(branch), text(value(branch))]);
+  const cells = columnsOf(scene).map(({ title, value, text }) => [
+    title,
+    value(branch),
+    text(value(branch)),
+  ]);
   const lines = [...annotate(model, state).lines].flatMap(([source, heats]) =>
-    [...heats].map(([line, heat]) => ({ path: model.sources[source].path, line, ...heat })),
+    [...heats].map(([line, heat]) => ({
+      ...{ path: model.sources[source].path, line, ...heat },
+      callees: [...heat.callees].map(([func, [cost]]) => [model.functions[func].label, cost]),
+    })),
   );
   const instructions = codeOf(model, state).instructions.flatMap(({ rows }) =>
     rows.filter(({ heat }) => heat).map(({ position, heat }) => ({ address: position, ...heat })),
   );
   const { callers, callees } = forest.butterfly(branch.func);
-  const neighbours = (root) => root.children(0).map(({ func, size }) => [identity(model, func), size]);
+  const neighbours = (root) =>
+    root.children(0).map(({ func, size }) => [identity(model, func), size]);
   return {
     ...{ name, module, key, path: model.sources[file].path, cells, lines, instructions },
     ...{ self: branch.self, total: branch.total },

@@ -203,10 +203,18 @@ def share(part, whole):
     return f"{min(100 * part / whole, 99.9 if part < whole else 100):.1f}%" if part else ""
 
 
-def check_instructions(case, row):
+def check_annotation(case, row):
     """Gives the instructions' costs, which must add up to the function's."""
     whole = case.read("report")["total"]
-    text = sonde("annotate", "--asm", row["name"], *case.options()).stdout.partition("address")[2]
+    text = sonde("annotate", "--asm", "--all", row["name"], *case.options()).stdout
+    source, _, text = text.partition("address")
+    # Where the function's own listing ends, that of one inlined into it may begin.
+    source = source.partition("as inlined into")[0]
+    assert bag(re.findall(r"([\d.]+%) +↳ (\S+)", source)) == bag(
+        (share(cost, whole), name.split()[0])
+        for line in row["lines"]
+        for name, cost in line["callees"]
+    )
     listed = re.findall(r"^ *(?:([\d.]+%) +)?([\d.]+%) +[│↻→ ]*([0-9a-f]+)      \w", text, re.M)
     assert bag(listed) == bag(
         (share(*each["self"], whole), share(*each["total"], whole), each["address"])
@@ -277,7 +285,7 @@ def test_recursion_namesakes_inlines_and_a_long_function():
     for case, page in (cases[0], whole), (cases[1], hidden):
         rows = {row["name"]: row for row in page["functions"]}
         costs = {
-            name: check_instructions(case, rows[name])
+            name: check_annotation(case, rows[name])
             for name in ("halves", "even", "again", "stir", "lengthy", "main")
             if name in rows
         }
@@ -318,7 +326,11 @@ def test_memory_and_io():
 
 
 def test_the_spread_over_ranks():
-    cases = [Case([stored("ranks")]), Case(["--by", "rank", "ranks"]), Case(["ranks"], {"hide": ["stir"]})]
+    cases = [
+        Case([stored("ranks")]),
+        Case(["--by", "rank", "ranks"]),
+        Case(["ranks"], {"hide": ["stir"]}),
+    ]
     for case, page in zip(cases, figures_of(cases), strict=True):
         shown = {}
         for row in page["functions"]:
@@ -372,7 +384,9 @@ def check_comparisons(*cases):
             if not any("[unnamed" in name for name in path[:-1])
         )
         for side in (0, 1) if os.path.isfile(case.words[0]) else ():
-            alone = Case([case.words[side]], {"metric": page["metrics"][page["metric"]], **case.state})
+            alone = Case(
+                [case.words[side]], {"metric": page["metrics"][page["metric"]], **case.state}
+            )
             assert summed(
                 ((row["name"], line["line"]), line["total"][side])
                 for row in page["functions"]

@@ -1,7 +1,7 @@
 // The selected function's source and instructions, side by side, each opened at its hottest row.
 import { changeText } from "./columns.js";
 import { byId, costText, element, shareText } from "./display.js";
-import { aroundHottest, codeOf, costOfRow } from "./excerpts.js";
+import { aroundHottest, codeOf, costOfRow, functionsWithCode } from "./excerpts.js";
 
 /** @import { Scene } from "./display.js" */
 /** @import { CodeRow, Excerpt } from "./excerpts.js" */
@@ -10,6 +10,8 @@ import { aroundHottest, codeOf, costOfRow } from "./excerpts.js";
 
 const FIRST_ROWS = 240;
 const NEARBY_ROWS = 3;
+const MOST_CALLEES = 4;
+const MOST_CHOICES = 40;
 const SIDE_NAMES = ["before", "after"];
 
 /** @param {Scene} scene @param {number[]} sides @returns {CodeColumn[]} */
@@ -41,52 +43,69 @@ function hottestOf(rows) {
   return rows.reduce((best, row) => (costOfRow(row) > costOfRow(best) ? row : best));
 }
 
+/** @param {Scene} scene @param {CodeColumn[]} columns @param {Heat | undefined} heat */
+function figureCells({ model, state }, columns, heat) {
+  return columns.map(({ title, value, text }) => {
+    const cost = heat ? value(heat) : 0;
+    const cell = element("td", "figure", cost ? text(cost) : "");
+    if (!cost) return cell;
+    if (title === "change") cell.classList.add(cost > 0 ? "rose" : "fell");
+    cell.dataset.value = String(cost);
+    cell.title = costText(model.metrics[state.metric], cost);
+    return cell;
+  });
+}
+
+/** What a line's cost went to, as links. @param {Scene} scene @param {CodeColumn[]} columns @param {CodeRow} row */
+function calleeRows(scene, columns, { heat, text }) {
+  const callees = [...(heat?.callees ?? [])].sort((a, b) => Math.max(...b[1]) - Math.max(...a[1]));
+  return callees.slice(0, MOST_CALLEES).map(([func, total]) => {
+    const link = element("button", "", `↳ ${scene.model.functions[func].label}`);
+    link.onclick = () => scene.change({ func });
+    const figures = figureCells(scene, columns, { self: [0], total, callees: new Map() });
+    const indent = text.slice(0, text.length - text.trimStart().length);
+    return element(
+      "tr",
+      "callee dim",
+      ...figures,
+      element("td", ""),
+      element("td", "", `${indent}  `, link),
+    );
+  });
+}
+
 /** @param {Scene} scene @param {Excerpt} excerpt @param {CodeRow[]} rows some of the excerpt's */
-export function codeTable(scene, excerpt, rows) {
-  const metric = scene.model.metrics[scene.state.metric];
+export function codeTable(scene, excerpt, rows, withCallees = true) {
   const columns = codeColumns(scene, excerpt.sides);
   const hottest = hottestOf(excerpt.rows);
-  const lines = rows.map((row) => {
-    const figures = columns.map(({ title, value, text }) => {
-      const cost = row.heat ? value(row.heat) : 0;
-      const cell = element("td", "figure", cost ? text(cost) : "");
-      if (!cost) return cell;
-      if (title === "change") cell.classList.add(cost > 0 ? "rose" : "fell");
-      cell.dataset.value = String(cost);
-      cell.title = costText(metric, cost);
-      return cell;
-    });
-    const text = element(
-      "td",
-      "",
-      row.text,
-      ...(row.note ? [element("span", "dim module", row.note)] : []),
-    );
+  const body = element("tbody", "");
+  for (const row of rows) {
+    const note = row.note ? [element("span", "dim module", row.note)] : [];
     const line = element(
       "tr",
       row === hottest ? "hottest" : "",
-      ...figures,
+      ...figureCells(scene, columns, row.heat),
       element("td", "figure dim", row.position),
-      text,
+      element("td", "", row.text, ...note),
     );
     if (row.heat)
       line.style.setProperty("--heat", String(0.06 + (0.36 * costOfRow(row)) / costOfRow(hottest)));
-    return line;
-  });
-  const titles = [...columns.map(({ title }) => title), "", ""].map((title) =>
+    body.append(line, ...(withCallees ? calleeRows(scene, columns, row) : []));
+  }
+  const titles = [...columns.map(({ title }) => title), ""].map((title) =>
     element("th", "figure", title),
   );
   return element(
     "table",
     "code",
-    element("thead", "", element("tr", "", ...titles)),
-    element("tbody", "", ...lines),
+    element("thead", "", element("tr", "", ...titles, element("th", ""))),
+    body,
   );
 }
 
 /** @param {Scene} scene @param {Excerpt} excerpt */
 export function captionOf({ model }, { title, problem, sides }) {
-  const side = model.sideRuns && sides.length === 1 ? `${SIDE_NAMES[sides[0]]}:` : "";
+  const side = title && model.sideRuns && sides.length === 1 ? `${SIDE_NAMES[sides[0]]}:` : "";
   return element("div", "dim caption", [side, title, problem].filter(Boolean).join(" "));
 }
 
@@ -151,7 +170,7 @@ function legendOf({ model, state, root }, { source, instructions, unlisted }) {
   const metric = model.metrics[state.metric];
   if (!source.length && !instructions.length)
     return unlisted
-      ? "This page has no source or instructions for it."
+      ? "This page has no source or instructions for it. `sonde annotate` may have."
       : "It has no cost in this selection.";
   const rest =
     unlisted && instructions.length
@@ -161,31 +180,58 @@ function legendOf({ model, state, root }, { source, instructions, unlisted }) {
   return `Shares are of ${costText(metric, root.size)} of ${metric.name}; total includes what a line called.${rest}`;
 }
 
-/** @type {unknown} */
+/** A menu of the costliest functions that there is code for. @param {Scene} scene */
+function chooser({ model, forest, root, change }) {
+  const choices = functionsWithCode(forest).slice(0, MOST_CHOICES);
+  const options = choices.map((func) => {
+    const share = shareText(forest.sizeAt(forest.functionSums().self, func), root.size);
+    return element("option", "", `${share} ${model.functions[func].label.slice(0, 80)}`);
+  });
+  const menu = element(
+    "select",
+    "",
+    element("option", "", "Other functions, by own cost"),
+    ...options,
+  );
+  menu.ariaLabel = "Another function";
+  menu.hidden = !choices.length;
+  menu.onchange = () => change({ func: choices[menu.selectedIndex - 1] });
+  return menu;
+}
+
+/** @param {HTMLElement} section */
+function revealHottest(section) {
+  const top = section.querySelector(".hottest")?.getBoundingClientRect().top ?? 0;
+  section.scrollTop += top - section.getBoundingClientRect().top - section.clientHeight / 2;
+}
+
+/** The panes stay as they are scrolled until their figures change. @type {unknown} */
 let shownCode;
 
 /** @param {Scene} scene */
 export function showCode(scene) {
   const { model, state } = scene;
   const holder = byId("code");
-  const code = state.func ? codeOf(model, state) : null;
-  if (!code)
-    holder.replaceChildren(
-      element("p", "dim", "Select a function in another view, or search for one."),
-    );
-  if (code && code !== shownCode) {
+  const code = codeOf(model, state);
+  // The arrow keys scroll a pane, so the focus goes on to the first.
+  const focusPane = () => holder.querySelector("section")?.focus({ preventScroll: true });
+  Object.assign(holder, { tabIndex: -1, onfocus: focusPane });
+  if (code !== shownCode) {
     const panes = panesOf(scene, code).flatMap(([title, excerpts]) =>
       excerpts.length ? [pane(scene, title, excerpts)] : [],
     );
     holder.replaceChildren(
-      element("h2", "", model.functions[state.func].name),
+      element(
+        "div",
+        "title",
+        element("h2", "", state.func ? model.functions[state.func].name : ""),
+        chooser(scene),
+      ),
       element("div", "dim", legendOf(scene, code)),
       element("div", "panes", ...panes),
     );
-    for (const section of panes) {
-      const top = section.querySelector(".hottest")?.getBoundingClientRect().top ?? 0;
-      section.scrollTop = top - section.getBoundingClientRect().top - section.clientHeight / 2;
-    }
+    panes.forEach(revealHottest);
   }
+  if (document.activeElement === holder) focusPane();
   shownCode = code;
 }

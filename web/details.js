@@ -1,54 +1,29 @@
 // The selected function: its cost, its callers and callees, its spread, and its hottest lines.
+import { actionButtons } from "./actions.js";
 import { captionOf, codeTable } from "./code.js";
 import { changeText, marginOf } from "./columns.js";
 import { sumMembers } from "./costs.js";
 import { byId, costText, describeCost, element, labelOf, shareText, withBar } from "./display.js";
 import { aroundHottest, codeOf } from "./excerpts.js";
-import { patternFor } from "./patterns.js";
 
 /** @import { Branch } from "./branches.js" */
 /** @import { Scene } from "./display.js" */
-/** @import { State } from "./state.js" */
 
 const MOST_NEIGHBOURS = 6;
 const MOST_MEMBERS = 5;
 const PREVIEW_ROWS = 9;
-
-/** @type {[role: "focus" | "ignore" | "hide" | "collapse", text: string, hint: string][]} */
-const FILTER_BUTTONS = [
-  ["focus", "Focus", "Keep only the stacks that have this function"],
-  ["ignore", "Ignore", "Drop the stacks that have this function"],
-  ["hide", "Hide", "Take this function out of the stacks"],
-  ["collapse", "Collapse", "Charge its callees to this function"],
-];
 
 /** @param {Scene} scene @param {number} cost */
 function textOf({ model, state }, cost) {
   return costText(model.metrics[state.metric], cost);
 }
 
-/** @param {Scene} scene @param {string} text @param {string} hint @param {() => Partial<State>} changes */
-function actionButton(scene, text, hint, changes) {
-  const button = element("button", "", text);
-  button.title = hint;
-  button.onclick = () => scene.change(changes());
-  return button;
-}
-
 /** @param {Scene} scene */
 function actions(scene) {
-  const { model, state } = scene;
-  const filters = FILTER_BUTTONS.map(([role, text, hint]) =>
-    actionButton(scene, text, hint, () => ({
-      [role]: [...new Set([...state[role], patternFor(model, state.func)])],
-      func: role === "hide" || role === "ignore" ? 0 : state.func,
-      zoom: [],
-    })),
-  );
-  const source = actionButton(scene, "Source", "Its source and instructions", () => ({
-    view: "source",
-  }));
-  return element("div", "actions", source, ...filters);
+  const source = element("button", "", "Source");
+  source.title = "Its source and instructions";
+  source.onclick = () => scene.change({ view: "source" });
+  return element("div", "actions", source, ...actionButtons(scene, scene.state.func));
 }
 
 /** @param {Scene} scene @param {number} change */
@@ -161,7 +136,7 @@ function preview(scene) {
       "div",
       "preview",
       captionOf(scene, excerpt),
-      codeTable(scene, excerpt, aroundHottest(excerpt.rows, PREVIEW_ROWS, 1)),
+      codeTable(scene, excerpt, aroundHottest(excerpt.rows, PREVIEW_ROWS, 1), false),
     ),
   );
   const title = excerpts === source ? "Hottest lines" : "Hottest instructions";
@@ -183,7 +158,7 @@ export function showDetails(scene) {
   const facts = [
     file && func.line ? `${file}:${func.line}` : file,
     func.module,
-    callees.recursive && "recursive",
+    callees.recursive && "calls itself",
   ];
   const hadFocus = holder.contains(document.activeElement);
   holder.replaceChildren(

@@ -1,6 +1,7 @@
 // Which of a function's lines and instructions are shown: all that have cost, and a few around each.
 import { annotate } from "./heat.js";
 
+/** @import { Forest } from "./branches.js" */
 /** @import { Heat } from "./heat.js" */
 /** @import { Instruction, Model } from "./model.js" */
 /** @import { State } from "./state.js" */
@@ -14,9 +15,9 @@ const LINES_AFTER = 3;
 /** @type {CodeRow} */
 export const GAP = { position: "⋮", text: "" };
 
-/** @param {CodeRow} row @param {keyof Heat} part */
-export function costOfRow({ heat }, part = "total") {
-  return heat ? Math.max(...heat[part]) : 0;
+/** @param {CodeRow} row */
+export function costOfRow({ heat }) {
+  return heat ? Math.max(...heat.total) : 0;
 }
 
 /** @param {string} title @param {string} problem @param {CodeRow[]} rows @returns {Excerpt} */
@@ -132,4 +133,24 @@ export function aroundHottest(rows, most, nearby) {
     if (kept.has(at) && row !== GAP) return [row];
     return kept.has(at - 1) && rows[at - 1] && rows[at - 1] !== GAP ? [GAP] : [];
   });
+}
+
+/** The functions that the page has source or instructions for, by falling own cost. @param {Forest} forest */
+export function functionsWithCode(forest) {
+  const { places, sources, functions } = forest.model;
+  const { self, total } = forest.functionSums();
+  const hasCode = new Uint8Array(functions.length);
+  places.func.forEach((func, place) => {
+    hasCode[func] ||= +(
+      places.instruction[place] > 0 || places.line[place] in sources[places.file[place]].lines
+    );
+  });
+  const rank = (
+    /** @type {Float64Array[]} */ sums,
+    /** @type {number} */ a,
+    /** @type {number} */ b,
+  ) => forest.sizeAt(sums, b) - forest.sizeAt(sums, a);
+  return [...functions.keys()]
+    .filter((func) => hasCode[func] && forest.sizeAt(total, func))
+    .sort((a, b) => rank(self, a, b) || rank(total, a, b));
 }

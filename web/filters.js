@@ -2,6 +2,7 @@
 import { marginOf } from "./columns.js";
 import { wholeCost } from "./costs.js";
 import { byId, costText, element, shareText } from "./display.js";
+import { unseenOf } from "./heap.js";
 import { ROLES, matchesOfFilter } from "./selection.js";
 
 /** @import { Scene } from "./display.js" */
@@ -39,7 +40,10 @@ function meaningOf(scene) {
   const margin = marginOf(scene, root.total);
   const text = (/** @type {number} */ cost) => costText(metric, cost);
   return [
-    metric.meaning && `${metric.name}: ${metric.meaning}`,
+    metric.meaning,
+    !model.sideRuns &&
+      unseenOf(model, state.metric, state.range) === 0 &&
+      "These figures are exact.",
     margin && `Estimated from samples: ${text(root.size)} ± ${text(margin)}.`,
     metric.isTimeless &&
       state.range.length &&

@@ -4,14 +4,14 @@ import { addToParents, sumSteps } from "./costs.js";
 
 /** @import { Model } from "./model.js" */
 /** @import { State } from "./state.js" */
-/** @typedef {{self: number[], total: number[]}} Heat by side */
+/** @typedef {{self: number[], total: number[], callees: Map<number, number[]>}} Heat costs are by side */
 /** @typedef {{lines: Map<number, Map<number, Heat>>, instructions: Map<number, Heat>}} Annotation lines are by file */
 
-/** @param {Map<number, Heat>} heats @param {number} key @param {number} sides */
-function heatAt(heats, key, sides) {
-  let heat = heats.get(key);
-  if (!heat) heats.set(key, (heat = { self: Array(sides).fill(0), total: Array(sides).fill(0) }));
-  return heat;
+/** @template Value @param {Map<number, Value>} map @param {number} key @param {() => Value} make */
+function entryOf(map, key, make) {
+  let value = map.get(key);
+  if (!value) map.set(key, (value = make()));
+  return value;
 }
 
 /** For each step, the function's step that is this one or the closest above. @param {Model} model @param {number} func */
@@ -24,40 +24,56 @@ function findNearest({ steps, places }, func) {
   return nearest;
 }
 
+/**
+ * Whether none of the function's steps above this one is at the same line or instruction.
+ * @param {Model} model @param {Uint32Array} nearest @param {number} step
+ * @param {Uint32Array} first @param {Uint32Array} second columns of the places that must both agree
+ */
+function isOutermost({ steps: { parent, place } }, nearest, step, first, second) {
+  const at = place[step];
+  for (let caller = nearest[parent[step]]; caller; caller = nearest[parent[caller]]) {
+    if (first[place[caller]] === first[at] && second[place[caller]] === second[at]) return false;
+  }
+  return true;
+}
+
 /** @param {Model} model @param {State} state @returns {Annotation} */
 export function annotate(model, state) {
-  const { parent, place } = model.steps;
-  const { file, line, instruction } = model.places;
+  const { parent, place, isHidden } = model.steps;
+  const { func, file, line, instruction } = model.places;
   const nearest = findNearest(model, state.func);
   const sides = sumSteps(model, state);
   /** @type {Annotation} */
   const { lines, instructions } = { lines: new Map(), instructions: new Map() };
-  /** @type {(a: number, b: number) => boolean} */
-  const isSameLine = (a, b) => line[a] === line[b] && file[a] === file[b];
-  /** @type {(a: number, b: number) => boolean} */
-  const isSameInstruction = (a, b) => instruction[a] === instruction[b];
-  /** @type {(step: number, isSame: typeof isSameLine) => boolean} */
-  const isOutermost = (step, isSame) => {
-    let caller = nearest[parent[step]];
-    while (caller && !isSame(place[caller], place[step])) caller = nearest[parent[caller]];
-    return !caller;
-  };
+  const noCosts = () => sides.map(() => 0);
+  const noHeat = () => ({ self: noCosts(), total: noCosts(), callees: new Map() });
+  const heatOfLine = (/** @type {number} */ at) =>
+    entryOf(
+      entryOf(lines, file[at], () => new Map()),
+      line[at],
+      noHeat,
+    );
   sides.forEach((own, side) => {
     const all = addToParents(own.slice(), parent);
+    /** The steps whose callees count for a line. */
+    const calls = new Uint8Array(own.length);
     for (let step = 1; step < own.length; step++) {
       if (!nearest[step] || !all[step]) continue;
       const at = place[step];
+      if (isHidden?.[step]) calls[step] = calls[parent[step]];
+      else if (calls[parent[step]])
+        entryOf(heatOfLine(place[nearest[parent[step]]]).callees, func[at], noCosts)[side] +=
+          all[step];
       // What is inlined into the function runs in the function's instructions.
-      if (own[step] && isSameInstruction(at, place[nearest[step]]))
-        heatAt(instructions, instruction[at], sides.length).self[side] += own[step];
+      if (own[step] && instruction[at] === instruction[place[nearest[step]]])
+        entryOf(instructions, instruction[at], noHeat).self[side] += own[step];
       if (nearest[step] !== step) continue;
-      if (isOutermost(step, isSameInstruction))
-        heatAt(instructions, instruction[at], sides.length).total[side] += all[step];
-      const ofFile = lines.get(file[at]) ?? new Map();
-      const heat = heatAt(ofFile, line[at], sides.length);
-      lines.set(file[at], ofFile);
+      if (isOutermost(model, nearest, step, instruction, instruction))
+        entryOf(instructions, instruction[at], noHeat).total[side] += all[step];
+      const heat = heatOfLine(at);
       heat.self[side] += own[step];
-      if (isOutermost(step, isSameLine)) heat.total[side] += all[step];
+      calls[step] = +isOutermost(model, nearest, step, line, file);
+      if (calls[step]) heat.total[side] += all[step];
     }
   });
   return { lines, instructions };

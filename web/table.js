@@ -1,7 +1,9 @@
 // The top-down, bottom-up and flat tables.
+import { showMenu } from "./actions.js";
 import { ANY_COST, followPath } from "./branches.js";
 import { columnsOf } from "./columns.js";
 import { byId, colourOf, colourOfChange, element, labelOf, shareText, withBar } from "./display.js";
+import { onSecondClick } from "./pointer.js";
 
 /** @import { Branch } from "./branches.js" */
 /** @import { Column } from "./columns.js" */
@@ -53,9 +55,10 @@ function sorted({ model }, branches, { column, order }) {
   }
   const ranked = branches.map((branch) => {
     const value = order === "by size" ? Math.abs(column.value(branch)) : column.value(branch);
-    return { branch, rank: Number.isNaN(value) ? Number.MAX_VALUE : sign * value };
+    const tie = model.sideRuns ? -Math.abs(branch.total[1] - branch.total[0]) : 0;
+    return { branch, tie, rank: Number.isNaN(value) ? Number.MAX_VALUE : sign * value };
   });
-  return ranked.sort((a, b) => a.rank - b.rank).map(({ branch }) => branch);
+  return ranked.sort((a, b) => a.rank - b.rank || a.tie - b.tie).map(({ branch }) => branch);
 }
 
 /** @param {Row} row */
@@ -136,7 +139,7 @@ function nameCell(scene, { branch, key, indent, opens }) {
     element(
       "span",
       "dim module",
-      [branch.recursive && "recursive", file, func.module].filter(Boolean).join(" · "),
+      [branch.recursive && "calls itself", file, func.module].filter(Boolean).join(" · "),
     ),
   );
   content.style.paddingLeft = `${indent}em`;
@@ -190,7 +193,11 @@ function zoomTo(scene, row) {
   const { func } = row.branch;
   cursor = row.key;
   open.add(row.key);
-  scene.change(scene.state.view === "flat" ? { view: "graph", func } : { zoom: pathOf(row), func });
+  scene.change(
+    scene.state.view === "flat"
+      ? { view: "graph", func, centre: func }
+      : { zoom: pathOf(row), func },
+  );
 }
 
 /** @param {Scene} scene @param {Row[]} rows @param {KeyboardEvent} event */
@@ -257,9 +264,11 @@ export function showTable(scene) {
       nameCell(scene, row),
     );
     const line = element("tr", look, ...cells);
-    // The first click makes a new row, so no "dblclick" would come.
-    line.onclick = ({ detail }) =>
-      detail > 1 ? zoomTo(scene, row) : choose(scene, row, !open.has(row.key));
+    line.onclick = () => {
+      onSecondClick(() => zoomTo(scene, row));
+      choose(scene, row, !open.has(row.key));
+    };
+    line.oncontextmenu = (event) => showMenu(scene, row.branch.func, event);
     return line;
   });
   const holder = byId("table");

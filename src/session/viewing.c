@@ -18,6 +18,8 @@
 #define MOST_THREAD_TRACKS 4096
 #define MOST_NAMED_RANKS 20
 
+static const char *const side_prefixes[] = {[BEFORE] = "Before: ", [AFTER] = "After: "};
+
 /* Both inputs of a comparison, or only the first. */
 struct view {
     struct input sides[SIDE_COUNT];
@@ -29,6 +31,19 @@ static void view_deinit(struct view *view)
     input_deinit(&view->sides[BEFORE]);
     input_deinit(&view->sides[AFTER]);
     vector_deinit(&view->page.embedded_files);
+}
+
+/* What `print` says of an input. The caller frees the result. */
+static char *printed(void (*print)(FILE *, const struct input *, const char *side),
+                     const struct input *input, const char *side)
+{
+    char *text = NULL;
+    size_t size;
+    FILE *stream = open_memstream(&text, &size);
+
+    print(stream, input, side);
+    fclose(stream);
+    return text;
 }
 
 static void describe(FILE *stream, const struct input *input, const char *side)
@@ -50,6 +65,26 @@ static void describe(FILE *stream, const struct input *input, const char *side)
                    profile_text(profile, run->processor), profile_text(profile, run->system));
     if (input->selection.is_partial)
         print_line(stream, "Filtered: shares are of what the filters kept");
+}
+
+/* A comparison has a title, and then each side on a line. The caller frees the result. */
+static char *make_heading(const struct page_request *page)
+{
+    const struct profile *last = &page->sides[page->side_count - 1].profile;
+    char_vector heading = {0};
+
+    if (page->side_count == 1)
+        return printed(describe, page->sides, "");
+    AUTO_FREE char *program = printable(profile_text(last, last->runs.items[0].command));
+    text_format(&heading, "%s, before and after\n", program);
+    for (enum side side = BEFORE; side < SIDE_COUNT; side++) {
+        AUTO_FREE char *lines = printed(describe, &page->sides[side], side_prefixes[side]);
+        for (char *rest = lines; rest && *rest;) {
+            const char *line = strsep(&rest, "\n");
+            text_format(&heading, "%s%s", line, rest && *rest ? "; " : "\n");
+        }
+    }
+    return heading.items;
 }
 
 static void warn_of_unfinished(FILE *stream, const struct profile *profile, const char *side)
@@ -85,19 +120,14 @@ static void warn(FILE *stream, const struct input *input, const char *side)
         print_heap_warnings(stream, &input->profile);
 }
 
-/* What `print` says of each side. The caller frees the result. */
-static char *text_about_sides(const struct page_request *page,
-                              void (*print)(FILE *, const struct input *, const char *side))
+/* The caller frees the result. */
+static char *make_warnings(const struct page_request *page)
 {
-    char *text = NULL;
-    size_t size;
-    FILE *stream = open_memstream(&text, &size);
-
-    print(stream, &page->sides[BEFORE], page->side_count > 1 ? "Before: " : "");
-    if (page->side_count > 1)
-        print(stream, &page->sides[AFTER], "After: ");
-    fclose(stream);
-    return text;
+    if (page->side_count == 1)
+        return printed(warn, page->sides, "");
+    AUTO_FREE char *before = printed(warn, &page->sides[BEFORE], side_prefixes[BEFORE]);
+    AUTO_FREE char *after = printed(warn, &page->sides[AFTER], side_prefixes[AFTER]);
+    return format_text("%s%s", before, after);
 }
 
 static unsigned default_tracks(const struct profile *profile)
@@ -188,8 +218,8 @@ bool write_view(struct view_request *request, struct error *error)
     /* Not sooner, since filters read them. */
     for (size_t side = 0; side < view.page.side_count && !request->share.with_arguments; side++)
         profile_forget_arguments(&view.sides[side].profile);
-    AUTO_FREE char *heading = text_about_sides(&view.page, describe);
-    AUTO_FREE char *warnings = text_about_sides(&view.page, warn);
+    AUTO_FREE char *heading = make_heading(&view.page);
+    AUTO_FREE char *warnings = make_warnings(&view.page);
     view.page.heading = heading;
     view.page.warnings = warnings;
     view.page.tracks =
