@@ -356,6 +356,13 @@ def test_derived_values():
     }
 
 
+def folded_totals(rows):
+    """Namesakes that call each other may pair up as one function, which the page then folds."""
+    return summed(
+        (folded(path), cost) for path, cost in rows if len(set(path[-2:])) == len(path[-2:])
+    )
+
+
 def check_comparisons(*cases):
     def sides(before, after):
         return (round(before + 1e-6), round(after + 1e-6))
@@ -373,16 +380,14 @@ def check_comparisons(*cases):
             for row in page["functions"]
             if any(row["self"][:2])
         ) == bag((row["name"], row["before"], row["after"]) for row in rows())
-        # Where unnamed code is pooled, the page folds its calls of itself, too.
-        assert bag(
-            (tuple(row["path"]), *sides(*row["total"]))
-            for row in page["topDown"]
-            if any(row["total"]) and not any("[unnamed" in name for name in row["path"][:-1])
-        ) == bag(
-            (path, row["before"], row["after"])
-            for path, row in with_paths(rows("--view", "top-down"), lambda row: row["name"])
-            if not any("[unnamed" in name for name in path[:-1])
-        )
+        paths = list(with_paths(rows("--view", "top-down"), lambda row: row["name"]))
+        for side, name in enumerate(("before", "after")):
+            shown = folded_totals((row["path"], row["total"][side]) for row in page["topDown"])
+            expected = folded_totals((path, row[name]) for path, row in paths)
+            # The means of several runs are printed as whole numbers.
+            assert shown == pytest.approx(
+                expected, abs=0 if os.path.isfile(case.words[side]) else 2
+            )
         for side in (0, 1) if os.path.isfile(case.words[0]) else ():
             alone = Case(
                 [case.words[side]], {"metric": page["metrics"][page["metric"]], **case.state}
