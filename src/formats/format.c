@@ -7,6 +7,7 @@
     X(sonde_format)                                                                                \
     X(perf_data_format)                                                                            \
     X(hpcrun_flat_format)                                                                          \
+    X(hpctoolkit_format)                                                                           \
     X(pprof_format)                                                                                \
     X(folded_format)                                                                               \
     X(firefox_format)                                                                              \

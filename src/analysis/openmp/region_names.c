@@ -34,7 +34,8 @@ struct region_namer {
 /* Where a compiler's suffix begins in a name, or NULL. */
 static const char *outlined_suffix(const char *name)
 {
-    static const char *const suffixes[] = {"._omp_fn.", " [clone .omp_outlined", ".omp_outlined",
+    static const char *const suffixes[] = {" [clone ._omp_fn.", "._omp_fn.",
+                                           " [clone .omp_outlined", ".omp_outlined",
                                            ".omp_task_entry."};
 
     for (size_t i = 0; i < COUNT_OF(suffixes); i++) {
