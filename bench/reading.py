@@ -12,7 +12,7 @@ from harness import BUILD, ROOT, SONDE, medians, print_figures, print_table, run
 from profilers import PERF, RATE
 
 PPROF = ["go", "tool", "pprof", "-symbolize=none"]
-WRITTEN_FORMATS = {"pprof", "folded", "gmon", "hpcrun-flat"}
+WRITTEN_FORMATS = {"pprof", "folded", "gmon", "hpcrun-flat", "hpctoolkit"}
 
 
 def make_profile(path: str, samples: int, stacks: int, *rank: int) -> str:

@@ -5,6 +5,7 @@ import sys
 import tempfile
 
 import blame
+import database
 import hybrid
 import io_cost
 import memory
@@ -49,6 +50,7 @@ BENCHMARKS = [
     reading.reports,
     reading.commands,
     reading.imports,
+    database.database,
     reading.gate,
     reading.viewer,
     reading.merging,

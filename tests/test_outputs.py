@@ -200,7 +200,11 @@ def test_another_tools_pprof_file_is_not_taken_for_an_earlier_export():
 
 def test_each_output_replaces_an_earlier_one():
     record("sh", "-c", work())
-    formats = set(sonde("export", "-f", "help").stdout.split()) - {"gmon", "hpcrun-flat"}
+    formats = set(sonde("export", "-f", "help").stdout.split()) - {
+        "gmon",
+        "hpcrun-flat",
+        "hpctoolkit",
+    }
     writers = [["export", "-f", name, "out.sonde"] for name in formats]
     writers += [["view", "--no-open", "out.sonde"]]
     writers += [["stat", *style, "sh", "-c", ":; : 1"] for style in ([], ["--csv"], ["--json"])]

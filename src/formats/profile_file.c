@@ -160,6 +160,13 @@ static bool is_file_of(const struct format *format, const char *path)
 
 char *file_for_folder(const char *folder)
 {
+    CLEANUP(name_list_deinit) name_list names = list_folder(folder);
+
+    /* Beside Sonde's own profiles, a database is an export of them. */
+    vector_each (name, &names) {
+        if (ends_with(*name, ".sonde"))
+            return NULL;
+    }
     for (const struct format *const *format = formats; *format; format++) {
         if (!(*format)->file_in_folder)
             continue;

@@ -8,6 +8,7 @@ import re
 import shutil
 import struct
 
+import hpctoolkit
 import pytest
 from support import PROGRAMS, ROOT, TESTS, build, record, require, run, sonde, tool
 
@@ -52,6 +53,16 @@ def folded_files():
 def flat_files():
     short_recording("--wall").read("export", "-f", "hpcrun-flat", "-o", "flat")
     return contents(*pathlib.Path("flat").iterdir())
+
+
+def databases():
+    """Each is its files, joined."""
+    hpctoolkit.write("made-up", hpctoolkit.made_up(1, contexts=25))
+    short_recording("--wall").read("export", "-f", "hpctoolkit", "-o", "exported")
+    names = ["meta.db", "profile.db", "trace.db"]
+    return [
+        b"".join(contents(*(f"{at}/{name}" for name in names))) for at in ("made-up", "exported")
+    ]
 
 
 def unwind_tables():
@@ -113,6 +124,7 @@ CAMPAIGNS = {
     "pprof": ("profile", pprof_files, 5000),
     "folded": ("profile", folded_files, 2000),
     "flat": ("profile", flat_files, 300),
+    "hpctoolkit": ("database", databases, 3000),
     "cfi": ("unwinding", unwind_tables, 2000),
     "expression": ("expression", expressions, 50000),
     "dwarf": ("symbols", debug_files, 2000),

@@ -8,6 +8,10 @@ void fuzz_profile(struct bytes input);
  * size, or zero if it has changed nothing. */
 size_t mutate_chunk(uint8_t *file, size_t size, size_t room, unsigned seed);
 
+/* Runs one of the reading commands, which the input chooses. */
+void use_profile(const char *path, struct bytes input);
+
+void fuzz_database(struct bytes input);
 void fuzz_unwinding(struct bytes input);
 void fuzz_expression(struct bytes input);
 void fuzz_symbols(struct bytes input);

@@ -12,7 +12,7 @@ static const struct {
 } parsers[] = {
     {"profile", fuzz_profile},       {"unwinding", fuzz_unwinding}, {"expression", fuzz_expression},
     {"symbols", fuzz_symbols},       {"jit-names", fuzz_jit_names}, {"event-list", fuzz_event_list},
-    {"event-file", fuzz_event_file}, {"formula", fuzz_formula},
+    {"event-file", fuzz_event_file}, {"formula", fuzz_formula},     {"database", fuzz_database},
 };
 
 static void (*chosen)(struct bytes input);

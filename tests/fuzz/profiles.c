@@ -47,6 +47,7 @@ static const struct use {
     {command_export, "-f pmcstat-callgraph", false},
     {command_export, "-f pmcstat-annotate", false},
     {command_export, "-f pmcstat-annotate-cg", false},
+    {command_export, "-f hpctoolkit -o " FOLDER "-database", false},
     {command_export, "-f gmon -o " FOLDER, false},
     {command_export, "-f hpcrun-flat -o " FOLDER, false},
 };
@@ -73,6 +74,11 @@ static void run_command(const struct use *use, const char *path)
     remove_exported_files();
 }
 
+void use_profile(const char *path, struct bytes input)
+{
+    run_command(&uses[XXH3_64bits(input.data, input.size) % COUNT_OF(uses)], path);
+}
+
 void fuzz_profile(struct bytes input)
 {
     CLEANUP(profile_deinit) struct profile profile;
@@ -85,7 +91,7 @@ void fuzz_profile(struct bytes input)
             &profile,
             &(struct foreign_file){.contents = input, .path = path, .modified_ns = UINT64_MAX},
             &error))
-        run_command(&uses[XXH3_64bits(input.data, input.size) % COUNT_OF(uses)], path);
+        use_profile(path, input);
 }
 
 static void append_chunk(byte_vector *file, uint32_t number, const uint8_t *plain, size_t size)

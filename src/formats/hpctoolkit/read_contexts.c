@@ -50,16 +50,27 @@ static struct named_table open_table(struct db_file *meta, enum db_section_numbe
                                 .rows = allocate(records.count + 1, sizeof(uint32_t))};
 }
 
+static uint32_t add_module(struct walk *walk, const char *path)
+{
+    bool is_kernel = strcmp(path, "[kernel]") == 0;
+    uint64_t unneeded;
+
+    if (!is_kernel && strcmp(path, "[vdso]") != 0)
+        return add_module_by_path(walk->profile, path, walk->reader->written_ns, &unneeded);
+    return profile_add_module(walk->profile,
+                              (struct module){.path = profile_string(walk->profile, path),
+                                              .kind = is_kernel ? MODULE_KERNEL : MODULE_VDSO,
+                                              .names = NAMES_SYMBOLS});
+}
+
 static uint32_t module_at(struct walk *walk, uint64_t at)
 {
     uint32_t number = db_number_of(walk->meta, &walk->modules.records, at);
     uint32_t *row = &walk->modules.rows[number];
-    uint64_t unneeded;
 
     if (number && !*row)
-        *row = add_module_by_path(
-            walk->profile, db_string(walk->meta, db_read(walk->meta, struct db_path, at).path_at),
-            walk->reader->written_ns, &unneeded);
+        *row = add_module(walk,
+                          db_string(walk->meta, db_read(walk->meta, struct db_path, at).path_at));
     return *row;
 }
 
