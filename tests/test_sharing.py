@@ -18,7 +18,7 @@ def everything_shared(*options):
     found = {}
     for name in sonde("export", "-f", "help").stdout.split():
         sonde("export", "-f", name, "--by", "process", "-o", name, *options, "out.sonde")
-        paths = list(pathlib.Path(name).iterdir()) if os.path.isdir(name) else [pathlib.Path(name)]
+        paths = filter(os.path.isfile, [pathlib.Path(name), *pathlib.Path(name).rglob("*")])
         found[name] = b"".join(bytes(path) + unpacked(path.read_bytes()) for path in paths)
     sonde("export", "-f", "folded", "--by", "thread", "-o", "threads", *options, "out.sonde")
     found["threads"] = pathlib.Path("threads").read_bytes()
