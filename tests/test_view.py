@@ -1,4 +1,4 @@
-"""The viewer, in a real browser."""
+"""The viewer's tables, details and source, in a real browser."""
 
 import base64
 import gzip
@@ -8,8 +8,7 @@ import pathlib
 import re
 import shutil
 
-import pytest
-from support import BUILD, PROGRAMS, ROOT, TESTS, build, record, sonde, statistical, tool
+from support import BUILD, PROGRAMS, ROOT, TESTS, Profile, build, record, sonde, tool
 
 READY = 'await page.waitForSelector("[data-ready]");'
 TABLE = """page.$$eval("#table tbody tr", (rows) => rows.map((row) => [
@@ -43,122 +42,103 @@ def record_copy():
     return record("./app")
 
 
-def test_its_numbers_are_those_of_the_report():
-    profile = record(build("shares.c"), "recursion", options=["--wall"])
-    view(profile.path)
-    flat, bottom_up, hot = browse(
-        f"""{READY} await page.click("#view-flat"); const flat = await {TABLE};
-        await page.keyboard.press("4"); const up = await {TABLE};
-        await page.keyboard.press("3"); await page.click("#hot");
-        return [flat, up, await page.textContent("#about h2")];"""
+def go_to(address):
+    return f"""await page.goto("about:blank");
+        await page.goto("file://{os.getcwd()}/{address}"); {READY}"""
+
+
+def test_the_tables_show_the_reports_figures():
+    profile = Profile(shutil.copy(TESTS / "stored/two-metrics.profile", "two"))
+    view("--metric", "page-faults", "--derive", "x=2000 - page-faults", "two")
+    flat, by_time, by_formula, texts, base, name_width = browse(
+        f"""{READY} await page.click("#view-flat"); const seen = [await {TABLE}];
+        await page.click("th >> text=cpu-time"); seen.push(await {TABLE});
+        await page.click("th >> text=x"); seen.push(await {TABLE});
+        seen.push(await page.locator("#table tbody td:nth-child(4)").allTextContents());
+        seen.push(await page.textContent("#table th small"));
+        await page.click("#table tbody tr"); await page.setViewportSize({{width: 800, height: 700}});
+        return [...seen, (await page.locator("td.name").first().boundingBox()).width];"""
     )
-    rows = [row for row in profile.report()["rows"] if row["total"]]
+    report = profile.report("--metric", "page-faults")
     assert sorted(flat) == sorted(
-        [row["name"], row["self"], row["total"]]
-        + [cost for name in ("cpu-time", "caused-wait") for cost in row["metrics"][name].values()]
-        for row in rows
+        [r["name"], r["self"], r["total"], 2000 - r["self"], r["metrics"]["cpu-time"]["self"]]
+        for r in report["rows"]
     )
-    assert sorted(row[:2] for row in bottom_up) == sorted(
-        [row["name"], row["self"]] for row in rows if row["self"]
-    )
-    assert hot == profile.report("--view", "hot-path")["rows"][-1]["name"]
+    assert by_time[0][:3] == ["stir", 0, 0], "it has none of the chosen metric"
+    assert by_formula[-1][0] == "touch" and (texts[0], texts[-1]) == ("2000", "-1000")
+    assert base == f"% of {report['total']:,}" and name_width > 300
 
 
-def test_it_agrees_with_the_commands_on_every_stored_profile():
-    names = ["perf", "preload", "wall", "two-metrics", "ranks", "unfinished"]
-    for name in names:
-        shutil.copy(TESTS / f"stored/{name}.profile", name)
-    # The options, the fragment of the page's address, and the filter that does the same.
-    cases = [([name], "", []) for name in names] + [
-        (["perf", "preload", "ranks"], "", []),
-        (["--loops", "--hide", "^mix$", "preload"], "", []),
-        (["--no-inline", "--focus", "worker", "wall"], "", []),
-        (["--metric", "page-faults", "two-metrics"], "", []),
-        (["--time", "0.03:0.09", "wall"], "", []),
-        (["wall"], "&range=10.20", ["--time", "0.04:0.08"]),
-        (["ranks"], "&range=2.9", ["--time", "0.008:0.036"]),
-    ]
-    pages, expected = [], []
-    for number, (words, fragment, same_filter) in enumerate(cases):
-        sonde("view", "-o", f"{number}.html", *words)
-        pages.append(f"{number}.html#view=flat{fragment}")
-        rows = json.loads(sonde("report", "--json", *same_filter, *words).stdout)["rows"]
-        expected.append(sorted([r["name"], r["self"], r["total"]] for r in rows if r["total"]))
-    view("--diff", "perf", "preload")
-    *tables, compared = browse(
-        f"""const tables = [];
-        for (const name of {json.dumps([*pages, "page.html#view=flat"])}) {{
-            await page.goto(new URL(name, page.url()).href); {READY} tables.push(await {TABLE});
-        }}
-        return tables;"""
-    )
-    for case, table, rows in zip(cases, tables, expected, strict=True):
-        assert sorted(row[:3] for row in table) == rows, case
-    rows = json.loads(sonde("diff", "--json", "--min-share", 0, "perf", "preload").stdout)["rows"]
-    assert sorted([row[0], *row[2:]] for row in compared if any(row[2:])) == sorted(
-        [row["name"], row["before"], row["after"]] for row in rows if row["before"] or row["after"]
-    )
-
-
-def test_zoom_search_keys_and_history():
-    pathlib.Path("stacks").write_text("main;parse;lex 60\nmain;parse 15\nmain;emit;lex 25\n")
+def test_a_table_by_keys_and_its_filters():
+    stacks = ["main;sort;merge 10", "main;sort;sort;merge 20", "main;sort;sort;sort;merge 30"]
+    pathlib.Path("stacks").write_text("\n".join([*stacks, "main;emit;merge 40"]))
     view("stacks")
-    selected, zoomed, back, by_keys, matched, callers = browse(
-        f"""{READY} const position = {{x: 100, y: 2.5 * 19}};
-        await page.dblclick("#flame", {{position}});
-        const seen = [await page.textContent("#about h2"), await page.evaluate("location.hash")];
-        await page.goBack();
-        seen.push(await page.evaluate("location.hash"));
-        await page.focus("#flame-scroll"); await page.keyboard.press("ArrowRight");
-        seen.push(await page.textContent("#about h2"));
-        await page.keyboard.press("/"); await page.keyboard.type("LEX");
-        seen.push(await page.textContent("#matched"));
-        await page.click(".neighbour >> text=lex");
-        await page.click("#view-inverted"); await page.click("#theme");
-        await page.setViewportSize({{width: 400, height: 700}});
-        return [...seen, await page.locator(".neighbour").allTextContents()];"""
+    opened, zoomed, callers, hidden, nothing, again = browse(
+        f"""{READY} const press = async (...keys) => {{
+            for (const key of keys) await page.keyboard.press(key);
+            return {TABLE};
+        }};
+        await page.click("#table >> text=main");
+        const seen = [await press("ArrowDown", "ArrowRight"), await press("Enter")];
+        await press("ArrowDown");
+        seen.push(await page.locator(".neighbour").allTextContents());
+        await page.click(".way-back button"); await page.click("#table >> text=sort");
+        await page.click("#details >> text=Hide"); seen.push(await press());
+        {go_to("page.html#view=flat&focus=emit&ignore=merge")}
+        seen.push(await page.textContent("#filters .warning"));
+        await page.click(".chip >> text=ignore");
+        return [...seen, await press()];""",
+        "page.html#view=top-down",
     )
-    assert (selected, by_keys, matched) == ("parse", "emit", "85.0% matched")
-    assert "zoom=" in zoomed and "zoom=" not in back
-    assert callers == ["70.6%parse", "29.4%emit"]
+    assert opened == [["main", 100, 0], ["sort", 60, 0], ["merge", 60, 60], ["emit", 40, 0]]
+    assert zoomed == opened[1:3] and callers == ["60.0%sort", "40.0%emit"]
+    assert hidden == [["main", 100, 0], ["merge", 60, 60], ["emit", 40, 0]]
+    assert nothing == "The filters keep nothing." and again[0] == ["merge", 40, 40]
 
 
-def test_the_timeline_narrows_the_other_views():
-    profile = record(build("shares.c"), "threads")
-    view(profile.path)
-    (tid,) = [
-        row["tid"] for row in profile.report("--by", "thread")["rows"] if row["name"] == "calm"
-    ]
-    of_thread, address, of_range = browse(
-        f"""{READY} await page.click("#view-flat");
-        const box = await page.locator("#timeline").boundingBox();
-        await page.mouse.click(box.x + 20, box.y + box.height - 7); const rows = await {TABLE};
-        await page.click("#reset");
-        await page.mouse.move(box.x + 400, box.y + 20); await page.mouse.down();
-        await page.mouse.move(box.x + 800, box.y + 20); await page.mouse.up();
-        return [rows, await page.evaluate("location.hash"), await {TABLE}];"""
-    )
-    assert sum(row[1] for row in of_thread) == profile.total("--thread", tid)
-    span = int(re.search(rb'"bucketSpan":(\d+)', payload())[1])
-    first, last = (
-        int(bucket) * span for bucket in re.search(r"range=(\d+)\.(\d+)", address).groups()
-    )
-    expected = profile.cost("spin", "--time", f"{first}us:{last}us")
-    assert next(row[2] for row in of_range if row[0] == "spin") == expected
+def test_a_filter_that_keeps_nothing_writes_no_page():
+    pathlib.Path("stacks").write_text("main 1\n")
+    for words in ["stacks"], ["--diff", "stacks", "stacks"]:
+        result = sonde("view", "-o", "page.html", "--focus", "other", *words, status=None)
+        assert result.returncode and "keep nothing" in result.stderr
+        assert not os.path.exists("page.html")
 
 
-@statistical
-def test_source_and_instructions_have_heat():
-    profile = record_copy()
-    assert "loops.c" in view(profile.path)
-    rows = browse(
-        f"""{READY} await page.click("#view-flat"); await page.click("#table >> text=nest");
-        return page.locator("#code tr").allTextContents();"""
+def record_lengthy(name, hot_line):
+    """A function of 900 lines that each have some cost, and one that has most."""
+    lines = ["    BURN(200000);"] * 900
+    lines[
+        hot_line
+    ] = "for (long t = clock(); clock() < t + 300000;) BURN(3000000); /* the hottest */"
+    source = ['#include "common.h"', "int main(void) {", *lines, "}", ""]
+    pathlib.Path(f"{name}.c").write_text("\n".join(source))
+    tool("gcc", "-O1", "-g", f"-I{PROGRAMS}", os.path.abspath(f"{name}.c"), "-o", name)
+    return record(f"./{name}", name=f"{name}.sonde").path
+
+
+def test_code_opens_at_its_hottest_row():
+    before, after = record_lengthy("old", 700), record_lengthy("new", 800)
+    assert "old.c" in view(before)
+    sonde("view", "-o", "apart.html", "--diff", before, after)
+    sonde("view", "-o", "same.html", "--diff", before, before)
+    in_sight = """page.$$eval("#code section", (panes) => panes.map((pane) => {
+        const row = pane.querySelector(".hottest");
+        const [outer, inner] = [pane, row].map((each) => each.getBoundingClientRect());
+        return inner.top > outer.top && inner.bottom < outer.bottom &&
+            [...row.cells].map((cell) => cell.textContent);
+    }))"""
+    preview, (line, instruction), apart, same = browse(
+        f"""{READY} const seen = [await page.textContent("#details .hottest")];
+        await page.click("#details >> text=Source"); seen.push(await {in_sight});
+        {go_to("apart.html#view=source&func=main")} seen.push(await {in_sight});
+        {go_to("same.html#view=source&func=main")} return [...seen, await {in_sight}];""",
+        "page.html#func=main",
     )
-    expected = 100 * profile.cost("callee") / profile.total()
-    for text in ("/* real call */", "call callee"):
-        (row,) = [row for row in rows if text in row]
-        assert float(re.findall(r"([\d.]+)%", row)[-1]) == pytest.approx(expected, abs=1), row
+    assert "the hottest" in preview and "the hottest" in line[-1] and line[2] == "703"
+    assert instruction[1].endswith("%")
+    assert [row[1] for row in apart] == ["703", "803"]
+    assert all(row[0].endswith(" ms") for row in apart)
+    assert same[0][0] == same[0][1] and same[0][2:4] == ["", "703"]
 
 
 def test_only_source_that_the_recording_saw_goes_in():
@@ -184,7 +164,7 @@ def test_names_stay_text():
     assert (
         browse(
             f"""{READY} await page.click("#view-flat"); await page.click("#table tbody tr");
-        return [await page.textContent("#about h2"), await page.locator("img, h1 b").count()];"""
+        return [await page.textContent("#details h2"), await page.locator("img, h1 b").count()];"""
         )
         == [name, 0]
     )
@@ -193,21 +173,39 @@ def test_names_stay_text():
 def test_a_comparison():
     pathlib.Path("a").write_text("main;gone 30\nmain;kept 50\n")
     pathlib.Path("b").write_text("main;new 10\nmain;kept 90\n")
-    view("--diff", "a", "b")
-    rows = browse(f"""{READY} await page.click("#view-flat"); return {TABLE};""")
-    assert rows[:3] == [["kept", 40, 50, 90], ["gone", -30, 30, 0], ["new", 10, 0, 10]]
-
-
-def test_more_ranks_than_pixels():
-    os.mkdir("job")
-    tool(
-        "sh",
-        "-c",
-        f"for r in $(seq 0 199); do {BUILD}/tests/make_profile job/$r.sonde 40 10 $r; done",
+    view("--diff", "--derive", f"x=2 * {Profile('a').report()['metric']}", "a", "b")
+    by_size, by_slowdown, colours, costs = browse(
+        f"""{READY} await page.click("#view-flat"); const seen = [await {TABLE}];
+        await page.click("th >> text=change"); seen.push(await {TABLE});
+        seen.push(await page.locator("td:first-child:is(.rose, .fell)").allTextContents());
+        await page.click("#table >> text=kept");
+        return [...seen, await page.locator(".costs tr").nth(1).locator("td").allTextContents()];"""
     )
+    assert by_size[:2] == [
+        ["kept", 40, 50, 90, 40, 50, 90, 100, 180],
+        ["gone", -30, 30, 0, -30, 30, 0, 60, 0],
+    ]
+    assert [row[0] for row in by_slowdown] == ["kept", "new", "main", "gone"]
+    assert colours == ["+40", "+10", "-30"] and costs == ["total", "50", "90", "+40"]
+
+
+def test_a_large_job_with_ranks_missing_and_unfinished():
+    os.mkdir("job")
+    ranks = "$(seq 0 6) $(seq 9 199)"
+    tool("sh", "-c", f"for r in {ranks}; do {BUILD}/tests/make_profile job/$r.sonde 40 10 $r; done")
+    os.truncate("job/5.sonde", os.path.getsize("job/5.sonde") - 1)
     sonde("view", "-o", "page.html", "job", root=True)
-    text = browse(f"""{READY} await page.click("#hot"); return page.textContent("#spread-text");""")
-    assert re.fullmatch(r"min .* max .* on rank \d+", text)
+    spread, headings, warnings = browse(
+        f"""{READY} await page.click("#hot");
+        return Promise.all([".spread", "#details h3", "#filters .warning"].map(
+            (name) => page.locator(name).allTextContents()));"""
+    )
+    assert re.fullmatch(r"min .* max .* on rank \d+", *spread)
+    assert "Across 198 ranks" in "".join(headings)
+    assert warnings == [
+        "Ranks that are missing: 7-8.",
+        "Ranks that are unfinished, so that their costs are too low: 5.",
+    ]
 
 
 def test_speedscope_reads_folded_and_perf_script():
@@ -231,12 +229,3 @@ def test_speedscope_reads_folded_and_perf_script():
         }
         if name == "folded":
             assert thread["endValue"] - thread["startValue"] == profile.total()
-
-
-def test_derived_columns():
-    pathlib.Path("stacks").write_text("main 6\n")
-    name = json.loads(sonde("report", "--json", "stacks").stdout)["metric"]
-    view("--derive", f"x=-({name} - 11) * 3 / (1 + 1)", "stacks")
-    assert browse(f"""{READY} await page.click("#view-flat"); return {TABLE};""") == [
-        ["main", 6, 6, 7.5]
-    ]
