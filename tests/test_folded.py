@@ -48,7 +48,6 @@ def test_a_flat_list_of_functions_is_stacks_of_one_frame():
     [
         ("main;a 100 10\nmain;b 0 5\n", "two counts on line 1"),
         ("main;a\t100\t10\n", "two counts on line 1"),
-        ("app 12 5.000001: 1000 cycles:\n\t4005d0 main (/app)\n", "line 1 heads a list"),
         ("function,self\nmain,5\n", "line 1 is not"),
         ("main;a, 5\nmain;b, 6\n", "Line 1 ends in a number"),
         ("2026-01-31 12:00:00 GET /; status 200\n", "Line 1 ends in a number"),

@@ -74,7 +74,6 @@ struct survey {
     long double total;
     long double least; /* of the weights that are not zero */
     bool has_fractions;
-    bool is_before_indented_line; /* the first bad line is */
 };
 
 static struct survey survey_lines(struct cursor cursor)
@@ -86,10 +85,8 @@ static struct survey survey_lines(struct cursor cursor)
     for (enum line_kind kind; (kind = next_folded_line(&cursor, &line)) != LINE_NONE; number++) {
         if (!survey.count[kind]++)
             survey.first_line[kind] = number;
-        if (kind == LINE_BAD) {
-            survey.is_before_indented_line = cursor.left && *cursor.at == '\t';
+        if (kind == LINE_BAD)
             break;
-        }
         if (kind == LINE_BLANK || line.weight == 0)
             continue;
         survey.total += line.weight;
@@ -105,11 +102,6 @@ static bool check_is_folded(const struct survey *survey, struct error *error)
     const size_t *count = survey->count;
     size_t lines = count[LINE_STACK] + count[LINE_TWO_COUNTS] + count[LINE_ODD];
 
-    if (survey->is_before_indented_line && !count[LINE_STACK])
-        return fail(error,
-                    "is not folded stacks: line %zu heads a list of frames, as perf script prints "
-                    "them. Give Sonde the perf.data, or fold the text first",
-                    survey->first_line[LINE_BAD]);
     if (count[LINE_BAD])
         return fail(error, "%s line %zu is not frames, a space and a number",
                     count[LINE_STACK] ? "looks like folded stacks, but"

@@ -1,36 +1,13 @@
 #include "formats/folded_line.h"
 
+#include "formats/text_line.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
 #define LONGEST_NUMBER 63
 #define MOST_WHOLE_DIGITS 18
-#define SEARCH_WINDOW 1024
-
-static bool is_blank(char character)
-{
-    return character == ' ' || character == '\t';
-}
-
-static bool is_digit(char character)
-{
-    return character >= '0' && character <= '9';
-}
-
-static const char *trimmed_end(const char *start, const char *end)
-{
-    while (end > start && is_blank(end[-1]))
-        end--;
-    return end;
-}
-
-static const char *last_word(const char *start, const char *end)
-{
-    while (end > start && !is_blank(end[-1]))
-        end--;
-    return end;
-}
 
 /* A decimal number with no sign, which may have a fraction and an exponent. */
 static bool parse_weight(const char *start, const char *end, struct folded_line *line)
@@ -108,32 +85,14 @@ static enum line_kind parse_line(const char *start, const char *end, struct fold
     return is_odd(start, stack_end) ? LINE_ODD : LINE_STACK;
 }
 
-/* The window keeps a text whose lines end in CR alone from being searched whole for each line. */
-static const char *line_end(const char *start, const char *limit)
-{
-    for (const char *at = start; at < limit; at += MIN(limit - at, SEARCH_WINDOW)) {
-        size_t size = (size_t)MIN(limit - at, SEARCH_WINDOW);
-        const char *feed = memchr(at, '\n', size);
-        const char *carriage_return = memchr(at, '\r', feed ? (size_t)(feed - at) : size);
-        if (carriage_return || feed)
-            return carriage_return ? carriage_return : feed;
-    }
-    return limit;
-}
-
 enum line_kind next_folded_line(struct cursor *cursor, struct folded_line *line)
 {
     if (!cursor->left)
         return LINE_NONE;
-    const char *start = (const char *)cursor->at;
-    const char *limit = start + cursor->left;
-    const char *end = line_end(start, limit);
-    bool is_crlf = limit - end > 1 && end[0] == '\r' && end[1] == '\n';
-    cursor_take(cursor, (size_t)(end - start) + (end < limit) + is_crlf);
-    bool is_indented = is_blank(*start);
-    while (start < end && is_blank(*start))
-        start++;
-    enum line_kind kind = parse_line(start, trimmed_end(start, end), line);
+    struct slice text = next_line(cursor);
+    const char *start = trimmed_start(text.start, text.end);
+    bool is_indented = start > text.start;
+    enum line_kind kind = parse_line(start, text.end, line);
     /* Some tools give an empty stack a line, but a number alone is more likely a line's lost end.
      */
     return kind == LINE_ODD && !line->stack_length && !is_indented ? LINE_BAD : kind;

@@ -9,10 +9,10 @@
     X(hpcrun_flat_format)                                                                          \
     X(hpctoolkit_format)                                                                           \
     X(pprof_format)                                                                                \
+    X(perf_script_format)                                                                          \
     X(folded_format)                                                                               \
     X(firefox_format)                                                                              \
     X(callgrind_format)                                                                            \
-    X(perf_script_format)                                                                          \
     X(svg_format)                                                                                  \
     X(csv_format)                                                                                  \
     X(gmon_format)                                                                                 \

@@ -36,14 +36,16 @@ static const char *path_to_open(const char *path)
 /* A pipe is welcome, as in `sonde report <(zcat stacks.gz)`. */
 static bool contents_init(struct file_contents *contents, const char *path, struct error *error)
 {
-    AUTO_CLOSE int file = open(path_to_open(path), O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    /* Standard input cannot be opened again if it is a socket, or another user's pipe. */
+    AUTO_CLOSE int file = strcmp(path, "-") == 0 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                                                 : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     char_vector piped = {0};
 
     if (file < 0 && errno == ENOENT)
         return fail(error, "%s does not exist", path);
     if (file < 0 || fstat(file, &contents->status) != 0)
         return fail(error, "cannot open %s: %s", path, strerror(errno));
-    if (S_ISFIFO(contents->status.st_mode)) {
+    if (S_ISFIFO(contents->status.st_mode) || S_ISSOCK(contents->status.st_mode)) {
         bool is_read = read_rest(file, LARGEST_PIPED_FILE, &piped);
         contents->status.st_mtim = timespec_of(read_clock(CLOCK_REALTIME));
         contents->bytes = (struct bytes){.data = (uint8_t *)piped.items, .size = piped.count};

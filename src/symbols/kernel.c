@@ -29,6 +29,7 @@ struct listing {
     uint64_t address;
     bool is_code;
     char *name;
+    const char *module;
 };
 
 static void listing_deinit(struct listing *listing)
@@ -40,13 +41,17 @@ static void listing_deinit(struct listing *listing)
 static bool next_symbol(struct listing *listing)
 {
     while (listing->file && getline(&listing->line, &listing->capacity, listing->file) > 0) {
+        struct bytes line = {.data = (uint8_t *)listing->line, .size = strlen(listing->line)};
         char *rest;
-        listing->address = strtoull(listing->line, &rest, 16);
+        listing->address = strtoull((const char *)without_byte_order_mark(line).data, &rest, 16);
         /* BPF programs come and go without changing the kernel's identity. */
         if (strlen(rest) < strlen(" T x") || strstr(rest, "[bpf]"))
             continue;
         listing->name = rest + strlen(" T ");
-        listing->name[strcspn(listing->name, "\t\n")] = '\0';
+        listing->name[strcspn(listing->name, "\r\n")] = '\0';
+        char *name_end = listing->name + strcspn(listing->name, "\t ");
+        listing->module = name_end + strspn(name_end, "\t ");
+        *name_end = '\0';
         listing->is_code = strchr("tTwW", rest[1]) && strcmp(listing->name, "_etext") != 0;
         return true;
     }
@@ -55,7 +60,7 @@ static bool next_symbol(struct listing *listing)
 
 uint64_t kernel_base(void)
 {
-    CLEANUP(listing_deinit) struct listing listing = {.file = fopen("/proc/kallsyms", "re")};
+    CLEANUP(listing_deinit) struct listing listing = {.file = fopen(RUNNING_SYMBOLS, "re")};
 
     while (next_symbol(&listing)) {
         if (listing.is_code)
@@ -83,12 +88,17 @@ char *kernel_identity(void)
     return format_text("%016" PRIx64, hash);
 }
 
-static void read_listing(struct kernel_symbols *kernel, uint64_t base)
+static bool read_listing(struct kernel_symbols *kernel, const char *path, uint64_t base)
 {
-    CLEANUP(listing_deinit) struct listing listing = {.file = fopen("/proc/kallsyms", "re")};
+    struct stat status;
+    int descriptor = open_regular(path, &status);
+    CLEANUP(listing_deinit)
+    struct listing listing = {.file = descriptor < 0 ? NULL : fdopen(descriptor, "r")};
 
     kernel->symbols.count = 0;
     kernel->names.count = 0;
+    if (!listing.file)
+        return false;
     vector_push(&kernel->names, 0);
     while (next_symbol(&listing)) {
         struct kernel_symbol symbol = {.address = listing.address - base};
@@ -97,11 +107,13 @@ static void read_listing(struct kernel_symbols *kernel, uint64_t base)
         if (listing.is_code) {
             symbol.name = kernel->names.count;
             vector_append(&kernel->names, listing.name, strlen(listing.name) + 1);
+            vector_append(&kernel->names, listing.module, strlen(listing.module) + 1);
         }
         vector_append(&kernel->symbols, &symbol, sizeof symbol);
     }
     sort_by_key(kernel->symbols.items, kernel->symbols.count / sizeof(struct kernel_symbol),
                 sizeof(struct kernel_symbol));
+    return true;
 }
 
 static void load_symbols(void *context)
@@ -116,7 +128,7 @@ static void load_symbols(void *context)
     cache_init(&cache, identity);
     if (!cache_get(&cache, SYMBOLS_KEY, &kernel->symbols) ||
         !cache_get(&cache, NAMES_KEY, &kernel->names)) {
-        read_listing(kernel, base);
+        read_listing(kernel, RUNNING_SYMBOLS, base);
         cache_put(&cache, SYMBOLS_KEY, &kernel->symbols);
         cache_put(&cache, NAMES_KEY, &kernel->names);
     }
@@ -149,4 +161,37 @@ const char *kernel_symbol_at(const struct kernel_symbols *kernel, uint64_t addre
         address - symbol->address > LARGEST_FUNCTION)
         return NULL;
     return (const char *)kernel->names.items + symbol->name;
+}
+
+bool kernel_symbols_read(struct kernel_symbols *kernel, const char *path)
+{
+    return read_listing(kernel, path, 0);
+}
+
+const char *kernel_symbol_module(const char *name)
+{
+    return name + strlen(name) + 1;
+}
+
+uint64_t kernel_symbol_address(const struct kernel_symbols *kernel, const char *module,
+                               const char *name)
+{
+    const struct kernel_symbol *symbols = (const struct kernel_symbol *)kernel->symbols.items;
+
+    for (size_t i = 0; i < kernel->symbols.count / sizeof *symbols; i++) {
+        const char *candidate = (const char *)kernel->names.items + symbols[i].name;
+        if (symbols[i].name && (!name || strcmp(candidate, name) == 0) &&
+            strcmp(kernel_symbol_module(candidate), module) == 0)
+            return symbols[i].address;
+    }
+    return 0;
+}
+
+/* The ID is too long to be among the notes' other bytes by chance. */
+bool kernel_has_build_id(struct bytes build_id)
+{
+    AUTO_VECTOR char_vector notes = {0};
+
+    return build_id.size >= sizeof(uint64_t) && read_file("/sys/kernel/notes", &notes) &&
+           memmem(notes.items, notes.count, build_id.data, build_id.size);
 }

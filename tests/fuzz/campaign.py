@@ -10,6 +10,7 @@ import struct
 
 import hpctoolkit
 import pytest
+from perf_file import BRANCHES, CALL_STACK, READ, PerfFile, words
 from support import PROGRAMS, ROOT, TESTS, build, record, require, run, sonde, tool
 
 FUZZ_BUILD = ROOT / "build/fuzz"
@@ -37,7 +38,22 @@ def perf_files():
     for number, style in enumerate(styles):
         perf = ["perf", "record", "--no-bpf-event", "-N", "-e", "cpu-clock:u", "-F", "100", *style]
         tool(*perf, "-o", f"{number}.data", "--", build("loops.c"), 2000)
-    return contents(*pathlib.Path().glob("*.data"))
+    made = PerfFile("a", "b", fields=READ | BRANCHES, read_format=12, branches=CALL_STACK)
+    made.map_kernel("[kernel.kallsyms]_text", 2**63, 4096, 2**63)
+    made.map_kernel("/a.ko", 2**63 + 4096, 4096)
+    made.map("/gone", 4096, 4096)
+    made.list_build_id("/gone", "12" * 16)
+    made.add(13, words(2))
+    parts = {"counts": words(2, 5, 1, 6, 2), "rest": words(1, 4100, 4200, 0)}
+    made.sample(4200, kernel=[2**63 + 4100, 2**63 + 8], pid=0, **parts)
+    return [*contents(*pathlib.Path().glob("*.data")), made.as_file(), made.as_pipe()]
+
+
+def perf_texts():
+    perf_files()
+    styles = ["0.data --header", "1.data -F +pid,+srcline", "2.data -G --show-switch-events"]
+    styles += ["0.data -F ip,sym", "0.data -F comm,tid,period,event,ip,sym,dso"]
+    return [tool("perf", "script", "-i", *style.split()).encode()[:4000] for style in styles]
 
 
 def pprof_files():
@@ -121,6 +137,7 @@ def formulas():
 CAMPAIGNS = {
     "sonde": ("profile", sonde_files, 3000),
     "perf-data": ("profile", perf_files, 300),
+    "perf-script": ("profile", perf_texts, 3000),
     "pprof": ("profile", pprof_files, 5000),
     "folded": ("profile", folded_files, 2000),
     "flat": ("profile", flat_files, 300),

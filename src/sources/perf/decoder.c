@@ -5,6 +5,8 @@
 
 #define WORD sizeof(uint64_t)
 #define IGNORED UINT8_MAX
+/* Of Linux 6.8: a word for each branch follows the branches. */
+#define BRANCHES_HAVE_COUNTERS (1U << 19)
 
 /* DWARF's number for each of perf's registers. */
 #if defined(__x86_64__)
@@ -46,20 +48,11 @@ static uint64_t word_at(struct bytes bytes, size_t offset)
     return cursor_u64(&cursor);
 }
 
-static struct perf_event_header header_of(struct bytes bytes)
-{
-    struct perf_event_header header = {0};
-    struct cursor cursor = cursor_from(bytes, 0);
-
-    cursor_copy(&cursor, &header, sizeof header);
-    return header;
-}
-
 static const struct perf_layout *layout_of(const struct perf_decoder *decoder, struct bytes bytes)
 {
     const struct perf_layout *first = decoder->layouts.items;
     uint64_t fields = first->attribute.sample_type;
-    bool is_sample = header_of(bytes).type == PERF_RECORD_SAMPLE;
+    bool is_sample = perf_header_of(bytes).type == PERF_RECORD_SAMPLE;
     size_t offset;
 
     if (fields & PERF_SAMPLE_IDENTIFIER)
@@ -88,7 +81,7 @@ uint64_t perf_record_time(const struct perf_decoder *decoder, struct bytes bytes
 
     if (!(fields & PERF_SAMPLE_TIME))
         return 0;
-    if (header_of(bytes).type == PERF_RECORD_SAMPLE)
+    if (perf_header_of(bytes).type == PERF_RECORD_SAMPLE)
         return word_at(bytes, WORD + size_of_fields(fields & (PERF_SAMPLE_IDENTIFIER |
                                                               PERF_SAMPLE_IP | PERF_SAMPLE_TID)));
     return word_at(bytes,
@@ -113,18 +106,34 @@ static void read_identity(struct cursor *cursor, uint64_t fields, struct record 
     record->cpu = (uint32_t)word_if(cursor, fields & PERF_SAMPLE_CPU);
 }
 
-static void skip_items(struct cursor *cursor, uint64_t count, size_t size)
+static struct bytes take_items(struct cursor *cursor, uint64_t count, size_t size)
 {
-    cursor_take(cursor, count <= UINT16_MAX ? count * size : UINT64_MAX);
+    struct cursor items = cursor_split(cursor, count <= UINT16_MAX ? count * size : UINT64_MAX);
+
+    return (struct bytes){.data = items.at, .size = items.left};
 }
 
-static void skip_counts(struct cursor *cursor, uint64_t format)
+static struct bytes take_counts(struct cursor *cursor, uint64_t format)
 {
+    struct bytes counts = {.data = cursor->at, .size = cursor->left};
     uint64_t count = format & PERF_FORMAT_GROUP ? cursor_u64(cursor) : 1;
 
     cursor_take(cursor, size_of_fields(format & (PERF_FORMAT_TOTAL_TIME_ENABLED |
                                                  PERF_FORMAT_TOTAL_TIME_RUNNING)));
-    skip_items(cursor, count, WORD + size_of_fields(format & (PERF_FORMAT_ID | PERF_FORMAT_LOST)));
+    take_items(cursor, count, WORD + size_of_fields(format & (PERF_FORMAT_ID | PERF_FORMAT_LOST)));
+    counts.size -= cursor->left;
+    return counts;
+}
+
+static struct bytes take_branches(struct cursor *cursor, uint64_t kinds)
+{
+    uint64_t count = cursor_u64(cursor);
+
+    word_if(cursor, kinds & PERF_SAMPLE_BRANCH_HW_INDEX);
+    struct bytes branches = take_items(cursor, count, sizeof(struct perf_branch_entry));
+    if (kinds & BRANCHES_HAVE_COUNTERS)
+        take_items(cursor, count, WORD);
+    return branches;
 }
 
 static void read_call_chain(struct cursor *cursor, struct sample_record *sample)
@@ -169,7 +178,8 @@ static void read_stack(struct cursor *cursor, struct sample_record *sample)
 }
 
 static bool decode_sample(const struct perf_layout *layout, struct cursor cursor, uint16_t mode,
-                          struct record *record, struct sample_record *sample)
+                          struct record *record, struct sample_record *sample,
+                          struct perf_sample_extras *extras)
 {
     const struct perf_event_attr *attribute = &layout->attribute;
     uint64_t fields = attribute->sample_type;
@@ -183,16 +193,13 @@ static bool decode_sample(const struct perf_layout *layout, struct cursor cursor
     read_identity(&cursor, fields, record);
     sample->weight = fields & PERF_SAMPLE_PERIOD ? cursor_u64(&cursor) : attribute->sample_period;
     if (fields & PERF_SAMPLE_READ)
-        skip_counts(&cursor, attribute->read_format);
+        extras->counts = take_counts(&cursor, attribute->read_format);
     if (fields & PERF_SAMPLE_CALLCHAIN)
         read_call_chain(&cursor, sample);
     if (fields & PERF_SAMPLE_RAW)
         cursor_take(&cursor, cursor_u32(&cursor));
-    if (fields & PERF_SAMPLE_BRANCH_STACK) {
-        uint64_t count = cursor_u64(&cursor);
-        word_if(&cursor, attribute->branch_sample_type & PERF_SAMPLE_BRANCH_HW_INDEX);
-        skip_items(&cursor, count, sizeof(struct perf_branch_entry));
-    }
+    if (fields & PERF_SAMPLE_BRANCH_STACK)
+        extras->branches = take_branches(&cursor, attribute->branch_sample_type);
     if (fields & PERF_SAMPLE_REGS_USER)
         read_registers(&cursor, attribute->sample_regs_user, &sample->registers);
     if (fields & PERF_SAMPLE_STACK_USER)
@@ -234,7 +241,8 @@ static bool decode_mapping(struct perf_event_header header, struct cursor *curso
         record->kind = RECORD_PAUSE;
     else if (starts_with(mapping->path, RESUME_MARKER))
         record->kind = RECORD_RESUME;
-    return (header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER &&
+    return (perf_mode_of(header) == PERF_RECORD_MISC_USER ||
+            perf_mode_of(header) == PERF_RECORD_MISC_KERNEL) &&
            !(header.misc & PERF_RECORD_MISC_MMAP_DATA);
 }
 
@@ -283,21 +291,32 @@ static bool decode_body(struct perf_event_header header, struct cursor *cursor,
     }
 }
 
-bool perf_decode(const struct perf_decoder *decoder, struct bytes bytes, struct record *record,
-                 struct sample_record *sample)
+bool perf_decode_in_full(const struct perf_decoder *decoder, struct bytes bytes,
+                         struct record *record, struct sample_record *sample,
+                         struct perf_sample_extras *extras)
 {
     const struct perf_layout *layout = layout_of(decoder, bytes);
-    struct perf_event_header header = header_of(bytes);
+    struct perf_event_header header = perf_header_of(bytes);
     struct cursor cursor = cursor_from(bytes, sizeof header);
 
     memset(record, 0, sizeof *record);
+    *extras = (struct perf_sample_extras){0};
     if (header.type == PERF_RECORD_SAMPLE)
-        return decode_sample(layout, cursor, header.misc & PERF_RECORD_MISC_CPUMODE_MASK, record,
-                             sample);
+        return decode_sample(layout, cursor, perf_mode_of(header), record, sample, extras);
 
     struct cursor body = cursor_split(&cursor, cursor.left - trailer_size(&layout->attribute));
     read_identity(&cursor, layout->attribute.sample_type & TRAILER_FIELDS, record);
     if (header.type == PERF_RECORD_LOST)
         record->loss.event = layout->event;
     return decode_body(header, &body, record) && !body.failed;
+}
+
+bool perf_decode(const struct perf_decoder *decoder, struct bytes bytes, struct record *record,
+                 struct sample_record *sample)
+{
+    struct perf_sample_extras unneeded;
+
+    return perf_decode_in_full(decoder, bytes, record, sample, &unneeded) &&
+           (record->kind != RECORD_MAPPING ||
+            perf_mode_of(perf_header_of(bytes)) == PERF_RECORD_MISC_USER);
 }

@@ -1,8 +1,6 @@
-/* The text of `perf script`: each sample's thread, time, weight and event, then its frames,
- * innermost first. */
 #include "base/file.h"
-#include "formats/format.h"
 #include "formats/moments.h"
+#include "formats/perf/script.h"
 
 #include <inttypes.h>
 
@@ -19,7 +17,7 @@ static char *frame_line(const struct selection *selection, uint32_t step,
                        safe_string(strings, profile->modules.items[function->module].path));
 }
 
-static bool export(const struct export_request *request, struct error *error)
+bool export_perf_script(const struct export_request *request, struct error *error)
 {
     const struct selection *selection = request->selection;
     const struct profile *profile = selection->profile;
@@ -48,7 +46,3 @@ static bool export(const struct export_request *request, struct error *error)
     }
     return true;
 }
-
-const struct format perf_script_format = {.name = "perf-script",
-                                          .description = "each sample, as perf script prints it",
-                                          .export = export};
