@@ -43,6 +43,11 @@ def test_a_marker_is_no_class_of_characters_even_where_it_is_absent(named):
     assert named.report("--focus", "^[ab]pp")["kept"] == 4
 
 
+def test_a_pattern_that_fits_nothing_is_pointed_out(named):
+    assert "No function matches 'strat'" in named.read("report", "--hide", "strat")
+    assert "No function matches" not in named.read("report", "--hide", "start")
+
+
 @pytest.mark.parametrize(
     ("typed", "meant"),
     [

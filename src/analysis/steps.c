@@ -23,13 +23,14 @@ static bool matches_label(const struct pattern *pattern, const char *label)
 }
 
 /* A pattern may fit the full name or the short one that reports show. One that says what to keep
- * may also be a path, to tell a project's own code from its libraries'. */
-static void mark_matches(const struct profile *profile, char *const *labels, const char *text,
+ * may also be a path, to tell a project's own code from its libraries'. Tells whether it fits any. */
+static bool mark_matches(const struct profile *profile, char *const *labels, const char *text,
                          enum pattern_role role, uint8_t *roles)
 {
     const struct function *functions = profile->functions.items;
     bool may_be_path = role == PATTERN_KEEP && strchr(text, '/');
     bool is_name = false;
+    bool fits_any = false;
     CLEANUP(pattern_deinit) struct pattern pattern;
 
     for (uint32_t i = 1; i < profile->functions.count && !is_name; i++)
@@ -40,14 +41,18 @@ static void mark_matches(const struct profile *profile, char *const *labels, con
         const char *name = profile_text(profile, functions[i].name);
         if (pattern_matches(&pattern, name) ||
             (strcmp(labels[i], name) != 0 && matches_label(&pattern, labels[i])) ||
-            (may_be_path && pattern_matches(&pattern, profile_text(profile, functions[i].file))))
+            (may_be_path && pattern_matches(&pattern, profile_text(profile, functions[i].file)))) {
             roles[i] |= ROLE_BIT(role);
+            fits_any = true;
+        }
     }
+    return fits_any;
 }
 
-static void mark_functions(const struct profile *profile, const struct filter *filter,
+static void mark_functions(struct selection *selection, const struct filter *filter,
                            uint8_t *roles)
 {
+    const struct profile *profile = selection->profile;
     AUTO_VECTOR VECTOR(char *) labels = {0};
 
     for (enum pattern_role role = 0; role < PATTERN_ROLE_COUNT; role++) {
@@ -56,7 +61,8 @@ static void mark_functions(const struct profile *profile, const struct filter *f
                 char *label = function_label(profile, labels.count, false);
                 vector_push(&labels, label);
             }
-            mark_matches(profile, labels.items, *text, role, roles);
+            if (!mark_matches(profile, labels.items, *text, role, roles))
+                selection->unmatched_pattern = *text;
         }
     }
     vector_each (label, &labels)
@@ -216,7 +222,7 @@ bool build_steps(struct selection *selection, const struct filter *filter, struc
                                    .filter = filter,
                                    .function_roles = function_roles,
                                    .loop_steps = loop_steps};
-    mark_functions(profile, filter, function_roles);
+    mark_functions(selection, filter, function_roles);
     selection->step_of_stack = allocate(profile->nodes.count, sizeof *selection->step_of_stack);
     vector_resize(&selection->steps, 1);
     for (uint32_t id = 1; id < profile->nodes.count; id++) {

@@ -23,6 +23,9 @@ static uint32_t next_step(const struct tree *tree, uint32_t node)
 {
     uint32_t next = tree_hot_child(tree, node);
 
+    /* A marker with no callers, such as [kernel], is no path. */
+    while (!node && next && !tree->nodes.items[next].first_child)
+        next = tree->nodes.items[next].next_sibling;
     return next && share_of(tree, next) >= LEAST_SHARE ? next : 0;
 }
 
@@ -100,6 +103,8 @@ void print_hot_path(FILE *stream, const struct tree *tree, size_t width)
 {
     AUTO_VECTOR hot_steps steps = find_steps(tree);
 
+    if (steps.count == 1)
+        return;
     for (; steps.count; drop_least_worth(&steps)) {
         AUTO_FREE char *line =
             steps.count <= MOST_STEPS ? describe_steps(tree, &steps, width) : NULL;

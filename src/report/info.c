@@ -11,6 +11,9 @@
 #include <sys/wait.h>
 #include <time.h>
 
+/* Of the modules that were found, so many are listed. */
+#define MOST_MODULES 12
+
 static const char *const names_words[NAMES_KIND_COUNT] = {
     [NAMES_NOT_SOUGHT] = "not looked up", [NAMES_FILE_MISSING] = "missing",
     [NAMES_FILE_CHANGED] = "mismatch",    [NAMES_EXPORTS_ONLY] = "exports only",
@@ -40,6 +43,7 @@ static void print_modules(const struct selection *selection)
     CLEANUP(table_deinit) struct text_table table = {0};
     CLEANUP(tree_deinit) struct tree tree;
     CLEANUP(tree_deinit) struct tree flat;
+    size_t left_out = 0;
 
     tree_init(&tree, selection, BY_MODULE);
     tree_init_flat(&flat, &tree);
@@ -52,6 +56,11 @@ static void print_modules(const struct selection *selection)
         const struct module *module = &profile->modules.items[tree_scope(&flat, row)->module];
         if (!module->path)
             continue;
+        if (table.emphases.count > MOST_MODULES && module->names != NAMES_FILE_MISSING &&
+            module->names != NAMES_FILE_CHANGED) {
+            left_out++;
+            continue;
+        }
         table_text(&table, share_figure(tree_self(&flat, row), tree_whole(&flat)).text);
         table_text(&table, names_words[module->names]);
         table_cell(&table, "%.12s",
@@ -63,6 +72,8 @@ static void print_modules(const struct selection *selection)
         putchar('\n');
         table_print(&table, stdout, 0);
     }
+    if (left_out)
+        printf("%s; --json lists all.\n", counted(left_out, "other module", "other modules").text);
 }
 
 static void print_metrics(const struct profile *profile)

@@ -40,6 +40,8 @@ void print_report_heading(const struct report *report, const struct census *cens
         printf("The filters kept %s (%s); shares are of the whole profile.\n",
                cost_figure(profile, metric, tree_total(tree, 0), whole).text,
                share_figure(tree_total(tree, 0), whole).text);
+    if (tree->selection->unmatched_pattern)
+        print_line(stdout, "No function matches '%s'.", tree->selection->unmatched_pattern);
     putchar('\n');
 }
 

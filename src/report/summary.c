@@ -141,17 +141,20 @@ static void print_top(FILE *stream, const struct tree *tree, const struct tree *
     table_print(&table, stream, WIDTH);
 }
 
-/* The costliest function or, if that is a library's, the script's own that leads to it. */
+/* The costliest function or, if that is a library's, the program's own that leads to it. */
 static uint32_t function_to_annotate(const struct tree *tree, const struct tree *flat)
 {
     uint32_t top = flat->nodes.items[0].first_child;
 
-    if (!top)
+    while (top && !scope_module(flat, tree_scope(flat, top)))
+        top = flat->nodes.items[top].next_sibling;
+    if (!top || tree_self(flat, top) < tree_whole(flat) / SMALLEST_ROW_DIVISOR)
         return 0;
     struct library_call call = heaviest_call(tree, flat->nodes.items[top].scope, false);
     uint32_t caller = tree_scope(tree, call.caller)->function;
     bool is_script = tree->selection->profile->functions.items[caller].kind == FUNCTION_SCRIPT;
-    return is_platform(flat, top) && is_script ? caller : tree_scope(flat, top)->function;
+    bool is_callers = is_script ? is_platform(flat, top) : is_standard_library(flat, top);
+    return caller && is_callers ? caller : tree_scope(flat, top)->function;
 }
 
 static void print_next_step(FILE *stream, const struct profile *profile, uint32_t function,

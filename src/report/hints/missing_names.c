@@ -161,7 +161,7 @@ static const struct hint missing_names[] = {
      .detail = unnamed_share},
     {.applies = is_node, .text = UNNAMED_JIT, .detail = share_and_node_flags},
     {.applies = is_jit,
-     .text = UNNAMED_JIT ". Have its runtime write a perf map or a jitdump file.",
+     .text = UNNAMED_JIT ". Names need a runtime that writes a perf map or a jitdump file.",
      .detail = unnamed_share},
     {.applies = is_kernel,
      .text = "Kernel code with no names has %s. /proc/kallsyms must be readable.",
