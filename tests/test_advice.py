@@ -153,6 +153,18 @@ def test_wall_time_shows_where_threads_were_blocked():
     assert re.search(r"9\d\.\d% +\[off-cpu: sleep\]", sonde(*words[1:]).stderr)
 
 
+@statistical
+def test_wall_time_is_added_to_a_command_that_is_too_long_to_repeat():
+    before, after = before_and_after("were blocked", "env", "A=" + "a" * 80, "sleep", 0.5)
+    assert before.cost("[off-cpu: sleep]") == 0 < after.cost("[off-cpu: sleep]")
+
+
+def test_a_package_is_not_to_be_rebuilt():
+    pathlib.Path("noise").write_bytes(os.urandom(10**7))
+    said = record("/bin/gzip", "-k", "noise").result.stderr
+    assert re.search("gzip has no symbols.*Install its debug package", said) and "Build" not in said
+
+
 def test_a_shorter_period_samples_a_rare_event(perf):
     before = record(build("shares.c"), "split", 1, options=["-e", "page-faults@2000"])
     after = record(

@@ -133,3 +133,31 @@ def test_a_call_that_never_returns_closes_no_loop():
         assert not any(frame.startswith("loop in") for frame in stack[: stack.index("worker")])
     for stack in record(build("loops.c")).through("main", "--loops"):
         assert not any(frame.startswith("loop in") for frame in stack[: stack.index("main")])
+
+
+CLOSURES = """\
+#include <algorithm>
+#include <ctime>
+#include <vector>
+template <typename T> struct Mixer {
+    __attribute__((noinline)) void stir(std::vector<T> &values) {
+        std::for_each(values.begin(), values.end(), [](T &value) {
+            for (int i = 0; i < 50; i++) value = value * 31 + (value >> 7); /* closure */
+        });
+    }
+};
+int main() {
+    std::vector<unsigned> values(10000, 7);
+    while (clock() < CLOCKS_PER_SEC / 3) Mixer<unsigned>().stir(values);
+}
+"""
+
+
+def test_the_standard_library_is_passed_over_down_to_a_closure():
+    pathlib.Path("mixer.cpp").write_text(CLOSURES)
+    tool("g++", "-O2", "-g", os.path.abspath("mixer.cpp"), "-o", "app")
+    record("./app")
+    text = annotate("Mixer::stir")
+    assert re.search(r"operator\(\), as inlined into Mixer<…>::stir\n(.*\n)*.*%.*/\* closure", text)
+    assert "stl_algo.h" not in text and "stl_algo.h" in annotate("Mixer::stir", "--all")
+    assert "operator()" in annotate().splitlines()[0]

@@ -19,6 +19,12 @@ struct findings {
     bool is_inside_origin; /* a caller accounts for all of its change */
 };
 
+static const struct function *function_of(const struct compared_row *row)
+{
+    return &row->tree->selection->profile->functions
+                .items[tree_scope(row->tree, row->node)->function];
+}
+
 bool has_same_cost(const struct compared_row *row, const struct compared_row *other)
 {
     for (int side = BEFORE; side < SIDE_COUNT; side++) {
@@ -29,23 +35,31 @@ bool has_same_cost(const struct compared_row *row, const struct compared_row *ot
     return true;
 }
 
-static bool stands_out(const struct change *callee, const struct change *caller)
+bool is_unnamed_code(const struct compared_row *row)
 {
+    return function_of(row)->kind == FUNCTION_UNNAMED;
+}
+
+static bool stands_out(const struct compared_row *callee_row, const struct compared_row *caller_row)
+{
+    const struct change *callee = &callee_row->change;
+    const struct change *caller = &caller_row->change;
     double before = caller->sides[BEFORE].mean;
     double size = change_size(callee);
+    bool has_most = fabs(size) >= MOST * fabs(change_size(caller));
 
-    /* What is new or gone as a whole has nothing to be compared with. */
-    if (before <= 0 || caller->sides[AFTER].mean <= 0 || !change_is_significant(callee))
+    if (!callee_row->parent || !change_is_significant(callee))
         return false;
+    /* What is new or gone as a whole goes by its first name. */
+    if (before <= 0 || caller->sides[AFTER].mean <= 0)
+        return has_most && is_unnamed_code(caller_row);
     double expected = change_size(caller) * callee->sides[BEFORE].mean / before;
-    return fabs(size) >= MOST * fabs(change_size(caller)) ||
-           fabs(size - expected) > callee->margin + LIKENESS * fabs(size);
+    return has_most || fabs(size - expected) > callee->margin + LIKENESS * fabs(size);
 }
 
 bool is_own_code(const struct compared_row *row)
 {
-    const struct function *function =
-        &row->tree->selection->profile->functions.items[tree_scope(row->tree, row->node)->function];
+    const struct function *function = function_of(row);
 
     /* Some formats have names and no modules. */
     return function->module ? !is_standard_library(row->tree, row->node)
@@ -100,7 +114,7 @@ origin_list find_change_origins(const struct comparison *paths)
         findings[row->parent].explained +=
             own->is_origin ? change_size(&row->change) : own->explained;
         findings[row->parent].has_uneven_callees |=
-            stands_out(&row->change, &rows[row->parent].change) ||
+            stands_out(row, &rows[row->parent]) ||
             (own->has_uneven_callees && !change_is_significant(&row->change));
     }
     vector_each (row, &paths->notable) {

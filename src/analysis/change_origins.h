@@ -18,6 +18,7 @@ typedef VECTOR(struct change_origin) origin_list;
 /* From a comparison by path; largest first. */
 origin_list find_change_origins(const struct comparison *paths);
 
+bool is_unnamed_code(const struct compared_row *row);
 /* Neither the standard library nor a marker. */
 bool is_own_code(const struct compared_row *row);
 

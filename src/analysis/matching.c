@@ -2,7 +2,6 @@
 
 #include "analysis/names.h"
 #include "base/text.h"
-#include "profile/merge.h"
 
 static void note_namesakes(struct matching *matching, const struct profile *profile)
 {
@@ -63,38 +62,4 @@ struct match match_function(struct matching *matching, enum side side, uint32_t 
     if (key)
         match.key = intern(&matching->keys, key);
     return match;
-}
-
-/* Merging renumbers the functions, so each carries its key through in place of its variant. */
-static void tag_functions(struct matching *matching, enum side side, struct profile *profile,
-                          id_vector *variant_of_key)
-{
-    for (uint32_t id = 1; id < profile->functions.count; id++) {
-        struct match match = match_function(matching, side, id);
-        struct function *function = &profile->functions.items[id];
-        *vector_slot(variant_of_key, match.key) = function->variant;
-        function->variant = match.key;
-        if (match.is_pooled)
-            function->name = profile_string(profile, interned(&matching->keys, match.key));
-    }
-}
-
-void join_profiles(struct profile *before, struct profile *after)
-{
-    CLEANUP(matching_deinit) struct matching matching;
-    CLEANUP(map_deinit) struct map first_with_key = {0};
-    AUTO_VECTOR id_vector variant_of_key = {0};
-
-    matching_init(&matching, before, after);
-    tag_functions(&matching, BEFORE, before, &variant_of_key);
-    tag_functions(&matching, AFTER, after, &variant_of_key);
-    profile_merge(before, after);
-    vector_each (frame, &before->frames) {
-        uint32_t key = before->functions.items[frame->function].variant;
-        if (frame->function)
-            frame->function = map_get_or_put(&first_with_key, key, frame->function);
-    }
-    for (uint32_t id = 1; id < before->functions.count; id++)
-        before->functions.items[id].variant =
-            variant_of_key.items[before->functions.items[id].variant];
 }

@@ -30,7 +30,3 @@ void matching_init(struct matching *matching, const struct profile *before,
 void matching_deinit(struct matching *matching);
 
 struct match match_function(struct matching *matching, enum side side, uint32_t function);
-
-/* Merges `after` into `before`, where functions that match become one. `after` is then fit only to
- * be deinitialized. */
-void join_profiles(struct profile *before, struct profile *after);

@@ -62,7 +62,7 @@ struct span {
 struct selection {
     struct profile *profile;
     uint32_t metric;
-    bool is_partial; /* some filter may drop samples */
+    bool is_partial;               /* some filter may drop samples */
     const char *unmatched_pattern; /* one that fits no function, as after a slip; or NULL */
     bool has_time_filter;
     struct span kept_span;

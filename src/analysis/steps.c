@@ -23,7 +23,8 @@ static bool matches_label(const struct pattern *pattern, const char *label)
 }
 
 /* A pattern may fit the full name or the short one that reports show. One that says what to keep
- * may also be a path, to tell a project's own code from its libraries'. Tells whether it fits any. */
+ * may also be a path, to tell a project's own code from its libraries'. Tells whether it fits any.
+ */
 static bool mark_matches(const struct profile *profile, char *const *labels, const char *text,
                          enum pattern_role role, uint8_t *roles)
 {
@@ -49,8 +50,7 @@ static bool mark_matches(const struct profile *profile, char *const *labels, con
     return fits_any;
 }
 
-static void mark_functions(struct selection *selection, const struct filter *filter,
-                           uint8_t *roles)
+static void mark_functions(struct selection *selection, const struct filter *filter, uint8_t *roles)
 {
     const struct profile *profile = selection->profile;
     AUTO_VECTOR VECTOR(char *) labels = {0};
@@ -151,6 +151,24 @@ static void add_step(struct step_builder *builder, uint32_t frame, uint32_t loca
     *roles |= builder->function_roles[row->function];
 }
 
+/* GCC splits some functions and inlines the part again. In the C library that part has an internal
+ * name, so `read` seems to call `__libc_read`. This gives the one frame that both stand for, or
+ * zero if they are two functions. */
+static uint32_t join_aliases(struct profile *profile, uint32_t outer_id, uint32_t inner_id)
+{
+    struct frame outer = profile->frames.items[outer_id];
+    struct frame inner = profile->frames.items[inner_id];
+    const struct function *holder = &profile->functions.items[outer.function];
+    const struct function *part = &profile->functions.items[inner.function];
+
+    if (profile->modules.items[holder->module].role != ROLE_LIBC || !holder->line ||
+        part->file != holder->file || part->line != holder->line || outer.line != holder->line)
+        return 0;
+    return profile_frame(
+        profile,
+        (struct frame){.function = outer.function, .file = inner.file, .line = inner.line});
+}
+
 /* Adds the steps of one machine frame below `*step`. `*roles` gathers the patterns met since the
  * root. */
 static void add_location(struct step_builder *builder, uint32_t location, uint32_t *step,
@@ -170,7 +188,12 @@ static void add_location(struct step_builder *builder, uint32_t location, uint32
     for (uint32_t loop = builder->loop_steps ? profile_loop_of(profile, location) : 0;
          loops[loop].frame; loop = loops[loop].parent)
         vector_push(&builder->loops, loop);
-    for (size_t depth = 1; depth <= builder->chain.count; depth++) {
+    uint32_t *outermost = builder->chain.count > 1 ? vector_last(&builder->chain) : NULL;
+    uint32_t joined =
+        outermost ? join_aliases(builder->selection->profile, *outermost, outermost[-1]) : 0;
+    if (joined)
+        outermost[-1] = joined;
+    for (size_t depth = joined ? 2 : 1; depth <= builder->chain.count; depth++) {
         add_step(builder, builder->chain.items[builder->chain.count - depth], location, step,
                  roles);
         for (; builder->loops.count; builder->loops.count--) {

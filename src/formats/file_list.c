@@ -52,7 +52,7 @@ char *newest_profile(struct error *error)
     struct stat status;
 
     if (!list_profiles(".", &paths, error))
-        return NULL;
+        return stat("perf.data", &status) == 0 ? copy_text("perf.data") : NULL;
     vector_each (path, &paths) {
         uint64_t modified_ns = stat(*path, &status) == 0 ? modified_time(&status) : 0;
         if (modified_ns >= newest_time) {

@@ -31,14 +31,6 @@ char *row_label(const struct comparison *comparison, const struct compared_row *
     return label.items;
 }
 
-static bool is_worth_naming(const struct compared_row *row)
-{
-    const struct function *functions = row->tree->selection->profile->functions.items;
-
-    return functions[tree_scope(row->tree, row->node)->function].kind != FUNCTION_UNNAMED &&
-           is_own_code(row);
-}
-
 char *origin_label(const struct comparison *paths, const struct change_origin *origin, bool in_full)
 {
     const struct compared_row *rows = paths->rows.items;
@@ -48,7 +40,7 @@ char *origin_label(const struct comparison *paths, const struct change_origin *o
 
     for (uint32_t row = origin->row; row; row = rows[row].parent) {
         AUTO_FREE char *name = row_name(paths, &rows[row], true);
-        if (row != origin->row && !is_worth_naming(&rows[row]))
+        if (row != origin->row && (is_unnamed_code(&rows[row]) || !is_own_code(&rows[row])))
             continue;
         vector_push(&named, row);
         if (rows[row].depth < rows[origin->head].depth || strcmp(name, "main") == 0)
@@ -82,7 +74,7 @@ uint32_t *find_sole_callees(const struct comparison *comparison, const struct co
     }
     if (comparison->options.by_path || !comparison->options.uses_total)
         return sole_callees;
-    /* A flat row stands for one path if that has all of its cost. Two functions that call each
+    /* A flat row stands for one path if that has most of its cost. Two functions that call each
      * other must not stand in for each other, so the first path of each decides. */
     CLEANUP(map_deinit) struct map is_met = {0};
     vector_each (index, &paths->notable) {
@@ -90,7 +82,9 @@ uint32_t *find_sole_callees(const struct comparison *comparison, const struct co
         const struct compared_row *caller = &paths->rows.items[callee->parent];
         uint32_t from = callee->parent ? map_get(&row_of_key, caller->match.key) : 0;
         uint32_t to = map_get(&row_of_key, callee->match.key);
-        if (from && to && !map_get(&is_met, to) && has_same_cost(&rows[from], callee) &&
+        if (from && to && !map_get(&is_met, to) &&
+            callee->change.sides[AFTER].mean + callee->change.sides[BEFORE].mean >
+                (rows[from].change.sides[AFTER].mean + rows[from].change.sides[BEFORE].mean) / 2 &&
             has_same_cost(&rows[from], &rows[to]))
             sole_callees[from] = to;
         map_put(&is_met, to, true);

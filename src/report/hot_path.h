@@ -5,5 +5,6 @@
 
 #include <stdio.h>
 
-/* From a top-down tree. Says nothing if no path has much of the cost, or if it would name one function. */
+/* From a top-down tree. Says nothing if no path has much of the cost, or if it would name one
+ * function. */
 void print_hot_path(FILE *stream, const struct tree *tree, size_t width);

@@ -1,4 +1,5 @@
 /* Statistics against published values, comparisons, the gate's verdict, and formulas. */
+#include "analysis/change_origins.h"
 #include "analysis/derived.h"
 #include "analysis/verdict.h"
 #include "made_up.h"
@@ -247,24 +248,29 @@ TEST(functions_match_by_name_and_namesakes_by_file)
     assert_int_equal(pair.comparison.rows.count, 6);
 }
 
-TEST(joined_profiles_pair_the_same_functions)
+TEST(a_change_in_the_standard_library_arises_in_its_caller)
 {
     CLEANUP(pair_deinit) struct pair pair;
-    CLEANUP(tree_deinit) struct tree tree;
-    const struct profile *joined = &pair.profiles[BEFORE];
+    CLEANUP(comparison_deinit) struct comparison paths;
 
-    add_builds(&pair);
-    join_profiles(&pair.profiles[BEFORE], &pair.profiles[AFTER]);
-    select_with(&pair.selections[BEFORE], &pair.profiles[BEFORE], (struct filter){0});
-    tree_init(&tree, &pair.selections[BEFORE], BY_FUNCTION);
-    uint32_t entry = child_named(&tree, 0, "main");
-    uint32_t kernel =
-        child_named(&tree, child_named(&tree, entry, "[unnamed in lib.so]"), "[kernel]");
-    assert_int_equal(tree.nodes.count, 6);
-    assert_int_equal(tree_total(&tree, child_named(&tree, entry, "work")), 50);
-    assert_int_equal(tree_total(&tree, kernel), 80);
-    assert_true(function_is_marker(&joined->functions.items[tree_scope(&tree, kernel)->function],
-                                   MARKER_KERNEL));
+    pair_init(&pair);
+    for (int side = BEFORE; side < SIDE_COUNT; side++) {
+        struct profile *profile = &pair.profiles[side];
+        uint32_t thread = add_run(profile);
+        add_sample(profile, thread, "main;other", 5000);
+        add_sample(profile, thread,
+                   side == BEFORE
+                       ? "main;add;find@app@/usr/include/c++/12/map;memcmp@/lib/libc.so.6"
+                       : "main;add;hash@app@/usr/include/c++/12/unordered_map",
+                   side == BEFORE ? 9000 : 2000);
+    }
+    compare(&pair, NULL);
+    comparison_init_paths(&paths, &pair.comparison);
+    AUTO_VECTOR origin_list origins = find_change_origins(&paths);
+    assert_int_equal(origins.count, 1);
+    assert_near(origins.items[0].size, -7000, 0);
+    assert_string_equal(
+        interned(&paths.matching.keys, paths.rows.items[origins.items[0].row].match.key), "add");
 }
 
 /* The value where cpu-time is 12, cycles:u 30 and cycles-busy 5, or NAN if it is refused. */
@@ -334,6 +340,6 @@ RUN_TESTS(CASE(students_quantiles_are_those_of_the_tables), CASE(welchs_interval
           CASE(a_regression_is_beyond_both_the_limit_and_the_margin),
           CASE(each_kind_of_broken_run_is_named),
           CASE(functions_match_by_name_and_namesakes_by_file),
-          CASE(joined_profiles_pair_the_same_functions),
+          CASE(a_change_in_the_standard_library_arises_in_its_caller),
           CASE(formulas_follow_arithmetic_and_take_the_longest_name),
           CASE(random_formulas_have_their_values))

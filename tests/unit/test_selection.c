@@ -1,7 +1,9 @@
 /* Filters, trees and balance, on profiles whose every figure is known. */
 #include "analysis/balance.h"
 #include "analysis/census.h"
+#include "analysis/names.h"
 #include "made_up.h"
+#include "report/hot_path.h"
 
 #define LETTERS 5
 #define MOST_DEPTH 7
@@ -301,8 +303,94 @@ TEST(balance_tells_waiting_from_computing)
     assert_true(balance.sites.items[0].cost.least == 0 && balance.sites.items[0].cost.slowest == 1);
 }
 
+static struct frame frame_in_libc(struct profile *profile, const char *name, uint32_t first_line,
+                                  uint32_t line)
+{
+    struct function function = {.name = profile_string(profile, name),
+                                .module = module_named(profile, "/lib/libc.so.6"),
+                                .file = profile_string(profile, "read.c"),
+                                .line = first_line};
+
+    return (struct frame){
+        .function = profile_function(profile, function), .file = function.file, .line = line};
+}
+
+TEST(a_part_of_a_libc_function_under_its_inner_name_is_no_callee)
+{
+    for (uint32_t inner_line = 24; inner_line <= 25; inner_line++) {
+        CLEANUP(profile_deinit) struct profile profile;
+        CLEANUP(selection_deinit) struct selection selection;
+        CLEANUP(tree_deinit) struct tree tree;
+
+        begin_profile(&profile);
+        uint32_t stack = add_sample(&profile, add_run(&profile), "read@/lib/libc.so.6", 7)->stack;
+        struct frame inner = frame_in_libc(&profile, "__libc_read", inner_line, 26);
+        inner.inlined_into = profile_frame(&profile, frame_in_libc(&profile, "read", 24, 24));
+        profile_set_frame(&profile, profile.nodes.items[stack].location,
+                          profile_frame(&profile, inner));
+        select_with(&selection, &profile, (struct filter){0});
+        tree_init(&tree, &selection, BY_LINE);
+        uint32_t outer = child_named(&tree, 0, "read");
+        assert_int_equal(tree_self(&tree, outer), inner_line == 24 ? 7 : 0);
+        assert_int_equal(tree_scope(&tree, outer)->line, inner_line == 24 ? 26 : 24);
+    }
+}
+
+TEST(only_javas_names_lose_their_types)
+{
+    static const char *const cases[][2] = {
+        {"java.util.List[] a.b.Words.split(java.lang.String, int)", "a.b.Words.split"},
+        {"void Words.<init>()", "Words.<init>"},
+        {"StubRoutines (1)", "StubRoutines (1)"},
+        {"JS:*sort app.js:3(x)", "JS:*sort app.js:3(x)"},
+    };
+    CLEANUP(profile_deinit) struct profile profile;
+
+    begin_profile(&profile);
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct function function = {.name = profile_string(&profile, cases[i][0]),
+                                    .kind = FUNCTION_JIT};
+        AUTO_FREE char *label =
+            function_label(&profile, profile_function(&profile, function), false);
+        assert_string_equal(label, cases[i][1]);
+    }
+}
+
+static void assert_hot_path(const char *const *stacks, const char *expected)
+{
+    CLEANUP(profile_deinit) struct profile profile;
+    CLEANUP(selection_deinit) struct selection selection;
+    CLEANUP(tree_deinit) struct tree tree;
+    AUTO_FREE char *text = NULL;
+    size_t size;
+    FILE *stream = open_memstream(&text, &size);
+
+    begin_profile(&profile);
+    for (uint32_t thread = add_run(&profile); *stacks; stacks++) {
+        char *stack;
+        uint64_t weight = strtoul(*stacks, &stack, 10);
+        add_sample(&profile, thread, stack + 1, weight);
+    }
+    select_with(&selection, &profile, (struct filter){0});
+    tree_init(&tree, &selection, BY_FUNCTION);
+    print_hot_path(stream, &tree, 100);
+    fclose(stream);
+    assert_string_equal(text, expected);
+}
+
+TEST(the_hot_path_names_where_the_cost_divides)
+{
+    assert_hot_path((const char *[]){"60 main;run;a;b;solve;dot", "40 main;run;print", NULL},
+                    "Hot path: run 100% > … > solve 60% > dot\n");
+    assert_hot_path((const char *[]){"70 [kernel]", "30 start;main;copy", NULL},
+                    "Hot path: main 30% > copy\n");
+    assert_hot_path((const char *[]){"70 [kernel]", NULL}, "");
+}
+
 RUN_TESTS(CASE(a_wait_is_clipped_to_the_span), CASE(time_of_no_known_thread_covers_the_run),
           CASE(an_event_is_an_instant_and_a_level_is_in_no_span), CASE(ranks_are_put_on_one_clock),
           CASE(a_renamed_thread_has_each_name_in_turn_and_is_still_one_thread),
           CASE(only_direct_recursion_folds), CASE(random_filters_agree_with_plain_counting),
-          CASE(neighbouring_spans_add_up_to_the_whole), CASE(balance_tells_waiting_from_computing))
+          CASE(neighbouring_spans_add_up_to_the_whole), CASE(balance_tells_waiting_from_computing),
+          CASE(a_part_of_a_libc_function_under_its_inner_name_is_no_callee),
+          CASE(only_javas_names_lose_their_types), CASE(the_hot_path_names_where_the_cost_divides))

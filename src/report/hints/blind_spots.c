@@ -57,16 +57,17 @@ static bool stacks_of_event_were_cut(const struct situation *situation)
     return !is_timed(situation) && has_perf(situation) &&
            situation->sums->flags & RUN_ALLOWS_HYBRID &&
            census->by_quality[QUALITY_STACK_CUT] > 2 &&
-           (double)census->by_quality[QUALITY_STACK_CUT] *
+           (double)count_deep_stacks(situation->profile, census, situation->metric) *
                    share_on_libc(situation->profile, situation->metric) >
                NOTABLE_SHARE * (double)census_samples(census);
 }
 
 static char *cut_share(const struct situation *situation)
 {
-    return copy_text(share_figure(situation->census->by_quality[QUALITY_STACK_CUT],
-                                  census_samples(situation->census))
-                         .text);
+    return copy_text(
+        share_figure(count_deep_stacks(situation->profile, situation->census, situation->metric),
+                     census_samples(situation->census))
+            .text);
 }
 
 static bool has_kernel_without_callers(const struct situation *situation)

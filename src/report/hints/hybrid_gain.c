@@ -1,5 +1,6 @@
 #include "report/hints/hybrid_gain.h"
 
+#include "analysis/selection.h"
 #include "base/order.h"
 #include "channel/loadable.h"
 
@@ -9,6 +10,7 @@
  * its end, and about one tick, which may never find the task in the kernel. */
 #define UNPLACED_US_OF_PROCESS 3000
 #define UNPLACED_US_OF_THREAD 200
+#define FIRST_STEPS 3
 
 /* Where a stack began. */
 enum origin {
@@ -57,6 +59,37 @@ uint64_t bare_marker_cost(const struct profile *profile, uint32_t metric, enum m
     return cost;
 }
 
+/* A walk that fails within its first steps from JIT code followed a register that was no frame
+ * pointer. That looks like a deep stack, but more of the stack would not help. */
+static bool was_lost_in_jit_code(const struct profile *profile, uint32_t stack)
+{
+    const struct node *nodes = profile->nodes.items;
+    uint32_t module = profile->locations.items[nodes[stack].location].module;
+
+    if (profile->modules.items[module].kind != MODULE_JIT)
+        return false;
+    for (int step = 0; step < FIRST_STEPS && (stack = nodes[stack].parent); step++) {
+        if (stack_ends_in(profile, stack, MARKER_TRUNCATED) ||
+            stack_ends_in(profile, stack, MARKER_FRAMES_OMITTED))
+            return true;
+    }
+    return false;
+}
+
+uint64_t count_deep_stacks(const struct profile *profile, const struct census *census,
+                           uint32_t metric)
+{
+    uint64_t cut = census->by_quality[QUALITY_STACK_CUT];
+    uint64_t lost_cost = 0;
+
+    for (size_t i = 0; i < profile->samples.count && cut; i++) {
+        const struct sample *sample = &profile->samples.items[i];
+        if (sample->metric == metric && was_lost_in_jit_code(profile, sample->stack))
+            lost_cost += sample->weight;
+    }
+    return saturating_sub(cut, lost_cost / MAX(profile->metrics.items[metric].period, 1));
+}
+
 static struct hybrid_gain gain_over_perf(const struct profile *profile, const struct census *census,
                                          uint32_t metric)
 {
@@ -64,7 +97,8 @@ static struct hybrid_gain gain_over_perf(const struct profile *profile, const st
         census->processes * UNPLACED_US_OF_PROCESS + census->threads * UNPLACED_US_OF_THREAD;
     uint64_t system_us =
         saturating_sub(bare_marker_cost(profile, metric, MARKER_KERNEL), unplaced_us);
-    double cut_us = (double)census->sums.user_us * (double)census->by_quality[QUALITY_STACK_CUT] /
+    double cut_us = (double)census->sums.user_us *
+                    (double)count_deep_stacks(profile, census, metric) /
                     (double)MAX(census_samples(census), 1);
 
     if (!system_us && !census->by_quality[QUALITY_STACK_CUT])

@@ -17,3 +17,6 @@ struct hybrid_gain estimate_hybrid_gain(const struct profile *profile, const str
 double share_on_libc(const struct profile *profile, uint32_t metric);
 /* The cost of a marker where it is a whole stack. */
 uint64_t bare_marker_cost(const struct profile *profile, uint32_t metric, enum marker marker);
+/* The samples whose stacks were cut and would be whole with more of the stack. */
+uint64_t count_deep_stacks(const struct profile *profile, const struct census *census,
+                           uint32_t metric);
