@@ -144,7 +144,7 @@ struct listing {
 struct listing_queue {
     VECTOR(struct listing) listings;
     struct map by_function_and_caller;
-    struct map has_text; /* by function: one more than the answer */
+    struct map has_text; /* by file: one more than the answer */
 };
 
 static void listing_queue_deinit(struct listing_queue *queue)
@@ -156,24 +156,24 @@ static void listing_queue_deinit(struct listing_queue *queue)
     map_deinit(&queue->has_text);
 }
 
+/* It goes by the line's file, since GCC gives a lambda none of its own. */
 static bool deserves_listing(const struct annotator *annotator, struct listing_queue *queue,
-                             uint32_t index)
+                             const struct scope *scope)
 {
     const struct profile *profile = &annotator->input->profile;
     const struct function *functions = profile->functions.items;
     uint32_t asked_file = functions[queue->listings.items[0].function].file;
 
-    if (!annotator->request->shows_all &&
-        is_library_source(profile_text(profile, functions[index].file)) &&
+    if (!annotator->request->shows_all && is_library_source(profile_text(profile, scope->file)) &&
         !is_library_source(profile_text(profile, asked_file)))
         return false;
-    if (!map_get(&queue->has_text, index)) {
+    if (!map_get(&queue->has_text, scope->file)) {
         CLEANUP(source_text_deinit) struct source_text source;
-        source_text_init(&source, profile, functions[index].file, functions[index].module,
+        source_text_init(&source, profile, scope->file, functions[scope->function].module,
                          &annotator->options->source_maps);
-        map_put(&queue->has_text, index, 1 + (source.lines.count != 0));
+        map_put(&queue->has_text, scope->file, 1 + (source.lines.count != 0));
     }
-    return map_get(&queue->has_text, index) > 1;
+    return map_get(&queue->has_text, scope->file) > 1;
 }
 
 /* Queues the code that is inlined into a listing. Iterators and algorithms of a library are passed
@@ -194,7 +194,7 @@ static void queue_inlined(const struct annotator *annotator, struct listing_queu
             if (!tree->nodes.items[node].is_inlined ||
                 function == queue->listings.items[0].function)
                 continue;
-            if (!deserves_listing(annotator, queue, function)) {
+            if (!deserves_listing(annotator, queue, tree_scope(tree, node))) {
                 vector_push(&pending, node);
                 continue;
             }
