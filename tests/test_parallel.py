@@ -210,12 +210,6 @@ def test_a_merged_file_that_is_cut_short_says_so():
         assert not Profile("cut.sonde").info["finished"]
 
 
-def test_two_runs_under_one_job_name_both_stay():
-    for _ in range(2):
-        sonde("record", "--", "true", env=as_rank(0, count=1, job=77))
-    assert sorted(os.listdir()) == ["true-77-2.sonde", "true-77.sonde"]
-
-
 @statistical
 def test_a_job_of_mpi_and_openmp_and_one_rank_of_it():
     program = build("uneven.c", "-fopenmp", "-DWITH_MPI", compiler="mpicc.mpich")

@@ -75,6 +75,7 @@ typedef VECTOR(struct held_run) held_runs;
 struct job_stamp {
     uint64_t identity; /* zero for a file that does not begin with a rank */
     uint64_t started_us;
+    char name[64];
 };
 
 /* What a look at a file shows, before it is read. */
@@ -112,6 +113,7 @@ static struct preview preview_of(const char *path)
     if (first->flags & RUN_HAS_RANK) {
         preview.job.identity = XXH3_64bits_withSeed(job, strlen(job), first->rank_count) | 1;
         preview.job.started_us = first->started_us;
+        snprintf(preview.job.name, sizeof preview.job.name, "%s", job);
     }
     return preview;
 }
@@ -127,6 +129,45 @@ static void add_file(struct file_list *list, held_runs *runs, const char *path,
     vector_each (run, &preview->runs) {
         run->file = index;
         vector_push(runs, *run);
+    }
+}
+
+char *folder_of_job(const char *folder, const char *job)
+{
+    AUTO_FREE char *name = safe_file_name(job);
+
+    return format_text("%s%s%s", folder, ends_with(folder, "/") ? "" : "/", name);
+}
+
+static bool holds_rank_of(const char *path, const struct job_stamp *job)
+{
+    struct preview preview = preview_of(path);
+
+    vector_deinit(&preview.runs);
+    return preview.job.identity == job->identity;
+}
+
+/* Where jobs have shared a folder, a job's ranks may be partly in it and partly in the job's own
+ * folder inside. Either one stands for them all. */
+static void add_other_ranks(struct file_list *list, held_runs *runs, const char *folder,
+                            const struct job_stamp *job)
+{
+    AUTO_FREE char *outer = format_text("%s/..", folder);
+    AUTO_FREE char *inner = folder_of_job(folder, job->name);
+    AUTO_FREE char *own = folder_of_job(outer, job->name);
+    struct stat status;
+    const char *other = stat(folder, &status) == 0 && path_is_file(own, &status) ? outer : inner;
+    CLEANUP(name_list_deinit) name_list names = list_folder(other);
+
+    vector_each (name, &names) {
+        if (!starts_with(*name, RANK_FILE_PREFIX) || !ends_with(*name, PROFILE_SUFFIX))
+            continue;
+        AUTO_FREE char *path = format_text("%s/%s", other, *name);
+        AUTO_FREE char *twin = format_text("%s/%s", folder, *name);
+        struct preview preview = preview_of(path);
+        if (preview.job.identity == job->identity && !holds_rank_of(twin, job))
+            add_file(list, runs, path, &preview, true);
+        vector_deinit(&preview.runs);
     }
 }
 
@@ -153,6 +194,8 @@ static bool add_folder(struct file_list *list, held_runs *runs, const char *fold
             add_file(list, runs, paths.items[i], preview, true);
         vector_deinit(&preview->runs);
     }
+    if (*newest.name)
+        add_other_ranks(list, runs, folder, &newest);
     if (stale)
         say("left out: %s of an earlier job in %s", counted(stale, "file", "files").text, folder);
     return true;

@@ -6,6 +6,8 @@
 #include "base/map.h"
 #include "base/vector.h"
 
+#define RANK_FILE_PREFIX "rank-"
+
 struct listed_file {
     char *path;
     bool is_optional;     /* one bad file in a folder does not cost the user the others */
@@ -23,6 +25,9 @@ struct file_list {
 bool file_list_init(struct file_list *list, const char *const *paths, size_t count,
                     struct error *error);
 void file_list_deinit(struct file_list *list);
+
+/* Where a job's ranks are when their names in `folder` are another job's. The caller frees it. */
+char *folder_of_job(const char *folder, const char *job);
 
 /* The name of the newest profile in this folder, or NULL. The caller frees it. */
 char *newest_profile(struct error *error);

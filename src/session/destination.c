@@ -1,6 +1,7 @@
 #include "session/destination.h"
 
 #include "base/file.h"
+#include "base/file_lock.h"
 #include "base/text.h"
 #include "formats/format.h"
 #include "profile/reader.h"
@@ -198,6 +199,8 @@ bool destination_open(struct destination *destination, const char *path,
     destination->descriptor = create_hidden_file(destination->path, &destination->temporary_path);
     if (destination->descriptor < 0)
         return fail(error, "cannot write %s: %s", path, strerror(errno));
+    if (rules->is_locked)
+        try_to_lock(destination->descriptor);
     /* A file that the user has made private stays so. */
     if (!rules->is_profile && !rules->is_private)
         fchmod(destination->descriptor, usual_mode() & (exists ? file.st_mode | 0600 : 0666));

@@ -16,6 +16,8 @@ struct output_rules {
     bool is_profile;
     /* Only the user may read the file. */
     bool is_private;
+    /* While it is open, other processes can tell so by its lock. */
+    bool is_locked;
     /* The format of an export, which may then replace an earlier export of it; or NULL. */
     const struct format *format;
     /* The files and folders that are read, where "-" is stdin; or NULL. */

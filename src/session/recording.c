@@ -149,7 +149,8 @@ static bool open_file(struct recording *recording, const char *path, struct erro
 {
     const struct workload *workload = &recording->request->workload;
     AUTO_VECTOR text_vector inputs = workload_inputs(workload);
-    struct output_rules rules = {.is_profile = true, .inputs = &inputs};
+    struct output_rules rules = {
+        .is_profile = true, .is_locked = recording->request->job.is_rank, .inputs = &inputs};
 
     if (!path && workload->target.kind == TARGET_COMMAND)
         return live_file_init_dated(&recording->file, NULL, workload->command[0], error);

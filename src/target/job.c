@@ -1,43 +1,93 @@
 #include "target/job.h"
 
+#include "base/file.h"
 #include "base/text.h"
 #include "target/machine.h"
 #include "target/procfs.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <sys/param.h>
 #include <unistd.h>
 #include <xxhash.h>
 
-/* Processes, such as shells, that may stand between the launcher and Sonde. */
-#define MOST_WRAPPERS 4
+#define MOST_ANCESTORS 32
 
-static const struct {
-    const char *rank;
-    const char *size;
-} launchers[] = {
-    {.rank = "PMI_RANK", .size = "PMI_SIZE"},
-    {.rank = "OMPI_COMM_WORLD_RANK", .size = "OMPI_COMM_WORLD_SIZE"},
-    {.rank = "SLURM_PROCID", .size = "SLURM_STEP_NUM_TASKS"},
-    {.rank = "JSM_NAMESPACE_RANK", .size = "JSM_NAMESPACE_SIZE"},
-    {.rank = "PALS_RANKID"},
-    {.rank = "FLUX_TASK_RANK", .size = "FLUX_JOB_SIZE"},
+enum variable {
+    RANK,
+    RANK_COUNT,
+    RANKS_ON_NODE,
+    LAUNCH, /* with the next, tells one launch from another */
+    LAUNCH_DETAIL,
+    VARIABLE_COUNT,
+};
+
+struct launcher {
+    const char *variables[VARIABLE_COUNT];
+    const char *daemon; /* how the name begins of the process that starts the ranks, or NULL */
+    bool is_scheduler;  /* users know its launches by their numbers */
+};
+
+enum {
+    OPEN_MPI,
+    HYDRA,
+    HYDRA_BY_PORT,
+    JSM,
+    PALS,
+    FLUX,
+    SLURM,
+    PMIX,
+    LAUNCHER_COUNT
+};
+
+/* Where nothing shows which is the nearest, it is the first: mpirun runs under a scheduler. */
+static const struct launcher launchers[LAUNCHER_COUNT] = {
+    /* Open MPI 4's namespace is a mere 16 bits, so its random key counts too. */
+    [OPEN_MPI] = {.variables = {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE",
+                                "OMPI_COMM_WORLD_LOCAL_SIZE", "PMIX_NAMESPACE",
+                                "OMPI_MCA_orte_precondition_transports"}},
+    /* The launcher of MPICH, MVAPICH and Intel MPI. Several others set PMI_RANK beside their own.
+     */
+    [HYDRA] = {.variables = {"PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS", "I_MPI_HYDRA_UUID"},
+               .daemon = "hydra_pmi_proxy"},
+    [HYDRA_BY_PORT] = {.variables = {"PMI_ID", NULL, "MPI_LOCALNRANKS", "I_MPI_HYDRA_UUID"},
+                       .daemon = "hydra_pmi_proxy"},
+    [JSM] = {.variables = {"JSM_NAMESPACE_RANK", "JSM_NAMESPACE_SIZE", "JSM_NAMESPACE_LOCAL_SIZE",
+                           "LSB_JOBID", "PMIX_NAMESPACE"},
+             .is_scheduler = true},
+    [PALS] = {.variables = {"PALS_RANKID", NULL, "PALS_LOCAL_SIZE", "PALS_APID"}},
+    [FLUX] = {.variables = {"FLUX_TASK_RANK", "FLUX_JOB_SIZE", NULL, "FLUX_JOB_ID"},
+              .daemon = "flux-shell",
+              .is_scheduler = true},
+    [SLURM] = {.variables = {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_STEP_TASKS_PER_NODE",
+                             "SLURM_JOB_ID", "SLURM_STEP_ID"},
+               .daemon = "slurmstepd",
+               .is_scheduler = true},
+    [PMIX] = {.variables = {"PMIX_RANK", NULL, NULL, "PMIX_NAMESPACE"}},
 };
 
 static const char *const job_variables[] = {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID",
-                                            "COBALT_JOBID", "FLUX_JOB_ID"};
+                                            "COBALT_JOBID"};
 
-/* These tell apart the launches within one job. Open MPI 4's namespace is a mere 16 bits, so its
- * random key counts too. */
-static const char *const launch_variables[] = {
-    "SLURM_STEP_ID", "PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports", "PALS_APID"};
+/* The launcher that started this process, perhaps through shells and other wrappers. */
+struct origin {
+    const struct launcher *launcher;
+    char_vector daemon_arguments; /* each ends with a zero byte; empty if it was not found */
+};
 
-static const char *const node_size_variables[] = {"MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE",
-                                                  "JSM_NAMESPACE_LOCAL_SIZE", "PALS_LOCAL_SIZE"};
-
-static bool read_count(const char *variable, uint32_t *count)
+static void origin_deinit(struct origin *origin)
 {
-    const char *text = variable ? getenv(variable) : NULL;
+    vector_deinit(&origin->daemon_arguments);
+}
+
+static const char *value_of(const struct launcher *launcher, enum variable variable)
+{
+    return launcher->variables[variable] ? getenv(launcher->variables[variable]) : NULL;
+}
+
+static bool read_count(const struct launcher *launcher, enum variable variable, uint32_t *count)
+{
+    const char *text = value_of(launcher, variable);
 
     if (!text || !*text || text[strspn(text, "0123456789")] || strlen(text) > 9)
         return false;
@@ -45,55 +95,147 @@ static bool read_count(const char *variable, uint32_t *count)
     return true;
 }
 
+static bool gives_rank(const struct launcher *launcher)
+{
+    return read_count(launcher, RANK, &(uint32_t){0});
+}
+
+/* Of words that each end with a zero byte, the first that is `word`, or NULL. */
+static const char *find_word(const char_vector *words, const char *word)
+{
+    for (size_t at = 0; at < words->count; at += strlen(words->items + at) + 1) {
+        if (strcmp(words->items + at, word) == 0)
+            return words->items + at;
+    }
+    return NULL;
+}
+
+/* Whether an ancestor already had all that the launcher tells this process. */
+static bool was_inherited(const struct launcher *launcher, const char_vector *environment)
+{
+    for (enum variable variable = 0; variable < VARIABLE_COUNT; variable++) {
+        const char *value = value_of(launcher, variable);
+        if (!value)
+            continue;
+        AUTO_FREE char *setting = format_text("%s=%s", launcher->variables[variable], value);
+        if (!find_word(environment, setting))
+            return false;
+    }
+    return true;
+}
+
+/* An ancestor is a launcher if it has the name of one's daemon, or has given its child a rank. */
+static const struct launcher *launcher_of(pid_t pid, char_vector *arguments)
+{
+    AUTO_VECTOR char_vector environment = {0};
+
+    if (!procfs_read(pid, "cmdline", arguments) || !arguments->count)
+        return NULL;
+    for (const struct launcher *each = launchers; each < launchers + LAUNCHER_COUNT; each++) {
+        if (gives_rank(each) && each->daemon &&
+            starts_with(base_name(arguments->items), each->daemon))
+            return each;
+    }
+    if (!procfs_read(pid, "environ", &environment))
+        return NULL;
+    for (const struct launcher *each = launchers; each < launchers + LAUNCHER_COUNT; each++) {
+        if (gives_rank(each) && !was_inherited(each, &environment))
+            return each;
+    }
+    return NULL;
+}
+
+/* Launchers nest, and each passes on the variables of those outside it. */
+static void find_origin(struct origin *origin)
+{
+    const struct launcher *first = launchers;
+
+    while (!gives_rank(first)) {
+        if (++first == launchers + LAUNCHER_COUNT)
+            return;
+    }
+    pid_t pid = getppid();
+    for (int up = 0; up < MOST_ANCESTORS && pid > 0; up++, pid = procfs_parent(pid)) {
+        origin->launcher = launcher_of(pid, &origin->daemon_arguments);
+        if (origin->launcher)
+            return;
+    }
+    origin->launcher = first;
+    origin->daemon_arguments.count = 0;
+}
+
+/* Under `srun --pty`, the task leads the terminal's session, and a shell gives each command that is
+ * typed a process group of its own. */
+static bool was_typed_in_slurm_shell(void)
+{
+    if (!getenv("SLURM_PTY_PORT") || getpgrp() == getsid(0))
+        return false;
+    AUTO_CLOSE int terminal = open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    return terminal >= 0;
+}
+
+/* A batch script and an interactive shell are task 0 too. A script has no step, unless it inherited
+ * one from where it was submitted. */
+static bool is_slurm_task(const struct origin *origin)
+{
+    const char_vector *title = &origin->daemon_arguments;
+
+    return value_of(origin->launcher, RANK_COUNT) &&
+           !(title->count && strstr(title->items, ".batch]")) && !was_typed_in_slurm_shell();
+}
+
 /* MPICH's launcher puts nothing in the environment, but each of its proxies is told the same port
  * to report to. */
-static void add_hydra_port(char_vector *launch)
+static void add_hydra_port(const char_vector *arguments, char_vector *launch)
 {
-    AUTO_VECTOR char_vector line = {0};
-    long pid = getppid();
+    const char *option = find_word(arguments, "--control-port");
+    const char *port = option ? option + strlen(option) + 1 : NULL;
 
-    for (int up = 0; up < MOST_WRAPPERS && pid > 1 && procfs_command_line((pid_t)pid, &line);
-         up++) {
-        const char *port = line.count && strstr(line.items, "hydra")
-                               ? strstr(line.items, "--control-port ")
-                               : NULL;
-        if (port) {
-            port = strchr(port, ' ') + 1;
-            text_append_bytes(launch, port, strcspn(port, " "));
-            return;
-        }
-        pid = procfs_status_number((pid_t)pid, "PPid");
+    if (port && port < arguments->items + arguments->count)
+        text_append(launch, port);
+}
+
+static void add_launch_variables(const struct launcher *launcher, char_vector *launch)
+{
+    for (enum variable variable = LAUNCH; variable <= LAUNCH_DETAIL; variable++) {
+        if (value_of(launcher, variable))
+            text_format(launch, "%s%s", launch->count ? "." : "", value_of(launcher, variable));
     }
 }
 
-static void name_job(struct job_place *place)
+/* Only one launcher has a say. What the others tell may differ by node: Open MPI has a step of
+ * Slurm's on every node but the first, and no job at all where it has come by ssh. */
+static void name_job(struct job_place *place, const struct origin *origin)
 {
     AUTO_VECTOR char_vector launch = {0};
-    const char *job = NULL;
+    const struct launcher *namer = origin->launcher;
 
-    for (size_t i = 0; i < COUNT_OF(job_variables) && !job; i++)
-        job = getenv(job_variables[i]);
-    for (size_t i = 0; i < COUNT_OF(launch_variables); i++) {
-        const char *value = getenv(launch_variables[i]);
-        if (value)
-            text_format(&launch, "%s;", value);
+    add_hydra_port(&origin->daemon_arguments, &launch);
+    add_launch_variables(namer, &launch);
+    for (size_t i = 0; i < LAUNCHER_COUNT && !launch.count; i++) {
+        namer = &launchers[i];
+        if (gives_rank(namer))
+            add_launch_variables(namer, &launch);
     }
-    add_hydra_port(&launch);
-
-    AUTO_FREE char *safe = safe_file_name(job ? job : "job");
-    if (launch.count)
-        snprintf(place->name, sizeof place->name, "%.48s-%08x", safe,
-                 XXH32(launch.items, launch.count, 0));
-    else if (job)
-        snprintf(place->name, sizeof place->name, "%.48s", safe);
+    if (launch.count && !namer->is_scheduler) {
+        snprintf(place->name, sizeof place->name, "job-%08x", XXH32(launch.items, launch.count, 0));
+        return;
+    }
+    const char *name = launch.items;
+    for (size_t i = 0; i < COUNT_OF(job_variables) && !name; i++)
+        name = getenv(job_variables[i]);
+    if (name) {
+        AUTO_FREE char *safe = safe_file_name(name);
+        snprintf(place->name, sizeof place->name, "%s", safe);
+    }
 }
 
 /* Slurm lists each node's count, as in "128(x3),64". */
-static uint32_t most_slurm_tasks(void)
+static uint32_t most_on_a_node(const struct launcher *launcher)
 {
     uint32_t most = 0;
 
-    for (const char *item = getenv("SLURM_STEP_TASKS_PER_NODE"); item; item = strchr(item, ',')) {
+    for (const char *item = value_of(launcher, RANKS_ON_NODE); item; item = strchr(item, ',')) {
         item += *item == ',';
         most = MAX(most, (uint32_t)strtoul(item, NULL, 10));
     }
@@ -102,14 +244,14 @@ static uint32_t most_slurm_tasks(void)
 
 /* Where no launcher says, as many as could each have the CPUs that this one has; or one for each
  * CPU if it is not bound. */
-static uint32_t count_ranks_on_node(uint32_t rank_count)
+static uint32_t count_ranks_on_node(const struct launcher *nearest, uint32_t rank_count)
 {
-    uint32_t count = most_slurm_tasks();
+    uint32_t count = most_on_a_node(nearest);
     uint32_t online = (uint32_t)sysconf(_SC_NPROCESSORS_ONLN);
     AUTO_VECTOR id_vector bound = {0};
 
-    for (size_t i = 0; i < COUNT_OF(node_size_variables); i++)
-        read_count(node_size_variables[i], &count);
+    for (size_t i = 0; i < LAUNCHER_COUNT && !count; i++)
+        count = most_on_a_node(&launchers[i]);
     if (count)
         return count;
     bound_cpus(&bound);
@@ -119,16 +261,15 @@ static uint32_t count_ranks_on_node(uint32_t rank_count)
 
 struct job_place find_job_place(void)
 {
+    CLEANUP(origin_deinit) struct origin origin = {0};
     struct job_place place = {0};
 
-    for (size_t i = 0; i < COUNT_OF(launchers) && !place.is_rank; i++) {
-        place.is_rank = read_count(launchers[i].rank, &place.rank);
-        if (place.is_rank)
-            read_count(launchers[i].size, &place.rank_count);
-    }
-    if (place.is_rank) {
-        name_job(&place);
-        place.ranks_on_node = count_ranks_on_node(place.rank_count);
-    }
+    find_origin(&origin);
+    if (!origin.launcher || (origin.launcher == &launchers[SLURM] && !is_slurm_task(&origin)))
+        return place;
+    place.is_rank = read_count(origin.launcher, RANK, &place.rank);
+    read_count(origin.launcher, RANK_COUNT, &place.rank_count);
+    name_job(&place, &origin);
+    place.ranks_on_node = count_ranks_on_node(origin.launcher, place.rank_count);
     return place;
 }
