@@ -100,7 +100,8 @@ STARTS = {
     "shell": lambda: ["sh", "-c", f"{PYTHON} -S app.py; true"],
     "#! from a shell": lambda: ["sh", "-c", write("tool", f"#!{PYTHON} -u\n{APP}")],
     "shim": lambda: [write("python", f'#!/bin/bash\nexec {PYTHON} "$@"'), "app.py"],
-    "longer path": lambda: ["sh", "-c", f"PYTHONPATH=/a:$PYTHONPATH:/b {PYTHON} app.py"],
+    "longer path": lambda: ["env", "sh", "-c", f"PYTHONPATH=/a:$PYTHONPATH:/b {PYTHON} app.py"],
+    "new path": lambda: ["sh", "-c", f"PYTHONPATH=/ {PYTHON} app.py"],
     "virtual environment": in_virtual_environment,
     "subprocess": lambda: from_python("subprocess.run([sys.executable, '-I', 'app.py'], env={})"),
     "subprocess's shell": lambda: from_python(f"subprocess.run('{PYTHON} app.py', shell=True)"),
@@ -161,6 +162,31 @@ def test_python_sees_what_it_would_alone(starter, own_path, perf):
     assert record(*command, **settings).result.stdout == alone
 
 
+SCRIPT_STARTS = {
+    "sh -c": lambda script: ["sh", "-ec", script],
+    "bash FILE": lambda script: ["bash", write("run", script)],
+    "#! env": lambda script: [write("run", f"#!/usr/bin/env bash\n#{'-' * 3000}\n{script}")],
+    "from Python": lambda script: from_python(f"os.system({script!r})"),
+}
+
+
+@pytest.mark.parametrize("way", SCRIPT_STARTS)
+def test_a_script_that_extends_the_path_does_as_it_would_alone(way, perf):
+    """The first of these puts the current folder on the path, and the second takes care not to."""
+    write("app.py", APP)
+    look = f"{PYTHON} -P -c 'import os, sys; print(sys.path, os.environ[\"PYTHONPATH\"])'"
+    script = (
+        f'echo "${{PYTHONPATH-unset}}"; PYTHONPATH=$PYTHONPATH:x {look};'
+        f"PYTHONPATH=${{PYTHONPATH:+$PYTHONPATH:}}x {look}; {PYTHON} app.py; true"
+    )
+    command = SCRIPT_STARTS[way](script)
+    alone = run(*command).stdout
+    assert re.fullmatch(r"unset\n.* :x\n.* x\n", alone)
+    profile = record(*command)
+    assert profile.result.stdout == alone and profile.through("marked")
+    assert "No Python frames" not in profile.result.stderr
+
+
 @pytest.mark.parametrize("starter", [[], ["env"]])
 def test_an_unknown_version_is_left_alone_and_named(starter, perf):
     script = (
@@ -213,7 +239,7 @@ def test_time_goes_to_the_line_that_took_it(perf):
 
 @pytest.mark.parametrize(
     "start, engine",
-    [(f"PYTHONPATH=/ {PYTHON} -c '", "hybrid"), (f"{PYTHON} -c '{HANDLES_SIGURG}", "preload")],
+    [(f"{PYTHON} -E -c '", "hybrid"), (f"{PYTHON} -c '{HANDLES_SIGURG}", "preload")],
 )
 def test_a_python_that_is_missed_is_named_with_a_remedy_that_works(start, engine, perf):
     command = ["sh", "-c", f"{start}{APP.replace('0.06', '0.25')}'"]

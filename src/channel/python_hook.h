@@ -10,10 +10,15 @@
 /* Before the channel's path, so that no Python can ever import from there. */
 #define NO_FOLDER "/dev/null"
 
-/* Whatever a program is built for, it may start Python. A privileged one gets nothing of ours. */
-static inline bool may_take_hook(enum skip_cause cause)
+/* Whatever a program is built for, it may start Python. A privileged one gets nothing of ours.
+ *
+ * A script that works on the variable gets the library instead, which only passes it on. From the
+ * hook, "$PYTHONPATH:x" and "${PYTHONPATH:+$PYTHONPATH:}x" would make the same text, though without
+ * it only the first has an empty entry, for the current folder. */
+static inline bool takes_hook(const struct loadability *check)
 {
-    return cause != SKIP_NOT_FOUND && cause != SKIP_PRIVILEGED;
+    return !check->is_python && check->cause != SKIP_NOT_FOUND && check->cause != SKIP_PRIVILEGED &&
+           (check->cause || !check->names_python_path);
 }
 
 /* The setting "PYTHONPATH=..." that puts the hook before `others`, which may be NULL. */

@@ -202,10 +202,10 @@ struct loadability check_launch(const struct launch *launch)
         check = check_command(launch->path, setting_value(environ, "PATH"), launch->arguments);
     else if (launch->path)
         check = check_program(launch->folder, launch->path, launch->arguments);
-    bool takes_hook = process.enters_only_python && !check.is_python && may_take_hook(check.cause);
-    if (takes_hook || !check.cause)
+    bool is_hooked = process.enters_only_python && takes_hook(&check);
+    if (is_hooked || !check.cause)
         check.cause = check_surroundings(launch->environment);
-    if (takes_hook && !check.cause)
+    if (is_hooked && !check.cause)
         check.cause = SKIP_NOT_PYTHON;
     return check;
 }

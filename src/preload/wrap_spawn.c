@@ -169,6 +169,7 @@ static struct shell_command prepare_command(const char *text)
 {
     struct shell_command command = {.text = text};
     const struct launch launch = {.path = SHELL,
+                                  .arguments = (char *const[]){"sh", "-c", (char *)text, NULL},
                                   .environment = environ,
                                   .folder = AT_FDCWD,
                                   .make = &__libc_single_threaded && __libc_single_threaded

@@ -11,13 +11,13 @@ void add_python_settings(text_vector *settings, char *const *command, const char
 {
     struct loadability check = check_command(command[0], getenv("PATH"), command);
 
-    if (check.is_python && !check.cause) {
-        vector_push(settings, preload_setting(library, command));
-        vector_push(settings, format_text(CHANNEL_VARIABLE "=%s", channel));
-    } else if (!check.is_python && may_take_hook(check.cause)) {
+    if (takes_hook(&check)) {
         const char *others = getenv(HOOK_VARIABLE);
         char *setting = allocate(hook_setting_size(others, library, channel), 1);
         write_hook_setting(setting, others, library, channel);
         vector_push(settings, setting);
+    } else if (!check.cause) {
+        vector_push(settings, preload_setting(library, command));
+        vector_push(settings, format_text(CHANNEL_VARIABLE "=%s", channel));
     }
 }

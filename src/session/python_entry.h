@@ -1,4 +1,5 @@
-/* Under the default engine the library enters Python processes, and no others. */
+/* Under the default engine the library enters Python processes, and no others but the scripts
+ * that work on PYTHONPATH. */
 #pragma once
 
 #include "base/vector.h"
