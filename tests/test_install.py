@@ -111,7 +111,9 @@ def test_completion(terminal, shell):
 
 
 def documented_commands():
-    texts = [path.read_text() for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))]
+    pages = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    # test_manual.py runs the walk-through.
+    texts = [page.read_text() for page in pages if page.name != "tutorial.md"]
     texts += [sonde(*command, "--help").stdout for command in ([], *zip(COMMANDS))]
     lines = re.findall(
         r"^ +(?:\$ )?((?:sonde|hpcrun-flat) \S.*?)(?:  .*)?$", "\n".join(texts), re.MULTILINE
