@@ -46,6 +46,16 @@ void accounting_add_paused_time(struct accounting *accounting, struct live_threa
     accounting->paused_ns += length_ns;
 }
 
+uint64_t accounting_count_until(struct live_thread *thread, uint64_t time_ns)
+{
+    struct thread_account *account = &thread->account;
+    uint64_t until_ns = thread->end_ns ? MIN(time_ns, thread->end_ns) : time_ns;
+    uint64_t passed_ns = saturating_sub(until_ns, MAX(account->counted_until_ns, thread->start_ns));
+
+    account->counted_until_ns = MAX(account->counted_until_ns, until_ns);
+    return passed_ns;
+}
+
 void accounting_add_cpu_time(struct accounting *accounting, struct live_thread *thread,
                              uint64_t length_ns)
 {

@@ -121,6 +121,8 @@ void accounting_add_paused_time(struct accounting *accounting, struct live_threa
 /* One or the other, as the thread's process is now. */
 void accounting_add_cpu_time(struct accounting *accounting, struct live_thread *thread,
                              uint64_t length_ns);
+/* Moves the thread's `counted_until_ns` on, within its life, and gives by how much. */
+uint64_t accounting_count_until(struct live_thread *thread, uint64_t time_ns);
 
 /* Each CPU that a thread has run on has a timer that is part of the way through its period. */
 void accounting_note_cpu(struct live_thread *thread, uint32_t cpu);

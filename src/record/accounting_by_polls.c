@@ -35,13 +35,8 @@ static uint64_t room_ns(const struct live_thread *thread)
 
 static void advance(struct accounting *accounting, struct live_thread *thread, uint64_t time_ns)
 {
-    struct thread_account *account = &thread->account;
-    uint64_t until_ns = thread->end_ns ? MIN(time_ns, thread->end_ns) : time_ns;
-    uint64_t passed_ns = saturating_sub(until_ns, MAX(account->counted_until_ns, thread->start_ns));
-
     (void)accounting;
-    account->counted_until_ns = MAX(account->counted_until_ns, until_ns);
-    account->polled.unread_ns += passed_ns;
+    thread->account.polled.unread_ns += accounting_count_until(thread, time_ns);
 }
 
 /* How much of a time with no sample the thread ran for, if it went on as between its last polls. */

@@ -9,10 +9,8 @@
 static void advance(struct accounting *accounting, struct live_thread *thread, uint64_t time_ns)
 {
     struct thread_account *account = &thread->account;
-    uint64_t until_ns = thread->end_ns ? MIN(time_ns, thread->end_ns) : time_ns;
-    uint64_t passed_ns = saturating_sub(until_ns, MAX(account->counted_until_ns, thread->start_ns));
+    uint64_t passed_ns = accounting_count_until(thread, time_ns);
 
-    account->counted_until_ns = MAX(account->counted_until_ns, until_ns);
     if (account->activity == ACTIVITY_RUNNING) {
         accounting_add_cpu_time(accounting, thread, passed_ns);
         account->last_ran_ns = account->counted_until_ns;

@@ -94,37 +94,38 @@ bool procfs_name(pid_t tid, char_vector *text)
     return true;
 }
 
+/* What follows a label, such as "\nSigIgn:", in the text of /proc/PID/status; or NULL. */
+static char *read_status(pid_t pid, const char *label, char_vector *status)
+{
+    char *line = procfs_read(pid, "status", status) ? strstr(status->items, label) : NULL;
+
+    return line ? line + strlen(label) : NULL;
+}
+
 long procfs_status_number(pid_t pid, const char *label)
 {
     AUTO_VECTOR char_vector status = {0};
     AUTO_FREE char *line_start = format_text("\n%s:", label);
-    char *line = procfs_read(pid, "status", &status) ? strstr(status.items, line_start) : NULL;
+    char *values = read_status(pid, line_start, &status);
+    const char *last = values ? strrchr(strsep(&values, "\n"), '\t') : NULL;
 
-    if (!line)
-        return -1;
-    line[1 + strcspn(line + 1, "\n")] = '\0';
-    const char *last = strrchr(line, '\t');
     return last ? strtol(last, NULL, 10) : -1;
 }
 
 bool procfs_ignores_signal(pid_t pid, int signal)
 {
-    static const char label[] = "\nSigIgn:";
     AUTO_VECTOR char_vector status = {0};
-    const char *line = procfs_read(pid, "status", &status) ? strstr(status.items, label) : NULL;
+    const char *mask = read_status(pid, "\nSigIgn:", &status);
 
-    return line && (strtoull(line + strlen(label), NULL, 16) >> (signal - 1) & 1);
+    return mask && (strtoull(mask, NULL, 16) >> (signal - 1) & 1);
 }
 
 uint32_t procfs_sleep_count(pid_t tid)
 {
-    static const char label[] = "\nvoluntary_ctxt_switches:";
     AUTO_VECTOR char_vector status = {0};
-    const char *line = procfs_read(tid, "status", &status) ? strstr(status.items, label) : NULL;
+    const char *count = read_status(tid, "\nvoluntary_ctxt_switches:", &status);
 
-    if (!line || strstr(status.items, "\nState:\tR"))
-        return 0;
-    return strtoul(line + strlen(label), NULL, 10);
+    return count && !strstr(status.items, "\nState:\tR") ? strtoul(count, NULL, 10) : 0;
 }
 
 static bool list_numbers(const char *path, id_vector *numbers)
@@ -171,27 +172,28 @@ enum stat_field {
     STAT_FIELD_LIMIT,
 };
 
-/* Leaves the fields as they are if the process is gone. */
-static void read_stat(pid_t pid, uint64_t fields[STAT_FIELD_LIMIT])
+/* Leaves the fields as they are if the task is gone. The state is a letter. */
+static void read_stat(pid_t pid, const char *name, uint64_t fields[STAT_FIELD_LIMIT])
 {
     AUTO_VECTOR char_vector text = {0};
     /* The name before it may hold anything. */
-    char *at = procfs_read(pid, "stat", &text) ? strrchr(text.items, ')') : NULL;
+    char *at = procfs_read(pid, name, &text) ? strrchr(text.items, ')') : NULL;
 
     if (!at)
         return;
     at = skip_field(at + 1);
+    fields[STAT_STATE] = (unsigned char)at[-1];
     for (int field = STAT_STATE + 1; field < STAT_FIELD_LIMIT; field++)
         fields[field] = strtoull(at, &at, 10);
 }
 
 bool thread_is_asleep(pid_t pid, pid_t tid)
 {
-    AUTO_VECTOR char_vector text = {0};
+    uint64_t fields[STAT_FIELD_LIMIT] = {0};
     AUTO_FREE char *name = format_text("task/%d/stat", tid);
-    const char *end_of_name = procfs_read(pid, name, &text) ? strrchr(text.items, ')') : NULL;
 
-    return end_of_name && !starts_with(end_of_name, ") R");
+    read_stat(pid, name, fields);
+    return fields[STAT_STATE] && fields[STAT_STATE] != 'R';
 }
 
 bool task_exists(pid_t id)
@@ -218,7 +220,7 @@ pid_t procfs_parent(pid_t pid)
 {
     uint64_t fields[STAT_FIELD_LIMIT] = {0};
 
-    read_stat(pid, fields);
+    read_stat(pid, "stat", fields);
     return (pid_t)fields[STAT_PARENT];
 }
 
@@ -227,7 +229,7 @@ struct cpu_times process_tree_times(pid_t pid)
     uint64_t fields[STAT_FIELD_LIMIT] = {0};
     uint64_t tick_ns = SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
 
-    read_stat(pid, fields);
+    read_stat(pid, "stat", fields);
     /* The file rounds down to whole ticks, so it gives only the proportion of the exact clock. */
     uint64_t own_ns = process_cpu_time(pid);
     uint64_t own_ticks = fields[STAT_USER_TICKS] + fields[STAT_SYSTEM_TICKS];
@@ -245,7 +247,7 @@ uint64_t process_start_time(pid_t pid)
     uint64_t fields[STAT_FIELD_LIMIT] = {0};
     uint64_t tick_ns = SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
 
-    read_stat(pid, fields);
+    read_stat(pid, "stat", fields);
     return read_clock(CLOCK_REALTIME) - read_clock(CLOCK_BOOTTIME) +
            (fields[STAT_START_TICKS] + 1) * tick_ns;
 }
