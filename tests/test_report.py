@@ -357,3 +357,11 @@ def test_a_servers_child_goes_by_its_title_which_exports_cut_short(engine):
         recorder.communicate()
     exported = sonde("export", "-f", "folded", "--by", "process", "out.sonde").stdout
     assert "titled:" in exported and "alice" not in exported
+
+
+def test_a_rank_of_which_a_filter_keeps_nothing_is_the_one_with_least():
+    job = Profile(shutil.copy(TESTS / "stored/ranks.profile", "ranks"))
+    costs = [job.cost("a", "--rank", rank) for rank in range(3)]
+    row = job.rows("--view", "ranks", "--focus", "^a$")["a"]
+    assert (row["min"], row["max"]) == (0, max(costs))
+    assert row["mean"] == pytest.approx(sum(costs) / 3, abs=1)

@@ -70,6 +70,12 @@ static member_costs sort_costs(const struct selection *selection, bool is_by_ran
         vector_push(&costs,
                     {.key = pair_key(member, step), .cost = selection_weight(selection, sample)});
     }
+    /* A rank of which the filters keep nothing is the one with least, and counts in the mean. */
+    for (uint32_t id = 1; is_by_rank && id < profile->threads.count; id++) {
+        const struct run *run = run_of_thread(profile, id);
+        if (selection->thread_is_kept[id] && run->flags & RUN_HAS_RANK)
+            vector_push(&costs, {.key = pair_key(run->rank, 0)});
+    }
     vector_sort_by_key(&costs);
     return costs;
 }
