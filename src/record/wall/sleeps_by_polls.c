@@ -4,6 +4,10 @@
 
 #include <sys/param.h>
 
+/* The scheduler lets a thread that it preempts run for longer than this, on average. */
+#define SHORTEST_TURN (250 * MICROSECOND)
+#define TURNS_TO_JUDGE_BY 8
+
 static uint64_t poll_spacing_ns(const struct wall_time *wall)
 {
     return wall->sweep_spacing_ns + wall->poll_delay_ns;
@@ -32,6 +36,19 @@ static void enter_just_ended(struct thread_waits *waits)
     waits->just_ended.count = 0;
 }
 
+/* On a busy machine polls seldom catch brief sleeps, but those show as brief turns on a CPU. */
+static bool sleeps_unseen(struct thread_waits *waits, const struct record *record)
+{
+    uint64_t turns = saturating_sub(record->times.arrivals, waits->turns.since_arrival);
+    uint64_t cpu_ns = saturating_sub(record->times.cpu_ns, waits->turns.since_cpu_ns);
+
+    if (turns >= TURNS_TO_JUDGE_BY || cpu_ns > TURNS_TO_JUDGE_BY * SHORTEST_TURN)
+        waits->turns = (struct recent_turns){.were_brief = cpu_ns < turns * SHORTEST_TURN,
+                                             .since_arrival = record->times.arrivals,
+                                             .since_cpu_ns = record->times.cpu_ns};
+    return waits->last_asleep_ns && waits->turns.were_brief;
+}
+
 /* The scheduler's count does not say whether the thread had been woken or preempted. Only its first
  * arrival on a CPU after a sampled sleep is known to follow a wake-up. */
 static void take_runnable_time(struct wall_time *wall, struct live_thread *thread,
@@ -52,7 +69,7 @@ static void take_runnable_time(struct wall_time *wall, struct live_thread *threa
         sleep->blocked_ns = saturating_sub(
             sleep->blocked_ns, saturating_sub(sleep->runnable_ns, record->time_ns - sleep->end_ns));
     }
-    if (slept_lately || waits->just_ended.count)
+    if (sleeps_unseen(waits, record) || slept_lately || waits->just_ended.count)
         wall_time_charge(wall, thread, (struct interned_stack){0}, MARKER_OFF_CPU_RUNNABLE,
                          record->time_ns, length_ns);
     else

@@ -48,6 +48,13 @@ struct preemption {
     bool is_overdue;        /* at the last settlement, its sample should have come already */
 };
 
+/* A thread's stretches on a CPU, judged a few at a time. */
+struct recent_turns {
+    bool were_brief;
+    uint64_t since_arrival;
+    uint64_t since_cpu_ns;
+};
+
 struct thread_waits {
     /* How much of the thread's account has been entered as sleeps or preemptions. */
     uint64_t blocked_entered_ns;
@@ -59,7 +66,8 @@ struct thread_waits {
     uint64_t preempted_at_arrival_ns; /* the account's figure when it last came onto a CPU */
     sleep_list just_ended;            /* their waits for a CPU are not known yet */
     uint64_t arrivals;                /* on a CPU, by the last reading */
-    uint64_t last_asleep_ns;          /* when a poll last found it so */
+    struct recent_turns turns;
+    uint64_t last_asleep_ns; /* when a poll last found it so */
 
     sleep_list samples; /* since the last settlement */
     struct unsampled_sleeps unsampled[LENGTH_CLASSES];
