@@ -49,6 +49,14 @@ def test_the_profile_survives_the_command(engine, mischief):
     assert "p-1.sonde" not in os.listdir("here/out")
 
 
+def test_the_profile_does_not_come_back_into_a_folder_that_is_being_removed():
+    run("mkdir", "out")
+    # Work that ends by the clock, so that it spans one write of the profile on any machine.
+    script = f"rm out/p.sonde; timeout 1.3 {work(9000)}; rmdir out"
+    record("sh", "-c", script, name="out/p.sonde")
+    assert_whole("out/p.sonde")
+
+
 def test_a_file_that_the_command_puts_in_the_profiles_place_stays():
     result = record("sh", "-c", f"{work()}; echo mine >out.sonde").result
     assert pathlib.Path("out.sonde").read_text() == "mine\n"

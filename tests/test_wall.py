@@ -147,7 +147,7 @@ def test_every_summary_divides_the_threads_time(engine):
 
 def test_a_sync_under_a_lock_is_understood_from_two_summaries(engine):
     assert (
-        "sonde record --wall"
+        "add: --wall"
         in record(build("waits.c"), "syncs_under_a_lock", engine=engine).result.stderr
     )
     summary = record(

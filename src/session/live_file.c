@@ -1,5 +1,6 @@
 #include "session/live_file.h"
 
+#include "base/clock.h"
 #include "base/console.h"
 #include "base/file.h"
 #include "base/text.h"
@@ -12,6 +13,7 @@
 
 #define SUFFIX ".sonde"
 #define LARGEST_COMPARED (4 * KIB)
+#define LONGEST_REMOVAL (3 * SECOND)
 
 static bool is_device(const struct live_file *file)
 {
@@ -151,6 +153,7 @@ static bool restart_copy(struct live_file *file, const char *path)
     file->copy.descriptor = descriptor;
     file->copy.path = new_path;
     file->copied_size = 0;
+    file->missing_since_ns = 0;
     file->may_be_damaged = false;
     return true;
 }
@@ -161,18 +164,30 @@ static bool restart_copy_in_own_folder(struct live_file *file)
            (errno == ENOENT && restart_copy(file, file->absolute_path));
 }
 
+/* A command that has removed the file may be emptying its folder, and would fail to remove that if
+ * the file came back at once. */
+static bool may_restart_copy(struct live_file *file)
+{
+    bool is_missing = access(file->copy.path, F_OK) != 0;
+
+    if (!is_missing || !file->missing_since_ns)
+        file->missing_since_ns = is_missing ? now() : 0;
+    return !is_missing || now() > file->missing_since_ns + LONGEST_REMOVAL;
+}
+
 /* A folder that the command has removed is not made again until the end, since the command may be
  * about to make it itself. */
 void live_file_update(struct live_file *file)
 {
     off_t size = file_size(file->master);
 
-    if (size == file->master_size)
+    if (size == file->master_size && !file->missing_since_ns)
         return;
     spool_limit_memory(file->master, file->master_size, file->absolute_path);
     file->master_size = size;
     if (file->copy.is_in_place ? !is_pipe(file)
-                               : copy_is_undisturbed(file) || restart_copy_in_own_folder(file))
+                               : copy_is_undisturbed(file) ||
+                                     (may_restart_copy(file) && restart_copy_in_own_folder(file)))
         append_to_copy(file);
 }
 

@@ -19,10 +19,11 @@ struct live_file {
     char *absolute_path; /* for when the working folder itself has been removed */
     off_t master_size;   /* at the last update */
     off_t copied_size;
-    uint64_t modified_ns; /* the copy's time after the last write to it */
-    bool may_be_damaged;  /* someone else has written to the copy */
-    bool has_moved;       /* it could not have the name that was asked for */
-    int replaced;         /* the file that had the name, or -1 */
+    uint64_t modified_ns;      /* the copy's time after the last write to it */
+    uint64_t missing_since_ns; /* when the copy was first found removed, or 0 */
+    bool may_be_damaged;       /* someone else has written to the copy */
+    bool has_moved;            /* it could not have the name that was asked for */
+    int replaced;              /* the file that had the name, or -1 */
 };
 
 /* Deinitialize the file even if these fail. */
