@@ -3,6 +3,8 @@
 #include "analysis/tree.h"
 #include "base/order.h"
 
+#include <sys/param.h>
+
 static uint64_t rank_of(const struct run *run)
 {
     return run->flags & RUN_HAS_RANK ? run->rank : UINT64_MAX;
@@ -80,6 +82,20 @@ static uint32_t context_of_step(struct builder *builder, uint32_t step, enum db_
     return line_context(builder, &positions[step]);
 }
 
+static struct placed_sample place_sample(const struct selection *selection,
+                                         const struct sample *sample, uint32_t context)
+{
+    struct span span = sample_span(selection, sample);
+    uint64_t end_us = MIN(span.end_us, selection->kept_span.end_us);
+
+    return (struct placed_sample){
+        .end_us = end_us,
+        .begin_us = MIN(MAX(span.begin_us, selection->kept_span.begin_us), end_us),
+        .weight = selection_weight(selection, sample),
+        .metric = sample->metric,
+        .context = context};
+}
+
 /* A thread keeps one place through its execs and new names. After them all come those of each run's
  * time that no thread is known to have used. */
 static void place_samples(struct draft *draft)
@@ -91,8 +107,7 @@ static void place_samples(struct draft *draft)
     uint32_t known_thread = 0;
 
     vector_resize(&draft->threads, profile->threads.count + profile->runs.count);
-    for (uint32_t id = 0; id < profile->samples.count; id++) {
-        const struct sample *sample = &profile->samples.items[id];
+    vector_each (sample, &profile->samples) {
         const struct thread *thread = &profile->threads.items[sample->thread];
         uint32_t step = selection_step(selection, sample);
         known_thread = thread_for_run(sample, known_thread);
@@ -107,8 +122,7 @@ static void place_samples(struct draft *draft)
             context_of_step(&builder, step, is_main ? ENTRY_MAIN_THREAD : ENTRY_OTHER_THREAD);
         owner->run = run;
         owner->thread = sample->thread > owner->thread ? sample->thread : owner->thread;
-        vector_push(&owner->samples,
-                    {.time_us = sample->time_us, .sample = id, .context = context});
+        vector_push(&owner->samples, place_sample(selection, sample, context));
     }
     for (int entry = 0; entry < ENTRY_TYPE_COUNT; entry++)
         free(builder.positions[entry]);
@@ -148,12 +162,15 @@ void draft_init(struct draft *draft, const struct selection *selection)
 
     vector_each (thread, &draft->threads)
         vector_sort_by_key(&thread->samples);
+    add_up_cells(draft);
 }
 
 void draft_deinit(struct draft *draft)
 {
-    vector_each (thread, &draft->threads)
+    vector_each (thread, &draft->threads) {
         vector_deinit(&thread->samples);
+        vector_deinit(&thread->cells);
+    }
     vector_deinit(&draft->threads);
     vector_deinit(&draft->contexts);
 }

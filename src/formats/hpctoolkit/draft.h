@@ -26,11 +26,32 @@ struct context {
     uint32_t line;
 };
 
+/* All that is needed of a sample, so that one thread's lie together in memory. */
 struct placed_sample {
-    uint64_t time_us;
-    uint32_t sample;
+    uint64_t end_us; /* both are on the selection's clock */
+    uint64_t begin_us;
+    uint64_t weight;
+    uint32_t metric;
     uint32_t context;
 };
+
+/* One thread's cost in one context and metric, in each scope. */
+struct cell {
+    uint64_t key; /* the context, and then the metric's place */
+    uint64_t costs[SCOPE_COUNT];
+};
+
+typedef VECTOR(struct cell) cell_list;
+
+static inline uint32_t cell_context(const struct cell *cell)
+{
+    return cell->key >> 32;
+}
+
+static inline uint32_t cell_place(const struct cell *cell)
+{
+    return (uint32_t)cell->key;
+}
 
 struct draft_thread {
     uint32_t thread; /* its last row; zero for time that no thread is known to have used */
@@ -38,6 +59,7 @@ struct draft_thread {
     uint32_t number; /* within its rank */
 
     VECTOR(struct placed_sample) samples; /* in order of time */
+    cell_list cells;                      /* in order of their keys */
 };
 
 struct draft {
@@ -48,6 +70,8 @@ struct draft {
 
 void draft_init(struct draft *draft, const struct selection *selection);
 void draft_deinit(struct draft *draft);
+/* A part of draft_init: gives each thread the cells that follow from its samples. */
+void add_up_cells(struct draft *draft);
 
 /* The chosen metric trades places with the first, which readers show by default. So this goes from
  * a metric to its place and back. */
@@ -58,15 +82,10 @@ static inline uint32_t metric_place(const struct draft *draft, uint32_t metric)
     return metric ? metric : draft->selection->metric;
 }
 
-static inline const struct sample *sample_of(const struct draft *draft,
-                                             const struct placed_sample *placed)
-{
-    return &draft->selection->profile->samples.items[placed->sample];
-}
-
 /* Each of these fills an empty vector with a file. */
 void write_meta_db(byte_vector *file, const struct draft *draft);
-void write_value_dbs(byte_vector *by_thread, byte_vector *by_context, const struct draft *draft);
+void write_profile_db(byte_vector *file, const struct draft *draft);
+void write_cct_db(byte_vector *file, const struct draft *draft);
 /* This leaves it empty if the chosen metric's samples have no times. */
 void write_trace_db(byte_vector *file, const struct draft *draft);
 /* How hpcviewer and Hatchet are to present the metrics. */

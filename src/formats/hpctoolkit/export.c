@@ -17,8 +17,7 @@
 
 struct part {
     char *path;
-    char *temporary_path;
-    byte_vector contents; /* empty if the database has no such file */
+    char *temporary_path; /* NULL if the database has no such file */
 };
 
 struct parts {
@@ -32,7 +31,6 @@ static void parts_deinit(struct parts *parts)
             unlink(part->temporary_path);
         free(part->temporary_path);
         free(part->path);
-        vector_deinit(&part->contents);
     }
 }
 
@@ -76,7 +74,7 @@ static bool check_folder(const struct export_request *request, const struct part
     return true;
 }
 
-static bool write_hidden(struct part *part, struct error *error)
+static bool write_hidden(struct part *part, const byte_vector *contents, struct error *error)
 {
     AUTO_FREE char *folder = folder_of(part->path);
     AUTO_FREE char *path = format_text("%s/.%s.%d", folder, base_name(part->path), getpid());
@@ -87,8 +85,30 @@ static bool write_hidden(struct part *part, struct error *error)
 
     if (file >= 0)
         part->temporary_path = copy_text(path);
-    return (file >= 0 && write_all(file, part->contents.items, part->contents.count)) ||
+    return (file >= 0 && write_all(file, contents->items, contents->count)) ||
            fail(error, "cannot write %s: %s", part->path, strerror(errno));
+}
+
+/* The files take turns in one buffer. */
+static bool write_parts(struct part *parts, const struct selection *selection, struct error *error)
+{
+    static void (*const writers[PART_COUNT])(byte_vector * file, const struct draft *draft) = {
+        [META_DB] = write_meta_db,
+        [PROFILE_DB] = write_profile_db,
+        [CCT_DB] = write_cct_db,
+        [TRACE_DB] = write_trace_db,
+        [TAXONOMY] = write_taxonomy};
+    CLEANUP(draft_deinit) struct draft draft;
+    AUTO_VECTOR byte_vector contents = {0};
+
+    draft_init(&draft, selection);
+    for (int i = 0; i < PART_COUNT; i++) {
+        contents.count = 0;
+        writers[i](&contents, &draft);
+        if (contents.count && !write_hidden(&parts[i], &contents, error))
+            return false;
+    }
+    return true;
 }
 
 static bool put_in_place(struct part *part, struct error *error)
@@ -111,16 +131,8 @@ bool export_database(const struct export_request *request, struct error *error)
     if (!check_folder(request, &parts, error) || !make_folders(taxonomy_folder, 0777, error))
         return false;
 
-    CLEANUP(draft_deinit) struct draft draft;
-    draft_init(&draft, request->selection);
-    write_meta_db(&items[META_DB].contents, &draft);
-    write_value_dbs(&items[PROFILE_DB].contents, &items[CCT_DB].contents, &draft);
-    write_trace_db(&items[TRACE_DB].contents, &draft);
-    write_taxonomy(&items[TAXONOMY].contents, &draft);
-    for (struct part *part = items; part < items + PART_COUNT; part++) {
-        if (part->contents.count && !write_hidden(part, error))
-            return false;
-    }
+    if (!write_parts(items, request->selection, error))
+        return false;
     for (struct part *part = items; part < items + PART_COUNT; part++) {
         if (!put_in_place(part, error))
             return false;

@@ -41,38 +41,62 @@ static bool check_files(const struct db_reader *reader, struct error *error)
     return true;
 }
 
+/* How far the trace accounts for the profile's first metric. */
+struct coverage {
+    uint64_t events;
+    uint64_t weight;
+    uint64_t untraced_weight;
+};
+
+static void add_thread_samples(struct db_reader *reader, struct db_thread *thread,
+                               const uint32_t *metric_rows, struct coverage *coverage)
+{
+    struct profile *profile = reader->profile;
+    struct run *run = profile_edit_run(profile, thread->run);
+    uint64_t events = find_events(reader, thread);
+    AUTO_VECTOR cost_list traced = {0};
+
+    run->elapsed_us = MAX(run->elapsed_us, profile->threads.items[thread->row].end_us);
+    coverage->events += events;
+    vector_each (cost, &thread->costs) {
+        struct sample sample = {
+            .weight = cost->weight, .thread = thread->row, .metric = metric_rows[cost->metric]};
+        bool is_traceable = !sample.metric && sample.thread;
+        coverage->weight += is_traceable ? cost->weight : 0;
+        coverage->untraced_weight += is_traceable && !events ? cost->weight : 0;
+        if (is_traceable && events && !profile->may_sum) {
+            vector_push(&traced, *cost);
+            continue;
+        }
+        sample.time_us = sample.metric ? 0 : run->elapsed_us;
+        sample.quality = is_traceable && !events ? QUALITY_IMPORTED : QUALITY_NOT_A_SAMPLE;
+        sample.stack = stack_of_place(reader, cost->place);
+        vector_push(&profile->samples, sample);
+    }
+    if (profile->may_sum)
+        profile->summed[QUALITY_IMPORTED] += events;
+    else
+        coverage->untraced_weight += add_traced_samples(reader, thread, &traced);
+    vector_deinit(&thread->costs);
+}
+
 static void add_samples(struct db_reader *reader, const db_thread_list *threads)
 {
     struct profile *profile = reader->profile;
     AUTO_FREE uint32_t *metric_rows = adopt_metrics(reader);
-    AUTO_VECTOR cost_list traced = {0};
-    uint64_t total = 0;
-    uint64_t untraced = 0;
+    struct coverage coverage = {0};
 
-    vector_each (thread, threads) {
-        struct run *run = profile_edit_run(profile, thread->run);
-        traced.count = 0;
-        vector_each (cost, &thread->costs) {
-            struct sample sample = {
-                .weight = cost->weight, .thread = thread->row, .metric = metric_rows[cost->metric]};
-            if (sample.metric || !sample.thread) {
-                sample.time_us = sample.metric ? 0 : run->elapsed_us;
-                sample.stack = stack_of_place(reader, cost->place);
-                vector_push(&profile->samples, sample);
-            } else {
-                vector_push(&traced, *cost);
-                total += cost->weight;
-            }
-        }
-        if (thread->row)
-            untraced += add_traced_samples(reader, thread, &traced);
-        run->elapsed_us = MAX(run->elapsed_us, profile->threads.items[thread->row].end_us);
-    }
-    if (reader->traces.count && untraced <= total / UNTRACED_PARTS) {
-        struct metric *metric = profile_edit_metric(profile, 0);
-        metric->combining = COMBINING_UNSTATED;
-        complete_metric(profile, metric);
-    }
+    profile->may_sum &= !profile_has_openmp(profile);
+    vector_each (thread, threads)
+        add_thread_samples(reader, thread, metric_rows, &coverage);
+    if (!coverage.events || coverage.untraced_weight > coverage.weight / UNTRACED_PARTS)
+        return;
+
+    struct metric *metric = profile_edit_metric(profile, 0);
+    metric->combining = COMBINING_UNSTATED;
+    complete_metric(profile, metric);
+    /* A comparison judges the noise by it. */
+    metric->period = coverage.weight / coverage.events;
 }
 
 bool import_database_from(struct profile *profile, const struct foreign_file *meta,

@@ -39,27 +39,41 @@ static uint32_t group_of(const struct db_reader *reader, uint32_t place)
     return reader->is_own_export ? place : reader->places.items[place].call;
 }
 
-static struct db_array events_of(struct db_reader *reader, const struct db_thread *thread)
+static uint64_t since_origin_us(const struct db_reader *reader, uint64_t time_ns)
+{
+    return saturating_sub(time_ns, reader->origin_ns) / NS_A_US;
+}
+
+uint64_t find_events(struct db_reader *reader, struct db_thread *thread)
 {
     uint32_t number = map_get(&reader->trace_of_profile, thread->index);
+    uint64_t last_ns = 0;
+    uint64_t count = 0;
 
-    if (!number)
-        return (struct db_array){0};
+    if (!number || !thread->row)
+        return 0;
     struct db_trace trace = db_item(&reader->traces, struct db_trace, number - 1);
-    return db_array(&reader->trace, trace.begin_at,
-                    (trace.end_at - trace.begin_at) / sizeof(struct db_event),
-                    sizeof(struct db_event), 0);
+    thread->events = db_array(&reader->trace, trace.begin_at,
+                              (trace.end_at - trace.begin_at) / sizeof(struct db_event),
+                              sizeof(struct db_event), 0);
+    for (size_t i = 0; i < thread->events.count; i++) {
+        struct db_event event = db_item(&thread->events, struct db_event, i);
+        last_ns = MAX(last_ns, event.time_ns);
+        count += event.context != 0;
+    }
+    reader->profile->threads.items[thread->row].end_us = since_origin_us(reader, last_ns);
+    return count;
 }
 
 /* hpcrun notes each of a thread's samples as its period ends. An event of a GPU's, or of a time
  * that Sonde exported, begins a stretch that lasts until the next. */
-static visit_list read_visits(struct db_reader *reader, const struct db_thread *thread)
+static visit_list read_visits(const struct db_reader *reader, const struct db_thread *thread)
 {
     struct profile *profile = reader->profile;
-    struct db_array events = events_of(reader, thread);
+    struct db_array events = thread->events;
     bool has_stretches =
         thread->is_gpu_stream || (reader->is_own_export && metric_is_time(profile, 0));
-    uint64_t *last_us = &profile->threads.items[thread->row].end_us;
+
     visit_list visits = {0};
 
     vector_reserve(&visits, events.count);
@@ -70,9 +84,9 @@ static visit_list read_visits(struct db_reader *reader, const struct db_thread *
                               : event.time_ns;
         uint32_t place = map_get(&reader->place_of_id, event.context);
         struct visit visit = {.group = group_of(reader, place),
-                              .end_us = saturating_sub(end_ns, reader->origin_ns) / NS_A_US,
+                              .end_us = since_origin_us(reader, end_ns),
                               .share = MAX(saturating_sub(end_ns, event.time_ns), 1)};
-        *last_us = MAX(*last_us, visit.end_us);
+
         if (place)
             vector_push(&visits, visit);
     }

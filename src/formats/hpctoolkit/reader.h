@@ -64,6 +64,7 @@ struct db_thread {
     uint32_t run;
     uint32_t row; /* in the profile's threads; none for time that no thread is known to have used */
     bool is_gpu_stream;
+    struct db_array events;
     struct db_block block;
     cost_list costs;
 };
@@ -83,7 +84,9 @@ void read_threads(struct db_reader *reader, db_thread_list *threads);
 void read_costs(struct db_reader *reader, struct db_thread *thread);
 
 void open_trace(struct db_reader *reader);
-/* Adds samples for costs of the profile's first metric, at the times that the thread's trace gives.
- * Gives the weight for which it has none. */
+/* Finds a thread's events and when it ends. Gives the number of those in which it ran. */
+uint64_t find_events(struct db_reader *reader, struct db_thread *thread);
+/* Adds samples for costs of the profile's first metric, at the times that the thread's events give.
+ * Gives the weight for which they have none. */
 uint64_t add_traced_samples(struct db_reader *reader, const struct db_thread *thread,
                             const cost_list *costs);

@@ -58,12 +58,9 @@ static void trace_thread(struct trace *trace, const struct draft *draft,
 
     trace->events.count = 0;
     vector_each (placed, &thread->samples) {
-        const struct sample *sample = sample_of(draft, placed);
-        if (sample->metric != selection->metric || !sample->thread)
+        struct span span = {.begin_us = placed->begin_us, .end_us = placed->end_us};
+        if (placed->metric != selection->metric || !thread->thread)
             continue;
-        struct span span = sample_span(selection, sample);
-        span.end_us = MIN(span.end_us, selection->kept_span.end_us);
-        span.begin_us = MIN(MAX(span.begin_us, selection->kept_span.begin_us), span.end_us);
         if ((is_time || !trace->events.count) && is_idle_between(last, span))
             add_event(trace, last.end_us, 0);
         /* Time that is charged late, such as the kernel's, overlaps the samples before it. */

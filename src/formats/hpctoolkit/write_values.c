@@ -6,94 +6,9 @@
 
 #include <xxhash.h>
 
-/* One thread's cost in one context and metric, in each scope. */
-struct cell {
-    uint64_t key; /* the context, and then the metric's place */
-    uint64_t costs[SCOPE_COUNT];
-    uint32_t profile;
-};
-
-typedef VECTOR(struct cell) cell_list;
-
-static uint32_t context_of(const struct cell *cell)
-{
-    return cell->key >> 32;
-}
-
-static uint32_t place_of(const struct cell *cell)
-{
-    return (uint32_t)cell->key;
-}
-
-struct writer {
-    const struct draft *draft;
-    cell_list cells;
-    VECTOR(struct db_metric_value) metric_values;
-    VECTOR(struct db_context_row) context_rows;
-    VECTOR(struct db_profile_value) profile_values;
-    VECTOR(struct db_metric_row) metric_rows;
-};
-
-static void add_to_parent(struct cell *parent, const struct cell *child,
-                          const struct context *context, bool is_in_loop)
-{
-    parent->costs[SCOPE_EXECUTION] += child->costs[SCOPE_EXECUTION];
-    if (!context->parent || context->relation != RELATION_NESTED)
-        return;
-    parent->costs[SCOPE_FUNCTION] += child->costs[SCOPE_FUNCTION];
-    if (!is_in_loop || context->type != CONTEXT_LOOP)
-        parent->costs[SCOPE_LEX_AWARE] += child->costs[SCOPE_FUNCTION];
-}
-
-/* Gives a context a cell, and those of its ancestors that have none yet. `cell_of` holds indexes
- * plus one, and those up to `first` are left from other threads and metrics. */
-static struct cell *reach(struct writer *writer, size_t *cell_of, size_t first, uint32_t context,
-                          struct cell blank)
-{
-    const struct context *contexts = writer->draft->contexts.items;
-
-    for (uint32_t id = context; cell_of[id] <= first; id = contexts[id].parent) {
-        blank.key = pair_key(id, place_of(&blank));
-        cell_of[id] = vector_push(&writer->cells, blank) + 1;
-    }
-    return &writer->cells.items[cell_of[context] - 1];
-}
-
-/* Adds the cells of one thread and metric, in order. */
-static void add_cells(struct writer *writer, size_t *cell_of, uint32_t profile, uint32_t place)
-{
-    const struct draft *draft = writer->draft;
-    const struct context *contexts = draft->contexts.items;
-    uint32_t metric = metric_place(draft, place);
-    size_t first = writer->cells.count;
-
-    vector_each (placed, &draft->threads.items[profile - 1].samples) {
-        const struct sample *sample = sample_of(draft, placed);
-        if (sample->metric != metric)
-            continue;
-        struct cell *cell = reach(writer, cell_of, first, placed->context,
-                                  (struct cell){.key = place, .profile = profile});
-        uint64_t weight = selection_weight(draft->selection, sample);
-        for (int scope = 0; scope < SCOPE_COUNT; scope++)
-            cell->costs[scope] += weight;
-    }
-    if (writer->cells.count == first)
-        return;
-
-    struct cell *cells = writer->cells.items;
-    sort_by_key(cells + first, writer->cells.count - first, sizeof *cells);
-    for (size_t i = first; i < writer->cells.count; i++)
-        cell_of[context_of(&cells[i])] = i + 1;
-    for (size_t i = writer->cells.count - 1; i > first; i--) {
-        const struct context *context = &contexts[context_of(&cells[i])];
-        add_to_parent(&cells[cell_of[context->parent] - 1], &cells[i], context,
-                      contexts[context->parent].type == CONTEXT_LOOP);
-    }
-}
-
 static double value_of(const struct draft *draft, const struct cell *cell, int scope)
 {
-    bool is_time = metric_is_time(draft->selection->profile, metric_place(draft, place_of(cell)));
+    bool is_time = metric_is_time(draft->selection->profile, metric_place(draft, cell_place(cell)));
 
     return (double)cell->costs[scope] / (is_time ? US_A_SECOND : 1);
 }
@@ -107,34 +22,50 @@ static void fill_block(struct db_block *block, size_t value_count, uint64_t valu
     block->rows_at = rows_at;
 }
 
-/* Writes the cells from `first` on, which are in order. Neighbours with one key are added up. */
-static void write_profile_block(struct writer *writer, byte_vector *file, uint64_t block_at,
-                                size_t first)
+static void write_profile_block(byte_vector *file, const struct draft *draft, uint64_t block_at,
+                                const cell_list *cells)
 {
-    const cell_list *cells = &writer->cells;
+    AUTO_VECTOR VECTOR(struct db_metric_value) values = {0};
+    AUTO_VECTOR VECTOR(struct db_context_row) rows = {0};
 
-    writer->metric_values.count = writer->context_rows.count = 0;
-    for (size_t i = first; i < cells->count;) {
-        struct cell sum = cells->items[i++];
-        for (; i < cells->count && cells->items[i].key == sum.key; i++) {
-            for (int scope = 0; scope < SCOPE_COUNT; scope++)
-                sum.costs[scope] += cells->items[i].costs[scope];
-        }
-        if (!writer->context_rows.count ||
-            vector_last(&writer->context_rows)->context != context_of(&sum))
-            vector_push(&writer->context_rows,
-                        {.context = context_of(&sum), .first_value = writer->metric_values.count});
+    vector_each (cell, cells) {
+        if (!rows.count || vector_last(&rows)->context != cell_context(cell))
+            vector_push(&rows, {.context = cell_context(cell), .first_value = values.count});
         for (int scope = 0; scope < SCOPE_COUNT; scope++) {
-            if (sum.costs[scope])
-                vector_push(&writer->metric_values,
-                            {.id = place_of(&sum) * SCOPE_COUNT + scope,
-                             .value = value_of(writer->draft, &sum, scope)});
+            if (cell->costs[scope])
+                vector_push(&values, {.id = cell_place(cell) * SCOPE_COUNT + scope,
+                                      .value = value_of(draft, cell, scope)});
         }
     }
-    uint64_t values_at = output_vector(file, &writer->metric_values);
-    uint64_t rows_at = output_vector(file, &writer->context_rows);
-    fill_block(output_at(file, struct db_block, block_at, 0), writer->metric_values.count,
-               values_at, writer->context_rows.count, rows_at);
+    uint64_t values_at = output_vector(file, &values);
+    uint64_t rows_at = output_vector(file, &rows);
+    fill_block(output_at(file, struct db_block, block_at, 0), values.count, values_at, rows.count,
+               rows_at);
+}
+
+static cell_list sum_over_threads(const struct draft *draft)
+{
+    size_t metric_count = draft->selection->profile->metrics.count;
+    AUTO_FREE uint32_t *sum_of = allocate(draft->contexts.count * metric_count, sizeof *sum_of);
+    cell_list sums = {0};
+
+    vector_each (thread, &draft->threads) {
+        vector_each (cell, &thread->cells)
+            sum_of[cell_context(cell) * metric_count + cell_place(cell)] = true;
+    }
+    for (size_t i = 0; i < draft->contexts.count * metric_count; i++) {
+        if (sum_of[i])
+            sum_of[i] = vector_push(&sums, {.key = pair_key(i / metric_count, i % metric_count)});
+    }
+    vector_each (thread, &draft->threads) {
+        vector_each (cell, &thread->cells) {
+            struct cell *sum =
+                &sums.items[sum_of[cell_context(cell) * metric_count + cell_place(cell)]];
+            for (int scope = 0; scope < SCOPE_COUNT; scope++)
+                sum->costs[scope] += cell->costs[scope];
+        }
+    }
+    return sums;
 }
 
 static void add_id(byte_vector *file, uint64_t tuple_at, enum id_kind kind, uint32_t logical,
@@ -167,87 +98,84 @@ static uint64_t write_id_tuple(byte_vector *file, const struct draft *draft,
     return at;
 }
 
-/* Leaves all the cells in order. */
-static void write_by_thread(struct writer *writer, byte_vector *file)
+void write_profile_db(byte_vector *file, const struct draft *draft)
 {
-    const struct draft *draft = writer->draft;
-    AUTO_FREE size_t *cell_of = allocate(draft->contexts.count, sizeof *cell_of);
     CLEANUP(map_deinit) struct map nodes = {0};
+    AUTO_VECTOR cell_list sums = sum_over_threads(draft);
+
+    output_begin(file, PROFILE_DB);
     uint64_t list_at = output_list(file, PROFILE_INFOS, sizeof(struct db_list),
                                    draft->threads.count + 1, sizeof(struct db_profile));
     uint64_t tuples_at = file->count;
-
+    output_at(file, struct db_profile, list_at, 0)->flags = DB_PROFILE_IS_SUMMARY;
     for (uint32_t i = 1; i <= draft->threads.count; i++) {
         uint64_t at = write_id_tuple(file, draft, &draft->threads.items[i - 1], &nodes);
         output_at(file, struct db_profile, list_at, i)->id_tuple_at = at;
     }
     output_section(file, PROFILE_ID_TUPLES, tuples_at);
-    for (uint32_t i = 1; i <= draft->threads.count; i++) {
-        size_t first = writer->cells.count;
-        for (uint32_t place = 0; place < draft->selection->profile->metrics.count; place++)
-            add_cells(writer, cell_of, i, place);
-        sort_by_key(writer->cells.items + first, writer->cells.count - first, sizeof(struct cell));
-        write_profile_block(writer, file, list_at + i * sizeof(struct db_profile), first);
-    }
-    vector_sort_by_key(&writer->cells);
-    write_profile_block(writer, file, list_at, 0);
-    output_at(file, struct db_profile, list_at, 0)->flags = DB_PROFILE_IS_SUMMARY;
+    for (uint32_t i = 0; i <= draft->threads.count; i++)
+        write_profile_block(file, draft, list_at + i * sizeof(struct db_profile),
+                            i ? &draft->threads.items[i - 1].cells : &sums);
+    output_end(file, PROFILE_DB);
 }
 
-/* Adds a row for each scope of the cells from `first` that have its key, and gives their end. */
-static size_t add_metric_rows(struct writer *writer, size_t first)
-{
-    const struct cell *cells = writer->cells.items;
-    size_t end = first;
+struct cell_address {
+    uint64_t key;
+    uint32_t thread;
+    uint32_t index;
+};
 
-    while (end < writer->cells.count && cells[end].key == cells[first].key)
-        end++;
+struct context_block {
+    VECTOR(struct db_profile_value) values;
+    VECTOR(struct db_metric_row) rows;
+};
+
+/* Adds a row for each scope of cells that have one key. */
+static void add_metric_rows(struct context_block *block, const struct draft *draft,
+                            const struct cell_address *cells, size_t count)
+{
     for (int scope = 0; scope < SCOPE_COUNT; scope++) {
-        size_t first_value = writer->profile_values.count;
-        for (const struct cell *cell = cells + first; cell < cells + end; cell++) {
+        size_t first_value = block->values.count;
+        for (const struct cell_address *at = cells; at < cells + count; at++) {
+            const struct cell *cell = &draft->threads.items[at->thread].cells.items[at->index];
             if (cell->costs[scope])
-                vector_push(
-                    &writer->profile_values,
-                    {.profile = cell->profile, .value = value_of(writer->draft, cell, scope)});
+                vector_push(&block->values,
+                            {.profile = at->thread + 1, .value = value_of(draft, cell, scope)});
         }
-        if (writer->profile_values.count > first_value)
-            vector_push(&writer->metric_rows, {.id = place_of(&cells[first]) * SCOPE_COUNT + scope,
-                                               .first_value = first_value});
-    }
-    return end;
-}
-
-static void write_by_context(struct writer *writer, byte_vector *file)
-{
-    size_t count = writer->draft->contexts.count;
-    uint64_t list_at =
-        output_list(file, ONLY_SECTION, sizeof(struct db_list), count, sizeof(struct db_block));
-    size_t next = 0;
-
-    for (uint32_t id = 0; id < count; id++) {
-        writer->profile_values.count = writer->metric_rows.count = 0;
-        while (next < writer->cells.count && context_of(&writer->cells.items[next]) == id)
-            next = add_metric_rows(writer, next);
-        uint64_t values_at = output_vector(file, &writer->profile_values);
-        uint64_t rows_at = output_vector(file, &writer->metric_rows);
-        fill_block(output_at(file, struct db_block, list_at, id), writer->profile_values.count,
-                   values_at, writer->metric_rows.count, rows_at);
+        if (block->values.count > first_value)
+            vector_push(&block->rows, {.id = (uint32_t)cells->key * SCOPE_COUNT + scope,
+                                       .first_value = first_value});
     }
 }
 
-void write_value_dbs(byte_vector *by_thread, byte_vector *by_context, const struct draft *draft)
+void write_cct_db(byte_vector *file, const struct draft *draft)
 {
-    struct writer writer = {.draft = draft};
+    AUTO_VECTOR VECTOR(struct cell_address) cells = {0};
+    struct context_block block = {0};
 
-    output_begin(by_thread, PROFILE_DB);
-    write_by_thread(&writer, by_thread);
-    output_end(by_thread, PROFILE_DB);
-    output_begin(by_context, CCT_DB);
-    write_by_context(&writer, by_context);
-    output_end(by_context, CCT_DB);
-    vector_deinit(&writer.cells);
-    vector_deinit(&writer.metric_values);
-    vector_deinit(&writer.context_rows);
-    vector_deinit(&writer.profile_values);
-    vector_deinit(&writer.metric_rows);
+    for (uint32_t thread = 0; thread < draft->threads.count; thread++) {
+        const cell_list *own = &draft->threads.items[thread].cells;
+        for (uint32_t i = 0; i < own->count; i++)
+            vector_push(&cells, {.key = own->items[i].key, .thread = thread, .index = i});
+    }
+    vector_sort_by_key(&cells);
+    output_begin(file, CCT_DB);
+    uint64_t list_at = output_list(file, ONLY_SECTION, sizeof(struct db_list),
+                                   draft->contexts.count, sizeof(struct db_block));
+    for (size_t id = 0, end = 0; id < draft->contexts.count; id++) {
+        block.values.count = block.rows.count = 0;
+        for (size_t first = end; first < cells.count && cells.items[first].key >> 32 == id;
+             first = end) {
+            while (end < cells.count && cells.items[end].key == cells.items[first].key)
+                end++;
+            add_metric_rows(&block, draft, cells.items + first, end - first);
+        }
+        uint64_t values_at = output_vector(file, &block.values);
+        uint64_t rows_at = output_vector(file, &block.rows);
+        fill_block(output_at(file, struct db_block, list_at, id), block.values.count, values_at,
+                   block.rows.count, rows_at);
+    }
+    output_end(file, CCT_DB);
+    vector_deinit(&block.values);
+    vector_deinit(&block.rows);
 }
