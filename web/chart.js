@@ -101,6 +101,8 @@ export function showChart(scene) {
   byId("caption").textContent = `${name}: its stacks in order of time.${hint}`;
   const axis = new Axis(chosenSpan(scene), 0, byId("flame").clientWidth);
   const rows = layOut(model, columnsOf(scene, track, axis));
+  /** @type {Record<number, string>} */
+  const colours = {};
   const spanOf = (/** @type {Box} */ { left, width }) =>
     [left, left + width].map((x) => axis.timeAt(x));
   if (!rows.length) byId("caption").textContent = `${name} has no samples in this time.${hint}`;
@@ -111,7 +113,8 @@ export function showChart(scene) {
     mainRow: firstVariedRow(rows),
     roomAbove: 0.25,
     isBehind: () => false,
-    colourOf: (box) => paleColourOf(model.functions[box.func], box.inlined),
+    colourOf: ({ func, inlined }) =>
+      (colours[2 * func + +inlined] ??= paleColourOf(model.functions[func], inlined)),
     labelOf: (box) => model.functions[box.func].label,
     describe: (box) => {
       const { label, module } = model.functions[box.func];

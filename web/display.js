@@ -147,8 +147,8 @@ export function spreadOverSlots(keys, count) {
   );
 }
 
-/** Blue and orange are kept for waiting and the kernel. */
-const MODULE_HUES = [48, 150, 265, 95, 340, 178, 300, 8, 70, 125];
+/** Blue, orange and magenta are kept for waiting, the kernel and matches. */
+const MODULE_HUES = [48, 150, 265, 95, 340, 178, 8, 70, 125];
 
 /** @type {Map<string, number>} */
 let moduleSlots = new Map();

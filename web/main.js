@@ -4,6 +4,7 @@ import { showCode } from "./code.js";
 import { showControls } from "./controls.js";
 import { showDetails } from "./details.js";
 import { byId, chooseModuleColours, element, isDark, remembered } from "./display.js";
+import { functionsWithCode } from "./excerpts.js";
 import { showFilters } from "./filters.js";
 import { showFlame, showGraph } from "./flame.js";
 import { focusView, handleKey, holderOf } from "./keys.js";
@@ -11,6 +12,7 @@ import { loadModel } from "./model.js";
 import { searchFunctions, showSearch } from "./search.js";
 import { select } from "./selection.js";
 import { readState, settleState, writeState } from "./state.js";
+import { stretchesOf } from "./stretches.js";
 import { showTable } from "./table.js";
 import { showTimeline } from "./timeline.js";
 import { showTrace } from "./trace.js";
@@ -28,6 +30,9 @@ const PAINTERS = {
   source: showCode,
 };
 
+/** The views of time are got ready while the reader looks at the first picture. */
+const DECODING_DELAY_MS = 300;
+
 const pageModel = await loadModel(byId("payload").textContent ?? "");
 const matchesOf = remembered((/** @type {string} */ text) => searchFunctions(pageModel, text));
 /** @type {Scene} */
@@ -42,7 +47,8 @@ function withFunction(state) {
   const centre = [...self[0].keys()].reduce((most, func) =>
     cost(func) > cost(most) ? func : most,
   );
-  return state.view === "graph" ? { ...state, centre } : { ...state, func: centre };
+  if (state.view === "graph") return { ...state, centre };
+  return { ...state, func: functionsWithCode(forest)[0] ?? centre };
 }
 
 /** A click on a button leaves the keys with the view, and so does whatever removes the focused element.
@@ -114,3 +120,4 @@ setTheme(matchMedia("(prefers-color-scheme: dark)").matches);
 render(withFunction(readState(pageModel)));
 redrawOnResize();
 document.body.dataset.ready = "yes";
+setTimeout(() => stretchesOf(pageModel, shown.state.metric), DECODING_DELAY_MS);

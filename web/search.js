@@ -1,7 +1,7 @@
 // The search: what its matches cost, and a list that leads to each of them.
 import { actionButtons } from "./actions.js";
-import { nodesUnder } from "./activity.js";
 import { followPath } from "./branches.js";
+import { addToParents } from "./costs.js";
 import { byId, costText, element, remembered, shareText, withBar } from "./display.js";
 import { matchFunctions } from "./patterns.js";
 import { matchesOfFilter } from "./selection.js";
@@ -50,7 +50,9 @@ function stacksOnPath({ nodes: { parent, func, depth } }, path, isInverted) {
       fits[node] = fits[parent[node]] & +(func[node] === wanted);
     }
   }
-  return fits.map((fit, node) => fit & +(depth[node] >= path.length));
+  for (let node = 1; node < func.length && path.length; node++)
+    if (depth[node] < path.length) fits[node] = 0;
+  return fits;
 }
 
 /** The cost of each node and function, in the stacks that are zoomed to. @param {Scene} scene */
@@ -61,8 +63,7 @@ function sumZoomed(scene) {
   const own = new Float64Array(func.length);
   for (let node = 1; node < func.length; node++)
     if (fits[node]) own[node] = forest.sizeAt(forest.sums.self, node);
-  const all = own.slice();
-  for (let node = func.length - 1; node > 0; node--) all[parent[node]] += all[node];
+  const all = addToParents(own.slice(), parent);
   const [self, total] = [0, 0].map(() => new Float64Array(model.functions.length));
   const [coveredUpTo, heaviest] = [0, 0].map(() => new Uint32Array(model.functions.length));
   for (let node = 1; node < func.length; node++) {
@@ -73,7 +74,7 @@ function sumZoomed(scene) {
     total[id] += all[node];
     if (!heaviest[id] || all[node] > all[heaviest[id]]) heaviest[id] = node;
   }
-  return { own, all, self, total, heaviest };
+  return { all, self, total, heaviest };
 }
 
 /** What shows a function: its heaviest call if the view can, or else all of its calls as one.
@@ -149,8 +150,10 @@ export function showSearch(scene) {
   if (!matches) return;
   const path = zoomedPath(scene);
   const costs = costsInZoom([forest, path.length && `${state.view} ${path}`], scene);
-  const under = nodesUnder(model, matches);
-  const matched = costs.own.reduce((sum, cost, node) => sum + cost * under[node], 0);
+  const { func, end } = model.nodes;
+  let matched = 0;
+  for (let node = 1; node < func.length; node = matches[func[node]] ? end[node] : node + 1)
+    if (matches[func[node]]) matched += costs.all[node];
   const base = path.length ? "the zoom" : "all";
   byId("matched").textContent = `Matches: ${shareText(matched, costs.all[0])} of ${base}`;
   showList(scene, matches, costs);

@@ -37,7 +37,7 @@ function readStretches(model, metric) {
   return { begin, end, step, firstOfTrack, endOfTrack, timeOfStep };
 }
 
-/** They are decoded when first needed, which spares the first picture. @param {Model} model @param {number} metric */
+/** They are decoded apart from the rest, which spares the first picture. @param {Model} model @param {number} metric */
 export function stretchesOf(model, metric) {
   const stretches = stretchesByMetric.get(metric) ?? readStretches(model, metric);
   stretchesByMetric.set(metric, stretches);

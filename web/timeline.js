@@ -165,8 +165,9 @@ function showOverview(scene, axis, all) {
       height: GAUGE_HEIGHT - 3,
       full: fullCost(scene, [all]),
     });
+    const count = ` (${model.trackFacts.filter(({ isTask }) => isTask).length})`;
     pen.fillStyle = themeColour("ink");
-    pen.fillText(`${metric.name} of all tracks`, 0, allTop + 10, axis.left - 6);
+    pen.fillText(`${metric.name} of all ${model.trackKind}${count}`, 0, allTop + 10, axis.left - 6);
   }
   veil(pen, axis, state.time, RULER_HEIGHT);
   offerSpans(scene, canvas, axis, model.bucketSpan);

@@ -178,7 +178,7 @@ function paintTrace(trace) {
   rows.forEach(({ nodes }, at) => {
     const [row, top] = [first + at, topOf(first + at)];
     pen.fillStyle = paper;
-    if (rowHeight > 5) pen.fillRect(axis.left, top + rowHeight - 1, axis.width, 1);
+    if (rowHeight > 5) pen.fillRect(axis.left, Math.round(top + rowHeight) - 1, axis.width, 1);
     if (rowHeight >= NAMED_ROW) labelRuns(pen, trace, nodes, top + rowHeight / 2);
     pen.fillStyle = `${paper}b8`;
     if (chosen.size && !chosen.has(tracks[row])) pen.fillRect(0, top, innerWidth, rowHeight);
@@ -311,7 +311,10 @@ export function showTrace(scene) {
   showKey(scene, layer);
   const rulerPen = prepareCanvas("ruler", RULER_HEIGHT).pen;
   const even = Math.min(scroll.clientHeight / tracks.length, TALLEST_ROW);
-  const rowHeight = Math.max(even < 4 ? even : Math.floor(even), fits.checked ? 1 : NAMED_ROW + 2);
+  const rowHeight = Math.max(
+    even < NAMED_ROW ? even : Math.floor(even),
+    fits.checked ? 1 : NAMED_ROW + 2,
+  );
   const axis = new Axis(chosenSpan(scene), nameWidth(), byId("trace").clientWidth - nameWidth());
   const trace = { scene, layer, axis, tracks, rowHeight };
   byId("fit-label").hidden = even >= NAMED_ROW;
