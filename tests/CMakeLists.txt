@@ -4,7 +4,7 @@ add_library(own_code STATIC unit/own_code.c)
 target_include_directories(own_code PUBLIC unit)
 target_link_libraries(own_code PUBLIC sonde_core)
 
-set(tools symbolize make_profile)
+set(tools symbolize make_profile make_timeline)
 if(SONDE_CPU STREQUAL x86_64)
     list(APPEND tools step_oracle)
 endif()

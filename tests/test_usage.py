@@ -101,10 +101,11 @@ def test_the_viewer_draws_the_spread_of_ranks_after_merging_and_filters():
         f"""const pages = [];
         for (const name of ["page.html", "rank.html"]) {{
             await page.goto(new URL(name, page.url()).href); {READY}
-            pages.push(await page.$eval("#timeline", (canvas) => [30, 62].map((offsetY) =>
-                Array.from({{length: canvas.clientWidth - 150}}, (_, x) => {{
-                    canvas.onpointermove({{offsetX: 150 + x, offsetY}});
-                    return canvas.title;
+            pages.push(await page.$eval("#overview", (canvas) => [30, 52].map((down) =>
+                Array.from({{length: canvas.clientWidth - 266}}, (_, x) => {{
+                    const {{left, top}} = canvas.getBoundingClientRect();
+                    canvas.onmousemove({{clientX: left + 250 + x, clientY: top + down}});
+                    return document.getElementById("tip").textContent;
                 }}))));
         }}
         return pages;"""
