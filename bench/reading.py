@@ -1,14 +1,13 @@
 """The commands that read profiles."""
 
 import collections
-import json
 import os
 import random
 import subprocess
 import sys
 
 import workloads
-from harness import BUILD, ROOT, SONDE, medians, print_figures, print_table, run, seconds_of
+from harness import BUILD, SONDE, medians, print_figures, print_table, run, seconds_of
 from profilers import PERF, RATE
 
 PPROF = ["go", "tool", "pprof", "-symbolize=none"]
@@ -152,51 +151,6 @@ def judge_builds(machine: str) -> list[list[object]]:
             ] += 1
         rows.append([f"{machine}, {title}", verdicts[0], verdicts[3], verdicts[4]])
     return rows
-
-
-# Each interaction is timed from the plain view up to the frame that shows it.
-TIME_VIEWER = """
-await page.waitForSelector("[data-ready]");
-return page.evaluate(async () => {
-  const frame = () => new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
-  const go = (fragment) => {
-    history.pushState(null, "", `#${fragment}`);
-    dispatchEvent(new Event("popstate"));
-    return frame();
-  };
-  await frame();
-  const times = { "first picture": performance.now() };
-  const steps = { select: "func=5", zoom: "zoom=1", search: "search=step_1",
-    "time range": "range=100.300", inverted: "view=inverted", "flat table": "view=flat" };
-  for (const [name, fragment] of Object.entries(steps)) {
-    const start = performance.now();
-    await go(fragment);
-    times[name] = performance.now() - start;
-    await go("");
-  }
-  return times;
-});
-"""
-
-TIME_SPEEDSCOPE = """
-const start = Date.now();
-await page.setInputFiles("input[type=file]", "stacks.txt");
-await page.waitForFunction(() => document.title !== "speedscope");
-return { "speedscope's first picture, from folded stacks": Date.now() - start };
-"""
-
-
-def viewer() -> None:
-    """The page with 1 million samples and 200,000 stacks, in Chromium, beside speedscope."""
-    profile = make_profile("million.sonde", 10**6, 200000)
-    times = {"sonde view": run([SONDE, "view", "-o", "page.html", profile]).seconds * 1000}
-    run([SONDE, "export", "-f", "folded", "-o", "stacks.txt", profile])
-    speedscope = ROOT / "node_modules/speedscope/dist/release/index.html"
-    for page, script in (("page.html", TIME_VIEWER), (speedscope, TIME_SPEEDSCOPE)):
-        times.update(
-            json.loads(run(["node", ROOT / "tests/browser.js", page, script]).output)["result"]
-        )
-    print_figures("The viewer", "ms", {name: float(time) for name, time in times.items()})
 
 
 def merging() -> None:

@@ -17,6 +17,7 @@ import reading
 import recording
 import scale
 import slowdown
+import viewer
 
 BENCHMARKS = [
     slowdown.slowdown,
@@ -52,7 +53,7 @@ BENCHMARKS = [
     reading.imports,
     database.database,
     reading.gate,
-    reading.viewer,
+    viewer.viewer,
     reading.merging,
     reading.job,
     openmp.openmp_callers,
