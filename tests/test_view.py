@@ -56,7 +56,8 @@ def test_the_tables_show_the_reports_figures():
         await page.click("th >> text=x"); seen.push(await {TABLE});
         seen.push(await page.locator("#table tbody td:nth-child(4)").allTextContents());
         seen.push(await page.textContent("#table th small"));
-        await page.click("#table tbody tr"); await page.setViewportSize({{width: 800, height: 700}});
+        await page.click("#table tbody tr");
+        await page.setViewportSize({{width: 800, height: 700}});
         return [...seen, (await page.locator("td.name").first().boundingBox()).width];"""
     )
     report = profile.report("--metric", "page-faults")

@@ -38,18 +38,17 @@ export function addToParents(costs, parent) {
 }
 
 /**
- * The selected cost of the stacks that end at each step, added up in the rows that `rowOf` gives.
- * @param {Model} model @param {State} state @param {Uint32Array} rowOf @param {number} rows
+ * The selected cost of the stacks that end at each step.
+ * @param {Model} model @param {State} state
  * @param {number[]} wanted metrics @returns {Float64Array[]} by side, then by metric wanted
  */
-function sumCells(model, state, rowOf, rows, wanted) {
+function sumCells(model, state, wanted) {
   const { step, metric, track, bucket, cost } = cellsFor(model, state.range);
   const runs = model.sideRuns ?? [1];
-  const sums = runs.flatMap(() => wanted.map(() => new Float64Array(rows)));
+  const sums = runs.flatMap(() => wanted.map(() => new Float64Array(model.steps.node.length)));
   const sideStride = model.sideRuns ? wanted.length : 0;
   const kept = keptTracks(model, state);
-  const columnOf = new Int32Array(2 * model.metrics.length).fill(-1);
-  const [from, to] = [new Int32Array(columnOf.length), new Int32Array(columnOf.length)];
+  const [columnOf, from, to] = [0, 0, 0].map(() => new Int32Array(2 * model.metrics.length));
   wanted.forEach((id, column) => {
     columnOf[id] = column;
     [from[id], to[id]] = keptBuckets(model, id, state.range);
@@ -57,43 +56,71 @@ function sumCells(model, state, rowOf, rows, wanted) {
   for (let cell = 0; cell < cost.length; cell++) {
     const id = metric[cell];
     if (bucket[cell] >= from[id] && bucket[cell] < to[id] && kept[track[cell]])
-      sums[columnOf[id] + sideStride * track[cell]][rowOf[step[cell]]] += cost[cell];
+      sums[columnOf[id] + sideStride * track[cell]][step[cell]] += cost[cell];
   }
   return sums.map((column, at) => {
     const count = runs[Math.floor(at / wanted.length)];
-    column[0] = 0;
     return count > 1 ? column.map((sum) => sum / count) : column;
   });
 }
 
-/** @param {Model} model @param {State} state @returns {Sums} */
-export function sumNodes(model, state) {
-  const { metrics, sideRuns, steps, nodes } = model;
-  const sum = (/** @type {number[]} */ wanted) =>
-    sumCells(model, state, steps.node, nodes.parent.length, wanted);
-  const variance = metrics[state.metric].unseen ? [metrics.length + state.metric] : [];
-  const self = sideRuns
+/** @type {{cells: Model["cells"], key: string, columns: Float64Array[]} | undefined} */
+let lastSteps;
+
+/** That for every column. No filter changes it. @param {Model} model @param {State} state */
+function stepColumns(model, state) {
+  const { cells, metrics, sideRuns } = model;
+  const key = JSON.stringify([state.metric, state.range, state.tracks]);
+  if (lastSteps?.cells === cells && lastSteps.key === key) return lastSteps.columns;
+  const sum = (/** @type {number[]} */ wanted) => sumCells(model, state, wanted);
+  const variance =
+    metrics[state.metric].unseen === undefined ? [] : [metrics.length + state.metric];
+  const columns = sideRuns
     ? [...sum([state.metric]), ...(model.derived.length ? sum([...metrics.keys()]) : [])]
     : sum([...metrics.keys(), ...variance]);
+  lastSteps = { cells, key, columns };
+  return columns;
+}
+
+/** @param {Model} model @param {State} state @returns {Sums} */
+export function sumNodes(model, state) {
+  const { steps, nodes } = model;
+  const self = stepColumns(model, state).map((column) => {
+    const sums = new Float64Array(nodes.parent.length);
+    for (let step = 1; step < column.length; step++) sums[steps.node[step]] += column[step];
+    return sums.fill(0, 0, 1);
+  });
   return { self, total: self.map((column) => addToParents(column.slice(), nodes.parent)) };
+}
+
+/** The chosen metric's columns of steps. @param {Model} model @param {State} state */
+function chosenSteps(model, state) {
+  return chosenColumns(model, state.metric).map((column) => stepColumns(model, state)[column]);
 }
 
 /** The size of the selected time and tracks, before any filter. @param {Model} model @param {State} state */
 export function wholeCost(model, state) {
-  const sides = sumCells(model, state, new Uint32Array(model.steps.node.length).fill(1), 2, [
-    state.metric,
-  ]);
-  return sides.reduce((sum, side) => sum + side[1], 0) / sides.length;
+  const sides = chosenSteps(model, state);
+  let sum = 0;
+  for (const side of sides) for (let step = 1; step < side.length; step++) sum += side[step];
+  return sum / sides.length;
 }
 
-/** Each step's own cost in the chosen metric, by side. @param {Model} model @param {State} state */
+/** Each step's own cost in the chosen metric, by side. A hidden step's goes to its caller.
+ * @param {Model} model @param {State} state */
 export function sumSteps(model, state) {
   const { node, parent, isHidden } = model.steps;
-  const shown = new Uint32Array(node.length);
-  for (let step = 1; step < node.length; step++)
-    shown[step] = isHidden?.[step] ? shown[parent[step]] : step;
-  for (let step = 1; step < node.length; step++) if (!node[step]) shown[step] = 0;
-  return sumCells(model, state, shown, node.length, [state.metric]);
+  if (!isHidden) return chosenSteps(model, state);
+  return chosenSteps(model, state).map((column) => {
+    const own = new Float64Array(column.length);
+    for (let step = column.length - 1; step > 0; step--) {
+      if (node[step]) own[step] += column[step];
+      if (!isHidden[step]) continue;
+      own[parent[step]] += own[step];
+      own[step] = 0;
+    }
+    return own;
+  });
 }
 
 /** In a total, a recursive stack counts once. @param {Model} model @param {Sums} sums @returns {Sums} */
@@ -116,19 +143,12 @@ export function sumFunctions(model, sums) {
   return { self, total };
 }
 
-/** The nodes of these functions that are below no other. @param {Model} model @param {Uint8Array} chosen */
-export function outermostNodes(model, chosen) {
-  const { func, end } = model.nodes;
+/** The nodes of a function that are below no other of it. @param {Model} model @param {number} id */
+export function nodesOfFunction({ nodes: { func, end } }, id) {
   const found = [];
-  for (let node = 1; node < func.length; node = chosen[func[node]] ? end[node] : node + 1) {
-    if (chosen[func[node]]) found.push(node);
-  }
+  for (let node = func.indexOf(id, 1); node > 0; node = func.indexOf(id, end[node]))
+    found.push(node);
   return found;
-}
-
-/** The same for one function. @param {Model} model @param {number} id */
-export function nodesOfFunction(model, id) {
-  return outermostNodes(model, new Uint8Array(model.functions.length).fill(1, id, id + 1));
 }
 
 /** The selected function's total on every track, selected or not. @param {Model} model @param {State} state */
@@ -173,23 +193,4 @@ export function sumMembers(model, state) {
     member.tracks.push(track);
   }
   return { kind: "ranks", members: [...ranks.values()] };
-}
-
-/** Running and waiting cost, by track and then bucket. @param {Model} model @param {number} wanted */
-export function sumActivity(model, wanted) {
-  const { step, metric, track, bucket, cost } = model.cells;
-  const { func, parent } = model.nodes;
-  // All that a wait calls is waiting too, as when MPI spins.
-  const waits = new Uint8Array(func.length);
-  for (let node = 1; node < func.length; node++)
-    waits[node] = waits[parent[node]] || +(model.functions[func[node]].kind === "waiting");
-  const [running, waiting] = [0, 0].map(
-    () => new Float32Array(model.tracks.length * model.buckets),
-  );
-  for (let cell = 0; cell < cost.length; cell++) {
-    if (metric[cell] !== wanted || !model.steps.node[step[cell]]) continue;
-    const sums = waits[model.steps.node[step[cell]]] ? waiting : running;
-    sums[track[cell] * model.buckets + bucket[cell]] += cost[cell];
-  }
-  return { running, waiting };
 }

@@ -16,10 +16,11 @@ function entryOf(map, key, make) {
 
 /** For each step, the function's step that is this one or the closest above. @param {Model} model @param {number} func */
 function findNearest({ steps, places }, func) {
-  const nearest = new Uint32Array(steps.node.length);
+  const { parent, place, isHidden } = steps;
+  const nearest = new Uint32Array(parent.length);
   for (let step = 1; step < nearest.length; step++) {
-    const isOwn = places.func[steps.place[step]] === func && !steps.isHidden?.[step];
-    nearest[step] = isOwn ? step : nearest[steps.parent[step]];
+    const isOwn = places.func[place[step]] === func && !isHidden?.[step];
+    nearest[step] = isOwn ? step : nearest[parent[step]];
   }
   return nearest;
 }

@@ -27,6 +27,12 @@ export function matchesOfFilter(model, role, pattern) {
   }
 }
 
+/** @param {Model} model */
+function hasRecursion({ nodes: { func, parent } }) {
+  for (let node = 1; node < func.length; node++) if (func[node] === func[parent[node]]) return true;
+  return false;
+}
+
 /** @param {Model} model @param {State} state @param {boolean} folds @returns {Model} */
 function applyFilters(model, state, folds) {
   const roles = Uint8Array.from(model.functions, ({ isFile }) => (isFile ? ALWAYS_SHOWN : 0));
@@ -38,8 +44,7 @@ function applyFilters(model, state, folds) {
       used |= matches ? ROLE_BITS[role] : 0;
     }
   }
-  const { func, parent } = model.nodes;
-  if (!used && !(folds && func.some((id, node) => id && id === func[parent[node]]))) return model;
+  if (!used && !(folds && hasRecursion(model))) return model;
   const { hiddenFunction } = model;
   return { ...model, ...restack(model, { roles, used, hiddenFunction, folds }) };
 }

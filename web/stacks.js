@@ -1,5 +1,5 @@
 // Rebuilds the tree of stacks: for the filters, by the rules of src/analysis/steps.c, and to fold
-// recursion. Steps and functions keep their numbers.
+// recursion. With no rules it merges equal paths. Steps and functions keep their numbers.
 
 /** @import { Nodes, Stacks } from "./model.js" */
 /**
@@ -81,32 +81,47 @@ function isShown(own, callers, used) {
   return !(callers & ROLE_BITS.collapse) && !(used & ~own & ROLE_BITS.keep);
 }
 
+/** The roles met on the way to each node. @param {Nodes} nodes @param {Uint8Array | undefined} roles */
+function rolesOnPaths({ parent, func }, roles) {
+  const met = new Uint8Array(func.length);
+  for (let node = 1; roles && node < met.length; node++)
+    met[node] = met[parent[node]] | roles[func[node]];
+  return met;
+}
+
+/** Takes frames out, and merges what then has one path.
+ * @param {Nodes} nodes @param {Uint8Array} met @param {Rules} rules */
+function reshape({ parent, func, inlined }, met, { roles, used = 0, hiddenFunction = 0, folds }) {
+  const tree = new GrowingTree(func.length + 1);
+  const moved = new Uint32Array(func.length);
+  const isHidden = new Uint8Array(func.length);
+  for (let node = 1; node < func.length; node++) {
+    const above = moved[parent[node]];
+    moved[node] = above;
+    if (roles && !isShown(roles[func[node]], met[parent[node]], used)) isHidden[node] = 1;
+    else if (folds && tree.func[above] === func[node]) tree.recursive[above] = 1;
+    else moved[node] = tree.child(above, func[node], inlined[node]);
+  }
+  const nowhere = moved.includes(0, 1) ? tree.child(0, hiddenFunction, 0) : 0;
+  const { nodes, numbers } = tree.inOrder();
+  for (let node = 1; node < func.length; node++) moved[node] = numbers[moved[node] || nowhere];
+  return { nodes, moved, isHidden };
+}
+
 /** @param {Stacks} stacks with no filters applied @param {Rules} rules @returns {Stacks} */
-export function restack({ steps, nodes }, { roles, used = 0, hiddenFunction = 0, folds } = {}) {
-  const count = nodes.func.length;
-  const tree = new GrowingTree(count + 1);
-  const moved = new Uint32Array(count);
-  const [met, isHidden] = [new Uint8Array(count), new Uint8Array(count)];
-  for (let node = 1; node < count; node++) {
-    const func = nodes.func[node];
-    const parent = nodes.parent[node];
-    const own = roles ? roles[func] : 0;
-    met[node] = met[parent] | own;
-    moved[node] = moved[parent];
-    if (!isShown(own, met[parent], used)) isHidden[node] = 1;
-    else if (folds && tree.func[moved[parent]] === func) tree.recursive[moved[parent]] = 1;
-    else moved[node] = tree.child(moved[parent], func, nodes.inlined[node]);
+export function restack({ steps, nodes }, rules = {}) {
+  const { roles, used = 0, folds } = rules;
+  const { focus, ignore } = ROLE_BITS;
+  const met = rolesOnPaths(nodes, roles);
+  const onlyDrops = used && !(used & ~(focus | ignore)) && !folds;
+  const reshaped = onlyDrops ? null : reshape(nodes, met, rules);
+  const node = new Uint32Array(steps.node.length);
+  const isHidden = new Uint8Array(node.length);
+  for (let step = 1; step < node.length; step++) {
+    const old = steps.node[step];
+    if (reshaped) isHidden[step] = reshaped.isHidden[old];
+    if (!(used & ~met[old] & focus || met[old] & ignore))
+      node[step] = reshaped ? reshaped.moved[old] : old;
   }
-  for (let node = 1; node < count; node++) {
-    if (used & ~met[node] & ROLE_BITS.focus || met[node] & ROLE_BITS.ignore) moved[node] = 0;
-    else moved[node] ||= tree.child(0, hiddenFunction, 0);
-  }
-  const ordered = tree.inOrder();
-  const stepNode = new Uint32Array(steps.node.length);
-  const stepIsHidden = new Uint8Array(steps.node.length);
-  for (let step = 1; step < stepNode.length; step++) {
-    stepNode[step] = ordered.numbers[moved[steps.node[step]]];
-    stepIsHidden[step] = isHidden[steps.node[step]];
-  }
-  return { steps: { ...steps, node: stepNode, isHidden: stepIsHidden }, nodes: ordered.nodes };
+  return { steps: { ...steps, node, isHidden }, nodes: reshaped?.nodes ?? nodes };
 }
