@@ -6,7 +6,7 @@ import random
 import re
 
 import pytest
-from support import BUILD, TESTS, sonde, tool
+from support import BUILD, ROOT, TESTS, sonde, tool
 from test_view import browse, view
 
 DEPTH = 60
@@ -196,6 +196,57 @@ def test_each_of_many_threads_can_be_reached_by_its_name():
     assert seen["groups"] == ["100 cc-100", "110 cc-110"]
     assert seen["group"] == [["110 cc-110"], "41.0 ms"]
     assert seen["member"] == [["110 cc-110 › 111 cc-110"], "21.0 ms"]
+
+
+def test_a_straggler_shows_among_more_tracks_than_pixels():
+    rows = [(1, 100 + n, "worker", 0, 90 if n == 1234 else 10, 5, "solve") for n in range(3000)]
+    make_timeline("run", rows)
+    view("run")
+    seen = use(
+        """await user.press("8");
+        const [x, top] = await user.point("#trace", 0.8, 0);
+        const row = await page.$eval("#trace", (canvas) => {
+            const { width, height } = canvas;
+            const { data } = canvas.getContext("2d").getImageData(0.8 * width, 0, 1, height);
+            return Math.floor(data.findIndex(Boolean) / 4);
+        });
+        seen.tips = [await user.tip([x, top + row]), await user.tip([x, top + row + 1])];"""
+    )
+    assert any(tip[0] == "solve" and tip[1].startswith("1334 worker") for tip in seen["tips"])
+
+
+def stack_at(rows, tid, time_ms):
+    """Of the samples that cover a moment, the one that began last."""
+    begun = [
+        (time_ms - (time_ms - begin) % period, stack)
+        for _, thread, _, begin, length, period, stack in rows
+        if thread == tid and begin <= time_ms < begin + length
+    ]
+    return max(begun, key=lambda sample: sample[0], default=(0, None))[1]
+
+
+@pytest.mark.parametrize("filler_ms", [0, 1_600_000], ids=["exact", "thinned"])
+def test_the_order_in_time_is_that_of_the_samples(filler_ms):
+    chooser = random.Random(2)
+    rows = []
+    for number, begin in enumerate(chooser.sample(range(300), 120)):
+        length = chooser.choice((10, 10, 30, 200))
+        rows.append((1, 1 + number % 3, "worker", 10 * begin, length, length, f"f{number}"))
+    rows.sort(key=lambda row: row[1])
+    make_timeline("run", [*rows, (1, 4, "filler", 0, filler_ms, 1, "fill")])
+    view("run")
+    script = f"""import {{ readFileSync }} from "node:fs";
+        import {{ loadModel }} from "{ROOT}/web/model.js";
+        import {{ probeTrack }} from "{ROOT}/web/stretches.js";
+        const page = readFileSync("page.html", "utf8");
+        const model = await loadModel(/id="payload"[^>]*>([^<]*)/.exec(page)[1]);
+        const name = (node) => (node > 0 ? model.functions[model.nodes.func[node]].name : null);
+        const names = (track) =>
+            [...probeTrack(model, 0, track, {{ from: 0, to: 3e6 }}, new Int32Array(300))].map(name);
+        console.log(JSON.stringify([0, 1, 2].map(names)));"""
+    assert json.loads(tool("node", "--input-type=module", "-e", script)) == [
+        [stack_at(rows, tid, time_ms) for time_ms in range(5, 3000, 10)] for tid in (1, 2, 3)
+    ]
 
 
 def phases(threads):

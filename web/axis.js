@@ -7,6 +7,7 @@ import { offerDrag, placeIn } from "./pointer.js";
 export const RULER_HEIGHT = 20;
 const TICK_SPACING = 90;
 const SHORTEST_SPAN_US = 1000;
+const DRAG_MARGIN = 12; // so that a drag can take in the very start
 const WHEEL_TO_DOUBLE = 250;
 
 /** A span of time, laid across some pixels. */
@@ -82,7 +83,7 @@ export function moveSpan(scene, factor, shift, pivot = 0.5) {
  * @param {number} step that a drag's edges are rounded to
  */
 export function offerSpans(scene, target, axis, step = 1) {
-  offerDrag(target, (left, right) => {
+  offerDrag(target, [axis.left - DRAG_MARGIN, axis.left + axis.width], (left, right) => {
     const from = Math.floor(axis.timeAt(left) / step) * step;
     const to = Math.ceil(axis.timeAt(right) / step) * step;
     if (from < to) scene.change({ time: [from, to] });

@@ -147,26 +147,31 @@ export function spreadOverSlots(keys, count) {
   );
 }
 
-/** Blue, orange and magenta are kept for waiting, the kernel and matches. */
-const MODULE_HUES = [48, 150, 265, 95, 340, 178, 8, 70, 125];
+/** Blue, orange and magenta are kept for waiting, the kernel and matches. The largest modules get
+ * the hues that differ most. */
+const MAIN_HUES = [52, 135, 268, 345, 180];
+const OTHER_HUES = [88, 240, 8, 158, 70];
 
 /** @type {Map<string, number>} */
-let moduleSlots = new Map();
+const moduleHues = new Map();
 
 /** @param {Model} model */
 export function chooseModuleColours({ functions }) {
   const counts = new Map();
-  for (const { module } of functions) counts.set(module, (counts.get(module) ?? 0) + 1);
-  const modules = [...counts.keys()].filter(Boolean).sort();
-  modules.sort((a, b) => counts.get(b) - counts.get(a));
-  moduleSlots = spreadOverSlots(modules, MODULE_HUES.length);
+  for (const { module, kind } of functions)
+    if (module && kind === "code") counts.set(module, (counts.get(module) ?? 0) + 1);
+  const modules = [...counts.keys()].sort().sort((a, b) => counts.get(b) - counts.get(a));
+  const assign = (/** @type {string[]} */ names, /** @type {number[]} */ hues) =>
+    spreadOverSlots(names, hues.length).forEach((slot, name) => moduleHues.set(name, hues[slot]));
+  assign(modules.slice(0, MAIN_HUES.length), MAIN_HUES);
+  assign(modules.slice(MAIN_HUES.length), OTHER_HUES);
 }
 
 /** @param {Func} func @param {boolean} inlined */
 export function colourOf(func, inlined) {
   const hue =
     { kernel: 26, waiting: 212, uncertain: 0, loop: undefined, code: undefined }[func.kind] ??
-    MODULE_HUES[moduleSlots.get(func.module) ?? 0];
+    moduleHues.get(func.module) ?? MAIN_HUES[0];
   const saturation = { kernel: 90, waiting: 80, uncertain: 0, loop: 50, code: 50 }[func.kind];
   const fade = (inlined ? 11 : 0) + (hashOf(func.key) % 5);
   return `hsl(${hue} ${saturation * (isDark() ? 0.75 : 1)}% ${isDark() ? 35 - fade : 71 + fade}%)`;

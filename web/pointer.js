@@ -63,12 +63,13 @@ addEventListener(
 
 /**
  * Shades what is dragged across, and gives its two edges in the element.
- * @param {HTMLElement} target @param {(from: number, to: number) => void} choose
+ * @param {HTMLElement} target @param {number[]} area the left and right of where a drag may begin
+ * @param {(from: number, to: number) => void} choose
  */
-export function offerDrag(target, choose) {
+export function offerDrag(target, [least, most], choose) {
   target.onpointerdown = (press) => {
     const { left, top, height } = target.getBoundingClientRect();
-    if (press.button || press.clientX - left >= target.clientWidth) return;
+    if (press.button || press.clientX < left + least || press.clientX > left + most) return;
     const [band, drag] = [byId("drag"), new AbortController()];
     const edges = (/** @type {MouseEvent} */ event) =>
       [press.clientX, event.clientX].sort((a, b) => a - b);
