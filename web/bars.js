@@ -61,4 +61,3 @@ export function veil(pen, axis, time, top) {
   pen.fillStyle = themeColour("dim");
   for (const x of [from - 1, to]) pen.fillRect(x, top, 1, pen.canvas.height);
 }
-

@@ -98,7 +98,8 @@ export function showChart(scene) {
   const track = busiestTrack(scene);
   const name = fullTrackName(model, track);
   const hint = model.tracks.length > 1 ? " Choose another track above." : "";
-  const whose = model.trackKind === "threads" ? "its stacks" : "the stacks of all its threads, mixed,";
+  const whose =
+    model.trackKind === "threads" ? "its stacks" : "the stacks of all its threads, mixed,";
   byId("caption").textContent = `${name}: ${whose} in order of time.${hint}`;
   const axis = new Axis(chosenSpan(scene), 0, byId("flame").clientWidth);
   const rows = layOut(model, columnsOf(scene, track, axis));

@@ -171,7 +171,8 @@ export function chooseModuleColours({ functions }) {
 export function colourOf(func, inlined) {
   const hue =
     { kernel: 26, waiting: 212, uncertain: 0, loop: undefined, code: undefined }[func.kind] ??
-    moduleHues.get(func.module) ?? MAIN_HUES[0];
+    moduleHues.get(func.module) ??
+    MAIN_HUES[0];
   const saturation = { kernel: 90, waiting: 80, uncertain: 0, loop: 50, code: 50 }[func.kind];
   const fade = (inlined ? 11 : 0) + (hashOf(func.key) % 5);
   return `hsl(${hue} ${saturation * (isDark() ? 0.75 : 1)}% ${isDark() ? 35 - fade : 71 + fade}%)`;

@@ -173,7 +173,8 @@ export function showTrace(scene) {
   fits.onchange = () => showTrace(scene);
   byId("caption").textContent = `Coloured by the function at this depth. ${note}`;
   byId("fit-label").hidden = even >= NAMED_ROW;
-  byId("trace-depth").style.height = `${Math.max(Math.floor(tracks.length * rowHeight) - height, 0)}px`;
+  byId("trace-depth").style.height =
+    `${Math.max(Math.floor(tracks.length * rowHeight) - height, 0)}px`;
   paintRuler(pen, axis);
   paintTrace(trace, cursorSpot(trace));
   offerInput(trace);

@@ -1,6 +1,14 @@
 // Paints the trace: its rows of colours, their names and the cursor.
 import { nodesUnder, waitingNodes } from "./activity.js";
-import { byId, costText, fitName, fitText, prepareCanvas, remembered, themeColour } from "./display.js";
+import {
+  byId,
+  costText,
+  fitName,
+  fitText,
+  prepareCanvas,
+  remembered,
+  themeColour,
+} from "./display.js";
 import { probeTrack, stretchesOf } from "./stretches.js";
 import { fullTrackName, hasOneGroup, trackCosts } from "./tracks.js";
 
@@ -156,4 +164,3 @@ export function paintTrace(trace, spot) {
   pen.lineWidth = 1.5;
   pen.strokeRect(axis.left + left, topOf(spot.row), right - left, rowHeight);
 }
-
