@@ -16,6 +16,9 @@ struct cpu_conventions {
 
 extern const struct cpu_conventions cpu;
 
+/* The value of a register that is the same in every frame and that samples do not carry. */
+bool cpu_constant_register(uint64_t number, uint64_t *value);
+
 /* Removes any signature from a return address. */
 static inline uint64_t cpu_code_address(uint64_t return_address)
 {

@@ -2,8 +2,10 @@
 
 #include <signal.h>
 #include <stddef.h>
+#include <sys/prctl.h>
 
 #define WORD 8
+#define VECTOR_GRANULES_REGISTER 46 /* the length of an SVE vector, in words */
 #define LANDING_PAD 0xd503245f  /* bti c */
 #define NO_OPERATION 0xd503201f /* which stands in for it */
 #define SYSTEM_CALL 0xd4000001  /* svc #0 */
@@ -14,6 +16,16 @@ const struct cpu_conventions cpu = {
     .red_zone = 0,
     .call_push = 0,
 };
+
+/* The size of a frame with SVE vectors depends on their length. A program has the same as the
+ * recorder unless it asks for another, and then the walk finds no return address and stops. */
+bool cpu_constant_register(uint64_t number, uint64_t *value)
+{
+    int setting = number == VECTOR_GRANULES_REGISTER ? prctl(PR_SVE_GET_VL) : -1;
+
+    *value = setting < 0 ? 0 : (uint64_t)(setting & PR_SVE_VL_LEN_MASK) / WORD;
+    return setting >= 0;
+}
 
 static bool is(uint32_t instruction, uint32_t mask, uint32_t pattern)
 {

@@ -72,6 +72,13 @@ static bool is_frame_access(struct bytes code)
            (code.data[2] & 0xc7) == 0x45 && (code.data[3] & 0x87) == 0x80;
 }
 
+bool cpu_constant_register(uint64_t number, uint64_t *value)
+{
+    (void)number;
+    *value = 0;
+    return false;
+}
+
 enum landmark cpu_landmark(struct bytes code)
 {
     /* Unrolled, this becomes a few comparisons with constants. */

@@ -1,5 +1,7 @@
 #include "unwind/expression.h"
 
+#include "unwind/cpu.h"
+
 #include <dwarf.h>
 
 #define STACK_CAPACITY 32
@@ -48,9 +50,12 @@ static uint64_t pop(struct machine *machine)
 static void push_register(struct machine *machine, uint64_t number)
 {
     uint64_t offset = (uint64_t)cursor_sleb(&machine->code);
+    uint64_t constant;
 
     if (register_is_known(machine->registers, number))
         push(machine, machine->registers->values[number] + offset);
+    else if (cpu_constant_register(number, &constant))
+        push(machine, constant + offset);
     else
         halt(machine, STOP_UNKNOWN_REGISTER);
 }
