@@ -20,18 +20,32 @@ static void splice_python(struct collection *collection, struct live_thread *thr
     splice_python_frames(&collection->python, &collection->walker, thread, record, stack);
 }
 
+static void append_kernel_frames(struct collection *collection, const struct call_chain *chain,
+                                 struct stack *stack)
+{
+    const struct kernel_locator *locator = &collection->kernel_locator;
+
+    if (locator->append)
+        locator->append(locator->context, chain, &stack->locations);
+    else
+        locations_append_kernel(collection->walker.locations, chain, &stack->locations);
+}
+
 static void splice_kernel_frames(struct collection *collection, struct live_thread *thread,
                                  const struct record *record, struct stack *stack)
 {
     const struct sample_record *sample = record->sample;
-    const struct kernel_locator *locator = &collection->kernel_locator;
+    struct call_chain event = {.addresses = (const uint8_t *)&sample->event_pc, .count = 1};
+    size_t user_depth = stack->locations.count;
 
     (void)thread;
-    if (sample->in_kernel && locator->append)
-        locator->append(locator->context, &sample->kernel_chain, &stack->locations);
-    else if (sample->in_kernel)
-        locations_append_kernel(collection->walker.locations, &sample->kernel_chain,
-                                &stack->locations);
+    if (!sample->in_kernel)
+        return;
+    append_kernel_frames(collection, &sample->kernel_chain, stack);
+    if (sample->event_pc && stack->locations.count > user_depth) {
+        stack->locations.count--; /* the interrupt's instruction gives way to the event's */
+        append_kernel_frames(collection, &event, stack);
+    }
 }
 
 /* Python's comes first, as it needs the stack as it was unwound. */

@@ -2,6 +2,7 @@
 
 #include "target/procfs.h"
 #include "unwind/cpu.h"
+#include "unwind/precise.h"
 
 #define LIVE_READ_SIZE (64 * KIB)
 #define MAX_LIVE_READS 256
@@ -74,6 +75,19 @@ static struct stack_memory memory_of(const struct sample_record *sample)
     return (struct stack_memory){
         .near = {.address = sample->stack_address, .bytes = sample->stack},
         .far = {.address = sample->far_stack_address, .bytes = sample->far_stack}};
+}
+
+static void walk_precise(struct unwinder *unwinder, code_map *code, const void *input)
+{
+    const struct sample_record *sample = input;
+    const struct call_chain *chain = &sample->user_chain;
+    struct stack_memory memory = memory_of(sample);
+
+    if (sample->stack.size)
+        unwind_precise(unwinder, code, &sample->registers, leading_u64(chain->addresses, 0, 0),
+                       &memory);
+    else
+        unwind_precise_chain(unwinder, code, sample->event_pc, chain->addresses, chain->count);
 }
 
 static enum quality quality_of(const struct unwinder *unwinder)
@@ -182,7 +196,9 @@ static void unwind_user_mode(struct stack_walker *walker, struct live_thread *th
                          register_is_known(&sample->registers, REGISTER_SP);
 
     unwinder_prefetch(unwinder, &memory.near);
-    if (has_registers)
+    if (sample->event_pc && !sample->in_kernel)
+        walk_to_end(walker, thread, walk_precise, sample);
+    else if (has_registers)
         walk_from_registers(walker, thread, sample, &memory);
     else
         walk_to_end(walker, thread, walk_chain, &sample->user_chain);

@@ -93,6 +93,9 @@ struct sample_record {
     struct bytes far_stack;
     struct call_chain kernel_chain;
     struct call_chain user_chain; /* from frame pointers, where there is no stack */
+    /* For a precise event, the instruction that caused it, if the chain starts elsewhere: at the
+     * interrupt that followed. Otherwise zero. */
+    uint64_t event_pc;
     struct python_stack python;
     bool in_kernel;
     uint64_t thread_cpu_ns; /* zero if the source does not know it */

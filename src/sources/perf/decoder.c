@@ -208,6 +208,9 @@ static bool decode_sample(const struct perf_layout *layout, struct cursor cursor
     struct call_chain *innermost = sample->in_kernel ? &sample->kernel_chain : &sample->user_chain;
     if (!innermost->count)
         *innermost = own_address;
+    else if (attribute->precise_ip && own_address.count && !cursor.failed &&
+             memcmp(own_address.addresses, innermost->addresses, WORD) != 0)
+        sample->event_pc = leading_u64(own_address.addresses, 0, WORD);
     record->kind = RECORD_SAMPLE;
     record->sample = sample;
     return !cursor.failed;

@@ -171,8 +171,11 @@ static void add_sampling_fields(const struct perf_engine *perf, const struct eve
     /* With a fixed period, asking for each sample's would have software events sample every time.
      */
     attribute->sample_type |= event->rate ? PERF_SAMPLE_PERIOD : 0;
-    attribute->sample_type |= attribute->exclude_kernel ? 0 : PERF_SAMPLE_CALLCHAIN;
-    attribute->exclude_callchain_user = true;
+    /* Only the chain of a precise sample has the pc that goes with its stack. */
+    if (!attribute->exclude_kernel || event->precision)
+        attribute->sample_type |= PERF_SAMPLE_CALLCHAIN;
+    attribute->exclude_callchain_user = !event->precision;
+    attribute->sample_max_stack = attribute->exclude_kernel && event->precision ? 1 : 0;
     attribute->exclude_idle = event->kind == EVENT_CPU_TIME;
     attribute->sample_regs_user = perf_register_mask;
     attribute->sample_stack_user = engine->stack_copy_size;
