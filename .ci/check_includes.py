@@ -17,7 +17,7 @@ BUILDS_ON: dict[str, set[str]] = {
     "profile": {"base"},
     "runtimes": {"unwind", "symbols", "sources", "profile"},
     "record": {"runtimes"},
-    "analysis": {"symbols", "profile"},
+    "analysis": {"symbols", "profile", "events"},
     "formats": {"analysis", "record"},
     "report": {"formats"},
     "session": {"report"},

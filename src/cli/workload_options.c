@@ -17,14 +17,14 @@ enum {
 /* The lists can be read only once every file of names is known. */
 struct event_options {
     text_vector lists;
-    text_vector files;
 };
 
 static const struct argp_option options[] = {
     {"event", 'e', "EVENTS", 0, "What to measure, such as cycles or page-faults@100; repeatable",
      0},
-    {"event-file", OPTION_EVENT_FILE, "JSON", 0,
-     "More event names, in the layout of Intel's perfmon or of perf; repeatable", 0},
+    {"event-file", OPTION_EVENT_FILE, "PATH", 0,
+     "More events and metrics: a file or folder of Intel's perfmon or of perf; repeatable", 0},
+    {"metric-file", 0, NULL, OPTION_ALIAS, NULL, 0},
     {"no-children", OPTION_NO_CHILDREN, NULL, 0, "Leave out its child processes", 0},
     {NULL, 0, NULL, 0, "Instead of a command:", 5},
     {"pid", 'p', "PID[,PID...]", 0, "Running processes, with their threads and descendants", 0},
@@ -80,7 +80,7 @@ static void finish_options(const struct argp_state *state, struct workload *work
     if (!target->cpus_were_chosen)
         (target->kind == TARGET_COMMAND ? usable_cpus : online_cpus)(&target->cpus);
     if (events->lists.count &&
-        !read_event_lists(&workload->events, &events->lists, &events->files, &error))
+        !read_event_lists(&workload->events, &events->lists, &workload->event_files, &error))
         usage_error(state, "%s", error.message);
 }
 
@@ -98,7 +98,7 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         vector_push(&events->lists, text);
         break;
     case OPTION_EVENT_FILE:
-        vector_push(&events->files, text);
+        vector_push(&workload->event_files, text);
         break;
     case 'p':
         set_kind(state, target, TARGET_PROCESSES);
@@ -132,7 +132,6 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         break;
     case ARGP_KEY_FINI:
         vector_deinit(&events->lists);
-        vector_deinit(&events->files);
         free(events);
         break;
     default:

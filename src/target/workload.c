@@ -9,6 +9,7 @@ void workload_deinit(struct workload *workload)
 {
     target_deinit(&workload->target);
     event_list_deinit(&workload->events);
+    vector_deinit(&workload->event_files);
 }
 
 bool workload_is_whole_command(const struct workload *workload)

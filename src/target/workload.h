@@ -8,6 +8,7 @@ struct workload {
     char **command; /* to run, or NULL. Beside another target, it only says how long to measure. */
     uint64_t duration_ns; /* zero for no limit */
     event_list events;
+    text_vector event_files; /* with more names of events and metrics */
 };
 
 void workload_deinit(struct workload *workload);
