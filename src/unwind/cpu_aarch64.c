@@ -6,9 +6,9 @@
 
 #define WORD 8
 #define VECTOR_GRANULES_REGISTER 46 /* the length of an SVE vector, in words */
-#define LANDING_PAD 0xd503245f  /* bti c */
-#define NO_OPERATION 0xd503201f /* which stands in for it */
-#define SYSTEM_CALL 0xd4000001  /* svc #0 */
+#define LANDING_PAD 0xd503245f      /* bti c */
+#define NO_OPERATION 0xd503201f     /* which stands in for it */
+#define SYSTEM_CALL 0xd4000001      /* svc #0 */
 
 const struct cpu_conventions cpu = {
     .has_link_register = true,

@@ -1,6 +1,7 @@
 #include "sources/perf/decoder.h"
 
 #include "base/old_systems.h"
+#include "base/order.h"
 #include "base/text.h"
 
 #define WORD sizeof(uint64_t)
