@@ -196,7 +196,7 @@ static void unwind_user_mode(struct stack_walker *walker, struct live_thread *th
                          register_is_known(&sample->registers, REGISTER_SP);
 
     unwinder_prefetch(unwinder, &memory.near);
-    if (sample->event_pc && !sample->in_kernel)
+    if (sample->event_pc && !sample->in_kernel && !sample->user_chain.is_of_calls)
         walk_to_end(walker, thread, walk_precise, sample);
     else if (has_registers)
         walk_from_registers(walker, thread, sample, &memory);

@@ -20,7 +20,7 @@ static bool is_same_function(const struct unwound_frame *event, const struct unw
 static bool find_event_frame(struct unwinder *unwinder, code_map *map, uint64_t event_pc,
                              struct unwound_frame *frame)
 {
-    unwind_from_chain(unwinder, map, &event_pc, 1);
+    unwind_from_chain(unwinder, map, &event_pc, 1, false);
     if (!unwinder->frames.count)
         return false;
     *frame = unwinder->frames.items[0];
@@ -75,7 +75,7 @@ void unwind_precise_chain(struct unwinder *unwinder, code_map *map, uint64_t eve
 
     if (!find_event_frame(unwinder, map, event_pc, &event))
         return;
-    unwind_from_chain(unwinder, map, addresses, count);
+    unwind_from_chain(unwinder, map, addresses, count, false);
     if (!unwinder->unloaded)
         put_event_innermost(unwinder, event);
 }

@@ -174,6 +174,7 @@ static void add_sampling_fields(const struct perf_engine *perf, const struct eve
     /* Only the chain of a precise sample has the pc that goes with its stack. */
     if (!attribute->exclude_kernel || event->precision)
         attribute->sample_type |= PERF_SAMPLE_CALLCHAIN;
+    attribute->exclude_callchain_kernel = attribute->exclude_kernel;
     attribute->exclude_callchain_user = !event->precision;
     attribute->sample_max_stack = attribute->exclude_kernel && event->precision ? 1 : 0;
     attribute->exclude_idle = event->kind == EVENT_CPU_TIME;
