@@ -1,23 +1,21 @@
 /* Columns that are computed from a profile's metrics, such as cpi=cycles/instructions. */
 #pragma once
 
-#include "base/error.h"
+#include "events/formula.h"
 #include "profile/profile.h"
-
-struct derived_step {
-    char operation; /* + - * /, 'n' to negate, 'c' for a constant, 'm' for a metric */
-    double constant;
-    uint32_t metric;
-};
 
 struct derived {
     char *name;
-    VECTOR(struct derived_step) steps; /* in postfix order */
+    formula steps; /* whose inputs are the profile's metrics */
 };
 
 typedef VECTOR(struct derived) derived_list;
 
-/* Appends NAME=FORMULA. A formula has numbers, metrics' names, + - * / and parentheses. */
+/* Appends NAME=FORMULA, or the metrics that NAME[,NAME...] stands for in `sonde stat -M`. A formula
+ * may name those, the profile's metrics and earlier columns. `metric_files` define more names. */
+bool derived_list_add_all(derived_list *list, const struct profile *profile,
+                          const text_vector *definitions, const text_vector *metric_files,
+                          struct error *error);
 bool derived_list_add(derived_list *list, const struct profile *profile, const char *definition,
                       struct error *error);
 void derived_list_deinit(derived_list *list);

@@ -7,6 +7,7 @@ enum {
     OPTION_PMU = 0x100,
     OPTION_ENCODE,
     OPTION_EVENT_FILE,
+    OPTION_METRICS,
     OPTION_JSON
 };
 
@@ -14,14 +15,17 @@ struct events_options {
     struct event_listing listing;
     text_vector lists;
     text_vector files;
+    bool wants_metrics;
 };
 
 static const struct argp_option options[] = {
     {"pmu", OPTION_PMU, "NAME", 0,
      "Only this PMU, table or family, whether or not this machine has it", 0},
     {"encode", OPTION_ENCODE, "LIST", 0, "Give each event's code, and assign counters", 0},
-    {"event-file", OPTION_EVENT_FILE, "JSON", 0,
-     "More events, in the layout of Intel's perfmon or of perf; repeatable", 0},
+    {"event-file", OPTION_EVENT_FILE, "PATH", 0,
+     "More events and metrics: a file or folder of Intel's perfmon or of perf; repeatable", 0},
+    {"metric-file", 0, NULL, OPTION_ALIAS, NULL, 0},
+    {"metrics", OPTION_METRICS, NULL, 0, "List the metrics of `sonde stat -M` instead", 0},
     {"long", 'l', NULL, 0, "Show unit masks, as a PATTERN or --pmu also does", 0},
     {"json", OPTION_JSON, NULL, 0, "Write JSON", 0},
     {0},
@@ -40,6 +44,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         break;
     case OPTION_EVENT_FILE:
         vector_push(&chosen->files, text);
+        break;
+    case OPTION_METRICS:
+        chosen->wants_metrics = true;
         break;
     case 'l':
         chosen->listing.with_masks = true;
@@ -81,6 +88,8 @@ int command_events(int count, char **arguments)
     bool is_done = false;
     if (catalog && chosen.lists.count)
         is_done = print_event_codes(catalog, &chosen.lists, chosen.listing.as_json, &error);
+    else if (catalog && chosen.wants_metrics)
+        is_done = print_metrics(catalog, &chosen.listing, &error);
     else if (catalog)
         is_done = print_events(catalog, &chosen.listing, &error);
     vector_deinit(&chosen.lists);

@@ -14,6 +14,7 @@ enum {
     OPTION_LOOPS,
     OPTION_NATIVE,
     OPTION_DERIVE,
+    OPTION_METRIC_FILE,
     OPTION_SYSROOT,
     OPTION_KALLSYMS,
     OPTION_VMLINUX,
@@ -45,8 +46,10 @@ static const struct argp_option options[] = {
     {"no-inline", OPTION_NO_INLINE, NULL, 0, "Charge inlined functions to those that hold them", 0},
     {"loops", OPTION_LOOPS, NULL, 0, "Put loops in the stacks, as frames", 0},
     {"native", OPTION_NATIVE, NULL, 0, "Show the Python interpreter's own frames too", 0},
-    {"derive", OPTION_DERIVE, "NAME=FORMULA", 0,
-     "Add a computed column to report, annotate or view, such as cpi=cycles/instructions", 0},
+    {"derive", OPTION_DERIVE, "NAME[=FORMULA]", 0,
+     "Add a computed column to report, annotate or view, such as ipc or x=cycles/page-faults", 0},
+    {"metric-file", OPTION_METRIC_FILE, "PATH", 0,
+     "More names for --derive: a file or folder of Intel's perfmon or of perf", 0},
     {"source-map", OPTION_SOURCE_MAP, "OLD=NEW", 0, "Look under NEW for source that was under OLD",
      0},
     {"sysroot", OPTION_SYSROOT, "FOLDER", 0,
@@ -110,6 +113,9 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
         break;
     case OPTION_NATIVE:
         input->filter.with_interpreter = true;
+        break;
+    case OPTION_METRIC_FILE:
+        vector_push(&input->metric_files, text);
         break;
     case OPTION_DERIVE:
         vector_push(&input->formulas, text);

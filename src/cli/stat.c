@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "cli/workload_options.h"
+#include "events/builtin_metrics.h"
 
 #define SHORTEST_INTERVAL_NS MILLISECOND
 #define MOST_RUNS 100000
@@ -9,6 +10,7 @@
 enum {
     OPTION_BY = 0x100,
     OPTION_CUMULATIVE,
+    OPTION_TOPDOWN,
     OPTION_CSV,
     OPTION_JSON
 };
@@ -19,6 +21,12 @@ struct stat_arguments {
 };
 
 static const struct argp_option options[] = {
+    {"metrics", 'M', "NAME[,NAME...]", 0,
+     "Compute these metrics or groups of them; `sonde events --metrics` lists them", 0},
+    {"topdown", OPTION_TOPDOWN, NULL, 0,
+     "Show what holds up the CPU's pipeline; the same as -M " TOP_DOWN_GROUP, 0},
+    {"detailed", 'd', NULL, 0,
+     "Also count data caches; twice, code caches and TLBs; thrice, prefetches", 0},
     {"output", 'o', "FILE", 0, "Write here instead of to stderr", 0},
     {"interval", 'I', "SECONDS", 0, "Show the counts of each interval as it ends", 0},
     {"cumulative", OPTION_CUMULATIVE, NULL, 0, "With --interval, show running totals", 0},
@@ -26,6 +34,7 @@ static const struct argp_option options[] = {
     {"repeat", 'r', "N", 0, "Run the command N times, and show the mean and the standard deviation",
      0},
     {"csv", OPTION_CSV, NULL, 0, "Write CSV", 0},
+    {"field-separator", 'x', "TEXT", 0, "Write the lines of `perf stat -x`", 0},
     {"json", OPTION_JSON, NULL, 0, "Write JSON: one line, or one for each interval", 0},
     {0},
 };
@@ -59,6 +68,19 @@ static error_t parse_option(int key, char *text, struct argp_state *state)
     switch (key) {
     case ARGP_KEY_INIT:
         state->child_inputs[0] = &chosen->workload;
+        break;
+    case 'M':
+    case OPTION_TOPDOWN:
+        vector_push(&stat->metrics, key == 'M' ? text : TOP_DOWN_GROUP);
+        break;
+    case 'd':
+        stat->detail += stat->detail < MOST_DETAIL;
+        break;
+    case 'x':
+        if (!*text)
+            usage_error(state, "-x takes a separator, such as a comma");
+        stat->style = STAT_SEPARATED;
+        stat->separator = strcmp(text, "\\t") ? text : "\t";
         break;
     case 'o':
         stat->path = text;
@@ -99,6 +121,7 @@ static const struct argp parser = {
            "Examples:\n"
            "  sonde stat -- ./app\n"
            "  sonde stat -e '{cycles,instructions}' --repeat 5 -- ./app\n"
+           "  sonde stat -M ipc,cache_miss_rate -- ./app\n"
            "  sonde stat -a --by cpu --interval 1",
     .children = (const struct argp_child[]){{.argp = &workload_parser}, {0}},
 };
@@ -116,6 +139,7 @@ int command_stat(int count, char **arguments)
     if (failure)
         say("%s", error.message);
     supervisor_deinit(&supervisor);
+    vector_deinit(&chosen.options.metrics);
     workload_deinit(&chosen.workload);
     return failure ? failure : end_like_command(supervisor.wait_status);
 }

@@ -22,6 +22,7 @@ struct catalog {
     bool pmus_are_read;
     pmu_list pmus;
     VECTOR(struct event_table) tables;
+    json_t *metrics;
 };
 
 struct catalog *catalog_create(const struct catalog_options *options)
@@ -30,6 +31,7 @@ struct catalog *catalog_create(const struct catalog_options *options)
 
     catalog->options = *options;
     catalog->options.tables_folder = copy_text(options->tables_folder);
+    catalog->metrics = json_array();
     return catalog;
 }
 
@@ -40,12 +42,13 @@ void catalog_destroy(struct catalog *catalog)
     vector_each (table, &catalog->tables)
         event_table_deinit(table);
     vector_deinit(&catalog->tables);
+    json_decref(catalog->metrics);
     pmu_list_deinit(&catalog->pmus);
     free((char *)catalog->options.tables_folder);
     free(catalog);
 }
 
-static const pmu_list *pmus_of(struct catalog *catalog)
+const pmu_list *catalog_pmus(struct catalog *catalog)
 {
     if (!catalog->pmus_are_read)
         pmu_list_read(&catalog->pmus, catalog->options.pmus_folder);
@@ -53,18 +56,33 @@ static const pmu_list *pmus_of(struct catalog *catalog)
     return &catalog->pmus;
 }
 
+const json_t *catalog_metrics(const struct catalog *catalog)
+{
+    return catalog->metrics;
+}
+
 static bool add_table(struct catalog *catalog, const char *path, bool is_for_this_machine,
                       struct error *error)
 {
-    struct event_table table;
+    json_auto_t *objects = read_event_file(path, error);
+    size_t metrics_before = json_array_size(catalog->metrics);
+    struct event_table table = {0};
 
-    if (!event_table_init(&table, path, error)) {
+    if (!objects || !event_table_init(&table, path, objects, error)) {
         event_table_deinit(&table);
         return false;
     }
     table.is_for_this_machine = is_for_this_machine;
     vector_push(&catalog->tables, table);
-    return true;
+    for (size_t i = 0; i < json_array_size(objects); i++) {
+        if (*text_of_key(json_array_get(objects, i), "MetricName"))
+            json_array_append(catalog->metrics, json_array_get(objects, i));
+    }
+    return table.entries.count || json_array_size(catalog->metrics) > metrics_before ||
+           fail(error,
+                "%s has no events or metrics: it should be a list of objects with EventName and "
+                "EventCode, or MetricName and MetricExpr",
+                path);
 }
 
 bool catalog_add_file(struct catalog *catalog, const char *path, struct error *error)
@@ -111,7 +129,7 @@ static enum lookup resolve_breakpoint(const char *name, struct event *event, str
         code.breakpoint_access > HW_BREAKPOINT_X)
         return lookup_failure(
             error, "a breakpoint is mem:ADDRESS[/LENGTH][:r, :w, :rw or :x], not '%s'", name);
-    event->codes[event->code_count++] = code;
+    event_add_code(event, code);
     return LOOKUP_FOUND;
 }
 
@@ -122,9 +140,16 @@ static bool resolve_raw(const char *name, struct event *event)
     if (tolower((unsigned char)*name) != 'r' || !*digits || digits[strspn(digits, HEX_DIGITS)] ||
         strlen(digits) > 16)
         return false;
-    event->codes[event->code_count++] =
-        (struct event_code){.type = PERF_TYPE_RAW, .config = {strtoull(digits, NULL, 16)}};
+    event_add_code(
+        event, (struct event_code){.type = PERF_TYPE_RAW, .config = {strtoull(digits, NULL, 16)}});
     return true;
+}
+
+/* Undoes a lookup that failed half way. */
+static void forget_codes(struct event *event)
+{
+    while (event->code_count)
+        event_remove_code(event, event->code_count - 1);
 }
 
 static enum lookup resolve_in_pmu(struct catalog *catalog, const char *pmu, const char *name,
@@ -135,35 +160,122 @@ static enum lookup resolve_in_pmu(struct catalog *catalog, const char *pmu, cons
     AUTO_FREE char *for_sysfs = format_text("%s/%s/", pmu, name);
 
     if (table)
-        return event_table_resolve(table, pmus_of(catalog), name, event, error);
-    if (pmu_named(pmus_of(catalog), pmu, strlen(pmu)) &&
-        sysfs_resolve(pmus_of(catalog), for_sysfs, event, error) == LOOKUP_FOUND)
+        return event_table_resolve(table, catalog_pmus(catalog), name, event, error);
+    if (pmu_named(catalog_pmus(catalog), pmu, strlen(pmu)) &&
+        sysfs_resolve(catalog_pmus(catalog), for_sysfs, event, error) == LOOKUP_FOUND)
         return LOOKUP_FOUND;
-    event->code_count = 0;
-    return libpfm_resolve(for_libpfm, event, error);
+    forget_codes(event);
+    return libpfm_resolve(catalog_pmus(catalog), for_libpfm, event, error);
+}
+
+/* Each type of core may have a file of its own, so all are asked. */
+static enum lookup resolve_in_files(struct catalog *catalog, const char *name, struct event *event,
+                                    struct error *error)
+{
+    enum lookup result = LOOKUP_UNKNOWN;
+
+    vector_each (table, &catalog->tables) {
+        if (table->is_for_this_machine &&
+            event_table_resolve(table, catalog_pmus(catalog), name, event, error))
+            result = event->code_count ? LOOKUP_FOUND : LOOKUP_FAILED;
+    }
+    return result;
+}
+
+static enum lookup resolve_name(struct catalog *catalog, const char *name, struct event *event,
+                                struct error *error)
+{
+    if (generic_resolve(name, event) || resolve_raw(name, event)) {
+        if (event->codes[0].is_of_core && event->kind == EVENT_COUNTER)
+            spread_over_core_types(catalog_pmus(catalog), event);
+        return LOOKUP_FOUND;
+    }
+    enum lookup result = resolve_in_files(catalog, name, event, error);
+    if (!result)
+        result = sysfs_resolve(catalog_pmus(catalog), name, event, error);
+    if (!result)
+        result = tracepoint_resolve(name, event, error);
+    return result ? result : libpfm_resolve(catalog_pmus(catalog), name, event, error);
+}
+
+static enum lookup resolve_preset(struct catalog *catalog, const struct preset *preset,
+                                  struct event *event, struct error *error)
+{
+    const char *name =
+        preset_event(preset, catalog->options.cpu.maker ? catalog->options.cpu : own_cpu_traits());
+
+    if (!name)
+        return lookup_failure(error,
+                              "this machine cannot count %s: no one event of its CPU counts just "
+                              "that; the nearest is %s",
+                              preset->name, preset->nearest);
+    if (resolve_name(catalog, name, event, error) != LOOKUP_FOUND || event->is_for_other_cpu)
+        return lookup_failure(error,
+                              "this machine cannot count %s: it needs %s, which neither the "
+                              "kernel, libpfm nor an --event-file has; the nearest is %s",
+                              preset->name, name, preset->nearest);
+    return LOOKUP_FOUND;
+}
+
+/* Keeps an event's codes for the PMUs that are meant, or for all, and applies terms to them. */
+static enum lookup adjust_codes(const pmu_list *pmus, const char *pmu_name, const char *terms,
+                                struct event *event, struct error *error)
+{
+    for (size_t i = event->code_count; i--;) {
+        struct event_code *code = &event->codes[i];
+        const struct pmu *pmu = pmu_of_code(pmus, code);
+        uint64_t config = code->config[0];
+        if (!pmu || (pmu_name && !pmu_is_meant(pmus, pmu, pmu_name, strlen(pmu_name))))
+            event_remove_code(event, i);
+        else if (!apply_pmu_terms(pmu, terms, event, code, error))
+            return LOOKUP_FAILED;
+        else if (code->type != pmu->type && code->type != PERF_TYPE_RAW &&
+                 code->config[0] != config)
+            return lookup_failure(error, "a generic event takes no terms but a period");
+    }
+    event->register_value = 0;
+    return event->code_count ? LOOKUP_FOUND
+                             : lookup_failure(error, "this machine has no such PMU for that event");
+}
+
+/* PMU/TERMS/, where the first term may be an event from any table; or EVENT/TERMS/. */
+static enum lookup resolve_with_terms(struct catalog *catalog, const char *name,
+                                      struct event *event, struct error *error)
+{
+    enum lookup by_kernel = sysfs_resolve(catalog_pmus(catalog), name, event, error);
+    AUTO_FREE char *head = copy_text(name);
+    char *terms = strchr(head, '/');
+    struct error cause;
+
+    if (by_kernel == LOOKUP_FOUND || !ends_with(terms + 1, "/"))
+        return by_kernel;
+    forget_codes(event);
+    *terms++ = '\0';
+    terms[strlen(terms) - 1] = '\0';
+    bool names_pmu = by_kernel == LOOKUP_FAILED;
+    const char *own = names_pmu ? strsep(&terms, ",") : head;
+    enum lookup result =
+        strpbrk(own, "=/") ? LOOKUP_UNKNOWN : resolve_name(catalog, own, event, &cause);
+    if (result == LOOKUP_FOUND)
+        result = adjust_codes(catalog_pmus(catalog), names_pmu ? head : NULL, terms ? terms : "",
+                              event, &cause);
+    if (result == LOOKUP_FAILED)
+        return lookup_failure(error, "in '%s', %s", name, cause.message);
+    if (result == LOOKUP_UNKNOWN && !names_pmu)
+        error_set(error, "this machine cannot count %s: it has no PMU named '%s'", name, head);
+    return result ? result : LOOKUP_FAILED;
 }
 
 static enum lookup resolve_on_machine(struct catalog *catalog, const char *name,
                                       struct event *event, struct error *error)
 {
-    enum lookup result = LOOKUP_UNKNOWN;
-
     if (strncasecmp(name, "mem:", strlen("mem:")) == 0)
         return resolve_breakpoint(name, event, error);
-    if (generic_resolve(name, event) || resolve_raw(name, event)) {
-        if (event->codes[0].type != PERF_TYPE_SOFTWARE)
-            spread_over_core_types(pmus_of(catalog), event);
-        return LOOKUP_FOUND;
-    }
-    vector_each (table, &catalog->tables) {
-        if (!result && table->is_for_this_machine)
-            result = event_table_resolve(table, pmus_of(catalog), name, event, error);
-    }
-    if (!result)
-        result = sysfs_resolve(pmus_of(catalog), name, event, error);
-    if (!result)
-        result = tracepoint_resolve(name, event, error);
-    return result ? result : libpfm_resolve(name, event, error);
+    if (strchr(name, '/'))
+        return resolve_with_terms(catalog, name, event, error);
+    if (preset_named(name))
+        return resolve_preset(catalog, preset_named(name), event, error);
+    return resolve_name(catalog, name, event, error);
 }
 
 static bool each_in(struct catalog *catalog, const char *pmu, const struct event_visitor *visitor)
@@ -171,11 +283,13 @@ static bool each_in(struct catalog *catalog, const char *pmu, const struct event
     const struct event_table *named = pmu ? table_named(catalog, pmu) : NULL;
     bool found = generic_list(pmu, visitor);
 
+    if (!pmu || !strcasecmp(pmu, PRESET_FAMILY))
+        presets_each(visitor);
     vector_each (table, &catalog->tables) {
         if (pmu ? table == named : table->is_for_this_machine)
             event_table_each(table, visitor);
     }
-    vector_each (listed, pmus_of(catalog)) {
+    vector_each (listed, catalog_pmus(catalog)) {
         if (!pmu || !strcasecmp(pmu, listed->name)) {
             sysfs_each(listed, visitor);
             found = true;
@@ -275,6 +389,8 @@ bool catalog_resolve(struct catalog *catalog, const char *name, struct event *ev
 
     if (result == LOOKUP_UNKNOWN && !prefix && pmu && generic_resolve(name, event))
         result = LOOKUP_FOUND;
+    if (result == LOOKUP_UNKNOWN && !prefix && preset_named(name))
+        result = resolve_preset(catalog, preset_named(name), event, error);
     if (result == LOOKUP_FOUND && !event->description)
         event->description = copy_text(name);
     return result == LOOKUP_UNKNOWN ? explain_unknown(catalog, pmu, own_name, error)

@@ -1,6 +1,7 @@
 #include "events/event.h"
 
 #include "base/clock.h"
+#include "base/registers.h"
 #include "base/text.h"
 #include "events/catalog.h"
 #include "events/generic.h"
@@ -10,6 +11,8 @@
 #include <strings.h>
 
 #define SPACES " \t\r\n\v\f"
+#define FIRST_SLOT_SHARE 0x8000 /* event 0, unit mask 0x80 */
+#define SLOT_SHARE_NUMBER 0x0700
 #define DIGITS "0123456789"
 #define SHORTEST_CLOCK_PERIOD (SECOND / MICROSECOND / MAX_RATE)
 #define LONGEST_CLOCK_PERIOD (3600 * SECOND / MICROSECOND)
@@ -105,10 +108,58 @@ static bool check_event(const event_list *list, const struct event *event, struc
     return true;
 }
 
-static void event_deinit(struct event *event)
+void event_deinit(struct event *event)
 {
+    while (event->code_count)
+        event_remove_code(event, event->code_count - 1);
+    free(event->codes);
     free(event->name);
     free(event->description);
+    free(event->unit);
+}
+
+struct event_code *event_add_code(struct event *event, struct event_code code)
+{
+    code.cpus = copy_text(code.cpus ? code.cpus : "");
+    code.is_of_core |= code.type == PERF_TYPE_HARDWARE || code.type == PERF_TYPE_HW_CACHE ||
+                       code.type == PERF_TYPE_RAW;
+    event->codes = reallocate(event->codes, event->code_count + 1, sizeof code);
+    event->codes[event->code_count] = code;
+    return &event->codes[event->code_count++];
+}
+
+void event_remove_code(struct event *event, size_t index)
+{
+    free(event->codes[index].cpus);
+    event->code_count--;
+    memmove(&event->codes[index], &event->codes[index + 1],
+            (event->code_count - index) * sizeof *event->codes);
+}
+
+bool events_are_equal(const struct event *first, const struct event *second)
+{
+    if (first->kind != second->kind || first->code_count != second->code_count ||
+        first->user_only != second->user_only || first->kernel_only != second->kernel_only)
+        return false;
+    for (size_t i = 0; i < first->code_count; i++) {
+        const struct event_code *a = &first->codes[i];
+        const struct event_code *b = &second->codes[i];
+        if (a->type != b->type || a->breakpoint_access != b->breakpoint_access ||
+            memcmp(a->config, b->config, sizeof a->config) != 0 || strcmp(a->cpus, b->cpus) != 0)
+            return false;
+    }
+    return true;
+}
+
+bool event_needs_slots(const struct event *event)
+{
+    for (size_t i = 0; i < event->code_count; i++) {
+        const struct event_code *code = &event->codes[i];
+        if (HOST_CPU == CPU_X86_64 && code->type == PERF_TYPE_RAW &&
+            (code->config[0] & ~(uint64_t)SLOT_SHARE_NUMBER) == FIRST_SLOT_SHARE)
+            return true;
+    }
+    return false;
 }
 
 /* `suffix` is what followed the item's group, if it is in one. */
@@ -191,6 +242,33 @@ bool event_list_parse(event_list *list, struct catalog *catalog, const char *tex
             return false;
     }
     return list->count > count_before || fail(error, "the event list is empty");
+}
+
+bool event_parse(struct event *event, struct catalog *catalog, const char *text,
+                 struct error *error)
+{
+    CLEANUP(event_list_deinit) event_list list = {0};
+
+    if (!event_list_parse(&list, catalog, text, error))
+        return false;
+    if (list.count > 1)
+        return fail(error, "'%s' is more than one event", text);
+    *event = list.items[--list.count];
+    return true;
+}
+
+struct event event_copy(const struct event *event)
+{
+    struct event copy = *event;
+
+    copy.name = copy_text(event->name);
+    copy.description = copy_text(event->description);
+    copy.unit = event->unit ? copy_text(event->unit) : NULL;
+    copy.codes = NULL;
+    copy.code_count = 0;
+    for (size_t i = 0; i < event->code_count; i++)
+        event_add_code(&copy, event->codes[i]);
+    return copy;
 }
 
 void event_list_deinit(event_list *list)

@@ -9,11 +9,11 @@
 
 #define MAX_EVENTS 512
 #define MAX_EVENT_LIST_LENGTH (256 * KIB)
-#define MAX_EVENT_CODES 4
 #define DEFAULT_RATE 997
 #define MAX_RATE 100000
 #define BEST_PRECISION 4
 #define FIRST_FIXED_COUNTER 32
+#define SLOTS_EVENT "slots"
 
 enum event_kind {
     EVENT_COUNTER,   /* something that the CPU or the kernel counts */
@@ -28,7 +28,9 @@ struct event_code {
     uint32_t type;
     uint32_t breakpoint_access;
     uint64_t config[3];
-    char cpus[128]; /* the CPU list that the PMU serves; empty for all */
+    char *cpus;      /* the CPU list that the PMU serves; empty for all */
+    uint32_t pmu;    /* its place among the kernel's PMUs, plus one; zero if none was named */
+    bool is_of_core; /* it takes one of a core's few counters */
     /* It counts for a whole package, through those CPUs, and follows no task. */
     bool is_per_package;
 };
@@ -37,8 +39,12 @@ struct event {
     char *name; /* as typed, less the period */
     char *description;
     enum event_kind kind;
-    struct event_code codes[MAX_EVENT_CODES]; /* one for each type of core */
+    /* One for each type of core, memory channel or the like. Their counts add up. */
+    struct event_code *codes;
     size_t code_count;
+    /* What one count is worth in `unit`, which is NULL for a plain count. Zero means one. */
+    double scale;
+    char *unit;
     /* Microseconds for a clock. If this and the rate are zero, the user gave neither. */
     uint64_t period;
     uint64_t rate;
@@ -62,6 +68,27 @@ struct catalog;
 bool event_list_parse(event_list *list, struct catalog *catalog, const char *text,
                       struct error *error);
 void event_list_deinit(event_list *list);
+/* The same for just one event. There is nothing to deinitialize if it fails. */
+bool event_parse(struct event *event, struct catalog *catalog, const char *text,
+                 struct error *error);
+struct event event_copy(const struct event *event);
+void event_deinit(struct event *event);
+
+static inline double event_scale(const struct event *event)
+{
+    return event->scale > 0 ? event->scale : 1;
+}
+
+/* Appends a copy, whose `cpus` may be NULL for all. */
+struct event_code *event_add_code(struct event *event, struct event_code code);
+void event_remove_code(struct event *event, size_t index);
+
+/* Whether two events count the same, whatever their names. */
+bool events_are_equal(const struct event *first, const struct event *second);
+
+/* Whether it is one of Intel's shares of the pipeline's slots, which can be read only in a group
+ * that SLOTS_EVENT leads. */
+bool event_needs_slots(const struct event *event);
 
 /* Whether only `sonde record` can measure it, by wrapping the program's calls. */
 static inline bool event_needs_wrappers(const struct event *event)

@@ -8,10 +8,6 @@
 #define HARDWARE(name) "hardware", EVENT_COUNTER, PERF_TYPE_HARDWARE, PERF_COUNT_HW_##name
 #define PRESET(name) "papi", EVENT_COUNTER, PERF_TYPE_HARDWARE, PERF_COUNT_HW_##name
 #define CACHE_CONFIG(cache, operation, result) ((cache) | (operation) << 8 | (result) << 16)
-#define CACHE_PRESET(cache, operation, result)                                                     \
-    "papi", EVENT_COUNTER, PERF_TYPE_HW_CACHE,                                                     \
-        CACHE_CONFIG(PERF_COUNT_HW_CACHE_##cache, PERF_COUNT_HW_CACHE_OP_##operation,              \
-                     PERF_COUNT_HW_CACHE_RESULT_##result)
 
 struct generic_event {
     const char *name;
@@ -63,18 +59,6 @@ static const struct generic_event named_events[] = {
     {"PAPI_BR_MSP", "", PRESET(BRANCH_MISSES), "Mispredicted branches, as branch-misses"},
     {"PAPI_RES_STL", "", PRESET(STALLED_CYCLES_BACKEND), "Stalls, as stalled-cycles-backend"},
     {"PAPI_STL_ICY", "", PRESET(STALLED_CYCLES_FRONTEND), "Stalls, as stalled-cycles-frontend"},
-    {"PAPI_L3_TCA", "", PRESET(CACHE_REFERENCES), "Last-level accesses, as cache-references"},
-    {"PAPI_L3_TCM", "", PRESET(CACHE_MISSES), "Last-level misses, as cache-misses"},
-    {"PAPI_L3_LDM", "", CACHE_PRESET(LL, READ, MISS), "Last-level load misses, as LLC-load-misses"},
-    {"PAPI_L1_DCM", "", CACHE_PRESET(L1D, READ, MISS), "L1 data misses, as L1-dcache-load-misses"},
-    {"PAPI_L1_LDM", "", CACHE_PRESET(L1D, READ, MISS), "L1 load misses, as L1-dcache-load-misses"},
-    {"PAPI_L1_STM", "", CACHE_PRESET(L1D, WRITE, MISS),
-     "L1 store misses, as L1-dcache-store-misses"},
-    {"PAPI_L1_ICM", "", CACHE_PRESET(L1I, READ, MISS), "L1 code misses, as L1-icache-load-misses"},
-    {"PAPI_LD_INS", "", CACHE_PRESET(L1D, READ, ACCESS), "Loads, as L1-dcache-loads"},
-    {"PAPI_SR_INS", "", CACHE_PRESET(L1D, WRITE, ACCESS), "Stores, as L1-dcache-stores"},
-    {"PAPI_TLB_DM", "", CACHE_PRESET(DTLB, READ, MISS), "Data TLB misses, as dTLB-load-misses"},
-    {"PAPI_TLB_IM", "", CACHE_PRESET(ITLB, READ, MISS), "Code TLB misses, as iTLB-load-misses"},
 };
 
 struct label {
@@ -155,8 +139,7 @@ static bool resolve_if_named(const struct generic_event *generic, void *context)
         return false;
     event->kind = generic->kind;
     event->description = copy_text(generic->description);
-    event->codes[0] = (struct event_code){.type = generic->type, .config = {generic->config}};
-    event->code_count = 1;
+    event_add_code(event, (struct event_code){.type = generic->type, .config = {generic->config}});
     event->needs_kernel =
         generic->type == PERF_TYPE_SOFTWARE && (generic->config == PERF_COUNT_SW_CONTEXT_SWITCHES ||
                                                 generic->config == PERF_COUNT_SW_CPU_MIGRATIONS);

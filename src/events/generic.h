@@ -1,5 +1,5 @@
 /* The names that mean the same on every machine: Sonde's clocks, perf's software, hardware and
- * cache events, and PAPI's presets. They need no file to be read. */
+ * cache events, and the simplest of PAPI's presets. They need no file to be read. */
 #pragma once
 
 #include "events/listing.h"

@@ -101,7 +101,8 @@ static bool find_event(void *library, const char *name, pfm_event_info_t *event,
            describe_pmu(library, event->pmu, pmu);
 }
 
-enum lookup libpfm_resolve(const char *name, struct event *event, struct error *error)
+enum lookup libpfm_resolve(const pmu_list *pmus, const char *name, struct event *event,
+                           struct error *error)
 {
     void *library = load();
     pfm_event_info_t info;
@@ -126,7 +127,14 @@ enum lookup libpfm_resolve(const char *name, struct event *event, struct error *
                               .config = {attribute.config, attribute.config1, attribute.config2}};
     if (!pmu.is_present)
         code = (struct event_code){.type = PERF_TYPE_RAW, .config = {registers[0], registers[1]}};
-    event->codes[event->code_count++] = code;
+    const struct pmu *own = pmu.is_present ? pmu_of_code(pmus, &code) : NULL;
+    if (own)
+        memcpy(add_pmu_code(event, own)->config, code.config, sizeof code.config);
+    else
+        event_add_code(event, code);
+    /* libpfm takes the first channel where the name says none. */
+    if (own && !strstr(name, "::"))
+        spread_over_siblings(pmus, event);
     event->description = copy_text(info.desc);
     event->register_value = registers[0];
     event->is_for_other_cpu = !pmu.is_present;

@@ -38,8 +38,8 @@ enum lookup tracepoint_resolve(const char *name, struct event *event, struct err
     long id = read_number(id_path, -1);
     if (id < 0)
         return lookup_failure(error, "cannot read %s; tracepoints need root", id_path);
-    event->codes[event->code_count++] =
-        (struct event_code){.type = PERF_TYPE_TRACEPOINT, .config = {(uint64_t)id}};
+    event_add_code(event,
+                   (struct event_code){.type = PERF_TYPE_TRACEPOINT, .config = {(uint64_t)id}});
     event->needs_kernel = true;
     return LOOKUP_FOUND;
 }

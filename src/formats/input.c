@@ -54,11 +54,8 @@ static bool load(struct input *input, const char *const *paths, size_t count,
     }
     put_openmp_in_context(&input->profile, &options->search);
     infer_metrics(input, options);
-    vector_each (formula, &options->formulas) {
-        if (!derived_list_add(&input->derived, &input->profile, *formula, error))
-            return false;
-    }
-    return true;
+    return derived_list_add_all(&input->derived, &input->profile, &options->formulas,
+                                &options->metric_files, error);
 }
 
 bool input_open(struct input *input, struct input_options *options, struct error *error)
@@ -111,6 +108,7 @@ void input_options_deinit(struct input_options *options)
 {
     vector_deinit(&options->paths);
     vector_deinit(&options->formulas);
+    vector_deinit(&options->metric_files);
     vector_deinit(&options->source_maps);
     filter_deinit(&options->filter);
     free(options->newest_path);

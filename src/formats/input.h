@@ -12,6 +12,7 @@ struct input_options {
     struct filter filter;
     struct search search;
     text_vector formulas;
+    text_vector metric_files;
     text_vector source_maps;
     bool needs_only_stacks; /* the command looks at no sample's time or thread */
     bool drops_idle;        /* the samples of threads that wait for work, in a --wall profile */

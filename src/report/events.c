@@ -5,8 +5,8 @@
 #include "events/counters.h"
 #include "events/tracepoint.h"
 #include "report/table.h"
-#include "target/counting.h"
 #include "target/machine.h"
+#include "target/trial.h"
 
 #include <fnmatch.h>
 #include <inttypes.h>

@@ -15,3 +15,5 @@ bool print_events(struct catalog *catalog, const struct event_listing *listing,
                   struct error *error);
 bool print_event_codes(struct catalog *catalog, const text_vector *lists, bool as_json,
                        struct error *error);
+bool print_metrics(struct catalog *catalog, const struct event_listing *chosen,
+                   struct error *error);

@@ -4,7 +4,7 @@
 #include "formats/csv.h"
 #include "profile/figures.h"
 #include "profile/profile.h"
-#include "report/stat.h"
+#include "report/stat_ratios.h"
 #include "report/table.h"
 
 #include <math.h>
@@ -21,90 +21,34 @@ static const char *name_of(const struct event *event)
     return event->kind == EVENT_CPU_TIME ? CPU_TIME_METRIC : WALL_TIME_METRIC;
 }
 
-static bool is_hardware(const struct event *event, uint64_t which)
+static const char *unit_of(const struct event *event)
 {
-    return event->codes[0].type == PERF_TYPE_HARDWARE &&
-           (uint32_t)event->codes[0].config[0] == which;
+    if (event->unit)
+        return event->unit;
+    return event->kind == EVENT_COUNTER ? EVENT_UNIT : TIME_UNIT;
 }
 
-/* The count of a generic event in the same part, at the same privilege levels. */
-static double count_beside(const struct stat_report *report, const struct stat_row *row,
-                           uint64_t which)
+/* In its event's unit. */
+static double amount_of(const struct stat_row *row)
 {
-    vector_each (other, &report->rows) {
-        if (other->part == row->part && is_hardware(other->event, which) &&
-            other->event->user_only == row->event->user_only &&
-            other->event->kernel_only == row->event->kernel_only)
-            return series_mean(other->count);
-    }
-    return 0;
+    return series_mean(row->count) * event_scale(row->event);
 }
 
-struct ratio {
-    double value;
-    const char *key; /* for JSON; NULL if the event has no ratio */
-    const char *words;
-};
-
-/* An event is shown as `scale` times its count, divided by the count of `per`. */
-static const struct usual_ratio {
-    uint64_t event;
-    uint64_t per;
-    double scale;
-    const char *key;
-    const char *words;
-} usual_ratios[] = {
-    {.event = PERF_COUNT_HW_INSTRUCTIONS,
-     .per = PERF_COUNT_HW_CPU_CYCLES,
-     .scale = 1,
-     .key = "ipc",
-     .words = " instructions a cycle (IPC)"},
-    {.event = PERF_COUNT_HW_BRANCH_MISSES,
-     .per = PERF_COUNT_HW_BRANCH_INSTRUCTIONS,
-     .scale = 100,
-     .key = "percent_missed",
-     .words = "% of branches"},
-    {.event = PERF_COUNT_HW_CACHE_MISSES,
-     .per = PERF_COUNT_HW_CACHE_REFERENCES,
-     .scale = 100,
-     .key = "percent_missed",
-     .words = "% of references"},
-    {.event = PERF_COUNT_HW_STALLED_CYCLES_FRONTEND,
-     .per = PERF_COUNT_HW_CPU_CYCLES,
-     .scale = 100,
-     .key = "percent_of_cycles",
-     .words = "% of cycles"},
-    {.event = PERF_COUNT_HW_STALLED_CYCLES_BACKEND,
-     .per = PERF_COUNT_HW_CPU_CYCLES,
-     .scale = 100,
-     .key = "percent_of_cycles",
-     .words = "% of cycles"},
-};
-
-static struct ratio ratio_for(const struct stat_report *report, const struct stat_row *row)
+static struct figure amount_figure(const struct event *event, double amount)
 {
-    if (row->event->kind == EVENT_CPU_TIME)
-        return (struct ratio){.value =
-                                  series_mean(row->count) / 1e6 / series_mean(report->elapsed_s),
-                              .key = "cpus_used",
-                              .words = " CPUs in use"};
-    for (size_t i = 0; i < COUNT_OF(usual_ratios); i++) {
-        const struct usual_ratio *usual = &usual_ratios[i];
-        double other =
-            is_hardware(row->event, usual->event) ? count_beside(report, row, usual->per) : 0;
-        if (other > 0)
-            return (struct ratio){.value = usual->scale * series_mean(row->count) / other,
-                                  .key = usual->key,
-                                  .words = usual->words};
-    }
-    return (struct ratio){0};
+    struct figure figure = count_figure((uint64_t)llround(amount));
+
+    if (event->unit || event_scale(event) < 1)
+        snprintf(figure.text, sizeof figure.text, "%.2f %s", amount,
+                 event->unit ? event->unit : "");
+    return figure;
 }
 
 static void add_remark(struct text_table *table, const struct stat_report *report,
-                       const struct stat_row *row)
+                       struct stat_part part, const struct stat_row *row)
 {
     AUTO_VECTOR char_vector remark = {0};
-    struct ratio ratio = ratio_for(report, row);
+    struct ratio ratio = usual_ratio(report, part, row);
 
     text_append(&remark, "");
     if (ratio.key)
@@ -117,30 +61,74 @@ static void add_remark(struct text_table *table, const struct stat_report *repor
     table_text(table, remark.items);
 }
 
+static void begin_row(struct text_table *table, const struct stat_report *report,
+                      const struct stat_row *row)
+{
+    if (report->interval_end_s > 0)
+        table_cell(table, "%9.3f", report->interval_end_s);
+    if (report->split != SPLIT_NONE)
+        table_cell(table, "%u %s", row->part, row->thread);
+}
+
 static void add_text_row(struct text_table *table, const struct stat_report *report,
-                         const struct stat_row *row)
+                         struct stat_part part, const struct stat_row *row)
 {
     double mean = series_mean(row->count);
     uint64_t count = (uint64_t)llround(mean);
     bool is_clock = row->event->kind != EVENT_COUNTER;
 
-    if (report->interval_end_s > 0)
-        table_cell(table, "%9.3f", report->interval_end_s);
-    if (report->split != SPLIT_NONE)
-        table_cell(table, "%u %s", row->part, row->thread);
+    begin_row(table, report, row);
     table_cell(table, "%15s",
                row->running_share <= 0 ? "not counted"
                : is_clock              ? time_figure(count, count).text
-                                       : count_figure(count).text);
+                                       : amount_figure(row->event, amount_of(row)).text);
     if (report->elapsed_s.count > 1)
         table_cell(table, "± %.1f%%", mean > 0 ? 100 * deviation_of(row->count) / mean : 0);
     table_text(table, name_of(row->event));
-    table_cell(table, "%15s",
-               is_clock
-                   ? ""
-                   : count_figure((uint64_t)llround(mean / series_mean(report->elapsed_s))).text);
-    add_remark(table, report, row);
+    table_cell(
+        table, "%15s",
+        is_clock ? ""
+                 : amount_figure(row->event, amount_of(row) / series_mean(report->elapsed_s)).text);
+    add_remark(table, report, part, row);
     table_end_row(table, EMPHASIS_NONE);
+}
+
+static void add_metric_row(struct text_table *table, const struct stat_report *report,
+                           struct stat_part part, const struct computed_metric *metric)
+{
+    struct metric_value result = metric_value(report, part, metric);
+    AUTO_VECTOR char_vector remark = {0};
+
+    text_append(&remark, metric->unit);
+    if (result.running_share < 1)
+        text_append(&remark, *metric->unit ? "; " : "");
+    if (result.running_share <= 0)
+        text_append(&remark, "an event never had a counter");
+    else if (result.running_share < 1)
+        text_format(&remark, "multiplexed: from %.1f%% of the time%s", result.running_share * 100,
+                    result.is_pieced ? ", and from events counted at different times" : "");
+    begin_row(table, report, part.first);
+    table_cell(table, "%15s", ratio_figure(result.value).text);
+    if (report->elapsed_s.count > 1)
+        table_text(table, "");
+    table_text(table, metric->name);
+    table_text(table, "");
+    table_text(table, remark.items);
+    table_end_row(table, EMPHASIS_NONE);
+}
+
+static void add_text_rows(struct text_table *table, const struct stat_report *report)
+{
+    for (struct stat_part part = {0}; next_stat_part(report, &part);) {
+        for (const struct stat_row *row = part.first; row < part.end; row++)
+            add_text_row(table, report, part, row);
+        if (report->metrics->count && report->split == SPLIT_NONE && report->interval_end_s <= 0) {
+            table_text(table, "");
+            table_end_row(table, EMPHASIS_NONE);
+        }
+        vector_each (metric, report->metrics)
+            add_metric_row(table, report, part, metric);
+    }
 }
 
 static void print_text(FILE *stream, const struct stat_report *report)
@@ -169,8 +157,7 @@ static void print_text(FILE *stream, const struct stat_report *report)
     table_column(&table, has_heading ? "event" : "", ALIGN_LEFT);
     table_column(&table, has_heading ? "a second" : "", ALIGN_RIGHT);
     table_column(&table, "", ALIGN_LEFT);
-    vector_each (row, &report->rows)
-        add_text_row(&table, report, row);
+    add_text_rows(&table, report);
     table_print(&table, stream, 0);
     if (report->peak_resident_bytes)
         print_line(stream, "Peak resident memory %s%s in the largest process",
@@ -180,59 +167,120 @@ static void print_text(FILE *stream, const struct stat_report *report)
         print_line(stream, "%s", report->note);
 }
 
+static void begin_csv_row(FILE *stream, const struct stat_report *report,
+                          const struct stat_row *row, const char *name)
+{
+    fprintf(stream, "%.6f,",
+            report->interval_end_s > 0 ? report->interval_end_s : series_mean(report->elapsed_s));
+    fprintf(stream,
+            report->split == SPLIT_NONE     ? ",,"
+            : report->split == SPLIT_BY_CPU ? "%u,,"
+                                            : ",%u,",
+            row->part);
+    csv_put_text(stream, row->thread);
+    fputc(',', stream);
+    csv_put_text(stream, name);
+    fputc(',', stream);
+}
+
+static void put_csv_count(FILE *stream, const struct stat_report *report,
+                          const struct stat_row *row)
+{
+    int decimals = event_scale(row->event) < 1 ? 6 : 0;
+
+    begin_csv_row(stream, report, row, name_of(row->event));
+    fprintf(stream, "%.*f,", decimals, amount_of(row));
+    if (row->event->unit)
+        csv_put_text(stream, row->event->unit);
+    else
+        fputs(unit_of(row->event), stream);
+    fprintf(stream, ",%.4f,%.*f\r\n", row->running_share, decimals + 1,
+            deviation_of(row->count) * event_scale(row->event));
+}
+
+static void put_csv_metric(FILE *stream, const struct stat_report *report, struct stat_part part,
+                           const struct computed_metric *metric)
+{
+    struct metric_value result = metric_value(report, part, metric);
+
+    begin_csv_row(stream, report, part.first, metric->name);
+    if (isfinite(result.value))
+        fprintf(stream, "%.9g", result.value);
+    fputc(',', stream);
+    csv_put_text(stream, metric->unit);
+    fprintf(stream, ",%.4f,\r\n", result.running_share);
+}
+
 static void print_csv(FILE *stream, const struct stat_report *report)
 {
     if (report->interval_end_s <= 0 || report->is_first)
         fputs("seconds,cpu,tid,thread,event,count,unit,running,deviation\r\n", stream);
-    vector_each (row, &report->rows) {
-        fprintf(stream, "%.6f,",
-                report->interval_end_s > 0 ? report->interval_end_s
-                                           : series_mean(report->elapsed_s));
-        fprintf(stream,
-                report->split == SPLIT_NONE     ? ",,"
-                : report->split == SPLIT_BY_CPU ? "%u,,"
-                                                : ",%u,",
-                row->part);
-        csv_put_text(stream, row->thread);
-        fputc(',', stream);
-        csv_put_text(stream, name_of(row->event));
-        fprintf(stream, ",%.0f,%s,%.4f,%.1f\r\n", series_mean(row->count),
-                row->event->kind == EVENT_COUNTER ? EVENT_UNIT : TIME_UNIT, row->running_share,
-                deviation_of(row->count));
+    for (struct stat_part part = {0}; next_stat_part(report, &part);) {
+        for (const struct stat_row *row = part.first; row < part.end; row++)
+            put_csv_count(stream, report, row);
+        vector_each (metric, report->metrics)
+            put_csv_metric(stream, report, part, metric);
     }
 }
 
-static json_t *row_json(const struct stat_report *report, const struct stat_row *row)
+static json_t *with_part(json_t *entry, const struct stat_report *report,
+                         const struct stat_row *row)
 {
-    struct ratio ratio = ratio_for(report, row);
-    json_t *entry = json_pack(
-        "{s:o, s:o, s:f, s:s, s:f}", "name", json_text(name_of(row->event)), "count",
-        json_count((uint64_t)llround(series_mean(row->count))), "running", row->running_share,
-        "unit", row->event->kind == EVENT_COUNTER ? EVENT_UNIT : TIME_UNIT, "per_second",
-        series_mean(row->count) / series_mean(report->elapsed_s));
-
     if (report->split != SPLIT_NONE)
         json_object_set_new(entry, report->split == SPLIT_BY_CPU ? "cpu" : "tid",
                             json_count(row->part));
     if (report->split == SPLIT_BY_THREAD)
         json_object_set_new(entry, "thread", json_text(row->thread));
+    return entry;
+}
+
+static json_t *row_json(const struct stat_report *report, struct stat_part part,
+                        const struct stat_row *row)
+{
+    struct ratio ratio = usual_ratio(report, part, row);
+    double scale = event_scale(row->event);
+    json_t *entry = json_pack(
+        "{s:o, s:o, s:f, s:o, s:f}", "name", json_text(name_of(row->event)), "count",
+        scale < 1 ? json_real(amount_of(row)) : json_count((uint64_t)llround(amount_of(row))),
+        "running", row->running_share, "unit", json_text(unit_of(row->event)), "per_second",
+        amount_of(row) / series_mean(report->elapsed_s));
+
     if (report->elapsed_s.count > 1)
-        json_object_set_new(entry, "deviation", json_real(deviation_of(row->count)));
+        json_object_set_new(entry, "deviation", json_real(deviation_of(row->count) * scale));
     if (ratio.key)
         json_object_set_new(entry, ratio.key, json_real(ratio.value));
-    return entry;
+    return with_part(entry, report, row);
+}
+
+static json_t *metric_json(const struct stat_report *report, struct stat_part part,
+                           const struct computed_metric *metric)
+{
+    struct metric_value result = metric_value(report, part, metric);
+
+    return with_part(json_pack("{s:o, s:o, s:o, s:f, s:b}", "name", json_text(metric->name),
+                               "value",
+                               isfinite(result.value) ? json_real(result.value) : json_null(),
+                               "unit", json_text(metric->unit), "running", result.running_share,
+                               "together", !result.is_pieced),
+                     report, part.first);
 }
 
 /* One line, so that intervals make a stream of them. */
 static void print_as_json(FILE *stream, const struct stat_report *report)
 {
     json_t *events = json_array();
+    json_t *metrics = report->metrics->count ? json_array() : NULL;
 
-    vector_each (row, &report->rows)
-        json_array_append_new(events, row_json(report, row));
-    json_t *whole = json_pack("{s:o, s:f, s:o, s:s*}", "events", events, "elapsed",
-                              series_mean(report->elapsed_s), "runs",
-                              json_count(report->elapsed_s.count), "note", report->note);
+    for (struct stat_part part = {0}; next_stat_part(report, &part);) {
+        for (const struct stat_row *row = part.first; row < part.end; row++)
+            json_array_append_new(events, row_json(report, part, row));
+        vector_each (metric, report->metrics)
+            json_array_append_new(metrics, metric_json(report, part, metric));
+    }
+    json_t *whole =
+        json_pack("{s:o, s:o*, s:f, s:o, s:o*}", "events", events, "metrics", metrics, "elapsed",
+                  series_mean(report->elapsed_s), "runs", json_count(report->elapsed_s.count),
+                  "note", report->note ? json_text(report->note) : NULL);
     if (report->interval_end_s > 0)
         json_object_set_new(whole, "time", json_real(report->interval_end_s));
     if (report->peak_resident_bytes)
@@ -250,6 +298,8 @@ void print_stat_report(FILE *stream, const struct stat_report *report)
         print_text(stream, report);
     else if (report->style == STAT_CSV)
         print_csv(stream, report);
+    else if (report->style == STAT_SEPARATED)
+        print_separated_stat(stream, report);
     else
         print_as_json(stream, report);
     fflush(stream);

@@ -4,18 +4,14 @@
 #include "base/file.h"
 #include "base/order.h"
 #include "base/text.h"
-#include "events/installed.h"
 #include "session/live_file.h"
-#include "target/machine.h"
+#include "session/stat_events.h"
 
 #include <errno.h>
 #include <poll.h>
 #include <sys/param.h>
 #include <unistd.h>
 
-#define DEFAULT_EVENTS                                                                             \
-    "CPUTIME context-switches cpu-migrations page-faults cycles instructions branches "            \
-    "branch-misses"
 /* Threads that end leave their counts in a ring, which must not fill. */
 #define THREAD_POLL_INTERVAL_NS (20 * MILLISECOND)
 
@@ -26,8 +22,7 @@ struct statistics {
     struct live_file file;
     struct stat_report report;
     bool skipped[MAX_EVENTS]; /* not counted by perf: left out, or taken from elsewhere */
-    bool from_usage[MAX_EVENTS];
-    char_vector note;
+    struct stat_events events;
 
     struct counting *counting;
     reading_list readings;
@@ -42,87 +37,32 @@ static void statistics_deinit(struct statistics *statistics)
     live_file_deinit(&statistics->file);
     vector_deinit(&statistics->readings);
     vector_deinit(&statistics->earlier);
-    vector_deinit(&statistics->note);
+    stat_events_deinit(&statistics->events);
+    vector_deinit(&statistics->report.unsupported);
     vector_deinit(&statistics->report.rows);
 }
 
-/* getrusage has these for a whole command, in the kernel too, and needs no permission. */
-static bool count_from_usage(const struct event *event, const struct rusage *usage, double *count)
+static bool choose_events(struct statistics *statistics, struct error *error)
 {
-    uint64_t cpu_time_ns =
-        nanoseconds_of_timeval(usage->ru_utime) + nanoseconds_of_timeval(usage->ru_stime);
-    const double counts[] = {
-        [PERF_COUNT_SW_CPU_CLOCK] = (double)cpu_time_ns,
-        [PERF_COUNT_SW_TASK_CLOCK] = (double)cpu_time_ns,
-        [PERF_COUNT_SW_PAGE_FAULTS] = (double)(usage->ru_minflt + usage->ru_majflt),
-        [PERF_COUNT_SW_CONTEXT_SWITCHES] = (double)(usage->ru_nvcsw + usage->ru_nivcsw),
-        [PERF_COUNT_SW_PAGE_FAULTS_MIN] = (double)usage->ru_minflt,
-        [PERF_COUNT_SW_PAGE_FAULTS_MAJ] = (double)usage->ru_majflt,
-    };
-    uint64_t config = event->codes[0].config[0];
-
-    if (event->codes[0].type != PERF_TYPE_SOFTWARE || config >= COUNT_OF(counts) ||
-        config == PERF_COUNT_SW_CPU_MIGRATIONS || event->user_only || event->kernel_only)
-        return false;
-    *count = counts[config];
-    return true;
-}
-
-static void add_to_note(struct statistics *statistics, const char *text)
-{
-    text_format(&statistics->note, "%s%s", statistics->note.count ? " " : "", text);
-}
-
-/* Decides where each event's count is to come from. A default event that cannot be had is left out.
- */
-static bool choose_count_origins(struct statistics *statistics, struct error *error)
-{
-    const struct stat_options *chosen = statistics->chosen;
     struct workload *workload = statistics->workload;
-    struct target *target = &workload->target;
-    struct error remedy;
-    enum perf_access access = probe_perf(error, &remedy);
-    bool are_defaults = !workload->events.count;
-    bool has_usage =
-        workload_is_whole_command(workload) && !chosen->interval_ns && chosen->split == SPLIT_NONE;
-    AUTO_VECTOR char_vector left_out = {0};
+    struct stat_report *report = &statistics->report;
 
-    target->may_see_kernel = access == PERF_WITH_KERNEL;
-    if (are_defaults && !read_event_list(&workload->events, DEFAULT_EVENTS, error))
+    if (!choose_stat_events(&statistics->events, workload, statistics->chosen, error))
         return false;
     for (size_t i = 0; i < workload->events.count; i++) {
-        const struct event *event = &workload->events.items[i];
-        bool is_forbidden =
-            access == PERF_DENIED || (event->needs_kernel && !target->may_see_kernel);
-        statistics->from_usage[i] =
-            is_forbidden && has_usage && count_from_usage(event, &(struct rusage){0}, &(double){0});
-        statistics->skipped[i] = statistics->from_usage[i] || event->kind == EVENT_WALL_TIME;
-        if (statistics->skipped[i])
-            continue;
-        if (are_defaults && i > 0 &&
-            (is_forbidden || (event->codes[0].type != PERF_TYPE_SOFTWARE &&
-                              !can_count(event, target->may_see_kernel)))) {
-            statistics->skipped[i] = true;
-            text_format(&left_out, "%s%s",
-                        left_out.count ? ", " : "Not countable here: ", event->name);
-        } else if (access == PERF_DENIED) {
-            return fail(error, "cannot count %s: %s. To permit it: %s", event->name, error->message,
-                        remedy.message);
-        }
+        statistics->skipped[i] = statistics->events.origins[i] != FROM_PERF;
+        if (statistics->events.origins[i] == FROM_NOWHERE)
+            vector_push(&report->unsupported, workload->events.items[i].name);
     }
-    if (access != PERF_WITH_KERNEL)
-        add_to_note(statistics,
-                    access == PERF_DENIED
-                        ? "perf is denied, so these are getrusage's counts."
-                        : "Events in the kernel are left out, except for time and switches.");
-    if (left_out.count)
-        add_to_note(statistics, left_out.items);
-    statistics->report.note = statistics->note.items;
+    report->events = &workload->events;
+    report->metrics = &statistics->events.metrics;
+    report->note = statistics->events.note.items;
+    report->sees_kernel = workload->target.may_see_kernel;
     return true;
 }
 
 static void add_count(struct stat_report *report, const struct event *event,
-                      const struct reading *reading, double count, double running_share)
+                      const struct reading *reading, double count, const struct count_sum *times)
 {
     struct stat_row *row = report->rows.items;
     struct stat_row *end =
@@ -136,7 +76,8 @@ static void add_count(struct stat_report *report, const struct event *event,
         snprintf(row->thread, sizeof row->thread, "%s", reading->name ? reading->name : "");
     }
     series_add(&row->count, event->kind == EVENT_COUNTER ? count : count / MICROSECOND);
-    row->running_share = MIN(row->running_share, running_share);
+    row->running_share = MIN(row->running_share, count_sum_share(times));
+    series_add(&row->running_ns, (double)times->running_ns);
 }
 
 static int compare_rows(const void *a, const void *b)
@@ -169,14 +110,15 @@ static bool take_counts(struct statistics *statistics, const struct rusage *usag
             .running_ns = saturating_sub(reading->sum.running_ns, before.running_ns)};
         double share = count_sum_share(&sum);
         add_count(report, &events->items[reading->event], reading,
-                  share > 0 ? (double)sum.value / share : 0, share);
+                  share > 0 ? (double)sum.value / share : 0, &sum);
     }
     for (size_t i = 0; i < events->count; i++) {
         double count = (double)elapsed_ns;
-        if (events->items[i].kind == EVENT_WALL_TIME ||
-            (statistics->from_usage[i] && usage &&
+        if (statistics->events.origins[i] == FROM_CLOCK ||
+            (statistics->events.origins[i] == FROM_USAGE && usage &&
              count_from_usage(&events->items[i], usage, &count)))
-            add_count(report, &events->items[i], &(struct reading){0}, count, 1);
+            add_count(report, &events->items[i], &(struct reading){0}, count,
+                      &(struct count_sum){.enabled_ns = elapsed_ns, .running_ns = elapsed_ns});
     }
     vector_sort(&report->rows, compare_rows);
     return true;
@@ -309,10 +251,13 @@ int count_events(struct supervisor *supervisor, const struct stat_options *optio
         .chosen = options,
         .supervisor = supervisor,
         .workload = supervisor->workload,
-        .report = {.style = options->style, .split = options->split, .subject = subject},
+        .report = {.style = options->style,
+                   .separator = options->separator,
+                   .split = options->split,
+                   .subject = subject},
     };
 
-    if (!choose_count_origins(&statistics, error) || !open_output(&statistics, error))
+    if (!choose_events(&statistics, error) || !open_output(&statistics, error))
         return EXIT_OWN_FAILURE;
     for (uint64_t run = 1;; run++) {
         int failure = count_once(&statistics, error);

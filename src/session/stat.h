@@ -5,6 +5,8 @@
 #include "report/stat.h"
 #include "target/supervisor.h"
 
+#define MOST_DETAIL 3
+
 struct stat_options {
     const char *path;     /* NULL for stderr */
     uint64_t interval_ns; /* zero for one report at the end */
@@ -12,6 +14,9 @@ struct stat_options {
     uint64_t runs;
     enum split split;
     enum stat_style style;
+    const char *separator; /* for STAT_SEPARATED */
+    unsigned detail;       /* how often -d was given */
+    text_vector metrics;   /* lists of names */
 };
 
 /* Counts the supervisor's workload. Gives zero, or the exit status of a failure. */

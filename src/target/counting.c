@@ -12,7 +12,8 @@
 #include <unistd.h>
 
 #define EXIT_RING_SIZE (256 * KIB)
-#define ANY_CPU (-1)
+/* Two events of one task are timed a moment apart at each switch. */
+#define ALL_THE_TIME 0.98
 
 struct counter {
     uint64_t order;
@@ -21,6 +22,8 @@ struct counter {
     uint32_t part;
     uint32_t subject;
     struct count at_start;
+    int stopwatch; /* see needs_stopwatch; -1 for none */
+    struct count stopwatch_at_start;
 };
 
 struct counting {
@@ -31,6 +34,7 @@ struct counting {
     uint32_t subject_count;
     VECTOR(struct counter) counters;
     VECTOR(int) helpers; /* descriptors that count nothing */
+    int stopwatch;       /* of the CPU whose counters are being opened */
 
     /* The kernel reports each inherited counter as its thread ends. */
     VECTOR(struct perf_ring) rings;
@@ -45,6 +49,29 @@ struct counting {
 static bool follows_exits(const struct counting *counting)
 {
     return counting->split == SPLIT_BY_THREAD && counting->target->kind == TARGET_COMMAND;
+}
+
+static bool is_told_by_cpu(const struct counting *counting, const struct event *event)
+{
+    return target_follows_tasks(counting->target) &&
+           (counting->split == SPLIT_BY_CPU || !is_counted_wherever_run(counting->target, event));
+}
+
+/* A task's event for one CPU is enabled wherever the task runs, so time on other CPUs looks like
+ * time without a counter. A dummy event on the same CPU tells how long the task was there. */
+static bool needs_stopwatch(const struct counting *counting, const struct event *event)
+{
+    return event->codes[0].is_of_core && is_told_by_cpu(counting, event) &&
+           !follows_exits(counting);
+}
+
+static bool needs_any_stopwatch(const struct counting *counting)
+{
+    vector_each (event, counting->events) {
+        if (needs_stopwatch(counting, event))
+            return true;
+    }
+    return false;
 }
 
 static int open_helper(struct counting *counting, struct subject subject, int cpu,
@@ -78,7 +105,9 @@ static bool open_counter(struct counting *counting, struct subject subject, int 
                          struct group_leader *leader, struct error *error)
 {
     struct counter counter = {.event = (uint32_t)(event - counting->events->items),
-                              .subject = counting->subject_count};
+                              .subject = counting->subject_count,
+                              .stopwatch =
+                                  needs_stopwatch(counting, event) ? counting->stopwatch : -1};
     struct perf_event_attr attribute;
 
     if (target_reaches_unwanted_children(counting->target))
@@ -104,14 +133,18 @@ static bool open_counter(struct counting *counting, struct subject subject, int 
 static bool open_on_cpu(struct counting *counting, struct subject subject, int cpu,
                         struct error *error)
 {
-    struct group_leader leaders[MAX_EVENT_CODES] = {0};
+    AUTO_VECTOR group_leaders leaders = {0};
 
+    if (cpu != ANY_CPU && needs_any_stopwatch(counting))
+        counting->stopwatch = open_helper(counting, subject, cpu,
+                                          (struct perf_event_attr){.read_format = COUNT_FORMAT});
     vector_each (event, counting->events) {
         for (size_t i = 0;
              i < event->code_count && !counting->skipped[event - counting->events->items]; i++) {
-            bool serves = cpu == ANY_CPU || &event->codes[i] == code_for_cpu(event, (uint32_t)cpu);
-            if (serves && !open_counter(counting, subject, cpu, event, &event->codes[i],
-                                        &leaders[cpu == ANY_CPU ? i : 0], error))
+            const struct event_code *code = &event->codes[i];
+            if ((cpu == ANY_CPU || code_serves_cpu(code, (uint32_t)cpu)) &&
+                !open_counter(counting, subject, cpu, event, code, leader_for(&leaders, code, cpu),
+                              error))
                 return false;
         }
     }
@@ -156,7 +189,8 @@ static bool open_subject(void *context, struct subject subject, struct error *er
     if (counting->split == SPLIT_BY_THREAD && procfs_name(subject.handle, &name))
         set_name(counting, (uint32_t)subject.handle, name.items);
     if (target_follows_tasks(target) && !target->cpus_were_chosen &&
-        counting->split != SPLIT_BY_CPU && !follows_exits(counting))
+        counting->split != SPLIT_BY_CPU && !follows_exits(counting) &&
+        !needs_any_stopwatch(counting))
         return open_on_cpu(counting, subject, ANY_CPU, error);
     /* An event that is not inherited keeps the kernel from trading counters between this thread and
      * its children. */
@@ -184,10 +218,13 @@ struct counting *counting_create(const struct target *target, const event_list *
         return NULL;
     }
     vector_each (counter, &counting->counters) {
-        if (target->kind == TARGET_PROCESSES)
+        if (target->kind == TARGET_PROCESSES) {
             counter->at_start = read_count(counter->descriptor);
-        else if (target->kind != TARGET_COMMAND)
+            if (counter->stopwatch >= 0)
+                counter->stopwatch_at_start = read_count(counter->stopwatch);
+        } else if (target->kind != TARGET_COMMAND) {
             ioctl(counter->descriptor, PERF_EVENT_IOC_ENABLE, 0);
+        }
     }
     vector_sort_by_key(&counting->counters);
     return counting;
@@ -222,6 +259,8 @@ static void note_last_count(struct counting *counting, uint32_t tid, struct curs
     uint32_t event = map_get(&counting->event_by_id, cursor_u64(body));
     if (!event)
         return;
+    if (is_told_by_cpu(counting, &counting->events->items[event - 1]))
+        count.enabled_ns = count.running_ns;
     size_t index =
         map_get_or_put(&counting->ended_by_key, pair_key(tid, event), counting->ended.count + 1) -
         1;
@@ -280,6 +319,15 @@ static int compare_readings(const void *a, const void *b)
     return COMPARE(pair_key(first->part, first->event), pair_key(second->part, second->event));
 }
 
+static uint64_t time_on_own_cpu_ns(const struct counter *counter, struct count count)
+{
+    if (counter->stopwatch < 0)
+        return count.running_ns;
+    uint64_t time_ns =
+        count_since(counter->stopwatch_at_start, read_count(counter->stopwatch)).running_ns;
+    return (double)count.running_ns < ALL_THE_TIME * (double)time_ns ? time_ns : count.running_ns;
+}
+
 bool counting_read(struct counting *counting, reading_list *readings, struct error *error)
 {
     bool follows_tasks = target_follows_tasks(counting->target);
@@ -287,16 +335,14 @@ bool counting_read(struct counting *counting, reading_list *readings, struct err
     counting_poll(counting);
     readings->count = 0;
     vector_each (counter, &counting->counters) {
+        bool is_by_cpu = is_told_by_cpu(counting, &counting->events->items[counter->event]);
         if (counter == counting->counters.items || counter[-1].order != counter->order)
             vector_push(readings, {.event = counter->event,
                                    .part = counter->part,
-                                   .sum.is_per_cpu_on_tasks = follows_tasks});
+                                   .sum.is_per_cpu_on_tasks = follows_tasks && !is_by_cpu});
         struct count count = count_since(counter->at_start, read_count(counter->descriptor));
-        /* Time on other CPUs cannot be told from time without a counter. */
-        if (follows_tasks &&
-            (counting->split == SPLIT_BY_CPU ||
-             !is_counted_wherever_run(counting->target, &counting->events->items[counter->event])))
-            count.enabled_ns = count.running_ns;
+        if (is_by_cpu)
+            count.enabled_ns = time_on_own_cpu_ns(counter, count);
         count_sum_add(&vector_last(readings)->sum, counter->subject, count);
     }
     add_ended_threads(counting, readings);
@@ -306,20 +352,4 @@ bool counting_read(struct counting *counting, reading_list *readings, struct err
     return !counting->lost_some ||
            fail(error,
                 "threads ended too fast for their counts to be kept apart; leave out --by thread");
-}
-
-bool can_count(const struct event *event, bool may_see_kernel)
-{
-    const struct event_code *code = &event->codes[0];
-    struct target own = {.kind = TARGET_MACHINE, .may_see_kernel = may_see_kernel};
-    struct perf_event_attr attribute;
-    struct error unused;
-
-    if (!target_attribute(&own, event, code, &attribute, &unused))
-        return false;
-    int cpu = code->is_per_package ? (int)strtol(code->cpus, NULL, 10) : ANY_CPU;
-    AUTO_CLOSE int trial =
-        target_open_event(&own, (struct subject){.pid = 0, .handle = code->is_per_package ? -1 : 0},
-                          cpu, -1, &attribute, true);
-    return trial >= 0;
 }

@@ -33,6 +33,3 @@ void counting_poll(struct counting *counting);
 /* Replaces `readings` with the counts so far. Their order is the same each time, until a thread
  * ends. */
 bool counting_read(struct counting *counting, reading_list *readings, struct error *error);
-
-/* Whether this user could count an event in a process of their own. */
-bool can_count(const struct event *event, bool may_see_kernel);

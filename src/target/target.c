@@ -6,6 +6,7 @@
 #include "target/attach.h"
 #include "target/machine.h"
 #include "target/procfs.h"
+#include "target/trial.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -52,12 +53,8 @@ bool target_reaches_unwanted_children(const struct target *target)
 }
 
 /* Gives up one feature, the newest first. */
-static bool ask_for_less(struct perf_event_attr *attribute, int cause, bool wants_best_precision)
+static bool ask_for_less(struct perf_event_attr *attribute, int cause)
 {
-    if (wants_best_precision && attribute->precise_ip && cause != EACCES && cause != ESRCH) {
-        attribute->precise_ip--;
-        return true;
-    }
     if (cause == EINVAL && (attribute->read_format & PERF_FORMAT_LOST)) {
         attribute->read_format &= ~(uint64_t)PERF_FORMAT_LOST; /* Linux 6.0 */
         return true;
@@ -73,7 +70,6 @@ int target_open_event(const struct target *target, struct subject subject, int c
                       struct perf_event_attr *attribute, bool wants_best_precision)
 {
     unsigned long flags = target->kind == TARGET_CGROUP ? PERF_FLAG_PID_CGROUP : 0;
-    int descriptor;
 
     attribute->inherit = target_follows_tasks(target);
     set_perf_flag(attribute, PERF_INHERIT_THREAD_FLAG,
@@ -83,10 +79,29 @@ int target_open_event(const struct target *target, struct subject subject, int c
     /* Enabling misses a thread that is being born, whose parent may then trade events with it and
      * stay off, with all its later threads. So a running process's events are on from the start. */
     attribute->disabled = group < 0 && target->kind != TARGET_PROCESSES;
-    do
-        descriptor = perf_open(attribute, subject.handle, cpu, group, flags);
-    while (descriptor < 0 && ask_for_less(attribute, errno, wants_best_precision));
-    return descriptor;
+    /* EINVAL may mean the precision or an old kernel, so each precision is tried every way. */
+    for (struct perf_event_attr wanted = *attribute;; wanted.precise_ip--) {
+        int descriptor;
+        *attribute = wanted;
+        do
+            descriptor = perf_open(attribute, subject.handle, cpu, group, flags);
+        while (descriptor < 0 && ask_for_less(attribute, errno));
+        if (descriptor >= 0 || !wants_best_precision || !wanted.precise_ip || errno == ESRCH)
+            return descriptor;
+    }
+}
+
+struct group_leader *leader_for(group_leaders *leaders, const struct event_code *code, int cpu)
+{
+    vector_each (leader, leaders) {
+        const struct event_code *other = &leader->code;
+        if (code->is_per_package || other->is_per_package
+                ? code->type == other->type
+                : cpu != ANY_CPU || strcmp(code->cpus, other->cpus) == 0)
+            return leader;
+    }
+    vector_push(leaders, {.code = *code});
+    return vector_last(leaders);
 }
 
 int target_open_member(const struct target *target, struct subject subject, int cpu,
@@ -97,16 +112,24 @@ int target_open_member(const struct target *target, struct subject subject, int 
     int descriptor = target_open_event(target, subject, cpu, follows ? leader->descriptor : -1,
                                        attribute, event->precision == BEST_PRECISION);
 
-    if (!follows)
-        *leader = (struct group_leader){.group = event->group, .descriptor = descriptor};
+    if (!follows) {
+        leader->group = event->group;
+        leader->descriptor = descriptor;
+    }
     return descriptor;
+}
+
+bool code_serves_cpu(const struct event_code *code, uint32_t cpu)
+{
+    AUTO_VECTOR number_list cpus = {0};
+
+    return !number_list_parse(code->cpus, &cpus) || number_list_contains(&cpus, cpu);
 }
 
 const struct event_code *code_for_cpu(const struct event *event, uint32_t cpu)
 {
     for (size_t i = 0; i < event->code_count; i++) {
-        AUTO_VECTOR number_list cpus = {0};
-        if (!number_list_parse(event->codes[i].cpus, &cpus) || number_list_contains(&cpus, cpu))
+        if (code_serves_cpu(&event->codes[i], cpu))
             return &event->codes[i];
     }
     return NULL;
@@ -189,10 +212,8 @@ bool explain_open_failure(const struct target *target, const struct event *event
     case ENOSPC:
         return fail(error, "no counter or debug register is free for %s", name);
     default:
-        if (cause == EINVAL && event && event->group)
-            return fail(error,
-                        "the group with %s needs more counters than this CPU has, or mixes PMUs",
-                        name);
+        if (cause == EINVAL && event)
+            return explain_invalid_event(target, event, error);
         return fail(error, "the kernel refused to measure %s: %s", name, strerror(cause));
     }
 }

@@ -5,6 +5,8 @@
 
 #include <sys/types.h>
 
+#define ANY_CPU (-1)
+
 enum target_kind {
     TARGET_COMMAND,   /* a child that has yet to exec */
     TARGET_PROCESSES, /* running processes, with their descendants */
@@ -55,14 +57,21 @@ int target_open_event(const struct target *target, struct subject subject, int c
 struct group_leader {
     unsigned group;
     int descriptor;
+    struct event_code code; /* of the first event that it led */
 };
+
+typedef VECTOR(struct group_leader) group_leaders;
+
+/* A group is really one for each PMU. This finds or adds the leader for a code. */
+struct group_leader *leader_for(group_leaders *leaders, const struct event_code *code, int cpu);
 
 /* The same for one of a list's events, which joins or becomes `leader` if it is in a group. */
 int target_open_member(const struct target *target, struct subject subject, int cpu,
                        const struct event *event, struct perf_event_attr *attribute,
                        struct group_leader *leader);
 
-/* The event's code for the PMU that serves a CPU, or NULL. */
+bool code_serves_cpu(const struct event_code *code, uint32_t cpu);
+/* The event's code for the first PMU that serves a CPU, or NULL. */
 const struct event_code *code_for_cpu(const struct event *event, uint32_t cpu);
 
 /* False if the target may run on CPUs where the event is not counted. */

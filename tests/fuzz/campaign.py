@@ -129,8 +129,33 @@ def event_files():
     return [json.dumps(part).encode() for part in [*parts, [odd, unit]]]
 
 
+def metric_files():
+    texts = [
+        r"d_ratio(faults, cs:u) if #SMT_on | has_event(x) else max(m1, 1e3) % duration_time",
+        r"software@config\=2@k / source_count(faults) ^ (m2 >= strcmp_cpuid_str(0x41))",
+        r"min(minor\-faults, NaN) * -event_scale(cs) - ipc",
+    ]
+    perfs = [
+        {"MetricName": f"m{i}", "MetricExpr": text, "MetricGroup": "g", "ScaleUnit": "100%"}
+        for i, text in enumerate(texts)
+    ]
+    perfmons = {
+        "MetricName": "M",
+        "Formula": "a / b if c > 0 else DURATIONTIMEINSECONDS",
+        "Events": [{"Name": "cs:c1:SUP", "Alias": "a"}, {"Name": "faults:one_unit", "Alias": "b"}],
+        "Constants": [{"Name": "SOCKET_COUNT", "Alias": "c"}],
+    }
+    referring = {"ArchStdEvent": "m1", "MetricName": "n", "Unit": "cpu_atom"}
+    return [json.dumps(file).encode() for file in ([*perfs, referring], {"Metrics": [perfmons]})]
+
+
 def formulas():
-    return [b"cpi = cycles / instructions", b"x=-(cpu-time - 1.5e3) * cpu/event=1/ + (((2)))"]
+    return [
+        b"cpi = cycles / instructions",
+        b"x=-(cpu-time - 1.5e3) * cpu/event=1/ + (((2)))",
+        b"x=max(ipc, 1) if cycles >= 2 | 0 else d_ratio(1, instructions % 3)",
+        b"cpi,TopdownL1",
+    ]
 
 
 # Each has its parser, its seeds, and the number of runs in a short pass.
@@ -148,6 +173,7 @@ CAMPAIGNS = {
     "jit": ("jit-names", jit_files, 10000),
     "event-list": ("event-list", event_lists, 1000),
     "event-file": ("event-file", event_files, 5000),
+    "metric-file": ("event-file", metric_files, 5000),
     "formula": ("formula", formulas, 20000),
 }
 

@@ -4,6 +4,7 @@
 #include "analysis/derived.h"
 #include "events/catalog.h"
 #include "events/counters.h"
+#include "target/metric_counters.h"
 
 #define EVENT_TABLES "tables"
 #define MOST_RESOLVED 32
@@ -49,6 +50,34 @@ static void note_name(void *names, const struct listed_event *event)
     vector_push((text_vector *)names, format_text("%s%s%s", event->name, *mask ? ":" : "", mask));
 }
 
+static double input_number(const void *context, uint32_t input)
+{
+    (void)context;
+    return input;
+}
+
+static void compute_metrics(struct catalog *catalog)
+{
+    const struct target target = {.kind = TARGET_COMMAND};
+    CLEANUP(metric_counters_deinit) struct metric_counters counters;
+    CLEANUP(metric_list_deinit) metric_list metrics = {0};
+    CLEANUP(event_list_deinit) event_list events = {0};
+    AUTO_VECTOR char_vector left_out = {0};
+    struct error error;
+
+    if (!metric_counters_init(&counters, catalog, &target, &error))
+        return;
+    vector_each (definition, &counters.set.definitions) {
+        if (!definition->object || definition - counters.set.definitions.items == MOST_RESOLVED)
+            break;
+        metric_counters_add(&counters, definition->name, &metrics, &left_out, &error);
+        metric_counters_add(&counters, definition->groups, &metrics, &left_out, &error);
+    }
+    metric_counters_pack(&counters, &metrics, &events, &error);
+    vector_each (metric, &metrics)
+        formula_value(&metric->steps, input_number, NULL);
+}
+
 void fuzz_event_file(struct bytes input)
 {
     const char *path = as_file(input);
@@ -65,6 +94,7 @@ void fuzz_event_file(struct bytes input)
             parse_list(catalog, names.items[i]);
         free((char *)names.items[i]);
     }
+    compute_metrics(catalog);
     catalog_destroy(catalog);
 }
 

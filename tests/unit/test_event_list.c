@@ -4,7 +4,8 @@
 
 static bool parse(event_list *list, const char *text, struct error *error)
 {
-    struct catalog *catalog = catalog_create(&(struct catalog_options){"/none", "/none", NULL});
+    struct catalog *catalog =
+        catalog_create(&(struct catalog_options){.pmus_folder = "/none", .tables_folder = "/none"});
     bool is_parsed = event_list_parse(list, catalog, text, error);
 
     catalog_destroy(catalog);
