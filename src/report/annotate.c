@@ -277,17 +277,32 @@ static void annotate_function(struct annotator *annotator, const struct tree *fl
         print_assembly(annotator, function);
 }
 
-static bool find_costliest(const struct tree *flat, id_vector *functions, struct error *error)
+static uint32_t find_costliest_own(const struct tree *flat, bool needs_source)
 {
+    const struct function *functions = flat->selection->profile->functions.items;
+
     for (uint32_t row = flat->nodes.items[0].first_child; row;
          row = flat->nodes.items[row].next_sibling) {
-        if (!is_standard_library(flat, row)) {
-            vector_push(functions, tree_scope(flat, row)->function);
-            return true;
-        }
+        uint32_t function = tree_scope(flat, row)->function;
+        if (!is_standard_library(flat, row) && (!needs_source || functions[function].file))
+            return function;
     }
-    return fail(error, "no function of the program's own has any cost; name one of those that "
-                       "`sonde report` lists");
+    return 0;
+}
+
+static bool find_costliest(const struct tree *flat, id_vector *functions, struct error *error)
+{
+    uint32_t costliest = find_costliest_own(flat, false);
+    const struct profile *profile = flat->selection->profile;
+    uint32_t module = profile->functions.items[costliest].module;
+    /* A library of the system matters less than the code that calls it, if that has source. */
+    uint32_t with_source = profile->modules.items[module].role == ROLE_APPLICATION
+                               ? 0
+                               : find_costliest_own(flat, true);
+
+    vector_push(functions, with_source ? with_source : costliest);
+    return costliest || fail(error, "no function of the program's own has any cost; name one of "
+                                    "those that `sonde report` lists");
 }
 
 bool print_annotation(struct input *input, struct input_options *options,

@@ -80,9 +80,11 @@ static json_t *origins_json(const struct diff *diff)
 
     vector_each (origin, &diff->origins) {
         json_t *path = json_array();
+        for (uint32_t depth = 0; depth < rows[origin->row].depth; depth++)
+            json_array_append_new(path, json_null());
         for (uint32_t row = origin->row; row; row = rows[row].parent) {
             AUTO_FREE char *name = row_name(&diff->paths, &rows[row], true);
-            json_array_insert_new(path, 0, json_text(name));
+            json_array_set_new(path, rows[row].depth - 1, json_text(name));
         }
         json_array_append_new(origins, json_pack("{s:o, s:I}", "path", path, "change",
                                                  (json_int_t)llround(origin->size)));

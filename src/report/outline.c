@@ -1,12 +1,13 @@
 #include "report/outline.h"
 
 #include "analysis/library_calls.h"
+#include "base/text.h"
 
 #include <math.h>
 
 /* In a bottom-up tree, how much a caller matters beside the one before it. */
 #define CALLER_FADING 0.6
-#define FIRST_THRESHOLD_SHARE 0.001
+#define FIRST_THRESHOLD_SHARE 0.001 /* of the heaviest root */
 #define THRESHOLD_GROWTH 1.05
 
 /* What is known of one of the report's rows. Parents come before their children. */
@@ -35,9 +36,10 @@ static bool is_unnamed(const struct tree *tree, uint32_t node)
     return function_at(tree, node)->kind == FUNCTION_UNNAMED;
 }
 
-static bool is_called(const struct tree *tree, uint32_t node, const char *name)
+static bool is_entry_point(const struct tree *tree, uint32_t node)
 {
-    return strcmp(profile_text(tree->selection->profile, function_at(tree, node)->name), name) == 0;
+    return strcmp(profile_text(tree->selection->profile, function_at(tree, node)->name),
+                  "_start") == 0;
 }
 
 static bool is_library_code(const struct tree *tree, uint32_t node)
@@ -48,7 +50,9 @@ static bool is_library_code(const struct tree *tree, uint32_t node)
 /* How much the callers of a bottom-up node matter beside it. */
 static double fading_after(const struct tree *tree, uint32_t node)
 {
-    if (is_called(tree, node, "main"))
+    const char *name = profile_text(tree->selection->profile, function_at(tree, node)->name);
+
+    if (strcmp(name, "main") == 0 || ends_with(name, "::main") || ends_with(name, ".main"))
         return 0;
     return is_unnamed(tree, node) || is_library_code(tree, node) || !tree->nodes.items[node].parent
                ? 1
@@ -94,8 +98,8 @@ static bool is_link(const struct report *report, const candidate_list *candidate
     if ((double)(tree_total(tree, node) - tree_total(tree, next)) >= threshold)
         return false;
     /* A branch goes by its first name, and by the call that leaves the program's own code. */
-    if (is_unnamed(tree, node) || is_called(tree, node, "_start") ||
-        (anchor == candidates->items && is_library_code(tree, node) &&
+    if (is_unnamed(tree, node) || is_entry_point(tree, node) ||
+        (!tree_scope(tree, anchor->node)->has_code && is_library_code(tree, node) &&
          function_at(tree, next)->module))
         return true;
     if (anchor->kept_children != 1 || !candidates->items[candidate->heaviest_child].chain_has_name)
@@ -153,7 +157,10 @@ static void choose_outline(struct report *report, candidate_list *candidates, do
 void reduce_to_outline(struct report *report)
 {
     size_t all_rows = 0;
-    double threshold = fmax((double)tree_total(report->tree, 0) * FIRST_THRESHOLD_SHARE, 1);
+    double threshold =
+        fmax((double)tree_total(report->tree, report->tree->nodes.items[0].first_child) *
+                 FIRST_THRESHOLD_SHARE,
+             1);
 
     if (report->view != VIEW_BOTTOM_UP && report->rows.count <= SCREEN_ROWS)
         return;

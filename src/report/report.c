@@ -3,8 +3,11 @@
 #include "report/outline.h"
 
 #include <math.h>
+#include <sys/param.h>
 
 #define DEFAULT_RANKS_ROWS 16
+/* A row is large enough if it has the costliest thread's cost divided by this. */
+#define TASK_DIVISOR 10
 #define DEFAULT_TREE_PERCENT 1.0
 #define DEFAULT_JSON_BOTTOM_UP_PERCENT 0.1
 
@@ -95,6 +98,9 @@ void print_report(const struct input *input, const struct report_request *chosen
     report.margins = heap_margins_init(&margins, &input->selection) ? &margins : NULL;
     tree_init(&callees, report.margins ? &margins.selection : &input->selection, chosen->grouping);
     uint64_t least = (uint64_t)ceil((double)tree_total(&callees, 0) * chosen->least_percent / 100);
+    /* Among hundreds of threads, none may have the usual least share. */
+    if (chosen->fits_screen && (chosen->grouping & GROUPS_TASKS))
+        least = MIN(least, tree_total(&callees, callees.nodes.items[0].first_child) / TASK_DIVISOR);
     if (chosen->view == VIEW_FLAT)
         tree_init_flat(&derived, &callees);
     else if (chosen->view == VIEW_BOTTOM_UP)
