@@ -29,6 +29,11 @@ poweroff -f
 """
 
 
+def library_samples_system_time():
+    """See "Old systems" in docs/install.md."""
+    return "CPU_TIMERS_TASK_WORK=y" in max((KERNEL / "boot").glob("config-*")).read_text()
+
+
 def add_libraries(root, binary):
     for name in re.findall(r"NEEDED.*\[(.*)\]", tool("readelf", "-d", binary)):
         if not (root / "lib" / name).exists():

@@ -273,7 +273,8 @@ def test_a_cgroup_and_a_cpu_list():
 def test_the_hybrid_engine_on_aarch64():
     profile = guest_profile("hybrid", "shares half_in_the_kernel")
     profile.assert_rooted("main", "half_in_the_kernel", "spin")
-    assert profile.cost("read_zeroes") == pytest.approx(profile.total() / 2, rel=0.15)
+    system_time = "read_zeroes" if guest.library_samples_system_time() else "[kernel]"
+    assert profile.cost(system_time) == pytest.approx(profile.total() / 2, rel=0.15)
 
 
 def test_memory_and_io_on_aarch64():

@@ -58,6 +58,17 @@ def test_an_attached_process_is_seen_to_end_before_linux_5_3(perf):
     assert Profile("out").info["processes"] == 1
 
 
+@mocks_kernel
+@pytest.mark.parametrize("engine", ["preload", "hybrid"])
+def test_no_timer_is_due_in_a_system_call_where_it_would_cut_that_short(perf, engine):
+    command = [build("shares.c"), "threads_in_the_kernel"]
+    run(*on_old_kernel(), "record", "--engine", engine, "-o", "out", *command)
+    profile = Profile("out")
+    assert not [stack for stack in profile.stacks() if "[kernel]" in stack[1:]]
+    # This thread is in the kernel for nearly all of 400 ms, which stay in the total.
+    assert profile.cost("only_reads") < 200000 and profile.total() > 550000
+
+
 def write(path, text):
     pathlib.Path(path).parent.mkdir(parents=True, exist_ok=True)
     pathlib.Path(path).write_text(text)

@@ -185,6 +185,7 @@ struct channel {
     bool is_detached; /* the root process waits at its exit for `is_closed` */
     bool starts_paused;
     bool has_several_core_types; /* so a counter can be idle without being multiplexed */
+    bool times_only_user_mode;   /* since a timer that is due in a system call would cut it short */
     uint64_t cpu_period_ns;      /* zero for no CPU timer */
     uint32_t cpu_event;          /* its index among the recording's events */
     uint64_t tick_ns;

@@ -327,6 +327,8 @@ bool was_in_own_work(const ucontext_t *context);
 /* Both are about the timer's signal, given the user time at its arrival. */
 bool was_held_back(const ucontext_t *context, uint64_t user_time_ns);
 bool tick_was_in_kernel(const ucontext_t *context, uint64_t user_time_ns);
+/* Of the CPU time since the last one, the part in which this signal could have come. */
+uint64_t time_for_tick(uint64_t passed_ns, uint64_t user_time_ns);
 /* Whether a sample that stands for so much time justifies a copy of the stack. */
 bool is_worth_copying(const ucontext_t *context, uint64_t weight_ns);
 /* The time that a sample stands for, or zero if none is to be taken. */

@@ -69,8 +69,10 @@ static bool start_timer(uint64_t first_expiry_ns)
                              ._sigev_un._tid = self.tid};
     struct itimerspec times = {.it_interval = timespec_of(timer_period_ns()),
                                .it_value = timespec_of(first_expiry_ns)};
+    clockid_t clock =
+        process.channel->times_only_user_mode ? USER_TIME_CLOCK : CLOCK_THREAD_CPUTIME_ID;
 
-    if (system_call(SYS_timer_create, CLOCK_THREAD_CPUTIME_ID, &event, &self.timer) != 0)
+    if (system_call(SYS_timer_create, clock, &event, &self.timer) != 0)
         return false;
     list_timer();
     self.timer_signal = event.sigev_signo;
@@ -227,7 +229,13 @@ bool was_held_back(const ucontext_t *context, uint64_t user_time_ns)
 
 bool tick_was_in_kernel(const ucontext_t *context, uint64_t user_time_ns)
 {
-    return user_time_ns == self.user_time_ns || was_in_system_call(context);
+    return !process.channel->times_only_user_mode &&
+           (user_time_ns == self.user_time_ns || was_in_system_call(context));
+}
+
+uint64_t time_for_tick(uint64_t passed_ns, uint64_t user_time_ns)
+{
+    return process.channel->times_only_user_mode ? user_time_ns - self.user_time_ns : passed_ns;
 }
 
 bool is_worth_copying(const ucontext_t *context, uint64_t weight_ns)
@@ -255,13 +263,14 @@ static void sample_cpu_time(const ucontext_t *context)
 {
     uint64_t cpu_time_ns = read_clock_ns(CLOCK_THREAD_CPUTIME_ID);
     uint64_t user_time_ns = read_clock_ns(USER_TIME_CLOCK);
+    uint64_t passed_ns = time_for_tick(cpu_time_ns - self.sampled_until_ns, user_time_ns);
     size_t stack_size = snapshot_size(context);
     struct message *message = NULL;
     uint64_t weight_ns = 0;
 
     if (process.is_paused || was_in_own_work(context) || was_held_back(context, user_time_ns))
         message = message_begin(MESSAGE_TIMES, 0);
-    else if ((weight_ns = weigh_tick(context, cpu_time_ns - self.sampled_until_ns)))
+    else if ((weight_ns = weigh_tick(context, passed_ns)))
         message = snapshot(context);
     if (message) {
         message->cpu_time_ns = cpu_time_ns;

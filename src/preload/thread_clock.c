@@ -196,12 +196,15 @@ static void sample_system_time(const ucontext_t *context)
     send_clock_sample(context, most_ns, true);
 }
 
-static void sample_user_time_at_tick(const ucontext_t *context, bool is_misplaced)
+static void sample_user_time_at_tick(const ucontext_t *context, uint64_t user_time_ns,
+                                     bool is_misplaced)
 {
     uint64_t passed_ns = unclaimed_ns();
 
     self.sampled_until_ns += passed_ns;
-    send_user_time(context, is_misplaced || passed_ns >= LONGEST_SILENCE_NS ? 0 : passed_ns);
+    send_user_time(context, is_misplaced || passed_ns >= LONGEST_SILENCE_NS
+                                ? 0
+                                : time_for_tick(passed_ns, user_time_ns));
 }
 
 /* Rests the clock, or sets it going again, by how often the thread has lately left its CPU. */
@@ -233,11 +236,11 @@ void take_tick_beside_perf(const ucontext_t *context)
     bool was_in_kernel = tick_was_in_kernel(context, user_time_ns);
     bool is_misplaced = was_held_back(context, user_time_ns) || was_in_own_work(context);
 
-    self.user_time_ns = user_time_ns;
     if (!is_misplaced && was_in_kernel && !is_tick_in_own_signal(context))
         sample_system_time(context);
     else if (self.clock.state == CLOCK_RESTING)
-        sample_user_time_at_tick(context, is_misplaced || was_in_kernel);
+        sample_user_time_at_tick(context, user_time_ns, is_misplaced || was_in_kernel);
+    self.user_time_ns = user_time_ns;
     if (self.clock.state == CLOCK_AWAITING_TICK)
         start_from_tick();
     /* A slower clock is not the kernel's next timer, and costs a switch little. */

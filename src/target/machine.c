@@ -12,6 +12,7 @@
 #include <sched.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #define MOST_CPUS 8192
@@ -159,6 +160,20 @@ char *processor_name(void)
             return format_text("%.*s", (int)strcspn(value + 2, "\n"), value + 2);
     }
     return copy_text("");
+}
+
+bool cpu_timers_interrupt_calls(void)
+{
+    struct utsname system = {0};
+    AUTO_VECTOR char_vector settings = {0};
+
+    uname(&system);
+    if (strverscmp(system.release, strcmp(system.machine, "x86_64") ? "5.16" : "5.10") >= 0)
+        return false;
+    /* A vendor may have backported the change. */
+    AUTO_FREE char *path = format_text("/boot/config-%s", system.release);
+    return !read_file(path, &settings) ||
+           !strstr(settings.items, "CONFIG_POSIX_CPU_TIMERS_TASK_WORK=y");
 }
 
 int64_t monotonic_clock_offset(void)

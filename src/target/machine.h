@@ -36,6 +36,10 @@ char *processor_name(void);
 /* Nanoseconds between the kernel's ticks. */
 uint64_t kernel_tick(void);
 
+/* Whether the kernel raises a CPU timer's signal at the tick, even in a system call, which may then
+ * fail with EINTR. Newer ones wait until the call returns. */
+bool cpu_timers_interrupt_calls(void);
+
 /* Nanoseconds by which a time namespace puts this process's monotonic clock ahead of perf's. */
 int64_t monotonic_clock_offset(void);
 

@@ -1,13 +1,20 @@
-/* Preloaded into Sonde alone, this refuses what Linux 4.18 does not know. */
+/* Preloaded into Sonde alone, this passes for Linux 4.18, and refuses what that does not know. */
 #include "base/old_systems.h"
 
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdarg.h>
+#include <sys/utsname.h>
 
 __attribute__((constructor)) static void leave_children_alone(void)
 {
     unsetenv("LD_PRELOAD");
+}
+
+int uname(struct utsname *system)
+{
+    *system = (struct utsname){.sysname = "Linux", .release = "4.18.0-mock", .machine = "mock"};
+    return 0;
 }
 
 static bool is_too_new(const struct perf_event_attr *attribute)

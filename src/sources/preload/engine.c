@@ -403,6 +403,7 @@ static bool open_channel(struct preload_engine *preload, const struct preload_op
     channel->root_pid = (int32_t)options->target->pids.items[0];
     channel->tracer_pid = (int32_t)procfs_status_number(getpid(), "TracerPid");
     channel->tick_ns = preload->engine.source.sees.tick_ns;
+    channel->times_only_user_mode = cpu_timers_interrupt_calls();
     channel->pid_namespace = own_pid_namespace();
     preload->senders.root = channel->root_pid;
     preload->senders.channel_inode = status.st_ino;
