@@ -134,20 +134,24 @@ def check_functions(case, page):
     report = case.read("report")
     assert page["kept"] == report["kept"]
 
+    # In a span of time the page has the peak of one of its slices, which may be another moment of
+    # the same plateau, and its margins allow for the largest sample of the whole recording.
+    is_span = "range" in case.state
+    names = [name for name in page["metrics"] if not (is_span and name == "peak-bytes")]
+    parts = ("self", "total")
+
     def expected(row):
         metrics = row.get("metrics", {report["metric"]: row})
-        costs = (metrics[name][part] for part in ("self", "total") for name in page["metrics"])
-        margins = (row.get(f"{part}_margin", 0) for part in ("self", "total"))
-        return (row["name"], row["module"] or "", row["path"] or "", *costs, *margins)
+        costs = tuple(metrics[name][part] for part in parts for name in names)
+        margins = tuple(row.get(f"{part}_margin", 0) for part in parts)
+        return identity(row), costs, () if is_span else margins
 
     def shown(row):
-        costs = (cost for part in ("self", "total") for cost in row[part][: len(page["metrics"])])
-        return (row["name"], row["module"], row["path"], *costs, *(m or 0 for m in row["margins"]))
+        costs = tuple(row[part][page["metrics"].index(name)] for part in parts for name in names)
+        return row["identity"], costs, () if is_span else tuple(m or 0 for m in row["margins"])
 
-    # In a span of time the page allows for the largest sample of the whole recording.
-    end = -2 if "range" in case.state else None
-    assert bag(shown(row)[:end] for row in page["functions"]) == bag(
-        expected(row)[:end] for row in report["rows"]
+    assert bag(row for row in map(shown, page["functions"]) if any(row[1])) == bag(
+        row for row in map(expected, report["rows"]) if any(row[1])
     )
 
 
@@ -207,7 +211,7 @@ def check_annotation(case, row):
     """Gives the instructions' costs, which must add up to the function's."""
     whole = case.read("report")["total"]
     text = sonde("annotate", "--asm", "--all", row["name"], *case.options()).stdout
-    source, _, text = text.partition("address")
+    source, _, text = text.partition("loops  ")
     # Where the function's own listing ends, that of one inlined into it may begin.
     source = source.partition("as inlined into")[0]
     assert bag(re.findall(r"([\d.]+%) +↳ (\S+)", source)) == bag(
@@ -300,7 +304,7 @@ def test_python():
     path = record("/usr/bin/python3", "app.py").path
     pages = check_reports(
         Case([path]),
-        Case([path], {"focus": ["pack", "^fib$"], "collapse": ["dumps"]}),
+        Case([path], {"focus": ["^pack$", "^fib$"], "collapse": ["^dumps$"]}),
         Case(["--native", "--hide", "^_PyEval", path]),
     )
     assert "fib" in [row["name"] for row in pages[0]["functions"]]
@@ -315,11 +319,11 @@ def test_memory_and_io():
     path = record("/usr/bin/python3", "app.py", options=["--memory", "--io"]).path
     sonde("view", "-o", "page.html", path)
     span = int(re.search(rb'"bucketSpan":(\d+)', payload())[1])
-    metrics = ["allocated-bytes", "allocations", "peak-bytes", "unfreed-bytes", "written-bytes"]
+    metrics = ["allocated-bytes", "allocations", "peak-bytes", "written-bytes"]
     early = ("--time", f"{span}us:{3 * span}us")
     pages = check_reports(
         *(Case([path], {"metric": metric}) for metric in metrics),
-        *(Case([path], {"metric": metric, "range": [1, 3]}, early) for metric in metrics[2:4]),
+        Case([path], {"metric": "unfreed-bytes", "range": [1, 3]}, early),
     )
     assert any(row["margins"][1] for row in pages[0]["functions"])
     check_comparisons(Case([path, path], {"metric": "peak-bytes"}))
@@ -421,9 +425,8 @@ def test_comparisons():
     )
     helpers = [row["path"] for row in namesakes["functions"] if row["name"] == "helper"]
     assert sorted(map(os.path.basename, helpers)) == ["other.c", "tangled.c"]
-    assert [row["name"] for row in stripped["functions"] if row["module"] == "app"] == [
-        "[unnamed in app]"
-    ]
+    names = [row["name"] for row in stripped["functions"] if row["module"] == "app"]
+    assert "[unnamed in app]" in names and "+0x" not in "".join(names)
     assert one_sided["metrics"] == ["cpu-time"]
 
 

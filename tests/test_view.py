@@ -74,13 +74,13 @@ def test_a_table_by_keys_and_its_filters():
     stacks = ["main;sort;merge 10", "main;sort;sort;merge 20", "main;sort;sort;sort;merge 30"]
     pathlib.Path("stacks").write_text("\n".join([*stacks, "main;emit;merge 40"]))
     view("stacks")
-    opened, zoomed, callers, hidden, nothing, again = browse(
+    closed, opened, zoomed, callers, hidden, nothing, again = browse(
         f"""{READY} const press = async (...keys) => {{
             for (const key of keys) await page.keyboard.press(key);
             return {TABLE};
         }};
-        await page.click("#table >> text=main");
-        const seen = [await press("ArrowDown", "ArrowRight"), await press("Enter")];
+        await page.click("#table >> text=sort");
+        const seen = [await press(), await press("ArrowRight"), await press("Enter")];
         await press("ArrowDown");
         seen.push(await page.locator(".neighbour").allTextContents());
         await page.click(".way-back button"); await page.click("#table >> text=sort");
@@ -92,6 +92,7 @@ def test_a_table_by_keys_and_its_filters():
         "page.html#view=top-down",
     )
     assert opened == [["main", 100, 0], ["sort", 60, 0], ["merge", 60, 60], ["emit", 40, 0]]
+    assert closed == [*opened[:2], opened[3]]
     assert zoomed == opened[1:3] and callers == ["60.0%sort", "40.0%emit"]
     assert hidden == [["main", 100, 0], ["merge", 60, 60], ["emit", 40, 0]]
     assert nothing == "The filters keep nothing." and again[0] == ["merge", 40, 40]

@@ -126,6 +126,10 @@ function excerptElement(scene, excerpt, most) {
 /** @param {Scene} scene @param {string} title @param {Excerpt[]} excerpts */
 function pane(scene, title, excerpts) {
   const section = element("section", "", element("h3", "", title));
+  section.classList.toggle(
+    "bare",
+    excerpts.every(({ problem }) => problem),
+  );
   section.tabIndex = 0;
   section.ariaLabel = title;
   const append = (/** @type {Excerpt[]} */ waiting, /** @type {number} */ room) => {
@@ -187,12 +191,7 @@ function chooser({ model, forest, root, change }) {
     const share = shareText(forest.sizeAt(forest.functionSums().self, func), root.size);
     return element("option", "", `${share} ${model.functions[func].label.slice(0, 80)}`);
   });
-  const menu = element(
-    "select",
-    "",
-    element("option", "", "Other functions, by own cost"),
-    ...options,
-  );
+  const menu = element("select", "", element("option", "", "Other functions"), ...options);
   menu.ariaLabel = "Another function";
   menu.hidden = !choices.length;
   menu.onchange = () => change({ func: choices[menu.selectedIndex - 1] });

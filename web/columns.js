@@ -100,9 +100,9 @@ export function columnsOf(scene) {
   if (marginOf(scene, root.total))
     columns.splice(1, 0, {
       title: "margin",
-      note: "95%",
-      value: (row) => marginOf(scene, row[first]),
-      text: (margin) => `± ${costWriter(scene, state.metric)(margin)}`,
+      note: parts.length > 1 ? `of ${first}` : "",
+      value: (row) => (row[first][state.metric] ? marginOf(scene, row[first]) : 0),
+      text: (margin) => (margin ? `± ${costWriter(scene, state.metric)(margin)}` : ""),
     });
   const others = [...model.metrics.keys()]
     .filter((metric) => metric !== state.metric)

@@ -44,7 +44,7 @@ function figures(scene, branch) {
     const margin = marginOf(scene, costs);
     const cost = costs[state.metric];
     return [
-      textOf(scene, cost) + (margin ? ` ± ${textOf(scene, margin)}` : ""),
+      textOf(scene, cost) + (cost && margin ? ` ± ${textOf(scene, margin)}` : ""),
       shareText(cost, root.size),
     ];
   };
@@ -160,6 +160,8 @@ export function showDetails(scene) {
     func.module,
     callees.recursive && "calls itself",
   ];
+  const spread =
+    model.sideRuns || model.tracks.length + model.ranks.length < 2 ? [] : spreadList(scene);
   const hadFocus = holder.contains(document.activeElement);
   holder.replaceChildren(
     close,
@@ -169,8 +171,7 @@ export function showDetails(scene) {
     figures(scene, callers),
     ...neighbourList(scene, "Called by", callers),
     ...neighbourList(scene, "Calls", callees),
-    ...preview(scene),
-    ...(model.sideRuns ? [] : spreadList(scene)),
+    ...(model.ranks.length > 1 ? [...spread, ...preview(scene)] : [...preview(scene), ...spread]),
   );
   holder.tabIndex = -1;
   if (hadFocus) holder.focus();

@@ -1,6 +1,6 @@
 // One function's cost on each of its lines and instructions, as `sonde annotate` gives it. In a
 // total a stack counts once, however often it passes that line or instruction.
-import { addToParents, sumSteps } from "./costs.js";
+import { sumSteps } from "./costs.js";
 
 /** @import { Model } from "./model.js" */
 /** @import { State } from "./state.js" */
@@ -14,15 +14,19 @@ function entryOf(map, key, make) {
   return value;
 }
 
-/** For each step, the function's step that is this one or the closest above. @param {Model} model @param {number} func */
+/** The steps at or below the function, and for each the function's step that is closest above.
+ * @param {Model} model @param {number} func */
 function findNearest({ steps, places }, func) {
   const { parent, place, isHidden } = steps;
   const nearest = new Uint32Array(parent.length);
+  const inside = new Uint32Array(parent.length);
+  let count = 0;
   for (let step = 1; step < nearest.length; step++) {
     const isOwn = places.func[place[step]] === func && !isHidden?.[step];
     nearest[step] = isOwn ? step : nearest[parent[step]];
+    if (nearest[step]) inside[count++] = step;
   }
-  return nearest;
+  return { nearest, inside: inside.subarray(0, count) };
 }
 
 /**
@@ -42,7 +46,7 @@ function isOutermost({ steps: { parent, place } }, nearest, step, first, second)
 export function annotate(model, state) {
   const { parent, place, isHidden } = model.steps;
   const { func, file, line, instruction } = model.places;
-  const nearest = findNearest(model, state.func);
+  const { nearest, inside } = findNearest(model, state.func);
   const sides = sumSteps(model, state);
   /** @type {Annotation} */
   const { lines, instructions } = { lines: new Map(), instructions: new Map() };
@@ -55,11 +59,15 @@ export function annotate(model, state) {
       noHeat,
     );
   sides.forEach((own, side) => {
-    const all = addToParents(own.slice(), parent);
+    const all = new Float64Array(own.length);
+    for (let at = inside.length - 1; at >= 0; at--) {
+      all[inside[at]] += own[inside[at]];
+      all[parent[inside[at]]] += all[inside[at]];
+    }
     /** The steps whose callees count for a line. */
     const calls = new Uint8Array(own.length);
-    for (let step = 1; step < own.length; step++) {
-      if (!nearest[step] || !all[step]) continue;
+    for (const step of inside) {
+      if (!all[step]) continue;
       const at = place[step];
       if (isHidden?.[step]) calls[step] = calls[parent[step]];
       else if (calls[parent[step]])

@@ -27,7 +27,15 @@ class GrowingTree {
     this.laterChildren = new Uint32Array(2 ** Math.ceil(Math.log2(2 * room)));
   }
 
-  /** @param {number} parent @param {number} func @param {number} inlined */
+  /** A child that `child` will not be asked for. @param {number} parent @param {number} func @param {number} inlined */
+  add(parent, func, inlined) {
+    this.parent[this.count] = parent;
+    this.func[this.count] = func;
+    this.inlined[this.count] = inlined;
+    return this.count++;
+  }
+
+  /** Finds a child, or adds it. @param {number} parent @param {number} func @param {number} inlined */
   child(parent, func, inlined) {
     // Most nodes have one child, which is found without a miss in the cache.
     let child = (this.firstChild[parent] ||= this.count);
@@ -40,11 +48,7 @@ class GrowingTree {
         slot = (slot + 1) & (table.length - 1);
       }
     }
-    if (child === this.count) {
-      this.parent[this.count] = parent;
-      this.func[this.count] = func;
-      this.inlined[this.count++] = 1;
-    }
+    if (child === this.count) return this.add(parent, func, inlined);
     this.inlined[child] &= inlined;
     return child;
   }
@@ -95,10 +99,18 @@ function reshape({ parent, func, inlined }, met, { roles, used = 0, hiddenFuncti
   const tree = new GrowingTree(func.length + 1);
   const moved = new Uint32Array(func.length);
   const isHidden = new Uint8Array(func.length);
+  // Only below a node that loses a child can two paths become one, so only there is one looked for.
+  const mayMerge = new Uint8Array(func.length).fill(+!roles, 0, 1);
+  for (let node = 1; node < func.length; node++) {
+    if (roles && !isShown(roles[func[node]], met[parent[node]], used)) isHidden[node] = 1;
+    if (isHidden[node] || (folds && func[node] === func[parent[node]])) mayMerge[parent[node]] = 1;
+  }
   for (let node = 1; node < func.length; node++) {
     const above = moved[parent[node]];
     moved[node] = above;
-    if (roles && !isShown(roles[func[node]], met[parent[node]], used)) isHidden[node] = 1;
+    mayMerge[node] |= mayMerge[parent[node]];
+    if (isHidden[node]) continue;
+    if (!mayMerge[parent[node]]) moved[node] = tree.add(above, func[node], inlined[node]);
     else if (folds && tree.func[above] === func[node]) tree.recursive[above] = 1;
     else moved[node] = tree.child(above, func[node], inlined[node]);
   }

@@ -1,6 +1,6 @@
 // The top-down, bottom-up and flat tables.
 import { showMenu } from "./actions.js";
-import { ANY_COST, followPath } from "./branches.js";
+import { ANY_COST, followPath, hotPath } from "./branches.js";
 import { columnsOf } from "./columns.js";
 import { byId, colourOf, colourOfChange, element, labelOf, shareText, withBar } from "./display.js";
 import { onSecondClick } from "./pointer.js";
@@ -66,10 +66,18 @@ function pathOf(row) {
   return row.key.split(".").slice(1).map(Number);
 }
 
+/** Gives the key of the path's last row. @param {string} view @param {number[]} path */
+function openRows(view, path) {
+  return path.reduce((key, func) => (open.add(key), `${key}.${func}`), view);
+}
+
 /** The row that the table is zoomed to, or one for the root. @param {Scene} scene @returns {Row} */
 function startingRow({ state, root }) {
   const path = followPath(root, state.view === "flat" ? [] : state.zoom);
   const key = [state.view, ...path.slice(1).map(({ func }) => func)].join(".");
+  // A tree of callees begins with its costliest path open, rather than as one row.
+  if (state.view === "top-down" && !open.has(state.view) && path.length === 1)
+    openRows(key, hotPath(root));
   if (key !== lastStart) open.add(key);
   lastStart = key;
   return {
@@ -245,7 +253,7 @@ function wayBack(scene) {
 
 /** Opens the rows along a path of functions. @param {string} view @param {number[]} path */
 export function openPath(view, path) {
-  cursor = path.reduce((key, func) => (open.add(key), `${key}.${func}`), view);
+  cursor = openRows(view, path);
   limit = Math.max(limit, path.length + PAGE_ROWS);
 }
 

@@ -12,8 +12,8 @@ static const struct {
     {.name = WALL_TIME_METRIC,
      .meaning = "Time spent running or waiting, added up over all threads."},
     {.name = CAUSED_WAIT_METRIC,
-     .meaning = "How long other threads waited for this code. It is inferred from what ran while "
-                "they waited."},
+     .meaning = "How long other threads waited for this code, added up over all of them. The "
+                "cause is inferred."},
     {.name = ALLOCATED_METRIC, .meaning = "All the bytes that were asked for, freed or not."},
     {.name = ALLOCATIONS_METRIC, .meaning = "How many blocks were allocated, freed or not."},
     {.name = PEAK_METRIC,
@@ -21,7 +21,8 @@ static const struct {
     {.name = UNFREED_METRIC,
      .meaning = "Bytes that were not freed by the end, by where they were allocated. They may "
                 "still have been in use."},
-    {.name = READ_METRIC, .meaning = "Bytes read, whether from a disk or from its cache."},
+    {.name = READ_METRIC,
+     .meaning = "Bytes that reads returned, whether or not they came from a disk."},
     {.name = WRITTEN_METRIC, .meaning = "Bytes written, whether or not they reached a disk."},
     {.name = RECEIVED_METRIC, .meaning = "Bytes received from sockets."},
     {.name = SENT_METRIC, .meaning = "Bytes sent to sockets."},
