@@ -434,6 +434,7 @@ static void judge_runs(struct judge *judge)
         ranks += stretches[run].width && (profile->runs.items[run].flags & RUN_HAS_RANK);
     }
     judge->result->is_job = ranks > 1;
+    judge->result->has_times = profile->runs.items[0].flags & RUN_HAS_TIMES;
     judge->slice_us = MAX(SHORTEST_SLICE_US, end_us / MOST_SLICES);
     vector_resize(&judge->slices, end_us / judge->slice_us + 1);
     vector_resize(&judge->job_slices, judge->slices.count);

@@ -31,6 +31,7 @@ struct loss_cause {
 };
 
 struct efficiency {
+    bool has_times;       /* otherwise sleeping cannot be told from waiting for a CPU */
     bool is_job;          /* several ranks were judged together */
     size_t threads;       /* how many were at hand; helpers that hardly run are not counted */
     uint64_t capacity_us; /* their time, from start to end; zero if the metric is not time */

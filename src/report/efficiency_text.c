@@ -29,6 +29,8 @@ const char *loss_key(enum loss loss)
 
 const char *loss_words(const struct efficiency *efficiency, enum loss loss)
 {
+    if (loss == LOSS_BLOCKED && !efficiency->has_times)
+        return "time off the CPU";
     return loss == LOSS_MPI && !efficiency->is_job ? "MPI" : losses[loss].words;
 }
 

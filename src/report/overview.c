@@ -20,7 +20,9 @@ void print_run_line(FILE *stream, const struct profile *profile, const struct ce
     struct figure elapsed = time_figure(census->sums.elapsed_us, census->sums.elapsed_us);
 
     text_append(&line, command);
-    if (census->ranks)
+    if (census->ranks && !census->sums.elapsed_us)
+        text_format(&line, " on %s", counted(census->ranks, "rank", "ranks").text);
+    else if (census->ranks)
         text_format(&line, " on %s for %s", counted(census->ranks, "rank", "ranks").text,
                     elapsed.text);
     else if (profile->runs.count > 1 && census->sums.elapsed_us)
