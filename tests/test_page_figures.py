@@ -351,12 +351,16 @@ def test_the_spread_over_ranks():
 def test_derived_values():
     pathlib.Path("stacks").write_text("a 1\nb 2\nc 3\nd 2002\ne 123456\n")
     name = Profile("stacks").report()["metric"]
-    formulas = [f"x={name} - 2", f"y=-1 / ({name} - 2)", f"z={name} * 1e13 / 7"]
-    case = Case([*(f"--derive={formula}" for formula in formulas), "stacks"])
+    formulas = ["N - 2", "-1 / (N - 2)", "N * 1e13 / 7", "max(0, 1 / (N - 2))", "min(N % 3, 1)"]
+    formulas += ["d_ratio(5, N - 3)", "1 / N if N > 2 else 7", "(N < 3) ^ ((N > 1) & (N | 0))"]
+    options = [f"--derive=x{at}={text.replace('N', name)}" for at, text in enumerate(formulas)]
+    case = Case([*options, "stacks"])
     (page,) = figures_of([case])
     lines = sonde("report", *case.options()).stdout.splitlines()
     assert {row["name"]: [text for *_, text in row["cells"][2:]] for row in page["functions"]} == {
-        words[-1]: words[-4:-1] for words in map(str.split, lines) if words and len(words[-1]) == 1
+        words[-1]: words[-1 - len(formulas) : -1]
+        for words in map(str.split, lines)
+        if words and len(words[-1]) == 1
     }
 
 

@@ -1,4 +1,10 @@
-// The values of --derive formulas, as src/analysis/derived.c works them out and reports print them.
+// The values of --derive formulas, as src/events/formula.c works them out and reports print them.
+
+/** Or max(0, 0/0) would pass for a measurement. @param {(a: number, b: number) => number | boolean} compare */
+function ofFinite(compare) {
+  return (/** @type {number} */ a, /** @type {number} */ b) =>
+    Number.isFinite(a) && Number.isFinite(b) ? Number(compare(a, b)) : NaN;
+}
 
 /** @type {Record<string, (...operands: number[]) => number>} */
 const OPERATIONS = {
@@ -8,15 +14,15 @@ const OPERATIONS = {
   "*": (a, b) => a * b,
   "/": (a, b) => a / b,
   "%": (a, b) => a % b,
-  "<": (a, b) => +(a < b),
-  ">": (a, b) => +(a > b),
-  "&": (a, b) => +(a !== 0 && b !== 0),
-  "|": (a, b) => +(a !== 0 || b !== 0),
-  "^": (a, b) => +((a === 0) !== (b === 0)),
-  l: (a, b) => Math.min(a, b),
-  g: (a, b) => Math.max(a, b),
-  d: (a, b) => (b === 0 ? 0 : a / b),
-  "?": (a, condition, b) => (condition === 0 ? b : a),
+  "<": ofFinite((a, b) => a < b),
+  ">": ofFinite((a, b) => a > b),
+  "&": ofFinite((a, b) => !!a && !!b),
+  "|": ofFinite((a, b) => !!a || !!b),
+  "^": ofFinite((a, b) => !a !== !b),
+  l: ofFinite(Math.min),
+  g: ofFinite(Math.max),
+  d: (a, b) => (b === 0 && !Number.isNaN(a) ? 0 : a / b),
+  "?": (a, condition, b) => (!Number.isFinite(condition) ? NaN : condition ? a : b),
 };
 
 /** NaN after a division by zero. @param {[string, number][]} steps in postfix order @param {number[]} costs */
