@@ -11,6 +11,7 @@ import io_cost
 import memory
 import openmp
 import parts
+import perf_files
 import python
 import python_outside
 import reading
@@ -51,6 +52,7 @@ BENCHMARKS = [
     reading.reports,
     reading.commands,
     reading.imports,
+    perf_files.perf_files,
     database.database,
     reading.gate,
     viewer.viewer,

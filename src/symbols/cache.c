@@ -18,7 +18,7 @@
 #define USUAL_TRIES 5
 #define BEGINNERS_TRIES 2000
 /* Raise this when the layout or meaning of any entry changes. */
-#define SUFFIX ".names2"
+#define SUFFIX ".names3"
 
 struct entry_header {
     uint64_t key;

@@ -8,6 +8,7 @@
 #include <inttypes.h>
 #include <xxhash.h>
 
+#define RUNNING_SYMBOLS "/proc/kallsyms"
 /* kallsyms gives no sizes. An address further than this from a symbol is in code that has none. */
 #define LARGEST_FUNCTION (128 * KIB)
 
@@ -166,6 +167,19 @@ const char *kernel_symbol_at(const struct kernel_symbols *kernel, uint64_t addre
 bool kernel_symbols_read(struct kernel_symbols *kernel, const char *path)
 {
     return read_listing(kernel, path, 0);
+}
+
+void kernel_symbols_read_running(struct kernel_symbols *kernel)
+{
+    uint64_t base = kernel_base();
+
+    kernel_symbols_deinit(kernel);
+    kernel_symbols_init(kernel);
+    struct kernel_symbol *symbols = (struct kernel_symbol *)kernel->symbols.items;
+    size_t count = kernel->symbols.count / sizeof *symbols;
+    for (size_t i = 0; i < count; i++)
+        symbols[i].address += base;
+    sort_by_key(symbols, count, sizeof *symbols);
 }
 
 const char *kernel_symbol_module(const char *name)

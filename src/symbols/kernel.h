@@ -5,8 +5,6 @@
 #include "base/cursor.h"
 #include "base/vector.h"
 
-#define RUNNING_SYMBOLS "/proc/kallsyms"
-
 /* The run-time address that counts as zero. It is zero itself if the kernel hides its addresses. */
 uint64_t kernel_base(void);
 
@@ -29,6 +27,8 @@ const char *kernel_symbol_at(const struct kernel_symbols *kernel, uint64_t addre
 /* Reads a file in the form of /proc/kallsyms, with its addresses as they stand. `kernel` must be
  * all zeroes or have been read before. False if the file cannot be opened, with errno set. */
 bool kernel_symbols_read(struct kernel_symbols *kernel, const char *path);
+/* The same for the running kernel, through the cache. */
+void kernel_symbols_read_running(struct kernel_symbols *kernel);
 /* For a name that kernel_symbol_at gave: "[its_module]", or "" in the kernel itself. */
 const char *kernel_symbol_module(const char *name);
 /* The address of the first function with this name in this module, where NULL stands for any name.

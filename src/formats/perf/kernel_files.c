@@ -96,21 +96,28 @@ bool find_vmlinux(const struct recorded_kernel *kernel, struct vmlinux *found, s
     return true;
 }
 
+/* Finds the shift of the symbols that have been read, or else drops them. */
+static bool place_symbols(const struct recorded_kernel *kernel, struct kallsyms *found,
+                          struct error *error)
+{
+    uint64_t landmark =
+        kernel_symbol_address(&found->symbols, "", kernel->landmark ? kernel->landmark_name : NULL);
+
+    found->shift = kernel->landmark ? kernel->landmark - landmark : 0;
+    if (landmark && found->shift % SHIFT_ALIGNMENT == 0)
+        return true;
+    kernel_symbols_deinit(&found->symbols);
+    if (landmark)
+        return fail(error, "it is of another kernel");
+    return fail(error, "it has no address for the kernel's start; copy /proc/kallsyms as root");
+}
+
 static bool try_kallsyms(const struct recorded_kernel *kernel, const char *path,
                          struct kallsyms *found, struct error *error)
 {
     if (!kernel_symbols_read(&found->symbols, path))
         return fail(error, "%s", errno == EINVAL ? "it is not a file" : strerror(errno));
-    uint64_t landmark =
-        kernel_symbol_address(&found->symbols, "", kernel->landmark ? kernel->landmark_name : NULL);
-    found->shift = kernel->landmark ? kernel->landmark - landmark : 0;
-    if (landmark && found->shift % SHIFT_ALIGNMENT == 0)
-        return true;
-    kernel_symbols_deinit(&found->symbols);
-    return fail(error, landmark
-                           ? "it is of another kernel"
-                           : "it has no address for the start of the kernel; copy " RUNNING_SYMBOLS
-                             " as root");
+    return place_symbols(kernel, found, error);
 }
 
 /* With no build ID, as in a pipe, the same release at the same address must do. */
@@ -118,10 +125,10 @@ static bool try_running_kernel(const struct recorded_kernel *kernel, struct kall
 {
     struct bytes build_id = {.data = kernel->build_id.bytes, .size = kernel->build_id.size};
 
-    if (!(build_id.size ? kernel_has_build_id(build_id) : is_of_running_release(kernel->data)) ||
-        !kernel_base() || !try_kallsyms(kernel, RUNNING_SYMBOLS, found, &(struct error){0}))
+    if (!(build_id.size ? kernel_has_build_id(build_id) : is_of_running_release(kernel->data)))
         return false;
-    if (!build_id.size && found->shift)
+    kernel_symbols_read_running(&found->symbols);
+    if (place_symbols(kernel, found, &(struct error){0}) && !build_id.size && found->shift)
         kernel_symbols_deinit(&found->symbols);
     return found->symbols.symbols.count;
 }

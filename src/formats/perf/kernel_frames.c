@@ -111,7 +111,9 @@ static void add_rows_of_part(struct kernel_frames *frames, struct kernel_part *p
     const char *name = profile_text(profile, part->name);
 
     if (part->is_function) {
-        part->module = add_kernel_module(profile, profile_string(profile, "[bpf]"), NAMES_SYMBOLS);
+        if (!frames->bpf_module)
+            frames->bpf_module = add_kernel_module(profile, profile_string(profile, "[bpf]"), NAMES_SYMBOLS);
+        part->module = frames->bpf_module;
         part->location = add_named_location(profile, part->module, 0, name);
     } else if (is_listed_in_place(frames, part)) {
         part->module = add_kernel_module(profile, part->name, NAMES_SYMBOLS);

@@ -29,6 +29,7 @@ struct kernel_frames {
     bool has_sought_kallsyms;
     uint32_t vmlinux_module;
     uint32_t kallsyms_module;
+    uint32_t bpf_module;
 
     bool has_failed;
     struct error error;

@@ -92,15 +92,12 @@ bool script_stack_add_line(struct script_stack *stack, struct slice line)
 {
     uint64_t hash = XXH3_64bits(line.start, slice_length(line));
     uint32_t found = map_get(&stack->known_by_hash, hash);
-    const struct slice *text = found ? &stack->known_lines.items[found - 1].text : NULL;
     struct script_frame frame;
 
-    if (!text || slice_length(*text) != slice_length(line) ||
-        memcmp(text->start, line.start, slice_length(line)) != 0) {
+    if (!found) {
         if (!parse_script_frame(line, &frame))
             return false;
-        found =
-            vector_push(&stack->known_lines, {.text = line, .frame = describe(stack, &frame)}) + 1;
+        found = vector_push(&stack->known_lines, {.frame = describe(stack, &frame)}) + 1;
         map_put(&stack->known_by_hash, hash, found);
     }
     vector_push(&stack->frames,

@@ -17,7 +17,6 @@ struct described_frame {
 
 /* A line that has been met. Nearly all are met again. */
 struct known_line {
-    struct slice text;
     struct described_frame frame;
     uint32_t location; /* of this frame alone, once it has been needed */
 };
@@ -40,7 +39,7 @@ struct script_stack {
 
 void script_stack_deinit(struct script_stack *stack);
 
-/* False if the line is no frame. It must stay where it is. */
+/* False if the line is no frame. */
 bool script_stack_add_line(struct script_stack *stack, struct slice line);
 void script_stack_add_frame(struct script_stack *stack, const struct script_frame *frame);
 /* For the frame that was added last. */
