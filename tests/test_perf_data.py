@@ -84,7 +84,8 @@ def test_an_inherited_group_counts_each_thread_apart():
 
 def test_the_idle_task_reaped_tasks_and_guests_count():
     made = PerfFile()
-    made.sample(kernel=[KERNEL_START], pid=0, period=50)
+    for pid, period in [(0, 20), (5, 10), (0, 20)]:
+        made.sample(kernel=[KERNEL_START], pid=pid, tid=0, period=period)
     made.sample(kernel=[KERNEL_START], pid=perf_file.NO_PID, period=3)
     made.sample(CODE, mode=perf_file.GUEST_KERNEL, period=4)
     profile = Profile(made.write())

@@ -121,6 +121,9 @@ static void take_sample(struct player *player, struct record *record, struct sam
 
     if (!(attribute->sample_type & PERF_SAMPLE_TID))
         record->pid = record->tid = UNKNOWN_TASK;
+    /* A sample during a switch may have the idle task's thread ID and another's process ID. */
+    if (!record->tid)
+        record->pid = 0;
     if (!record->pid && !player->has_named_idle_task) {
         player->has_named_idle_task = true;
         pass_on(player, &(struct record){.kind = RECORD_NAME,
