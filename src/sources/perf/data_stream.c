@@ -67,7 +67,7 @@ static void choose_stack(struct player *player, unsigned mode, struct sample_rec
         return;
     }
     player->playback->has_unusable_stacks |= !player->is_native && sample->stack.size;
-    if (has_calls)
+    if (has_calls && sample->user_chain.count <= 1)
         use_branch_stack(player, sample, branches);
     if (!player->is_native || (!sample->stack.size && sample->user_chain.count > 1)) {
         sample->registers.known = 0;
