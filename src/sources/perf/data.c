@@ -213,7 +213,8 @@ static bool read_feature(struct perf_data *data, uint64_t feature, struct cursor
     case FEATURE_HARDWARE_TRACE:
         return refuse_hardware_trace(error);
     case FEATURE_FOLDER:
-        data->is_in_folder = true;
+        /* The version is zero where there are no other files. */
+        data->is_in_folder = cursor_u64(&contents) || contents.failed;
         break;
     case FEATURE_BUILD_ID:
         for (struct bytes entry; perf_next_record(&contents, &entry);)
