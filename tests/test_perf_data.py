@@ -305,9 +305,10 @@ def test_what_cannot_be_read_is_refused_with_the_cause():
         made = PerfFile()
         made.features[feature] = b""
         assert cause in refusal(made.write())
-    made = PerfFile()
-    made.records.append(raw_record(70, words(1)))
-    assert "instruction trace" in refusal(made.write(piped=True))
+    for kind, cause in [(70, "instruction trace"), (75, "perf stat")]:
+        made = PerfFile()
+        made.records.append(raw_record(kind, words(1)))
+        assert cause in refusal(made.write(piped=True))
     for magic, cause in [(b"PERFFILE", "first format"), (b"2ELIFREP", "big-endian")]:
         pathlib.Path("perf.data").write_bytes(magic + bytes(200))
         assert cause in refusal("perf.data")

@@ -167,12 +167,13 @@ static void start_recorder(struct import *import, const struct perf_data *data,
                                }};
 }
 
-static void describe_run(struct profile *profile, const struct perf_data *data)
+static void describe_run(struct profile *profile, const struct perf_data *data, const char *path)
 {
     struct run *run = profile_edit_run(profile, 0);
 
     run->engine = profile_string(profile, "perf.data");
-    run->command = profile_string(profile, data->command.items);
+    run->command =
+        profile_string(profile, data->command.count ? data->command.items : base_name(path));
     run->host = profile_string(profile, data->host);
     run->system = profile_string(profile, data->release);
     run->processor = profile_string(profile, data->processor);
@@ -218,7 +219,7 @@ static bool import_perf_data(struct profile *profile, const struct foreign_file 
         return false;
 
     struct profile *recorded = recorder_profile(import.recorder);
-    describe_run(recorded, &data);
+    describe_run(recorded, &data, file->path);
     put_sampled_metric_first(recorded);
     profile_merge(profile, recorded);
     return true;

@@ -112,7 +112,8 @@ static void add_rows_of_part(struct kernel_frames *frames, struct kernel_part *p
 
     if (part->is_function) {
         if (!frames->bpf_module)
-            frames->bpf_module = add_kernel_module(profile, profile_string(profile, "[bpf]"), NAMES_SYMBOLS);
+            frames->bpf_module =
+                add_kernel_module(profile, profile_string(profile, "[bpf]"), NAMES_SYMBOLS);
         part->module = frames->bpf_module;
         part->location = add_named_location(profile, part->module, 0, name);
     } else if (is_listed_in_place(frames, part)) {

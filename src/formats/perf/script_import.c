@@ -60,7 +60,8 @@ static void end_sample(struct reader *reader)
         bool has_stack = reader->place == IN_STACK;
         take_sampled_frame(reader);
         uint32_t root = has_stack ? 0 : profile_marker_node(profile, 0, MARKER_TRUNCATED);
-        sample.quality = !has_stack && reader->stack.frames.count ? QUALITY_NO_STACK : QUALITY_IMPORTED;
+        sample.quality =
+            !has_stack && reader->stack.frames.count ? QUALITY_NO_STACK : QUALITY_IMPORTED;
         sample.stack = reader->stack.frames.count
                            ? script_stack_take(&reader->stack, root)
                            : profile_marker_node(profile, root, MARKER_UNKNOWN);

@@ -206,6 +206,11 @@ static bool refuse_hardware_trace(struct error *error)
                        "| sonde report -");
 }
 
+static bool refuse_counts(struct error *error)
+{
+    return fail(error, "holds the counts of perf stat, and no samples; see perf stat report");
+}
+
 static bool read_feature(struct perf_data *data, uint64_t feature, struct cursor contents,
                          struct error *error)
 {
@@ -251,7 +256,7 @@ static bool read_file_layout(struct perf_data *data, struct bytes file,
     struct cursor table = {.failed = true};
 
     if (header->features[0] >> FEATURE_COUNTS & 1)
-        return fail(error, "holds the counts of perf stat, and no samples; see perf stat report");
+        return refuse_counts(error);
     if (!read_attributes(data, file, header, error))
         return false;
     /* perf fills in the size, and adds the features, as it ends. */
@@ -310,6 +315,8 @@ static bool read_piped_record(struct perf_data *data, struct bytes record, struc
     }
     case RECORD_TRACE_INFO:
         return refuse_hardware_trace(error);
+    case RECORD_COUNTS_CONFIG:
+        return refuse_counts(error);
     case RECORD_BUILD_ID:
         read_build_id(data, record);
         return true;

@@ -22,6 +22,7 @@ enum {
     RECORD_BUILD_ID = 67,           /* as in the feature */
     RECORD_ROUND_END = 68,          /* perf has emptied each ring once more */
     RECORD_TRACE_INFO = 70,         /* the kind of a hardware trace */
+    RECORD_COUNTS_CONFIG = 75,      /* how perf stat counted */
     RECORD_EVENT_UPDATE = 78,       /* an event's name or unit, by its ID */
     RECORD_FEATURE = 80,            /* a feature's number and contents */
     RECORD_COMPRESSED = 81,         /* a piece of a zstd stream of other records */
