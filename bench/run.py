@@ -5,6 +5,7 @@ import sys
 import tempfile
 
 import blame
+import counting
 import database
 import hybrid
 import io_cost
@@ -30,6 +31,7 @@ BENCHMARKS = [
     hybrid.hybrid,
     hybrid.hybrid_cost,
     recording.startup,
+    counting.counting,
     recording.pause,
     recording.loss,
     recording.memory,

@@ -75,7 +75,7 @@ def make_root(root, programs, script, sonde):
     (root / "init").chmod(0o755)
 
 
-def run_in_guest(programs, script, kernel=KERNEL, sonde=None, folders=None):
+def run_in_guest(programs, script, kernel=KERNEL, sonde=None, folders=None, cpu="cortex-a72"):
     """`programs` maps a name to its source and flags, and `folders` a place to more to copy there.
     `sonde` is an installed tree, if not the cross build. Gives the folder that the script filled.
     """
@@ -87,7 +87,7 @@ def run_in_guest(programs, script, kernel=KERNEL, sonde=None, folders=None):
         shutil.copytree(folder, root / place, symlinks=True)
     tool("sh", "-c", "find . | cpio --quiet -o -H newc > ../initramfs", cwd=root)
     console = tool(
-        *"qemu-system-aarch64 -M virt -cpu cortex-a72".split(),
+        *f"qemu-system-aarch64 -M virt -cpu {cpu}".split(),
         *"-icount shift=0,sleep=off -nic none -m 1024 -nographic -no-reboot".split(),
         *[
             "-kernel",

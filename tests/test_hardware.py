@@ -47,6 +47,13 @@ ON_COUNTERS = {
         f"counted loops {INSTRUCTIONS}"
     ),
     "multiplexed": f"sonde stat --json -o multiplexed -e {TWELVE} counted loops {INSTRUCTIONS * 3}",
+    "usual": f"sonde stat -d -o usual counted loops {INSTRUCTIONS // 10}",
+    "ipc": f"sonde stat --json -o ipc -e {TWELVE} -M ipc,cpi counted loops {INSTRUCTIONS}",
+    "by-cpu": f"sonde stat --json -o by-cpu --by cpu -e {TWELVE} counted loops {INSTRUCTIONS}",
+    "derived": (
+        f"sonde record -o derived -e cycles:u@199999,instructions:u@200003 "
+        f"dynamic loops {INSTRUCTIONS // 2}"
+    ),
     "scaled": f"sonde record -o scaled -e {TWELVE_NAMES} dynamic loops {INSTRUCTIONS * 3}",
     **{
         f"cycles-{engine}": (
@@ -85,6 +92,30 @@ outer(); naps()
 """
 
 
+# Twelve different events, for a PMU with seven counters. Each cycle is one instruction there.
+COUNTS = [
+    f"{name}{level}"
+    for name in ("instructions", "r8", "inst_retired", "cycles", "r11", "cpu_cycles")
+    for level in ("", ":u")
+]
+METRICS = [
+    *({"MetricName": f"m{i}", "MetricExpr": f"{COUNTS[i]} / {COUNTS[i + 6]}"} for i in range(6)),
+    {"MetricName": "all", "MetricExpr": f"({' + '.join(COUNTS)}) / 12"},
+]
+# Two memory channels that are really the kernel's CPU clock.
+CHANNELS = [
+    *(
+        f"mkdir -p /tmp/pmus/uncore_imc_{i}/events; (cd /tmp/pmus/uncore_imc_{i}; echo 1 > type; "
+        "echo 0 > cpumask; cd events; echo config=0 > cas_count_read; "
+        "echo 1e-9 > cas_count_read.scale; echo MiB > cas_count_read.unit)"
+        for i in range(2)
+    ),
+    "mount --bind /tmp/pmus /sys/bus/event_source/devices",
+    "sonde stat --json -o channels -a -e cas_count_read --duration 0.1",
+    "umount /sys/bus/event_source/devices",
+]
+
+
 def recording(engine, command, options=""):
     name = f"{engine}-{command.replace(' ', '-')}"
     return f"sonde record -q --engine {engine} {options} -o {name} {command} > {name}.out"
@@ -108,6 +139,10 @@ SCRIPT = [
     f"echo '{PYTHON_SCRIPT}' > script.py",
     recording("auto", "python3.11 script.py", "--wall"),
     "sonde events --json > events",
+    f"echo '{json.dumps(METRICS)}' > metrics.json",
+    "sonde stat --json -o grouped --metric-file metrics.json -M m0,m1,m2,m3,m4,m5,all "
+    f"counted loops {INSTRUCTIONS}",
+    *CHANNELS,
     "LD_PRELOAD=/sonde/lib/libhpcrun-flat.so HPCRUN_OUTPUT_PATH=flat dynamic loops 100000000",
     "echo +cpu > /sys/fs/cgroup/cgroup.subtree_control; mkdir /sys/fs/cgroup/box",
     "sh -c 'echo $$ > /sys/fs/cgroup/box/cgroup.procs; exec shares split 100000' &",
@@ -184,6 +219,63 @@ def test_cycle_samples_split_three_to_one(results, engine):
     metric = ("--metric", "PAPI_TOT_CYC:u")
     assert profile.cost("longer", *metric) / profile.total(*metric) == pytest.approx(0.75, abs=0.04)
     profile.assert_rooted("main", "loops", "longer", options=metric)
+
+
+def test_the_usual_counts_have_their_ratios(results):
+    text = (results / "usual").read_text()
+    assert re.search(r"cycles .* GHz.*\n.*instructions .*\d instructions a cycle", text)
+
+
+def test_a_metrics_events_take_their_turns_together(results):
+    result = json.loads((results / "ipc").read_text())
+    (instructions, cycles), (ipc, cpi) = result["events"][12:], result["metrics"]
+    assert ipc["value"] == pytest.approx(instructions["count"] / cycles["count"])
+    assert ipc["value"] * cpi["value"] == pytest.approx(1)
+    assert ipc["together"] and 0 < ipc["running"] < 0.95
+
+
+@statistical
+def test_counts_by_cpu_are_scaled_for_multiplexing_too(results):
+    events = json.loads((results / "by-cpu").read_text())["events"]
+    assert sum(event["count"] for event in events) == pytest.approx(INSTRUCTIONS * 12, rel=0.02)
+    assert any(event["running"] < 0.9 for event in events)
+
+
+@statistical
+def test_metrics_get_groups_that_the_driver_runs():
+    result = json.loads((from_guest() / "grouped").read_text())
+    *ratios, mean = result["metrics"]
+    assert len(result["events"]) == 12
+    assert all(ratio["together"] and 0 < ratio["running"] < 1 for ratio in ratios)
+    assert [ratio["value"] for ratio in ratios] == [pytest.approx(1, rel=0.001)] * 6
+    assert not mean["together"] and mean["value"] == pytest.approx(INSTRUCTIONS, rel=0.03)
+
+
+@statistical
+@pytest.mark.parametrize("by", ["function", "loop"])
+def test_ipc_by_function_and_loop(by):
+    row = profile_in(from_guest(), "derived").report("--by", by, "--derive", "ipc")["rows"][0]
+    assert row["derived"]["ipc"]["self"] == pytest.approx(1, rel=0.02)
+
+
+def test_memory_channels_are_added_up_and_scaled():
+    result = json.loads((from_guest() / "channels").read_text())
+    (event,) = result["events"]
+    assert event["unit"] == "MiB"
+    assert event["count"] == pytest.approx(2 * result["elapsed"], rel=0.05)
+
+
+def test_frames_with_sve_vectors():
+    if not os.environ.get("SONDE_ARM64"):
+        pytest.skip("the AArch64 guest runs under ./dev test --arm64")
+    folder = guest.run_in_guest(
+        {"vectors": ["vectors.c", "-march=armv8.2-a+sve", "-fomit-frame-pointer"]},
+        "\n".join(recording(engine, "vectors holds_vector", "-e CPUTIME:u") for engine in ENGINES),
+        cpu="max,pauth=off",
+    )
+    for engine in ENGINES:
+        profile = profile_in(folder, f"{engine}-vectors-holds_vector")
+        profile.assert_rooted("main", "holds_vector", "uses_vector", "spin")
 
 
 @pytest.mark.parametrize("engine", ENGINES)

@@ -29,7 +29,9 @@ static void trial_deinit(struct trial *trial)
 
 static bool open_code(struct trial *trial, const struct event *event, const struct event_code *code)
 {
-    const struct target own = {.kind = TARGET_MACHINE, .may_see_kernel = trial->may_see_kernel};
+    /* Arm's driver finds a counter for a disabled leader only if an exec is to enable it. */
+    const struct target own = {.kind = code->is_per_package ? TARGET_MACHINE : TARGET_COMMAND,
+                               .may_see_kernel = trial->may_see_kernel};
     struct event member = *event;
     struct perf_event_attr attribute;
     struct error unused;
