@@ -374,3 +374,21 @@ def test_a_hybrid_cpu_has_each_event_on_every_type_of_core():
         for metric in json.loads(sonde("info", "--json", "out.sonde", root=True).stdout)["metrics"]
     ]
     assert totals == [pytest.approx(200000, rel=0.01), pytest.approx(100000, rel=0.01)]
+
+
+@needs_root
+@x86_only
+def test_libpfms_uncore_events_are_counted_on_their_pmus_cpus():
+    for channel in range(2):
+        folder = pathlib.Path(f"pmus/uncore_imc_{channel}")
+        folder.mkdir(parents=True)
+        (folder / "type").write_text(f"{20 + channel}\n")
+        (folder / "cpumask").write_text("0,28\n")
+    every, first = encode(
+        "UNC_M_CAS_COUNT:RD skx_unc_imc0::UNC_M_CAS_COUNT:RD",
+        prefix=with_mounts("mount --bind pmus /sys/bus/event_source/devices"),
+        env={"LIBPFM_FORCE_PMU": "skx_unc_imc0"},
+        root=True,
+    )
+    codes = [{"type": kind, "config": "0x304", "cpus": "0,28"} for kind in (20, 21)]
+    assert (every["codes"], first["codes"]) == (codes, codes[:1])
