@@ -263,6 +263,18 @@ void accounting_settle(struct accounting *accounting, uint64_t time_ns)
     settle_gaps(accounting);
 }
 
+/* What no thread accounts for is mostly the exits of tasks, which go on during a pause too. */
+static void leave_out_paused_share(struct accounting *accounting, uint64_t total_ns)
+{
+    if (!accounting->paused_ns)
+        return;
+    double share = (double)accounting->paused_ns / (double)accounting->charged_ns;
+    uint64_t part_ns = (uint64_t)(share * (double)saturating_sub(total_ns, accounting->charged_ns));
+
+    accounting->paused_ns += part_ns;
+    accounting->charged_ns += part_ns;
+}
+
 void accounting_finish(struct accounting *accounting, uint64_t total_ns, uint64_t time_ns)
 {
     /* The gaps of threads whose exits were lost come only now. */
@@ -272,6 +284,7 @@ void accounting_finish(struct accounting *accounting, uint64_t total_ns, uint64_
     if (total_ns)
         accounting->measured_ns = total_ns;
     settle_gaps(accounting);
+    leave_out_paused_share(accounting, total_ns);
 
     uint64_t rest_ns = saturating_sub(total_ns, accounting->charged_ns);
     uint64_t lost_ns = MIN(rest_ns, accounting->ever_lost_ns);

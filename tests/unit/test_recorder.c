@@ -287,6 +287,19 @@ TEST(a_pause_leaves_its_time_out)
     assert_int_equal(script.profile->runs.items[0].paused_us, 600000);
 }
 
+TEST(a_pause_leaves_out_its_share_of_what_only_the_kernel_counted)
+{
+    CLEANUP(script_deinit) struct script script = begin(true);
+
+    exec(&script, PID, "app");
+    run_for(&script, PID, PID, 0x1000, 100);
+    play(&script, PID, PID, (struct record){.kind = RECORD_PAUSE});
+    run_for(&script, PID, PID, 0x1000, 300);
+    end(&script, 440 * MILLISECOND);
+    assert_int_equal(cost_of(&script, "[unsampled]", NULL), 10000);
+    assert_int_equal(script.profile->runs.items[0].paused_us, 330000);
+}
+
 TEST(one_sampled_short_thread_stands_for_the_three_that_were_missed)
 {
     CLEANUP(script_deinit) struct script script = begin(false);
@@ -638,4 +651,5 @@ RUN_TESTS(CASE(waiting_for_a_cpu_goes_where_the_thread_slept_or_was_preempted),
           CASE(lost_samples_keep_their_time),
           CASE(threads_that_trade_ticks_do_not_inflate_the_total),
           CASE(a_pause_leaves_its_time_out),
+          CASE(a_pause_leaves_out_its_share_of_what_only_the_kernel_counted),
           CASE(one_sampled_short_thread_stands_for_the_three_that_were_missed))
