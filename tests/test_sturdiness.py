@@ -26,7 +26,7 @@ from support import (
     tool,
 )
 
-CHURN_SECONDS = float(os.environ.get("SONDE_CHURN_SECONDS", 8))
+CHURN_SECONDS = 8
 
 
 def use_of(pid):
