@@ -386,7 +386,9 @@ def test_libpfms_uncore_events_are_counted_on_their_pmus_cpus():
         (folder / "cpumask").write_text("0,28\n")
     every, first = encode(
         "UNC_M_CAS_COUNT:RD skx_unc_imc0::UNC_M_CAS_COUNT:RD",
-        prefix=with_mounts("mount --bind pmus /sys/bus/event_source/devices"),
+        prefix=with_mounts(
+            "mount --bind pmus /sys/bus/event_source/devices && mount --bind pmus /sys/devices"
+        ),
         env={"LIBPFM_FORCE_PMU": "skx_unc_imc0"},
         root=True,
     )

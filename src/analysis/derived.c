@@ -217,7 +217,7 @@ static bool add_names(struct derivation *derivation, const char *names, struct e
 static bool add_definition(struct derivation *derivation, const char *definition,
                            struct error *error)
 {
-    char first = definition[strspn(definition, BLANKS)];
+    char first = definition[strspn(definition, BLANKS ",")];
 
     if (!first || first == '=' || strlen(definition) > LONGEST_DEFINITION)
         return fail(error,

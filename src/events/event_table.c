@@ -456,7 +456,7 @@ void event_table_each(const struct event_table *table, const struct event_visito
     AUTO_VECTOR VECTOR(struct unit_mask) masks = {0};
 
     for (const struct table_entry *next = table->entries.items;
-         next < table->entries.items + table->entries.count;) {
+         next && next < table->entries.items + table->entries.count;) {
         struct family family = family_from(table, next);
         const char *description = family.first->description;
         size_t shared = strlen(description);
