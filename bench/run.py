@@ -4,6 +4,7 @@ import os
 import sys
 import tempfile
 
+import archive
 import blame
 import counting
 import database
@@ -32,6 +33,7 @@ BENCHMARKS = [
     hybrid.hybrid_cost,
     recording.startup,
     counting.counting,
+    archive.archive,
     recording.pause,
     recording.loss,
     recording.memory,

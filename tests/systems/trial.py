@@ -164,6 +164,14 @@ def test_reading_commands_and_event_tables(system):
 
 
 @pytest.mark.parametrize("name", ["Debian 11", "Debian 13"])
+def test_the_systems_libdebuginfod_can_be_loaded_but_is_not_at_the_start(name):
+    loading = ["env", "LD_BIND_NOW=1", "LD_PRELOAD=libdebuginfod.so.1"]
+    system = System(name, unpacked("x86_64"))
+    assert system.run(*loading, SONDE, "--version").stderr == ""
+    assert "libcurl" not in system.run("env", "LD_DEBUG=libs", SONDE, "--version").stderr
+
+
+@pytest.mark.parametrize("name", ["Debian 11", "Debian 13"])
 def test_the_source_builds_without_a_warning(name):
     # Debian 11 has no Zydis, so it gets that of the archive.
     zydis = BUILD / "archive/x86_64/debian12/usr"
