@@ -23,6 +23,9 @@ import {
 const THINNEST_BOX = 1.5;
 const NAMED_SLIVERS = 5;
 
+/** A click lays the graph out again, and a root may have thousands. @type {WeakMap<Branch, Branch[]>} */
+const knownChildren = new WeakMap();
+
 /** @param {Branch[]} branches */
 function sizeOf(branches) {
   return branches.reduce((sum, { size }) => sum + size, 0);
@@ -38,7 +41,9 @@ function frameOf(branch, parent, left, width) {
 function addChildren(parent, scale, row) {
   let left = parent.left;
   const slivers = [];
-  for (const branch of parent.branch.children(0)) {
+  const children = knownChildren.get(parent.branch) ?? parent.branch.children(0);
+  knownChildren.set(parent.branch, children);
+  for (const branch of children) {
     const width = branch.size * scale;
     if (width < THINNEST_BOX) slivers.push(branch);
     else row.push(frameOf(branch, parent, (left += width) - width, width));
