@@ -30,8 +30,7 @@ const PAINTERS = {
   source: showCode,
 };
 
-/** The views of time are got ready while the reader looks at the first picture. */
-const DECODING_DELAY_MS = 300;
+const PREPARING_DELAY_MS = 300;
 
 const pageModel = await loadModel(byId("payload").textContent ?? "");
 const matchesOf = remembered((/** @type {string} */ text) => searchFunctions(pageModel, text));
@@ -120,4 +119,6 @@ setTheme(matchMedia("(prefers-color-scheme: dark)").matches);
 render(withFunction(readState(pageModel)));
 redrawOnResize();
 document.body.dataset.ready = "yes";
-setTimeout(() => stretchesOf(pageModel, shown.state.metric), DECODING_DELAY_MS);
+// The views of time and the tables are got ready while the reader looks at the first picture.
+setTimeout(() => stretchesOf(pageModel, shown.state.metric), PREPARING_DELAY_MS);
+setTimeout(() => select(pageModel, { ...shown.state, view: "top-down" }), 2 * PREPARING_DELAY_MS);
