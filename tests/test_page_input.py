@@ -46,8 +46,8 @@ def test_a_double_click_zooms_to_what_was_under_the_pointer():
     write_compiler("stacks")
     view("stacks")
     chooser = random.Random(1)
-    # The details will open over the last ones.
-    spots = [[0.2, 5]] + [[0.4375 + 0.075 * at, chooser.choice((2, 3))] for at in (0, 2, 4, 7)]
+    # When the details open, the third is under a scrollbar, and the last two are under the details.
+    spots = [[0.2, 5]] + [[across, chooser.choice((2, 3))] for across in (0.44, 0.612, 0.74, 0.96)]
     seen = use(
         f"""seen.tries = [];
         for (const [across, row] of {spots}) {{

@@ -2,6 +2,7 @@
 import { byId, element } from "./display.js";
 
 const LEAST_DRAG = 4;
+const DOUBLE_CLICK_MS = 500;
 
 /** The first line is the tip's title. @param {string[] | undefined} lines @param {MouseEvent} [event] */
 export function showTip(lines, event) {
@@ -36,6 +37,7 @@ export function placeIn(target, event) {
 /** @type {(() => void) | null} */
 let secondClick = null;
 let hasDragged = false;
+let hadDetails = false;
 
 /**
  * A first click may open the details and so move everything. The second then acts on what the
@@ -56,10 +58,21 @@ addEventListener(
     const action = isSecondClick(event) && secondClick;
     if (action || hasDragged) event.stopPropagation();
     [secondClick, hasDragged] = [null, false];
+    hadDetails = !byId("details").hidden;
+    byId("shield").hidden = true;
     if (action) action();
   },
   true,
 );
+
+// Opening the details moves scrollbars, and one that came under the pointer would take the second click.
+addEventListener("click", ({ clientX, clientY }) => {
+  const shield = byId("shield");
+  if (!secondClick || hadDetails || byId("details").hidden) return;
+  shield.hidden = false;
+  shield.style.inset = `${clientY}px auto auto ${clientX}px`;
+  setTimeout(() => (shield.hidden = true), DOUBLE_CLICK_MS);
+});
 
 /**
  * Shades what is dragged across, and gives its two edges in the element.
