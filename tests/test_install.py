@@ -127,7 +127,7 @@ NEEDS_MORE = re.compile(r" -p | -a\b| top |cycles|cache-misses|--pmu skl|perf\.d
 
 # The walk-throughs' programs and functions, and what stands in for them.
 STAND_INS = {
-    r"(\./loader|\./orders|(sqlite3|python3|mpirun -n 2 lmp) .*)$": "./app",
+    r"(\./loader|\./orders|\./words|(sqlite3|python3|mpirun -n 2 lmp) .*)$": "./app",
     r"\b(solve|FUNCTION|malloc|Report\.add|customer_total)\b": "nest",
     r"\bslab$": "first.sonde",
     r"words\.db": "app",
