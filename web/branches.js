@@ -80,11 +80,11 @@ export class Forest {
 
   /** @param {number} node @returns {Branch} */
   topDown(node = 0) {
-    const { func, end, inlined, recursive } = this.nodes;
+    const { func, end, inlined } = this.nodes;
     return {
       func: func[node],
       inlined: inlined[node] > 0,
-      recursive: recursive[node] > 0,
+      recursive: false,
       self: this.sums.self.map((column) => column[node]),
       total: this.sums.total.map((column) => column[node]),
       size: this.sizeAt(this.sums.total, node),
@@ -117,15 +117,15 @@ export class Forest {
     return { ...this.topDown(), children };
   }
 
-  /** @returns {Branch} */
-  bottomUp() {
+  /** @param {boolean} folds a function's calls of itself @returns {Branch} */
+  bottomUp(folds) {
     const nodes = new Uint32Array(this.nodes.func.length);
     let count = 0;
     for (let node = 1; node < nodes.length; node++) {
       if (hasCost(this.sums.self, node)) nodes[count++] = node;
     }
     const leaves = nodes.subarray(0, count);
-    return { ...this.topDown(), children: this.climb(leaves, leaves, this.sums.self) };
+    return { ...this.topDown(), children: this.climb(leaves, leaves, this.sums.self, folds) };
   }
 
   /**
@@ -163,30 +163,31 @@ export class Forest {
   /**
    * Groups the cost of the nodes in `from` by the function of the matching node in `at`, and so on
    * through their callers.
-   * @param {NodeList} from @param {NodeList} at @param {Float64Array[]} columns
+   * @param {NodeList} from @param {NodeList} at @param {Float64Array[]} columns @param {boolean} folds
    */
-  climb(from, at, columns) {
-    return madeOnce(() => this.groupCallers(from, at, columns));
+  climb(from, at, columns, folds) {
+    return madeOnce(() => this.groupCallers(from, at, columns, folds));
   }
 
-  /** @param {NodeList} from @param {NodeList} at @param {Float64Array[]} columns @returns {Branch[]} */
-  groupCallers(from, at, columns) {
-    const { parent, inlined, recursive } = this.nodes;
+  /** @param {NodeList} from @param {NodeList} at @param {Float64Array[]} columns @param {boolean} folds @returns {Branch[]} */
+  groupCallers(from, at, columns, folds) {
+    const { parent, func, inlined } = this.nodes;
+    const callerOf = (/** @type {number} */ node) => {
+      let caller = parent[node];
+      while (folds && func[caller] === func[node]) caller = parent[caller];
+      return caller;
+    };
     return this.sortByFunction(from, at).map((group) => {
       const total = sumRows(columns, group.from);
       return {
         func: group.id,
         inlined: group.at.every((node) => inlined[node]),
-        recursive: group.at.some((node) => recursive[node]),
+        recursive: folds && group.at.some((node) => func[parent[node]] === group.id),
         self: from === at ? total : total.map(() => 0),
         total,
         size: this.sizeOf(total),
         children: madeOnce(() =>
-          this.groupCallers(
-            group.from,
-            group.at.map((node) => parent[node]),
-            columns,
-          ),
+          this.groupCallers(group.from, group.at.map(callerOf), columns, folds),
         ),
       };
     });
@@ -195,7 +196,7 @@ export class Forest {
   /** One branch for nodes of one function and their calls of it, with their callees merged below.
    * @param {number} id @param {NodeList} nodes @returns {Branch} */
   merged(id, nodes) {
-    const { func, end, inlined, recursive } = this.nodes;
+    const { func, end, inlined } = this.nodes;
     const own = Array.from(nodes);
     /** @type {number[]} */
     const callees = [];
@@ -208,7 +209,7 @@ export class Forest {
     return {
       func: id,
       inlined: own.length > 0 && own.every((node) => inlined[node]),
-      recursive: own.length > nodes.length || own.some((node) => recursive[node]),
+      recursive: own.length > nodes.length,
       self: sumRows(this.sums.self, own),
       total,
       size: this.sizeOf(total),
@@ -225,7 +226,7 @@ export class Forest {
     const callees = this.merged(id, nodes);
     const above = nodes.map((node) => this.nodes.parent[node]);
     return {
-      callers: { ...callees, self, children: this.climb(nodes, above, this.sums.total) },
+      callers: { ...callees, self, children: this.climb(nodes, above, this.sums.total, true) },
       callees,
     };
   }

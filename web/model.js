@@ -52,7 +52,7 @@ import { restack } from "./stacks.js";
 /**
  * Steps are stacks of places, and nodes are stacks of functions. Both come parents first, and the
  * nodes below node n are those from n + 1 up to end[n].
- * @typedef {{parent: Uint32Array, func: Uint32Array, end: Uint32Array, depth: Uint32Array, inlined: Uint8Array, recursive: Uint8Array}} Nodes
+ * @typedef {{parent: Uint32Array, func: Uint32Array, end: Uint32Array, depth: Uint32Array, inlined: Uint8Array}} Nodes
  */
 /**
  * @typedef {object} Steps
@@ -120,7 +120,7 @@ function readStacks(reader, places) {
   }
   return {
     steps: { parent: stepParent, place: stepPlace, node: stepNode, isHidden: null },
-    nodes: { parent, func, end, depth, inlined, recursive: new Uint8Array(nodeCount) },
+    nodes: { parent, func, end, depth, inlined },
   };
 }
 

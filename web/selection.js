@@ -10,8 +10,17 @@ import { ALWAYS_SHOWN, ROLE_BITS, restack } from "./stacks.js";
 /** @typedef {{key: string, forest: Forest, roots: Map<string, Branch>}} Summed */
 
 export const ROLES = /** @type {(keyof ROLE_BITS)[]} */ (Object.keys(ROLE_BITS));
-const FOLDED_VIEWS = ["top-down", "bottom-up"];
 const MODELS_KEPT = 4;
+
+/** The tables fold recursion, as reports do. Any other view starts from the plain tree of calls.
+ * @type {Record<string, (forest: Forest) => Branch>} */
+const ROOTS = {
+  flame: (forest) => forest.topDown(),
+  inverted: (forest) => forest.bottomUp(false),
+  "top-down": (forest) => forest.merged(0, [0]),
+  "bottom-up": (forest) => forest.bottomUp(true),
+  flat: (forest) => forest.flat(),
+};
 
 /** The latest filtered models of a page's model. @type {WeakMap<Model, Map<string, Model>>} */
 const filtered = new WeakMap();
@@ -27,14 +36,8 @@ export function matchesOfFilter(model, role, pattern) {
   }
 }
 
-/** @param {Model} model */
-function hasRecursion({ nodes: { func, parent } }) {
-  for (let node = 1; node < func.length; node++) if (func[node] === func[parent[node]]) return true;
-  return false;
-}
-
-/** @param {Model} model @param {State} state @param {boolean} folds @returns {Model} */
-function applyFilters(model, state, folds) {
+/** @param {Model} model @param {State} state @returns {Model} */
+function applyFilters(model, state) {
   const roles = Uint8Array.from(model.functions, ({ isFile }) => (isFile ? ALWAYS_SHOWN : 0));
   let used = 0;
   for (const role of ROLES) {
@@ -44,18 +47,17 @@ function applyFilters(model, state, folds) {
       used |= matches ? ROLE_BITS[role] : 0;
     }
   }
-  if (!used && !(folds && hasRecursion(model))) return model;
+  if (!used) return model;
   const { hiddenFunction } = model;
-  return { ...model, ...restack(model, { roles, used, hiddenFunction, folds }) };
+  return { ...model, ...restack(model, { roles, used, hiddenFunction }) };
 }
 
 /** @param {Model} pageModel @param {State} state */
 function modelFor(pageModel, state) {
-  const folds = FOLDED_VIEWS.includes(state.view);
-  const key = JSON.stringify([folds, ROLES.map((role) => state[role])]);
+  const key = JSON.stringify(ROLES.map((role) => state[role]));
   const known = filtered.get(pageModel) ?? new Map();
   /** @type {Model} */
-  const model = known.get(key) ?? applyFilters(pageModel, state, folds);
+  const model = known.get(key) ?? applyFilters(pageModel, state);
   known.delete(key);
   known.set(key, model);
   if (known.size > MODELS_KEPT) known.delete(known.keys().next().value);
@@ -82,9 +84,8 @@ function sumsFor(model, state) {
 export function select(pageModel, state) {
   const model = modelFor(pageModel, state);
   const { forest, roots } = sumsFor(model, state);
-  const isInverted = state.view === "inverted" || state.view === "bottom-up";
-  const shape = isInverted ? "bottomUp" : state.view === "flat" ? "flat" : "topDown";
-  const root = roots.get(shape) ?? forest[shape]();
+  const shape = state.view in ROOTS ? state.view : "flame";
+  const root = roots.get(shape) ?? ROOTS[shape](forest);
   roots.set(shape, root);
   return { model, forest, root };
 }

@@ -1,5 +1,5 @@
-// Rebuilds the tree of stacks: for the filters, by the rules of src/analysis/steps.c, and to fold
-// recursion. With no rules it merges equal paths. Steps and functions keep their numbers.
+// Rebuilds the tree of stacks for the filters, by the rules of src/analysis/steps.c. With no rules it
+// merges equal paths. Steps and functions keep their numbers.
 
 /** @import { Nodes, Stacks } from "./model.js" */
 /**
@@ -7,7 +7,6 @@
  * @property {Uint8Array} [roles] for each function, the bits of the patterns that it matches
  * @property {number} [used] the bits of the roles that have a pattern
  * @property {number} [hiddenFunction] stands for a stack whose frames are all hidden
- * @property {boolean} [folds] a function that calls itself directly is one node
  */
 
 export const ROLE_BITS = { focus: 1, ignore: 2, hide: 4, collapse: 8, keep: 16 };
@@ -22,7 +21,6 @@ class GrowingTree {
     this.parent = new Uint32Array(room);
     this.func = new Uint32Array(room);
     this.inlined = new Uint8Array(room);
-    this.recursive = new Uint8Array(room);
     this.firstChild = new Uint32Array(room);
     this.laterChildren = new Uint32Array(2 ** Math.ceil(Math.log2(2 * room)));
   }
@@ -60,7 +58,7 @@ class GrowingTree {
       { length: 7 },
       () => new Uint32Array(count),
     );
-    const [inlined, recursive] = [new Uint8Array(count), new Uint8Array(count)];
+    const inlined = new Uint8Array(count);
     for (let node = count - 1; node > 0; node--) sizes[this.parent[node]] += ++sizes[node];
     [next[0], end[0]] = [1, count];
     for (let node = 1; node < count; node++) {
@@ -71,10 +69,9 @@ class GrowingTree {
       depth[at] = depth[parent[at]] + 1;
       func[at] = this.func[node];
       inlined[at] = this.inlined[node];
-      recursive[at] = this.recursive[node];
     }
     /** @type {Nodes} */
-    const nodes = { parent, func, end, depth, inlined, recursive };
+    const nodes = { parent, func, end, depth, inlined };
     return { nodes, numbers };
   }
 }
@@ -95,15 +92,15 @@ function rolesOnPaths({ parent, func }, roles) {
 
 /** Takes frames out, and merges what then has one path.
  * @param {Nodes} nodes @param {Uint8Array} met @param {Rules} rules */
-function reshape({ parent, func, inlined }, met, { roles, used = 0, hiddenFunction = 0, folds }) {
+function reshape({ parent, func, inlined }, met, { roles, used = 0, hiddenFunction = 0 }) {
   const tree = new GrowingTree(func.length + 1);
   const moved = new Uint32Array(func.length);
   const isHidden = new Uint8Array(func.length);
   // Only below a node that loses a child can two paths become one, so only there is one looked for.
   const mayMerge = new Uint8Array(func.length).fill(+!roles, 0, 1);
   for (let node = 1; node < func.length; node++) {
-    if (roles && !isShown(roles[func[node]], met[parent[node]], used)) isHidden[node] = 1;
-    if (isHidden[node] || (folds && func[node] === func[parent[node]])) mayMerge[parent[node]] = 1;
+    if (roles && !isShown(roles[func[node]], met[parent[node]], used))
+      isHidden[node] = mayMerge[parent[node]] = 1;
   }
   for (let node = 1; node < func.length; node++) {
     const above = moved[parent[node]];
@@ -111,7 +108,6 @@ function reshape({ parent, func, inlined }, met, { roles, used = 0, hiddenFuncti
     mayMerge[node] |= mayMerge[parent[node]];
     if (isHidden[node]) continue;
     if (!mayMerge[parent[node]]) moved[node] = tree.add(above, func[node], inlined[node]);
-    else if (folds && tree.func[above] === func[node]) tree.recursive[above] = 1;
     else moved[node] = tree.child(above, func[node], inlined[node]);
   }
   const nowhere = moved.includes(0, 1) ? tree.child(0, hiddenFunction, 0) : 0;
@@ -122,10 +118,10 @@ function reshape({ parent, func, inlined }, met, { roles, used = 0, hiddenFuncti
 
 /** @param {Stacks} stacks with no filters applied @param {Rules} rules @returns {Stacks} */
 export function restack({ steps, nodes }, rules = {}) {
-  const { roles, used = 0, folds } = rules;
+  const { roles, used = 0 } = rules;
   const { focus, ignore } = ROLE_BITS;
   const met = rolesOnPaths(nodes, roles);
-  const onlyDrops = used && !(used & ~(focus | ignore)) && !folds;
+  const onlyDrops = used && !(used & ~(focus | ignore));
   const reshaped = onlyDrops ? null : reshape(nodes, met, rules);
   const node = new Uint32Array(steps.node.length);
   const isHidden = new Uint8Array(node.length);
