@@ -102,6 +102,19 @@ def test_a_process_that_was_running_keeps_its_own_name():
     assert list(Profile(made.write()).rows("--by", "command")) == ["server"]
 
 
+def test_many_short_processes_all_count():
+    made = PerfFile()
+    made.name("make")
+    made.map("/gone/app", CODE, 0x1000)
+    for pid in range(100, 17100):
+        made.time += 10**5
+        family = struct.pack("<4IQ", pid, perf_file.PID, pid, perf_file.PID, made.time)
+        made.add(7, family)
+        made.sample(CODE, pid=pid, period=1)
+        made.add(4, family)
+    assert Profile(made.write()).stacks("--thread", "make") == {(FLAT, "app+0x0"): 17000}
+
+
 @pytest.mark.parametrize("on_small_cores", [0, 1])
 def test_a_hybrid_cpu_is_ranked_by_its_busier_cores(on_small_cores):
     made = PerfFile("cpu_atom/cycles/", "faults", "cpu_core/cycles/", "faults")

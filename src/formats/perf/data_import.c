@@ -11,6 +11,9 @@
 #include <sys/mman.h>
 
 #define NO_EVENT UINT32_MAX
+/* A tick frees the tasks that have ended. It is rare, since it visits all the others, and since a
+ * task is sampled for a moment after its exit. */
+#define EXITS_PER_TICK 16384
 
 struct import {
     VECTOR(struct recorded_event) events;
@@ -22,6 +25,7 @@ struct import {
     uint64_t start_ns;    /* on perf's clock */
     uint64_t end_ns;      /* from the start */
     uint64_t cpu_time_ns; /* of the samples so far */
+    size_t exits;
 };
 
 static void import_deinit(struct import *import)
@@ -58,6 +62,8 @@ static void take(void *context, const struct record *original)
             sample.weight = next_period_us(&import->cpu_time_ns, sample.weight) * MICROSECOND;
         record.sample = &sample;
     }
+    if (record.kind == RECORD_EXIT && ++import->exits % EXITS_PER_TICK == 0)
+        recorder_tick(import->recorder, import->end_ns);
     deliver(&import->to_recorder, &record);
 }
 
