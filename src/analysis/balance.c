@@ -103,36 +103,80 @@ static void close_member(spread_list *touched, uint32_t member)
     touched->count = 0;
 }
 
+struct node_cost {
+    uint64_t total;
+    uint64_t computing;
+    bool is_reached;
+};
+
+/* One member's costs, on their way up the tree. */
+struct climb {
+    const struct tree *tree;
+    bool *is_outermost;
+    struct node_cost *costs; /* by node */
+    id_vector reached;       /* each comes after its parent */
+    id_vector pending;
+};
+
+static struct node_cost *reach(struct climb *climb, uint32_t leaf)
+{
+    for (uint32_t node = leaf; node && !climb->costs[node].is_reached;
+         node = climb->tree->nodes.items[node].parent) {
+        climb->costs[node].is_reached = true;
+        vector_push(&climb->pending, node);
+    }
+    for (; climb->pending.count; climb->pending.count--)
+        vector_push(&climb->reached, *vector_last(&climb->pending));
+    return &climb->costs[leaf];
+}
+
+static void charge_functions(struct balance *balance, struct climb *climb, spread_list *touched)
+{
+    for (; climb->reached.count; climb->reached.count--) {
+        uint32_t id = *vector_last(&climb->reached);
+        const struct tree_node *node = &climb->tree->nodes.items[id];
+        struct node_cost cost = climb->costs[id];
+        if (climb->is_outermost[id]) {
+            charge(&balance->functions.items[node->scope].total, cost.total, touched);
+            charge(&balance->functions.items[node->scope].computing, cost.computing, touched);
+        }
+        climb->costs[node->parent].total += cost.total;
+        climb->costs[node->parent].computing += cost.computing;
+        climb->costs[id] = (struct node_cost){0};
+    }
+}
+
 static void add_up(struct balance *balance, const struct tree *tree)
 {
     AUTO_FREE struct step_state *states = classify_steps(balance, tree);
-    AUTO_FREE bool *is_outermost = tree_find_outermost(tree);
     AUTO_VECTOR member_costs costs = sort_costs(tree->selection, balance->is_by_rank);
     AUTO_VECTOR spread_list touched = {0};
-    const struct tree_node *nodes = tree->nodes.items;
+    struct climb climb = {.tree = tree,
+                          .is_outermost = tree_find_outermost(tree),
+                          .costs = allocate(tree->nodes.count, sizeof *climb.costs)};
 
     for (size_t at = 0; at < costs.count;) {
-        uint64_t key = costs.items[at].key;
-        uint32_t step = (uint32_t)key;
-        uint64_t cost = 0;
-        for (; at < costs.count && costs.items[at].key == key; at++)
-            cost += costs.items[at].cost;
-        if (!balance->members.count || vector_last(&balance->members)->id != key >> 32) {
-            close_member(&touched, balance->members.count - 1);
-            vector_push(&balance->members, {.id = key >> 32});
+        uint32_t member = vector_push(&balance->members, {.id = costs.items[at].key >> 32});
+        for (; at < costs.count && costs.items[at].key >> 32 == balance->members.items[member].id;
+             at++) {
+            uint32_t step = (uint32_t)costs.items[at].key;
+            uint32_t node = tree->node_of_step[step];
+            uint64_t cost = costs.items[at].cost;
+            struct node_cost *own = reach(&climb, node);
+            balance->members.items[member].costs[states[step].occupation] += cost;
+            if (states[step].site)
+                charge(&balance->sites.items[states[step].site - 1].cost, cost, &touched);
+            balance->functions.items[tree->nodes.items[node].scope].self += cost;
+            own->total += cost;
+            own->computing += states[step].occupation == OCCUPATION_COMPUTING ? cost : 0;
         }
-        vector_last(&balance->members)->costs[states[step].occupation] += cost;
-        if (states[step].site)
-            charge(&balance->sites.items[states[step].site - 1].cost, cost, &touched);
-        balance->functions.items[nodes[tree->node_of_step[step]].scope].self += cost;
-        uint64_t computed = states[step].occupation == OCCUPATION_COMPUTING ? cost : 0;
-        for (uint32_t node = tree->node_of_step[step]; node; node = nodes[node].parent) {
-            struct function_spread *function = &balance->functions.items[nodes[node].scope];
-            charge(&function->total, is_outermost[node] ? cost : 0, &touched);
-            charge(&function->computing, is_outermost[node] ? computed : 0, &touched);
-        }
+        charge_functions(balance, &climb, &touched);
+        close_member(&touched, member);
     }
-    close_member(&touched, balance->members.count - 1);
+    free(climb.is_outermost);
+    free(climb.costs);
+    vector_deinit(&climb.reached);
+    vector_deinit(&climb.pending);
 }
 
 /* A member that had none of a cost is the one with least. */

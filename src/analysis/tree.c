@@ -175,54 +175,60 @@ uint32_t *group_threads(const struct profile *profile, unsigned grouping)
     return tasks;
 }
 
-/* Finds or adds the node for a step, and remembers it. With groups of threads, each has its own. */
+/* Finds or adds the node for a step, and remembers it. Groups of threads take turns. */
 struct node_finder {
     struct builder builder;
-    uint32_t *node_of_step;  /* used without groups */
-    struct map node_of_pair; /* used with them: by group and step */
+    uint32_t task; /* the group at hand, or zero without groups */
+    uint32_t *node_of_step;
+    id_vector known_steps; /* those that the group has given a node */
     uint32_t *scope_of_frame;
     id_vector pending;
 };
 
-static uint32_t known_node(const struct node_finder *finder, uint32_t task, uint32_t step)
-{
-    return task ? map_get(&finder->node_of_pair, pair_key(task, step)) : finder->node_of_step[step];
-}
-
-static uint32_t scope_for(struct node_finder *finder, uint32_t task, uint32_t step)
+static uint32_t scope_for(struct node_finder *finder, uint32_t step)
 {
     struct tree *tree = finder->builder.tree;
     uint32_t *known = &finder->scope_of_frame[tree->selection->steps.items[step].frame];
 
-    if (!*known || tree->scopes.items[*known].task != task || (tree->grouping & BY_LOCATION))
-        *known =
-            row_intern(&finder->builder.scope_index, &tree->scopes, scope_of(tree, step, task));
+    if (!*known || tree->scopes.items[*known].task != finder->task ||
+        (tree->grouping & BY_LOCATION))
+        *known = row_intern(&finder->builder.scope_index, &tree->scopes,
+                            scope_of(tree, step, finder->task));
     return *known;
 }
 
-static uint32_t find_node(struct node_finder *finder, uint32_t task, uint32_t step)
+static uint32_t find_node(struct node_finder *finder, uint32_t step)
 {
     struct tree *tree = finder->builder.tree;
     const struct step *steps = tree->selection->steps.items;
     uint32_t node;
 
-    for (; !(node = known_node(finder, task, step)) && step; step = steps[step].parent)
+    for (; !(node = finder->node_of_step[step]) && step; step = steps[step].parent)
         vector_push(&finder->pending, step);
-    if (!node && task) {
-        uint32_t scope = row_intern(&finder->builder.scope_index, &tree->scopes, {.task = task});
-        node = child_of(&finder->builder, 0, scope, false);
-        map_put(&finder->node_of_pair, pair_key(task, 0), node);
-    }
     while (finder->pending.count) {
         step = finder->pending.items[--finder->pending.count];
-        node = child_of(&finder->builder, node, scope_for(finder, task, step),
+        node = child_of(&finder->builder, node, scope_for(finder, step),
                         steps[step].is_inlined && (tree->grouping & (BY_FUNCTION | BY_LINE)));
-        if (task)
-            map_put(&finder->node_of_pair, pair_key(task, step), node);
-        else
-            finder->node_of_step[step] = node;
+        finder->node_of_step[step] = node;
+        if (finder->task)
+            vector_push(&finder->known_steps, step);
     }
     return node;
+}
+
+/* Groups share no node or scope, so each starts with empty indexes, which stay small. */
+static void begin_task(struct node_finder *finder, uint32_t task)
+{
+    struct tree *tree = finder->builder.tree;
+
+    vector_each (step, &finder->known_steps)
+        finder->node_of_step[*step] = 0;
+    finder->known_steps.count = 0;
+    builder_deinit(&finder->builder);
+    finder->builder.scope_index = (struct row_index){.hashed = tree->scopes.count};
+    finder->task = task;
+    finder->node_of_step[0] =
+        add_node(tree, (struct tree_node){.scope = vector_push(&tree->scopes, {.task = task})});
 }
 
 /* Samples far outnumber stacks, and finding a stack's node is a chain of cache misses. */
@@ -251,26 +257,38 @@ static void add_by_stack(struct node_finder *finder)
         uint32_t step = selection->step_of_stack[stack];
         add_costs(tree, &tree->whole, 0, &sums, stack);
         if (is_sampled[stack] && step != DROPPED_STACK)
-            add_costs(tree, &tree->self, find_node(finder, 0, step), &sums, stack);
+            add_costs(tree, &tree->self, find_node(finder, step), &sums, stack);
     }
 }
 
 static void add_by_sample(struct node_finder *finder)
 {
     struct tree *tree = finder->builder.tree;
-    const struct profile *profile = tree->selection->profile;
+    const struct selection *selection = tree->selection;
+    const struct profile *profile = selection->profile;
     AUTO_FREE uint32_t *tasks = group_threads(profile, tree->grouping);
+    AUTO_FREE id_vector *samples_of = allocate(profile->threads.count + 1, sizeof *samples_of);
+    AUTO_VECTOR id_vector order = {0}; /* of the groups' first samples, which settles ties */
     uint32_t thread = 0;
 
     vector_each (sample, &profile->samples) {
-        uint32_t step = selection_step(tree->selection, sample);
         thread = tree->grouping & BY_RUN ? thread_for_run(sample, thread) : sample->thread;
         tree->whole.items[sample->metric] += sample->weight;
-        if (step == DROPPED_STACK)
-            continue;
-        uint32_t node = find_node(finder, tasks[thread], tree->grouping & GROUPS_CODE ? step : 0);
-        tree->self.items[node * tree->metric_count + sample->metric] +=
-            selection_weight(tree->selection, sample);
+        if (selection_step(selection, sample) != DROPPED_STACK &&
+            vector_push(&samples_of[tasks[thread]], sample - profile->samples.items) == 0)
+            vector_push(&order, tasks[thread]);
+    }
+    vector_each (task, &order) {
+        begin_task(finder, *task);
+        vector_each (id, &samples_of[*task]) {
+            const struct sample *sample = &profile->samples.items[*id];
+            uint32_t step =
+                tree->grouping & GROUPS_CODE ? selection->step_of_stack[sample->stack] : 0;
+            uint32_t node = find_node(finder, step);
+            tree->self.items[node * tree->metric_count + sample->metric] +=
+                selection_weight(selection, sample);
+        }
+        vector_deinit(&samples_of[*task]);
     }
 }
 
@@ -288,7 +306,7 @@ void tree_init(struct tree *tree, const struct selection *selection, unsigned gr
     vector_resize(&tree->whole, tree->metric_count);
     (grouping & GROUPS_TASKS ? add_by_sample : add_by_stack)(&finder);
     builder_deinit(&finder.builder);
-    map_deinit(&finder.node_of_pair);
+    vector_deinit(&finder.known_steps);
     vector_deinit(&finder.pending);
 
     vector_append(&tree->total, tree->self.items, tree->self.count);
@@ -393,6 +411,8 @@ void tree_init_bottom_up(struct tree *tree, const struct tree *callees, uint64_t
                 walks.items[kept++] = *walk;
         }
         walks.count = kept;
+        /* Every walk is now one deeper, so none asks for these children again. */
+        map_deinit(&builder.children);
     }
     link_children(tree, false);
 }

@@ -1,7 +1,7 @@
 /* make_profile FILE SAMPLES STACKS [RANK]: writes a made-up profile of a large program. The stacks
  * depend on their number alone, so the ranks of a job share them.
  * make_profile --again PROFILE FILE...: writes a profile to each file as another run.
- * With --again-unblamed, the copies have no caused-wait. */
+ * With --again-unblamed, the copies have no caused-wait. With --again-as-ranks, they are a job. */
 #include "base/file.h"
 #include "base/text.h"
 #include "formats/profile_file.h"
@@ -63,19 +63,24 @@ static void add_stacks(struct profile *profile, size_t count, id_vector *leaves)
 }
 
 /* Copies of one run count once, so each of these is given an identity of its own. */
-static bool write_as_new_runs(const char *original, char **paths, bool drops_blame)
+static bool write_as_new_runs(const char *original, char **paths, const char *option)
 {
     CLEANUP(profile_deinit) struct profile profile;
     struct error error;
 
     profile_init(&profile);
     bool is_well = read_profile(&profile, original, NULL, &error);
-    if (is_well && drops_blame && profile_has_inferred_metric(&profile))
+    if (is_well && ends_with(option, "-unblamed") && profile_has_inferred_metric(&profile))
         profile.metrics.count--;
-    for (; is_well && *paths; paths++) {
+    for (uint32_t rank = 0; is_well && *paths; paths++, rank++) {
         AUTO_CLOSE int file = open(*paths, O_WRONLY | O_CREAT | O_TRUNC, 0600);
         vector_each (run, &profile.runs)
             run->identity++;
+        if (ends_with(option, "-as-ranks")) {
+            profile.runs.items[0].flags |= RUN_HAS_RANK;
+            profile.runs.items[0].rank = rank;
+            profile.runs.items[0].rank_count = 0;
+        }
         is_well = profile_write(file, &profile, &error);
     }
     return is_well;
@@ -86,8 +91,7 @@ int main(int count, char **arguments)
     if (count < 4)
         return 2;
     if (starts_with(arguments[1], "--again"))
-        return !write_as_new_runs(arguments[2], arguments + 3,
-                                  ends_with(arguments[1], "-unblamed"));
+        return !write_as_new_runs(arguments[2], arguments + 3, arguments[1]);
     AUTO_CLOSE int file = open(arguments[1], O_WRONLY | O_CREAT | O_TRUNC, 0600);
     size_t samples = strtoull(arguments[2], NULL, 10);
     uint32_t rank = count > 4 ? strtoul(arguments[4], NULL, 10) : 0;
