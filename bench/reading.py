@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import workloads
-from harness import BUILD, SONDE, medians, print_figures, print_table, run, seconds_of
+from harness import BUILD, ROOT, SONDE, medians, print_figures, print_table, run, seconds_of
 from profilers import PERF, RATE
 
 PPROF = ["go", "tool", "pprof", "-symbolize=none"]
@@ -19,12 +19,12 @@ def make_profile(path: str, samples: int, stacks: int, *rank: int) -> str:
     return path
 
 
-def distinct_copies(paths: list[str], count: int) -> list[str]:
+def distinct_copies(paths: list[str], count: int, option: str = "--again") -> list[str]:
     """So many copies of each profile, each a run of its own, since a run is merged only once."""
     copies = []
     for path in paths:
         names = [f"{path}.copy-{number}" for number in range(count)]
-        run([BUILD / "tests/make_profile", "--again", path, *names])
+        run([BUILD / "tests/make_profile", option, path, *names])
         copies += names
     return copies
 
@@ -90,6 +90,34 @@ def commands() -> None:
             rows[-1][-2:] = [made_up[1][name], made_up[1][name] / made_up[0][name]]
     headings = ["", "SQLite", "100 copies", "over 10 copies", "200,000 stacks", "over 20,000"]
     print_table("Reading commands, ms", headings, rows)
+    feature_commands()
+
+
+def feature_commands() -> None:
+    """The same on recordings of each feature: 10 and 100 runs, or 100 and 1,000 ranks."""
+    python = workloads.main_programs()["CPython"]
+    uneven = ROOT / "tests/programs/uneven.c"
+    run(["gcc", "-O2", "-g", "-fopenmp", "-o", "uneven", uneven])
+    archive = ["tar", "czf", "headers.tgz", "-C", "/usr/include", "linux"]
+    features = {
+        "Python, --memory": (["--memory", "--", *python], "<module>", "--again", 10),
+        "tar, --io": (["--io", "--", *archive], "write", "--again", 10),
+        "OpenMP, --wall": (["--wall", "--", "./uneven"], "compute", "--again", 10),
+        "ranks": (["--wall", "--", "./uneven"], "compute", "--again-as-ranks", 100),
+    }
+    columns = []
+    for number, (words, function, option, count) in enumerate(features.values()):
+        run([SONDE, "record", "-o", f"feature-{number}.sonde", *words])
+        sizes = []
+        for copies in (count, count * 10):
+            merged = f"feature-{number}-{copies}.sonde"
+            parts = distinct_copies([f"feature-{number}.sonde"], copies, option)
+            run([SONDE, "merge", "-o", merged, *parts])
+            sizes.append(time_commands(merged, function, True))
+        small, large = sizes
+        columns.append({name: f"{ms:,.0f} ({ms / small[name]:.1f})" for name, ms in large.items()})
+    rows = [[name, *(column[name] for column in columns)] for name in columns[0]]
+    print_table("The larger in ms, and over the smaller", ["", *features], rows)
 
 
 def imports() -> None:
