@@ -19,6 +19,7 @@ struct derivation {
     derived_list *list;
     struct catalog *catalog;
     struct metric_set set;
+    const char *core_type; /* whose events plain names mean, or NULL */
 };
 
 static const char *metric_name(const struct profile *profile, uint32_t metric)
@@ -39,8 +40,10 @@ static bool find_event(void *context, const char *name, struct metric_input *inp
                        struct error *error)
 {
     const struct derivation *derivation = context;
+    AUTO_FREE char *own = derivation->core_type ? format_text("%s/%s/", derivation->core_type, name)
+                                                : copy_text(name);
 
-    *input = (struct metric_input){.number = find_recorded_event(derivation->profile, name)};
+    *input = (struct metric_input){.number = find_recorded_event(derivation->profile, own)};
     if (strcasecmp(name, DURATION_NAME) == 0)
         return fail(error, "only a whole run has a duration; use `sonde stat -M`");
     return input->number != NO_RECORDED_EVENT || fail(error, "give them to `sonde record -e`");
@@ -113,6 +116,28 @@ static bool compute_named(struct derivation *derivation, const char *name, metri
             return false;
     }
     return true;
+}
+
+/* perf records an event of a hybrid CPU once for each type of core. */
+static bool compute_by_core_type(struct derivation *derivation, const char *name,
+                                 metric_list *metrics)
+{
+    static const char *const core_types[] = {"cpu_core", "cpu_atom", "cpu_lowpower"};
+    struct error unused;
+
+    for (size_t i = 0; i < COUNT_OF(core_types); i++) {
+        CLEANUP(metric_list_deinit) metric_list own = {0};
+        derivation->core_type = core_types[i];
+        if (!compute_named(derivation, name, &own, &unused))
+            continue;
+        vector_each (metric, &own) {
+            vector_push(metrics, {.name = format_text("%s[%s]", metric->name, core_types[i]),
+                                  .steps = metric->steps});
+            metric->steps = (formula){0};
+        }
+    }
+    derivation->core_type = NULL;
+    return metrics->count;
 }
 
 static bool is_name_character(char character)
@@ -201,7 +226,8 @@ static bool add_names(struct derivation *derivation, const char *names, struct e
     for (char *name = strtok_r(copy, BLANKS ",", &rest); name;
          name = strtok_r(NULL, BLANKS ",", &rest)) {
         CLEANUP(metric_list_deinit) metric_list metrics = {0};
-        if (!compute_named(derivation, name, &metrics, error))
+        if (!compute_named(derivation, name, &metrics, error) &&
+            (metrics.count || !compute_by_core_type(derivation, name, &metrics)))
             return false;
         vector_each (metric, &metrics) {
             if (column_named(derivation->list, metric->name))

@@ -47,13 +47,16 @@ char privilege_level(const char *name)
 /* One spelling for all the names of an event. The caller frees it. */
 static char *usual_spelling(const char *name)
 {
-    char *bare = format_text("%.*s", (int)(modifiers_of(name) - name), name);
+    AUTO_FREE char *bare = format_text("%.*s", (int)(modifiers_of(name) - name), name);
+    char *slash = strchr(bare, '/');
     const char *plain = bare;
     struct event event = {0};
 
-    if (starts_with(bare, "cpu/") && ends_with(bare + strlen("cpu/"), "/") && !strchr(bare, '=')) {
-        bare[strlen(bare) - 1] = '\0';
-        plain += strlen("cpu/");
+    if (slash && starts_with(bare, "cpu") && !strchr(bare, '=') && strchr(slash + 1, '/') == bare + strlen(bare) - 1) {
+        *slash = '\0';
+        slash[strlen(slash + 1)] = '\0';
+        AUTO_FREE char *inner = usual_spelling(slash + 1);
+        return strcmp(bare, "cpu") ? format_text("%s/%s/", bare, inner) : copy_text(inner);
     }
     for (char *colon = bare; (colon = strchr(colon, ':'));)
         *colon = '.';
@@ -63,7 +66,6 @@ static char *usual_spelling(const char *name)
                          ? generic_name(event.codes[0].type, event.codes[0].config[0])
                          : copy_text(plain);
     event_deinit(&event);
-    free(bare);
     return spelling;
 }
 

@@ -1,4 +1,5 @@
 /* Formulas and the built-in metrics, on counts that are written down here. */
+#include "analysis/derived.h"
 #include "events/metrics.h"
 #include "test.h"
 
@@ -195,7 +196,34 @@ TEST(the_summary_has_ipc_and_the_miss_rates)
     assert_gives(NULL, "branch", counts, "the nearest are branch_miss_rate, branch_mpki");
 }
 
-RUN_TESTS(CASE(formulas_follow_perfs_grammar), CASE(a_branch_that_is_never_taken_needs_no_events),
+/* The first event costs 10, and the second 25. */
+static void assert_derives_ipc(const char *cycles, const char *instructions, const char *column)
+{
+    CLEANUP(profile_deinit) struct profile profile;
+    CLEANUP(derived_list_deinit) derived_list list = {0};
+    struct error error;
+
+    profile_init(&profile);
+    profile_metric(&profile, cycles, EVENT_UNIT, 1);
+    profile_metric(&profile, instructions, EVENT_UNIT, 1);
+    assert_int_equal(derived_list_add(&list, &profile, "IPC", &error), column != NULL);
+    vector_each (derived, &list) {
+        assert_string_equal(derived->name, column);
+        assert_true(derived_value(derived, (uint64_t[]){10, 25}) == 2.5);
+    }
+}
+
+TEST(a_profiles_events_are_found_however_they_were_spelled)
+{
+    assert_derives_ipc("PAPI_TOT_CYC", "PAPI_TOT_INS", "ipc");
+    assert_derives_ipc("cpu/cpu-cycles/upp", "INST_RETIRED:ANY:u", "ipc");
+    assert_derives_ipc("cpu_atom/cycles:ppp/", "cpu_atom/instructions/", "ipc[cpu_atom]");
+    assert_derives_ipc("cpu_core/cycles/", "cpu_atom/instructions/", NULL);
+    assert_derives_ipc("cycles:k", "instructions:u", NULL);
+    assert_derives_ipc("ref-cycles", "instructions", NULL);
+}
+
+RUN_TESTS(CASE(a_profiles_events_are_found_however_they_were_spelled), CASE(formulas_follow_perfs_grammar), CASE(a_branch_that_is_never_taken_needs_no_events),
           CASE(nothing_measured_is_not_made_into_a_number),
           CASE(each_bad_formula_has_its_own_message),
           CASE(metrics_that_double_each_other_are_refused_quickly),
