@@ -52,7 +52,8 @@ static char *usual_spelling(const char *name)
     const char *plain = bare;
     struct event event = {0};
 
-    if (slash && starts_with(bare, "cpu") && !strchr(bare, '=') && strchr(slash + 1, '/') == bare + strlen(bare) - 1) {
+    if (slash && starts_with(bare, "cpu") && !strchr(bare, '=') &&
+        strchr(slash + 1, '/') == bare + strlen(bare) - 1) {
         *slash = '\0';
         slash[strlen(slash + 1)] = '\0';
         AUTO_FREE char *inner = usual_spelling(slash + 1);

@@ -223,7 +223,8 @@ TEST(a_profiles_events_are_found_however_they_were_spelled)
     assert_derives_ipc("ref-cycles", "instructions", NULL);
 }
 
-RUN_TESTS(CASE(a_profiles_events_are_found_however_they_were_spelled), CASE(formulas_follow_perfs_grammar), CASE(a_branch_that_is_never_taken_needs_no_events),
+RUN_TESTS(CASE(a_profiles_events_are_found_however_they_were_spelled),
+          CASE(formulas_follow_perfs_grammar), CASE(a_branch_that_is_never_taken_needs_no_events),
           CASE(nothing_measured_is_not_made_into_a_number),
           CASE(each_bad_formula_has_its_own_message),
           CASE(metrics_that_double_each_other_are_refused_quickly),
