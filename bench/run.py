@@ -6,11 +6,11 @@ import tempfile
 
 import archive
 import blame
-import counting
 import database
 import hybrid
 import io_cost
 import memory
+import metrics
 import openmp
 import parts
 import perf_files
@@ -32,7 +32,7 @@ BENCHMARKS = [
     hybrid.hybrid,
     hybrid.hybrid_cost,
     recording.startup,
-    counting.counting,
+    metrics.metrics,
     archive.archive,
     recording.pause,
     recording.loss,

@@ -31,7 +31,7 @@ def write_large_file() -> None:
     pathlib.Path("small.json").write_text(json.dumps(metrics[:1]))
 
 
-def counting() -> None:
+def metrics() -> None:
     """Counting `true`. perf's metrics are compiled in, so it has no row for a file."""
     write_large_file()
     commands = {
@@ -50,4 +50,4 @@ def counting() -> None:
 
     results = alternate({name: functools.partial(cpu_of, name) for name in commands}, ROUNDS * 5)
     rows = [[name, statistics.median(seconds) * 1e3] for name, seconds in results.items()]
-    print_table("Counting `true`", ["", "CPU, ms"], rows)
+    print_table("Counting `true`, with metrics", ["", "CPU, ms"], rows)
