@@ -11,7 +11,7 @@ import time
 
 import pytest
 from support import PROGRAMS, Profile, build, record, run, sonde, sonde_path, start, tool
-from test_view import READY, TABLE, browse, view
+from test_view import READY, TABLE, browse, go_to, view
 
 METRICS = ["allocated-bytes", "allocations", "peak-bytes", "unfreed-bytes"]
 ALLOCATORS = {
@@ -242,11 +242,7 @@ def test_any_moment_can_be_seen_in_reports_and_on_the_timeline():
     view("--metric", "peak-bytes", profile.path)
     whole, late = browse(
         f"""{READY} await page.click("#view-flat"); const whole = await {TABLE};
-        const box = await page.locator("#timeline").boundingBox();
-        await page.mouse.move(box.x + box.width - 1, box.y + box.height - 7);
-        await page.mouse.down();
-        await page.mouse.move(box.x + box.width * 0.87, box.y + box.height - 7);
-        await page.mouse.up();
+        {go_to(f"page.html#view=flat&time={second - 0.1:f}:9999")}
         return [whole, await {TABLE}];"""
     )
     assert {row[0]: row[1] for row in whole if row[1]} == held("peak-bytes", "0:")
