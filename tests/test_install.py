@@ -122,7 +122,7 @@ def documented_commands():
 
 
 # What these need is tested elsewhere: other processes, a terminal, or hardware counters.
-NEEDS_MORE = re.compile(r" -p | -a\b| top |cycles|cache-misses|--pmu skl|perf\.data")
+NEEDS_MORE = re.compile(r" -p | -a\b| top |cycles|cache-misses|topdown|ipc\b|--pmu skl|perf\.data")
 
 
 # The walk-throughs' programs and functions, and what stands in for them.
