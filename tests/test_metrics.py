@@ -139,7 +139,7 @@ def test_the_same_names_are_columns_of_a_report(by):
             "Touched": faults * 4096 / 1e6,
             "width": 3,
             "wide": 3 * faults,
-            "x": 3 + 3 * faults,
+            "x": min(100 * minor / faults, 3) + 3 * faults,
         }
     )
     refusal = sonde("report", "--derive", "ipc", profile.path, status=1).stderr
