@@ -119,6 +119,5 @@ setTheme(matchMedia("(prefers-color-scheme: dark)").matches);
 render(withFunction(readState(pageModel)));
 redrawOnResize();
 document.body.dataset.ready = "yes";
-// The views of time and the tables are got ready while the reader looks at the first picture.
+// The views of time are got ready while the reader looks at the first picture.
 setTimeout(() => stretchesOf(pageModel, shown.state.metric), PREPARING_DELAY_MS);
-setTimeout(() => select(pageModel, { ...shown.state, view: "top-down" }), 2 * PREPARING_DELAY_MS);

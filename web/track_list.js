@@ -4,15 +4,7 @@ import { moveSpan, offerSpans } from "./axis.js";
 import { fullCost, paintBars, veil } from "./bars.js";
 import { byId, costText, element, prepareCanvas, remembered } from "./display.js";
 import { offerTips, placeIn, revealRow } from "./pointer.js";
-import {
-  chooseTracks,
-  costsKey,
-  describeLane,
-  groupsOf,
-  hasOneGroup,
-  nameWidth,
-  orderOf,
-} from "./tracks.js";
+import { chooseTracks, describeLane, groupsOf, hasOneGroup, nameWidth, orderOf } from "./tracks.js";
 
 /** @import { Axis } from "./axis.js" */
 /** @import { Scene } from "./display.js" */
@@ -58,13 +50,13 @@ function sumRows({ scene: { model, state, matches }, rows }) {
 
 /** Sums a few screens at once, so that scrolling seldom has to. @param {Scene} scene @param {Row[]} rows @param {number} first */
 function sumsAround(scene, rows, first) {
-  const { state } = scene;
+  const { model, state } = scene;
   const start = first - (first % (ROWS_SUMMED_AT_ONCE / 2));
   const near = rows.slice(start, start + ROWS_SUMMED_AT_ONCE);
   // A change of order alone needs no new sums.
   const keys = near.map(keyOf).sort();
   const byKey = new Map(near.map((row) => [keyOf(row), row]));
-  const [all, ...sums] = sumsOfRows([costsKey(scene), state.search || state.func, `${keys}`], {
+  const [all, ...sums] = sumsOfRows([model, state.metric, state.search || state.func, `${keys}`], {
     scene,
     rows: keys.map((key) => /** @type {Row} */ (byKey.get(key))),
   });

@@ -1,7 +1,6 @@
 // The list of tracks: its groups, its order and its names.
 import { sumTracks } from "./activity.js";
 import { costText, remembered } from "./display.js";
-import { ROLES } from "./selection.js";
 
 /** @import { Scene } from "./display.js" */
 /** @import { Model } from "./model.js" */
@@ -33,15 +32,10 @@ export function orderOf({ state }) {
   return state.view === "trace" ? "start" : "busy";
 }
 
-/** What the tracks' costs depend on. The tables' folding of recursion is no part of it. @param {Scene} scene */
-export function costsKey({ state }) {
-  return JSON.stringify([state.metric, ROLES.map((role) => state[role])]);
-}
-
 /** @param {Scene} scene */
 export function trackCosts(scene) {
-  if (!scene.state.range.length) return costsOfWhole([costsKey(scene)], scene);
-  return costsOfTracks([costsKey(scene), String(scene.state.range)], scene);
+  if (!scene.state.range.length) return costsOfWhole([scene.model, scene.state.metric], scene);
+  return costsOfTracks([scene.model, scene.state.metric, String(scene.state.range)], scene);
 }
 
 /** A program's folder would crowd out its name. @param {Model} model @param {number} track */
@@ -79,7 +73,7 @@ export function groupsOf(scene) {
 /** Of those that are selected, if any are. @param {Scene} scene */
 export function busiestTrack(scene) {
   const { model, state } = scene;
-  const { busy } = costsOfWhole([costsKey(scene)], scene);
+  const { busy } = costsOfWhole([model, state.metric], scene);
   const among = state.tracks.length ? state.tracks : [...model.tracks.keys()];
   const cost = (/** @type {number} */ track) => (model.trackFacts[track].isTask ? busy[track] : -1);
   return among.reduce((best, track) => (cost(track) > cost(best) ? track : best));
