@@ -65,6 +65,7 @@ def keys_in(value, parent=None):
         "info wall",
         "stat --repeat 2 true",
         "events --pmu p6",
+        "events --metrics",
         "events --pmu p6 --encode MUL",
         "doctor",
     ],
