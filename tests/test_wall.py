@@ -147,8 +147,7 @@ def test_every_summary_divides_the_threads_time(engine):
 
 def test_a_sync_under_a_lock_is_understood_from_two_summaries(engine):
     assert (
-        "add: --wall"
-        in record(build("waits.c"), "syncs_under_a_lock", engine=engine).result.stderr
+        "add: --wall" in record(build("waits.c"), "syncs_under_a_lock", engine=engine).result.stderr
     )
     summary = record(
         build("waits.c"), "syncs_under_a_lock", engine=engine, options=["--wall"]

@@ -1,5 +1,5 @@
-/* What each track was doing at each moment, for the page's time-ordered views. web/stretches.js reads
- * it. Samples may overlap in time; the stretches that are written do not. */
+/* What each track was doing at each moment, for the page's time-ordered views. web/stretches.js
+ * reads it. Samples may overlap in time; the stretches that are written do not. */
 #include "base/order.h"
 #include "base/varint.h"
 #include "formats/page.h"
@@ -193,11 +193,11 @@ void page_put_stretches(const struct page_layout *layout, json_t *facts, byte_ve
     size_t start = numbers->count;
 
     for (uint32_t metric = 0; metric < profile->metrics.count; metric++) {
-        bool has_times = layout->bucket_count > 1 &&
-                         profile->metrics.items[metric].combining != COMBINING_LEVEL;
-        json_array_append_new(series,
-                              has_times ? put_metric(layout, metric, numbers->count - start, numbers)
-                                        : json_null());
+        bool has_times =
+            layout->bucket_count > 1 && profile->metrics.items[metric].combining != COMBINING_LEVEL;
+        json_array_append_new(
+            series,
+            has_times ? put_metric(layout, metric, numbers->count - start, numbers) : json_null());
     }
     json_object_set_new(facts, "stretches", series);
 }
