@@ -22,6 +22,7 @@
 #define NAME_COLUMN 3
 #define WIDTH 100
 /* Each of these divides the whole profile's cost to give a threshold. */
+#define MINOR_ROW_DIVISOR 20
 #define SMALLEST_ROW_DIVISOR 100
 #define UNNOTICED_DIVISOR 1000 /* less does not show in a share */
 
@@ -118,6 +119,7 @@ static void print_top(FILE *stream, const struct tree *tree, const struct tree *
             continue;
         }
         AUTO_FREE char *name = scope_name(flat, tree_scope(flat, row), false);
+        table.rows_are_minor = tree_self(flat, row) < whole / MINOR_ROW_DIVISOR;
         table_text(&table, cost_figure(profile, 0, tree_self(flat, row), whole).text);
         table_text(&table, share_figure(tree_self(flat, row), whole).text);
         table_text(&table, share_figure(tree_total(flat, row), whole).text);

@@ -33,7 +33,10 @@ void table_text(struct text_table *table, const char *text)
     struct table_column *column = &table->columns.items[table->cells.count % table->columns.count];
 
     vector_push(&table->cells, printable(text));
-    column->width = MAX(column->width, text_width(*vector_last(&table->cells)));
+    size_t width = text_width(*vector_last(&table->cells));
+    column->width = MAX(column->width, width);
+    if (!table->rows_are_minor)
+        column->major_width = MAX(column->major_width, width);
 }
 
 void table_column(struct text_table *table, const char *heading, enum alignment alignment)
@@ -70,6 +73,19 @@ static bool is_elastic(const struct table_column *column)
     return column->alignment == ALIGN_ELASTIC || column->alignment == ALIGN_ELASTIC_START;
 }
 
+static struct table_column *widest_above(struct text_table *table, bool spares_major_rows)
+{
+    struct table_column *widest = NULL;
+
+    vector_each (column, &table->columns) {
+        size_t least = MAX(NARROWEST_ELASTIC, spares_major_rows ? column->major_width : 0);
+        if (is_elastic(column) && column->width > least &&
+            (!widest || column->width > widest->width))
+            widest = column;
+    }
+    return widest;
+}
+
 static void fit(struct text_table *table, size_t width)
 {
     size_t used = 0;
@@ -80,12 +96,10 @@ static void fit(struct text_table *table, size_t width)
         used += column->width + GAP;
     }
     for (used -= GAP; used > width; used--) {
-        struct table_column *widest = NULL;
-        vector_each (column, &table->columns) {
-            if (is_elastic(column) && (!widest || column->width > widest->width))
-                widest = column;
-        }
-        if (!widest || widest->width <= NARROWEST_ELASTIC)
+        struct table_column *widest = widest_above(table, true);
+        if (!widest)
+            widest = widest_above(table, false);
+        if (!widest)
             break;
         widest->width--;
     }

@@ -22,6 +22,7 @@ enum emphasis {
 struct table_column {
     enum alignment alignment;
     size_t width;
+    size_t major_width; /* without the minor rows */
 };
 
 /* All zeroes is an empty table. Add the columns, then the cells row by row. */
@@ -29,6 +30,7 @@ struct text_table {
     VECTOR(struct table_column) columns;
     VECTOR(char *) cells;
     byte_vector emphases; /* for each row */
+    bool rows_are_minor;  /* those that are added while this is set are cut before any others */
     bool is_kept_whole;
 };
 
