@@ -10,7 +10,7 @@ import re
 import shutil
 
 import pytest
-from support import TESTS, Profile, build, record, sonde, tool
+from support import TESTS, Profile, record, sonde, tool
 from test_view import payload
 
 # Recursion through two calls on one line and through an inlined call, mutual recursion, a function
@@ -21,7 +21,7 @@ TANGLED = """\
 #define INLINED static inline __attribute__((always_inline))
 void other(void);
 static volatile long sink;
-KEPT static void helper(void) { BURN(MINE * 10000000); }
+KEPT static void helper(void) { BURN(20000000); }
 KEPT static void leaf(long n) { BURN(n); }
 INLINED void stir(long n) {
     BURN(8 * n);
@@ -40,30 +40,20 @@ int main(void) { helper(); other(); sink = halves(27); even(20); lengthy(); leaf
 """
 OTHER = """\
 __attribute__((noipa)) static void helper(void) {
-    for (long left = THEIRS * 10000000; left > 0; left--) __asm__ volatile("" : "+r"(left));
+    for (long left = 40000000; left > 0; left--) __asm__ volatile("" : "+r"(left));
 }
 void other(void) { helper(); __asm__ volatile(""); }
-"""
-SCRIPT = """\
-import json, zlib
-def fib(n):
-    return n if n < 2 else fib(n - 1) + fib(n - 2)
-def pack():
-    return zlib.compress(json.dumps(list(range(100000))).encode())
-fib(30)
-pack()
 """
 ROLES = ("focus", "ignore", "hide", "collapse", "keep")
 
 
-def record_tangled(name, *flags, mine=2, theirs=4, lines=600):
+def record_tangled(name):
     os.mkdir(f"{name}.d")
-    text = TANGLED.replace("LINES", "    BURN(100000);\n" * lines)
+    text = TANGLED.replace("LINES", "    BURN(100000);\n" * 600)
     pathlib.Path(f"{name}.d/tangled.c").write_text(text)
     pathlib.Path(f"{name}.d/other.c").write_text(OTHER)
     sources = [os.path.abspath(f"{name}.d/{file}.c") for file in ("tangled", "other")]
-    sizes = [f"-DMINE={mine}", f"-DTHEIRS={theirs}"]
-    tool("gcc", "-O2", "-g", *sizes, *flags, *sources, "-o", f"{name}.d/app")
+    tool("gcc", "-O2", "-g", *sources, "-o", f"{name}.d/app")
     return record(f"{name}.d/app", name=name).path
 
 
@@ -300,8 +290,7 @@ def test_recursion_namesakes_inlines_and_a_long_function():
 
 
 def test_python():
-    pathlib.Path("app.py").write_text(SCRIPT)
-    path = record("/usr/bin/python3", "app.py").path
+    path = stored("python")
     pages = check_reports(
         Case([path]),
         Case([path], {"focus": ["^pack$", "^fib$"], "collapse": ["^dumps$"]}),
@@ -311,12 +300,7 @@ def test_python():
 
 
 def test_memory_and_io():
-    pathlib.Path("app.py").write_text(
-        "kept = [bytes(600 + n % 3000) for n in range(60000)]\n"
-        "del kept[::2]\n"
-        "open('file', 'wb').write(b''.join(kept[:100]))\n"
-    )
-    path = record("/usr/bin/python3", "app.py", options=["--memory", "--io"]).path
+    path = stored("memory-io")
     sonde("view", "-o", "page.html", path)
     span = int(re.search(rb'"bucketSpan":(\d+)', payload())[1])
     metrics = ["allocated-bytes", "allocations", "peak-bytes", "written-bytes"]
@@ -414,11 +398,11 @@ def check_comparisons(*cases):
 
 
 def test_comparisons():
-    before = record_tangled("before", mine=2, theirs=8, lines=1)
-    after = record_tangled("after", mine=8, theirs=2, lines=2)
-    record_tangled("stripped-before", "-s", lines=1)
-    record_tangled("stripped-after", "-s", "-O1", lines=2)
-    record(build("loops.c"), 2000, options=["--repeat", 3], name="series")
+    """Of the tangled program. One `helper` grew and the other shrank."""
+    before, after, *others = map(stored, ["before", "after", "stripped-before", "stripped-after"])
+    os.mkdir("series")
+    for name in (before, after, *others[:1]):
+        shutil.copy(name, f"series/{name}.sonde")
     namesakes, _, stripped, one_sided, *_ = check_comparisons(
         Case([before, after]),
         Case([before, after], {"focus": ["even"], "hide": ["^odd$"]}),

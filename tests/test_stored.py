@@ -75,3 +75,14 @@ def test_a_stored_profile_with_cpp_names_and_loops_reads_whole():
     text = stored.read("report", "--view", "top-down", "--by", "thread,line", "--min-share", 0)
     assert text == (STORED / "version-1.txt").read_text()
     assert stored.rows("--by", "loop")["loop in count_words at words.cpp:56"]["total"] > 1000000
+
+
+def test_stored_python_heap_and_io_profiles_read_whole():
+    """The script made 60,000 blocks of 600 + n % 3000 bytes, and wrote every other one of 200."""
+    python, heap = (
+        Profile(STORED / f"{name}.profile", root=True) for name in ("python", "memory-io")
+    )
+    assert python.rows()["fib"]["line"] == 2 and python.cost("fib") > python.total() / 3
+    assert heap.total("--metric", "written-bytes") == sum(600 + n for n in range(1, 200, 2))
+    peak = heap.report("--metric", "peak-bytes")
+    assert peak["total"] == pytest.approx(60000 * (600 + 1500 + 33), abs=peak["margin"] + 4e6)
