@@ -69,6 +69,17 @@ def test_all_of_the_time_is_accounted_for(engine, own_clocks, scenario, threads,
 
 
 @statistical
+def test_brief_threads_that_wait_for_a_cpu_are_not_taken_for_system_time(perf):
+    """Each computes for less than a period, and some live for many."""
+    rival = "timeout 0.5 sh -c 'while :; do :; done' &"
+    script = f"{rival} {build('advised.c')} brief_threads; wait"
+    pinned = ["taskset", "-c", min(os.sched_getaffinity(0)), "sh", "-c", script]
+    profile = record(*pinned, engine="perf", options=["-e", "CPUTIME:u"])
+    own = ["--process", "^[^ ]*advised"]
+    assert profile.cost("[kernel]", *own) < 0.25 * profile.total(*own)
+
+
+@statistical
 def test_children_that_nobody_waits_for_count_in_the_totals(engine, own_clocks):
     profile = record(shares(), "never_waits", engine=engine)
     times = profile.info["times"]

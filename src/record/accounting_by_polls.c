@@ -219,18 +219,23 @@ static void end_with_tail(struct accounting *accounting, struct live_thread *thr
 
 /* The order in which threads' room is filled with time that no poll has read. */
 enum tier {
-    TIER_EXPECTED, /* what a thread has used if it went on as before */
-    TIER_AWAKE,    /* the rest of the room of one that was awake at its last poll */
-    TIER_WOKEN,    /* and of one that was asleep then, but has since woken to end */
+    TIER_NO_SAMPLE_DUE, /* of the next, what needs no time in the kernel to explain it */
+    TIER_EXPECTED,      /* what a thread has used if it went on as before */
+    TIER_AWAKE,         /* the rest of the room of one that was awake at its last poll */
+    TIER_WOKEN,         /* and of one that was asleep then, but has since woken to end */
     TIER_COUNT,
 };
 
-static uint64_t room_in_tier_ns(const struct live_thread *thread, enum tier tier)
+static uint64_t room_in_tier_ns(const struct accounting *accounting,
+                                const struct live_thread *thread, enum tier tier)
 {
     bool was_asleep = thread->account.activity == ACTIVITY_BLOCKED;
+    uint64_t period_ns = MAX(accounting->period_ns, 1);
+    uint64_t until_sample_ns =
+        MIN(expected_ns(thread), period_ns - 1 - thread->account.cpu_ns % period_ns);
 
-    if (tier == TIER_EXPECTED)
-        return expected_ns(thread);
+    if (tier <= TIER_EXPECTED)
+        return tier == TIER_NO_SAMPLE_DUE ? until_sample_ns : expected_ns(thread) - until_sample_ns;
     bool applies = tier == TIER_AWAKE ? !was_asleep : was_asleep && thread->end_ns;
     return applies ? room_ns(thread) - expected_ns(thread) : 0;
 }
@@ -243,7 +248,7 @@ static uint64_t divide_unread_time(struct accounting *accounting, uint64_t unrea
     for (enum tier tier = 0; tier < TIER_COUNT; tier++) {
         uint64_t in_tier_ns = 0;
         vector_each (thread, &accounting->tasks->threads)
-            in_tier_ns += room_in_tier_ns(*thread, tier);
+            in_tier_ns += room_in_tier_ns(accounting, *thread, tier);
         shares[tier] = share_of(unread_ns, in_tier_ns);
         unread_ns = saturating_sub(unread_ns, in_tier_ns);
     }
@@ -252,7 +257,7 @@ static uint64_t divide_unread_time(struct accounting *accounting, uint64_t unrea
             continue;
         double tail_ns = 0;
         for (enum tier tier = 0; tier < TIER_COUNT; tier++)
-            tail_ns += (double)room_in_tier_ns(*thread, tier) * shares[tier];
+            tail_ns += (double)room_in_tier_ns(accounting, *thread, tier) * shares[tier];
         end_with_tail(accounting, *thread, (uint64_t)tail_ns);
     }
     return unread_ns;
