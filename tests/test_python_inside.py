@@ -144,6 +144,8 @@ def test_nothing_else_is_entered_and_nothing_under_the_perf_engine(perf):
     inside = f"import os; os.system({count!r})"
     script = f"{count}; {PYTHON} -c {shlex.quote(inside)}"
     assert re.findall(r":(\d+)", record("sh", "-c", script).result.stdout) == ["0"] * 4
+    write("Makefile", "all:\n\t@find . -name none; grep -c libsonde /proc/$$PPID/maps; true\n")
+    assert record("make").result.stdout == "0\n"
     look = "print('libsonde' in open('/proc/self/maps').read())"
     assert record(PYTHON, "-c", look).result.stdout == "True\n"
     assert record(PYTHON, "-c", look, engine="perf").result.stdout == "False\n"
@@ -167,6 +169,8 @@ SCRIPT_STARTS = {
     "bash FILE": lambda script: ["bash", write("run", script)],
     "#! env": lambda script: [write("run", f"#!/usr/bin/env bash\n#{'-' * 3000}\n{script}")],
     "from Python": lambda script: from_python(f"os.system({script!r})"),
+    "source": lambda script: ["bash", write("run", f"set -e\n  source {write('env', script)}")],
+    "then .": lambda script: ["sh", "-c", f"if true; then . {write('env', script)}; fi"],
 }
 
 
@@ -185,6 +189,22 @@ def test_a_script_that_extends_the_path_does_as_it_would_alone(way, perf):
     profile = record(*command)
     assert profile.result.stdout == alone and profile.through("marked")
     assert "No Python frames" not in profile.result.stderr
+
+
+@pytest.mark.parametrize("setting", ["?= lib", ":= $(PYTHONPATH):lib", "= lib"])
+@pytest.mark.parametrize(
+    "name, options",
+    [("Makefile", []), ("docs/makefile", ["-C", "docs"]), ("docs/a.mk", ["-Cdocs", "--file=a.mk"])],
+)
+def test_a_makefile_that_sets_the_path_does_as_it_would_alone(name, options, setting, perf):
+    look = f"{PYTHON} -P -c 'import sys; print(sys.path)'"
+    recipe = f"all:\n\t{look}\n\t{PYTHON} {write('app.py', APP)}\n"
+    write(name, f"export PYTHONPATH {setting}\n{recipe}")
+    command = ["make", "-s", *options]
+    alone = run(*command).stdout
+    assert "/lib'" in alone
+    profile = record(*command)
+    assert profile.result.stdout == alone and profile.through("marked")
 
 
 @pytest.mark.parametrize("starter", [[], ["env"]])

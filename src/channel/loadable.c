@@ -1,7 +1,7 @@
 #include "channel/loadable.h"
 
-#include "channel/python_hook.h"
-#include "channel/system_call.h"
+#include "channel/python_path.h"
+#include "channel/raw_files.h"
 
 #include <elf.h>
 #include <fcntl.h>
@@ -30,7 +30,6 @@
 #define MOST_DYNAMIC_ENTRIES 4096
 #define LONGEST_LOADER_STRINGS 16384
 #define LONGEST_PROGRAM_STRINGS ((size_t)256 << 10)
-#define LONGEST_SEARCHED_SCRIPT 32768
 #define LONGEST_SOUGHT_STRING 24
 #define BATCH 16
 
@@ -70,33 +69,6 @@ struct elf_file {
     uint64_t first_needed; /* among the strings */
     bool is_library;
 };
-
-/* What cannot be read becomes zeroes. */
-static size_t read_at(int descriptor, void *buffer, size_t size, uint64_t offset)
-{
-    memset(buffer, 0, size);
-    long done = system_call(SYS_pread64, descriptor, buffer, size, offset);
-
-    return done > 0 ? (size_t)done : 0;
-}
-
-static void read_text_at(int descriptor, char *text, size_t room, uint64_t offset)
-{
-    read_at(descriptor, text, room - 1, offset);
-    text[room - 1] = '\0';
-}
-
-static bool has_prefix(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
-static bool has_part(const char *text, const char *part)
-{
-    while (*text && (*text != *part || !has_prefix(text, part)))
-        text++;
-    return *text;
-}
 
 /* The first segment of a type; for PT_LOAD, the one that holds `address`. All zeroes for none. */
 static Elf64_Phdr find_segment(const struct elf_file *file, uint32_t type, uint64_t address)
@@ -184,11 +156,6 @@ static bool is_suitable_loader(const struct elf_file *loader, bool is_systems)
 static bool has_python(const struct elf_file *program)
 {
     return has_dynamic_string(program, LONGEST_PROGRAM_STRINGS, "Py_GetVersion", "libpython");
-}
-
-static int open_to_read(int folder, const char *path)
-{
-    return (int)system_call(SYS_openat, folder, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 }
 
 static enum skip_cause check_interpreter(const struct elf_file *program)
@@ -281,18 +248,6 @@ static enum skip_cause check_elf_file(int descriptor, const struct stat *status,
     return SKIP_NONE;
 }
 
-static bool script_names_python_path(int descriptor)
-{
-    char text[1024];
-
-    for (size_t at = 0; at < LONGEST_SEARCHED_SCRIPT; at += sizeof text - sizeof HOOK_VARIABLE) {
-        read_text_at(descriptor, text, sizeof text, at);
-        if (!*text || has_part(text, HOOK_VARIABLE))
-            return *text;
-    }
-    return false;
-}
-
 static enum skip_cause check_open_file(int descriptor, const struct stat *status, struct step *step)
 {
     char *line = step->first_line;
@@ -309,15 +264,8 @@ static enum skip_cause check_open_file(int descriptor, const struct stat *status
     } else if (size && strlen(line) == size) {
         step->next = "/bin/sh"; /* which execvp gives any text to */
     }
-    step->result.names_python_path |= script_names_python_path(descriptor);
+    step->result.uses_python_path |= script_uses_python_path(descriptor);
     return step->next ? SKIP_NONE : SKIP_UNREADABLE;
-}
-
-/* Opening a device or a FIFO could have effects. */
-static bool is_regular(int folder, const char *path, struct stat *status)
-{
-    return system_call(SYS_newfstatat, folder, path, status, AT_EMPTY_PATH) == 0 &&
-           S_ISREG(status->st_mode);
 }
 
 static enum skip_cause check_file(int folder, const char *path, struct step *step)
@@ -336,44 +284,13 @@ static enum skip_cause check_file(int folder, const char *path, struct step *ste
     return cause;
 }
 
-static bool is_shell(const char *path)
-{
-    static const char *const names[] = {"sh", "bash", "dash", "ksh", "zsh"};
-
-    for (const char *slash; (slash = strchr(path, '/'));)
-        path = slash + 1;
-    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
-        if (has_prefix(path, names[i]) && !path[strlen(names[i])])
-            return true;
-    }
-    return false;
-}
-
-/* The first word that is no option is the script, or its name. */
-static bool shell_names_python_path(char *const *arguments)
-{
-    char *const *word = arguments + 1;
-    struct stat status = {0};
-
-    while (*word && **word == '-')
-        word++;
-    if (!*word || !is_regular(AT_FDCWD, *word, &status))
-        return *word && has_part(*word, HOOK_VARIABLE);
-    int descriptor = open_to_read(AT_FDCWD, *word);
-    if (descriptor < 0)
-        return false;
-    bool names_it = script_names_python_path(descriptor);
-    system_call(SYS_close, descriptor);
-    return names_it;
-}
-
 struct loadability check_program(int folder, const char *path, char *const *arguments)
 {
     struct step step = {.arguments = arguments};
 
     step.result.cause = check_file(folder, path, &step);
-    if (!step.result.cause && arguments && arguments[0] && is_shell(path))
-        step.result.names_python_path = shell_names_python_path(arguments);
+    if (!step.result.cause && arguments && arguments[0])
+        step.result.uses_python_path |= command_uses_python_path(path, arguments);
     for (int depth = 0; step.next && depth < MOST_INTERPRETERS; depth++)
         step.result.cause = check_file(AT_FDCWD, step.next, &step);
     if (step.next)

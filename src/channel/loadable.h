@@ -39,9 +39,9 @@ const char *skip_reason(enum skip_cause cause);
 
 struct loadability {
     enum skip_cause cause;
-    char runtime[128];      /* a sanitizer's library, which must come before ours; or empty */
-    bool is_python;         /* it is CPython, or is linked with it */
-    bool names_python_path; /* it is a script, or a shell's, whose text has the word PYTHONPATH */
+    char runtime[128];     /* a sanitizer's library, which must come before ours; or empty */
+    bool is_python;        /* it is CPython, or is linked with it */
+    bool uses_python_path; /* it runs a script or a makefile that may work on PYTHONPATH */
 };
 
 /* A program as execveat names one: with an empty path, `folder` is the file itself. A script stands

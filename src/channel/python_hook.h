@@ -12,13 +12,13 @@
 
 /* Whatever a program is built for, it may start Python. A privileged one gets nothing of ours.
  *
- * A script that works on the variable gets the library instead, which only passes it on. From the
- * hook, "$PYTHONPATH:x" and "${PYTHONPATH:+$PYTHONPATH:}x" would make the same text, though without
- * it only the first has an empty entry, for the current folder. */
+ * A script or a makefile that works on the variable gets the library instead, which only passes it
+ * on. From the hook, "$PYTHONPATH:x" and "${PYTHONPATH:+$PYTHONPATH:}x" would make the same text,
+ * though without it only the first has an empty entry, for the current folder. */
 static inline bool takes_hook(const struct loadability *check)
 {
     return !check->is_python && check->cause != SKIP_NOT_FOUND && check->cause != SKIP_PRIVILEGED &&
-           (check->cause || !check->names_python_path);
+           (check->cause || !check->uses_python_path);
 }
 
 /* The setting "PYTHONPATH=..." that puts the hook before `others`, which may be NULL. */
