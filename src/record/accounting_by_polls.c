@@ -219,23 +219,33 @@ static void end_with_tail(struct accounting *accounting, struct live_thread *thr
 
 /* The order in which threads' room is filled with time that no poll has read. */
 enum tier {
-    TIER_NO_SAMPLE_DUE, /* of the next, what needs no time in the kernel to explain it */
-    TIER_EXPECTED,      /* what a thread has used if it went on as before */
-    TIER_AWAKE,         /* the rest of the room of one that was awake at its last poll */
-    TIER_WOKEN,         /* and of one that was asleep then, but has since woken to end */
+    TIER_LIKELIEST, /* the part of the next that `likeliest_ns` gives */
+    TIER_EXPECTED,  /* what a thread has used if it went on as before */
+    TIER_AWAKE,     /* the rest of the room of one that was awake at its last poll */
+    TIER_WOKEN,     /* and of one that was asleep then, but has since woken to end */
     TIER_COUNT,
 };
+
+/* Time that is less than a period needs no time in the kernel to explain it. But once samples have
+ * been lost, a live thread may have used much that only its next reading will show. */
+static uint64_t likeliest_ns(const struct accounting *accounting, const struct live_thread *thread)
+{
+    uint64_t period_ns = MAX(accounting->period_ns, 1);
+
+    if (accounting->recently_lost_ns)
+        return thread->end_ns ? 0 : expected_ns(thread);
+    return MIN(expected_ns(thread), period_ns - 1 - thread->account.cpu_ns % period_ns);
+}
 
 static uint64_t room_in_tier_ns(const struct accounting *accounting,
                                 const struct live_thread *thread, enum tier tier)
 {
     bool was_asleep = thread->account.activity == ACTIVITY_BLOCKED;
-    uint64_t period_ns = MAX(accounting->period_ns, 1);
-    uint64_t until_sample_ns =
-        MIN(expected_ns(thread), period_ns - 1 - thread->account.cpu_ns % period_ns);
 
-    if (tier <= TIER_EXPECTED)
-        return tier == TIER_NO_SAMPLE_DUE ? until_sample_ns : expected_ns(thread) - until_sample_ns;
+    if (tier == TIER_LIKELIEST)
+        return likeliest_ns(accounting, thread);
+    if (tier == TIER_EXPECTED)
+        return expected_ns(thread) - likeliest_ns(accounting, thread);
     bool applies = tier == TIER_AWAKE ? !was_asleep : was_asleep && thread->end_ns;
     return applies ? room_ns(thread) - expected_ns(thread) : 0;
 }

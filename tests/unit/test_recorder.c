@@ -569,6 +569,27 @@ TEST(an_ended_thread_does_not_take_what_a_live_one_may_have_used)
     assert_in_range(markers_of(&script, "app"), 39500, 40000);
 }
 
+TEST(brief_threads_do_not_take_the_time_of_samples_that_a_live_one_lost)
+{
+    CLEANUP(script_deinit) struct script script = begin_polled();
+
+    /* The recorder is stopped meanwhile. The threads wait for the CPU, and hardly run. */
+    for (uint32_t tid = PID + 1; tid <= PID + 100; tid++) {
+        play(&script, PID, tid, (struct record){RECORD_BIRTH, .parent = {PID, PID}});
+        script.time += MILLISECOND;
+        play(&script, PID, tid, (struct record){.kind = RECORD_EXIT});
+    }
+    script.time += 900 * MILLISECOND;
+    metered_ns = SECOND;
+    play(&script, 0, 0, (struct record){RECORD_LOSS, .loss.count = 1000});
+    recorder_tick(script.recorder, script.time);
+    poll_clock(&script, PID, 1000, true);
+    script.time += SECOND;
+    recorder_tick(script.recorder, script.time);
+    end(&script, SECOND);
+    assert_in_range(total_of(&script, 0), 999900, 1000100);
+}
+
 TEST(system_time_before_an_exec_or_a_pause_stays_on_its_side)
 {
     CLEANUP(script_deinit) struct script script = begin_polled();
@@ -641,6 +662,7 @@ RUN_TESTS(CASE(waiting_for_a_cpu_goes_where_the_thread_slept_or_was_preempted),
           CASE(a_process_with_the_id_of_an_ended_one_has_its_own_clock), CASE(the_worked_example),
           CASE(time_after_the_last_poll_goes_to_the_thread_that_was_running),
           CASE(an_ended_thread_does_not_take_what_a_live_one_may_have_used),
+          CASE(brief_threads_do_not_take_the_time_of_samples_that_a_live_one_lost),
           CASE(system_time_before_an_exec_or_a_pause_stays_on_its_side),
           CASE(what_an_attached_thread_did_before_is_not_counted),
           CASE(a_polled_threads_total_is_its_clocks), CASE(a_mapping_replaces_only_what_it_covers),
