@@ -283,6 +283,17 @@ def test_pprof_reads_a_heap_profile_and_every_export_has_the_metrics():
     assert "calloc(3, 1000000)" in profile.read("annotate", "--metric", "peak-bytes", "spike")
 
 
+def test_the_heap_leads_what_is_read_and_fits_beside_its_source():
+    profile = measure(heap(), "small")
+    assert profile.report()["metric"] == "peak-bytes"
+    assert profile.report("--view", "ranks")["metric"] == "cpu-time"
+    report = profile.read("report")
+    assert "spike" in report and "churn" not in report
+    assert "churn" in profile.read("report", "-n", "0")
+    listing = profile.read("annotate")
+    assert re.search(r"(?m)^ *self +total +line$", listing) and "calloc(3, 1000000)" in listing
+
+
 def test_it_agrees_with_massif():
     run("valgrind", "--tool=massif", "--peak-inaccuracy=0", "--massif-out-file=m", heap(), "small")
     peak = max(map(int, re.findall(r"mem_heap_B=(\d+)", pathlib.Path("m").read_text())))

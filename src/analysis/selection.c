@@ -37,6 +37,11 @@ bool find_metric(const struct profile *profile, const char *name, uint32_t *metr
     return fail(error, "the profile has no metric '%s'; it has %s", name, known.items);
 }
 
+bool is_of_heap_or_io(const struct profile *profile, uint32_t metric)
+{
+    return heap_measure_of(profile, metric) != NOT_OF_HEAP || io_metric_label(profile, metric);
+}
+
 const char *process_label(const struct profile *profile, uint32_t index)
 {
     const struct process *process = &profile->processes.items[index];

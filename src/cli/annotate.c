@@ -63,6 +63,7 @@ int command_annotate(int count, char **arguments)
     struct error error;
 
     argp_parse(&parser, count, arguments, 0, NULL, &chosen);
+    chosen.input.leads_with_bytes = true;
     bool is_done = input_open(&input, &chosen.input, &error) &&
                    print_annotation(&input, &chosen.input, &chosen.annotate, &error);
     input_options_deinit(&chosen.input);

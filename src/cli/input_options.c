@@ -24,8 +24,7 @@ enum {
 
 static const struct argp_option options[] = {
     {NULL, 0, NULL, 0, "Filters:", 10},
-    {"metric", OPTION_METRIC, "NAME", 0, "The metric to rank by; the profile's first by default",
-     0},
+    {"metric", OPTION_METRIC, "NAME", 0, "The metric to rank by", 0},
     {"thread", OPTION_THREAD, "WHICH", 0, "Keep threads by ID, name or regular expression", 0},
     {"process", OPTION_PROCESS, "WHICH", 0,
      "Keep processes by ID, name or a regular expression on their command line", 0},

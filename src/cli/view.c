@@ -73,7 +73,8 @@ static const struct argp parser = {
 
 int command_view(int count, char **arguments)
 {
-    struct view_request view = {.with_code = true, .opens_page = true};
+    struct view_request view = {
+        .share.input.leads_with_bytes = true, .with_code = true, .opens_page = true};
     struct error error;
 
     argp_parse(&parser, count, arguments, 0, NULL, &view);

@@ -15,6 +15,7 @@ struct input_options {
     text_vector metric_files;
     text_vector source_maps;
     bool needs_only_stacks; /* the command looks at no sample's time or thread */
+    bool leads_with_bytes;  /* the heap or I/O, if recorded, and not the first metric */
     bool drops_idle;        /* the samples of threads that wait for work, in a --wall profile */
 };
 

@@ -18,13 +18,39 @@
 #define INLINED_DIVISOR 20
 #define MOST_INLINED_LISTINGS 12
 
+/* The heap and I/O have so many metrics that the source would have no room, so each stands alone.
+ */
+static bool has_columns(const struct annotator *annotator, uint32_t metric)
+{
+    const struct profile *profile = &annotator->input->profile;
+    uint32_t chosen = annotator->input->selection.metric;
+
+    return metric == chosen ||
+           !(is_of_heap_or_io(profile, metric) || is_of_heap_or_io(profile, chosen));
+}
+
+static bool has_shown_cost(const struct annotator *annotator, const uint64_t *costs)
+{
+    for (uint32_t metric = 0; metric < annotator->by_line.metric_count; metric++) {
+        if (costs[metric] && has_columns(annotator, metric))
+            return true;
+    }
+    return false;
+}
+
 void add_cost_columns(struct text_table *table, const struct annotator *annotator)
 {
     const struct profile *profile = &annotator->input->profile;
+    size_t shown = 0;
 
-    vector_each (metric, &profile->metrics) {
-        AUTO_FREE char *heading = format_text("%s self", profile_text(profile, metric->name));
-        table_column(table, profile->metrics.count > 1 ? heading : "self", ALIGN_RIGHT);
+    for (uint32_t metric = 0; metric < profile->metrics.count; metric++)
+        shown += has_columns(annotator, metric);
+    for (uint32_t metric = 0; metric < profile->metrics.count; metric++) {
+        if (!has_columns(annotator, metric))
+            continue;
+        AUTO_FREE char *heading =
+            format_text("%s self", profile_text(profile, profile->metrics.items[metric].name));
+        table_column(table, shown > 1 ? heading : "self", ALIGN_RIGHT);
         table_column(table, "total", ALIGN_RIGHT);
     }
     vector_each (derived, &annotator->input->derived)
@@ -34,7 +60,9 @@ void add_cost_columns(struct text_table *table, const struct annotator *annotato
 void add_cost_cells(struct text_table *table, const struct annotator *annotator,
                     const uint64_t *self, const uint64_t *total)
 {
-    for (size_t metric = 0; metric < annotator->by_line.metric_count; metric++) {
+    for (uint32_t metric = 0; metric < annotator->by_line.metric_count; metric++) {
+        if (!has_columns(annotator, metric))
+            continue;
         uint64_t whole = annotator->by_line.whole.items[metric];
         table_text(table, self && self[metric] ? share_figure(self[metric], whole).text : "");
         table_text(table, total && total[metric] ? share_figure(total[metric], whole).text : "");
@@ -78,6 +106,8 @@ static void add_source_line(struct text_table *table, const struct annotator *an
          line && i < line->callees.count && (i < MOST_CALLEES || annotator->request->shows_all);
          i++) {
         const struct annotated_callee *callee = &line->callees.items[i];
+        if (!has_shown_cost(annotator, callee->total))
+            continue;
         AUTO_FREE char *name = function_label(&annotator->input->profile, callee->function, false);
         add_cost_cells(table, annotator, NULL, callee->total);
         table_text(table, "");

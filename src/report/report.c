@@ -26,6 +26,7 @@ void complete_report_request(struct report_request *report, struct input_options
     if (report->view == VIEW_RANKS)
         report->grouping = BY_FUNCTION;
     input->needs_only_stacks = report->view != VIEW_RANKS && !(report->grouping & GROUPS_TASKS);
+    input->leads_with_bytes = report->view != VIEW_RANKS;
     if (!report->as_json)
         report->grouping |= FOLDS_RECURSION;
     if (report->most_rows < 0 && report->view == VIEW_RANKS && !report->as_json)
@@ -101,6 +102,10 @@ void print_report(const struct input *input, const struct report_request *chosen
     /* Among hundreds of threads, none may have the usual least share. */
     if (chosen->fits_screen && (chosen->grouping & GROUPS_TASKS))
         least = MIN(least, tree_total(&callees, callees.nodes.items[0].first_child) / TASK_DIVISOR);
+    /* Few functions have bytes, and all those that only have time would pad the screen. */
+    if (chosen->fits_screen && tree_total(&callees, 0) &&
+        is_of_heap_or_io(&input->profile, input->selection.metric))
+        least = MAX(least, 1);
     if (chosen->view == VIEW_FLAT)
         tree_init_flat(&derived, &callees);
     else if (chosen->view == VIEW_BOTTOM_UP)

@@ -333,7 +333,8 @@ static void print_as_json(const struct ranks_report *ranks)
                          members, "rows", rows, "sites", sites));
 }
 
-/* Functions go by the time that evening them out would save, and sites by their cost. */
+/* Functions go by the time that evening them out would save, and sites by their cost. So do
+ * the functions of a lone thread. */
 static void rank_rows(struct ranks_report *ranks)
 {
     const struct balance *balance = &ranks->balance;
@@ -341,9 +342,9 @@ static void rank_rows(struct ranks_report *ranks)
     for (uint32_t i = 0; i < balance->functions.count; i++) {
         const struct spread *total = &balance->functions.items[i].total;
         ranks->scale = MAX(ranks->scale, total->most);
+        uint64_t gain = total->most - (balance->members.count > 1 ? mean_of(ranks, total) : 0);
         if (total->sum)
-            vector_push(&ranks->functions,
-                        {.key = UINT64_MAX - (total->most - mean_of(ranks, total)), .index = i});
+            vector_push(&ranks->functions, {.key = UINT64_MAX - gain, .index = i});
     }
     for (uint32_t i = 0; i < balance->sites.count; i++) {
         if (balance->sites.items[i].cost.sum)
