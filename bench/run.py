@@ -76,7 +76,7 @@ def main(names: list[str]) -> int:
     known = {benchmark.__name__: benchmark for benchmark in BENCHMARKS}
     if not set(names) <= set(known):
         for name, benchmark in known.items():
-            print(f"{name:12}{benchmark.__doc__}", file=sys.stderr)
+            print(f"{name:18}{benchmark.__doc__}", file=sys.stderr)
         return 2
     with tempfile.TemporaryDirectory(prefix="sonde-bench-") as folder:
         os.chmod(folder, 0o777)  # for the runs as another user

@@ -147,7 +147,11 @@ class Profile:
         return json.loads(self.read("report", "--json", *options))
 
     def rows(self, *options):
-        return {row["name"]: row for row in self.report(*options)["rows"]}
+        """By name, in the report's order. Of namesakes, only the costliest."""
+        rows = {}
+        for row in self.report(*options)["rows"]:
+            rows.setdefault(row["name"], row)
+        return rows
 
     @functools.cache
     def stacks(self, *options):

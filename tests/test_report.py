@@ -125,7 +125,8 @@ def test_grouping_and_task_filters(engine):
     profile = record(build("shares.c"), "threads", engine=engine)
     threads = profile.rows("--by", "thread")
     assert threads["busy"]["self"] == pytest.approx(300000, rel=0.1)
-    assert sum(row["self"] for row in threads.values()) == profile.total()
+    # A worker may have had time before it took its own name.
+    assert sum(row["self"] for row in profile.report("--by", "thread")["rows"]) == profile.total()
     for selector in ("calm", "^c.l", threads["calm"]["tid"]):
         assert profile.report("--thread", selector)["kept"] == threads["calm"]["self"]
     assert profile.report("--process", "threads$")["kept"] == profile.total()
