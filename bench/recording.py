@@ -209,12 +209,23 @@ def memory() -> None:
 
 
 def live() -> None:
-    """The live view's own CPU time over ten seconds of CPython, beside perf top."""
-    busy = [
-        "/usr/bin/python3",
-        "-c",
-        "while True: compile(open(__import__('os').__file__).read(), '', 'exec')",
+    """The live view's own CPU time over ten seconds, beside perf top."""
+    compiling = "while True: compile(open(__import__('os').__file__).read(), '', 'exec')"
+    counting = (
+        "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) "
+        "SELECT max(hex(i * i)) FROM n"
+    )
+    columns = {
+        "SQLite": watching_seconds(["sqlite3", ":memory:", counting]),
+        "CPython": watching_seconds(["/usr/bin/python3", "-c", compiling]),
+    }
+    rows = [
+        [name, *(times[name] * 1000 for times in columns.values())] for name in columns["SQLite"]
     ]
+    print_table("The live view, ms of CPU in 10 s", ["", *columns], rows)
+
+
+def watching_seconds(busy: list[str]) -> dict[str, float]:
     shutil.rmtree(os.environ["XDG_CACHE_HOME"], ignore_errors=True)
     with subprocess.Popen(busy) as program:
         tools = {
@@ -223,7 +234,7 @@ def live() -> None:
             "perf top -g": f"perf top -g -d 1 -e cpu-clock:u -F {RATE} -p {program.pid}",
         }
         try:
-            times = {
+            return {
                 name: run(
                     [
                         "script",
@@ -237,4 +248,3 @@ def live() -> None:
             }
         finally:
             program.kill()
-    print_figures("The live view", "ms of CPU in 10 s", times, 1000)
