@@ -235,8 +235,8 @@ static void schedule_next_poll(struct thread_watch *watch, struct watched_thread
         thread->next_poll_ns = time_ns + delay_ns + SLOWEST_POLL;
     else
         thread->next_poll_ns = NEVER;
-    /* Busier threads can make better use of the descriptors. */
-    if (asleep_ns >= SLOWEST_POLL)
+    /* Where descriptors run short, busier threads can make better use of them. */
+    if (asleep_ns >= SLOWEST_POLL && watch->probe.spare_keepers < THREADS_WITH_OPEN_FILES / 4)
         probe_close_files(&watch->probe, &thread->probed);
     else
         probe_end_poll(&watch->probe, &thread->probed);
