@@ -39,6 +39,7 @@ def test_reports_and_exports_show_python_and_hide_the_interpreter():
     assert all("pack" in stack for stack in profile.through("deflate"))
     assert "_PyEval_EvalFrameDefault" not in profile.rows()
     assert profile.through("_PyEval_EvalFrameDefault", "--native")
+    assert "ceval.c" in profile.read("annotate", "_PyEval_EvalFrameDefault")
     assert profile.total("--native") == profile.total("--keep", "pack") == profile.total()
     assert profile.stacks("--keep", "^pack$")[("pack",)] == profile.cost("pack")
     assert re.search(rf"%  +{HOT_LINE} .*# the hot line", profile.read("annotate", "parse"))

@@ -335,6 +335,17 @@ static bool find_costliest(const struct tree *flat, id_vector *functions, struct
                                     "those that `sonde report` lists");
 }
 
+/* A name that is not found may be of an interpreter's own function. False if those are shown. */
+static bool show_interpreter(struct input *input, struct input_options *options,
+                             struct error *error)
+{
+    if (options->filter.with_interpreter)
+        return false;
+    options->filter.with_interpreter = true;
+    selection_deinit(&input->selection);
+    return selection_init(&input->selection, &input->profile, &options->filter, error);
+}
+
 bool print_annotation(struct input *input, struct input_options *options,
                       const struct annotate_request *request, struct error *error)
 {
@@ -347,7 +358,8 @@ bool print_annotation(struct input *input, struct input_options *options,
     tree_init_flat(&flat, &by_function);
     if (request->name ? !find_functions(&flat, request->name, &functions, error)
                       : !find_costliest(&flat, &functions, error))
-        return false;
+        return request->name && !functions.count && show_interpreter(input, options, error) &&
+               print_annotation(input, options, request, error);
     tree_init(&annotator.by_line, &input->selection, BY_LINE);
     annotator.is_outermost = tree_find_outermost(&annotator.by_line);
     vector_each (function, &functions)
