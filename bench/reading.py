@@ -188,7 +188,7 @@ def merging() -> None:
     for path in real:
         run([SONDE, "record", "-o", path, "--", *workloads.main_programs()["CPython"]])
     for path in made_up + real:
-        run([SONDE, "export", "-f", "pprof", "-o", f"{path}.pb.gz", path])
+        run([SONDE, "export", "--native", "-f", "pprof", "-o", f"{path}.pb.gz", path])
     rows: list[list[object]] = []
     for title, files, count in (
         ("100 ranks", made_up, 5),
