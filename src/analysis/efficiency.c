@@ -191,10 +191,13 @@ static void measure_runs(const struct judge *judge, struct stretch *stretches)
             continue;
         struct stretch *stretch = &stretches[run_index(profile, sample->thread)];
         stretch->run = run_of_thread(profile, sample->thread);
-        stretch->first = stretch->first ? stretch->first : sample;
-        stretch->end = sample + 1;
         stretch->has_regions |= judge->states[sample->stack] == STATE_PARALLEL;
         stretch->has_team |= team_of_thread(profile, sample->thread) != 0;
+        /* Derived samples, such as the heap's, come after those of all the runs. */
+        if (sample->metric != judge->selection->metric)
+            continue;
+        stretch->first = stretch->first ? stretch->first : sample;
+        stretch->end = sample + 1;
     }
 }
 
