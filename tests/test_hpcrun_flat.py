@@ -8,7 +8,7 @@ import struct
 import time
 
 import pytest
-from support import Profile, Session, build, require, run, sonde, statistical, tool
+from support import BUILD, Profile, Session, build, require, run, sonde, statistical, tool
 
 Event = collections.namedtuple("Event", "description period buckets")
 
@@ -226,6 +226,16 @@ def test_the_launcher_has_an_option_for_each_variable():
     assert "PAPI_TOT_CYC" in launcher("-l").stdout and "Page faults" in launcher("-L").stdout
     assert "statically linked" in launcher(build("shares.c", "-static"), status=125).stderr
     launcher("no-such-command", status=127)
+
+
+def test_ranks_with_one_host_name_and_process_id_each_get_a_file():
+    preloaded(build("shares.c"), "split", 100, library="libsonde.so")
+    ranks = [f"rank-{number}" for number in range(3)]
+    tool(BUILD / "tests/make_profile", "--again-as-ranks", the_profile().path, *ranks)
+    sonde("export", "-f", "hpcrun-flat", "-o", "flat", *ranks, root=True)
+    first, *others = flat_files("flat")
+    assert [path.name for path in others] == [first.name + ".1", first.name + ".2"]
+    assert all(path.stat().st_size == first.stat().st_size for path in others)
 
 
 def test_an_export_never_replaces_a_flat_file_and_a_damaged_one_is_named():

@@ -10,6 +10,7 @@
 #include <fcntl.h>
 #include <strings.h>
 #include <sys/param.h>
+#include <xxhash.h>
 
 #define MAGIC "HPCRUN-FLAT_______"
 #define VERSION_AND_ORDER "01.00l"
@@ -73,6 +74,7 @@ struct flat_writer {
     unsigned seed;
     VECTOR(struct bucket) buckets;
     struct map bucket_index;
+    struct map uses_of_names; /* by the hash of a file's name */
     byte_vector bytes;
 };
 
@@ -243,7 +245,7 @@ static char *program_name(const struct profile *profile, uint32_t process)
     return safe_file_name(starts_with(base_name(first_word), name) ? base_name(first_word) : name);
 }
 
-static bool save_file(const struct flat_writer *writer, const char *folder, uint32_t thread_row,
+static bool save_file(struct flat_writer *writer, const char *folder, uint32_t thread_row,
                       struct error *error)
 {
     const struct profile *profile = writer->profile;
@@ -254,9 +256,14 @@ static bool save_file(const struct flat_writer *writer, const char *folder, uint
         safe_file_name(profile_text(profile, run_of_thread(profile, thread_row)->host));
     AUTO_FREE char *stem = format_text("%s/%s.hpcrun-flat.%s.%u.0x%x", folder, program, host, pid,
                                        writer->options->combines_threads ? pid : thread->tid);
+    /* Ranks in containers may all have one name, and each would try every number in turn. */
+    uint64_t key = XXH3_64bits(stem, strlen(stem));
+    uint32_t earlier = map_get(&writer->uses_of_names, key);
+    AUTO_FREE char *name = earlier ? format_text("%s.%u", stem, earlier) : copy_text(stem);
     AUTO_FREE char *path = NULL;
-    AUTO_CLOSE int file = create_new_file(stem, ".", "", &path);
+    AUTO_CLOSE int file = create_new_file(name, ".", "", &path);
 
+    map_put(&writer->uses_of_names, key, earlier + 1);
     return (file >= 0 && write_all(file, writer->bytes.items, writer->bytes.count)) ||
            fail(error, "cannot write %s: %s", path, strerror(errno));
 }
@@ -307,6 +314,7 @@ bool write_flat_files(const struct selection *selection, const char *folder,
     vector_deinit(&writer.mappings);
     vector_deinit(&writer.buckets);
     vector_deinit(&writer.bytes);
+    map_deinit(&writer.uses_of_names);
     return is_saved;
 }
 
