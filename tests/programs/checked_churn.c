@@ -166,9 +166,12 @@ KEPT double churn_for_a_phase(char **plugins)
         churn_threads_and_signals();
         churn_masks();
         churn_processes();
+        churn_pipe();
+    }
+    /* Apart from the rest, since starting a task can begin the starter's sampling period anew. */
+    for (int round = 0; round < ROUNDS_A_PHASE; round++) {
         churn_library(plugins[0], "plugin_a");
         churn_library(plugins[1], "plugin_b");
-        churn_pipe();
     }
     return cpu_microseconds() - before;
 }

@@ -71,8 +71,10 @@ def main(seconds, *plugins):
     while time.monotonic() < started + float(seconds):
         churn_threads_and_signals()
         churn_processes(rounds)
-        churn_library(plugins[0], "plugin_a")
-        churn_library(plugins[1], "plugin_b")
+        # In batches, since starting a task can begin the starter's sampling period anew.
+        for _ in range(0 if rounds % 16 else 16):
+            churn_library(plugins[0], "plugin_a")
+            churn_library(plugins[1], "plugin_b")
         churn_code(rounds)
         written += churn_pipe()
         rounds += 1
