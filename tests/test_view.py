@@ -58,7 +58,9 @@ def test_the_tables_show_the_reports_figures():
         seen.push(await page.textContent("#table th small"));
         await page.click("#table tbody tr");
         await page.setViewportSize({{width: 800, height: 700}});
-        return [...seen, (await page.locator("td.name").first().boundingBox()).width];"""
+        // Resizing draws the rows anew, so the cell is found and measured in one step.
+        await page.waitForFunction(() => innerWidth === 800);
+        return [...seen, await page.evaluate("document.querySelector('td.name').offsetWidth")];"""
     )
     report = profile.report("--metric", "page-faults")
     assert sorted(flat) == sorted(
