@@ -42,6 +42,12 @@ bool is_of_heap_or_io(const struct profile *profile, uint32_t metric)
     return heap_measure_of(profile, metric) != NOT_OF_HEAP || io_metric_label(profile, metric);
 }
 
+bool find_metric_of_bytes(const struct profile *profile, uint32_t *metric)
+{
+    return find_heap_metric(profile, HEAP_PEAK_BYTES, metric) ||
+           find_largest_io_metric(profile, metric);
+}
+
 const char *process_label(const struct profile *profile, uint32_t index)
 {
     const struct process *process = &profile->processes.items[index];

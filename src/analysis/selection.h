@@ -81,6 +81,8 @@ void selection_deinit(struct selection *selection);
 bool find_metric(const struct profile *profile, const char *name, uint32_t *metric,
                  struct error *error);
 bool is_of_heap_or_io(const struct profile *profile, uint32_t metric);
+/* What --memory or --io was given for; false if neither was. */
+bool find_metric_of_bytes(const struct profile *profile, uint32_t *metric);
 
 static inline uint64_t selection_time(const struct selection *selection,
                                       const struct sample *sample)

@@ -1,7 +1,6 @@
 #include "formats/input.h"
 
 #include "analysis/disassembly.h"
-#include "analysis/heap.h"
 #include "analysis/io_metrics.h"
 #include "analysis/names.h"
 #include "analysis/openmp/openmp.h"
@@ -59,22 +58,14 @@ static bool load(struct input *input, const char *const *paths, size_t count,
                                 &options->metric_files, error);
 }
 
-static const char *largest_io_metric(const struct profile *profile)
+/* Unless the filter names a metric, gives it the one that `find` finds, if any. */
+static void prefer_metric(struct filter *filter, const struct profile *profile,
+                          bool (*find)(const struct profile *profile, uint32_t *metric))
 {
     uint32_t metric;
 
-    if (!find_largest_io_metric(profile, &metric))
-        return NULL;
-    return profile_text(profile, profile->metrics.items[metric].name);
-}
-
-/* What --memory or --io was given for; NULL if neither was. */
-static const char *metric_of_bytes(const struct profile *profile)
-{
-    uint32_t metric;
-
-    return find_heap_metric(profile, HEAP_PEAK_BYTES, &metric) ? PEAK_METRIC
-                                                               : largest_io_metric(profile);
+    if (!filter->metric && find(profile, &metric))
+        filter->metric = profile_text(profile, profile->metrics.items[metric].name);
 }
 
 bool input_open(struct input *input, struct input_options *options, struct error *error)
@@ -89,8 +80,8 @@ bool input_open(struct input *input, struct input_options *options, struct error
     }
     if (!load(input, options->paths.items, options->paths.count, options, error))
         return false;
-    if (options->leads_with_bytes && !options->filter.metric && !options->filter.io_files)
-        options->filter.metric = metric_of_bytes(&input->profile);
+    if (options->leads_with_bytes && !options->filter.io_files)
+        prefer_metric(&options->filter, &input->profile, find_metric_of_bytes);
     return selection_init(&input->selection, &input->profile, &options->filter, error);
 }
 
@@ -112,8 +103,8 @@ bool input_load_pair(struct input sides[2], struct input_options *options, struc
     if (!load(&sides[0], &options->paths.items[0], 1, options, error) ||
         !load(&sides[1], &options->paths.items[1], 1, options, error))
         return false;
-    if (!options->filter.metric && options->filter.io_files)
-        options->filter.metric = largest_io_metric(&sides[0].profile);
+    if (options->filter.io_files)
+        prefer_metric(&options->filter, &sides[0].profile, find_largest_io_metric);
     if (!options->filter.metric)
         options->filter.metric = first_shared_metric(&sides[0].profile, &sides[1].profile);
     for (struct input *side = sides; side < sides + 2; side++) {

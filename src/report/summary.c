@@ -1,7 +1,6 @@
 #include "report/summary.h"
 
 #include "analysis/heap.h"
-#include "analysis/io_metrics.h"
 #include "analysis/library_calls.h"
 #include "analysis/names.h"
 #include "analysis/scope_label.h"
@@ -178,8 +177,7 @@ static void print_next_step(FILE *stream, const struct profile *profile, uint32_
     text_format(&line, " (%s). Next: ", size_figure(size).text);
     enum module_kind kind = profile->modules.items[module].kind;
     uint32_t bytes;
-    if (find_heap_metric(profile, HEAP_PEAK_BYTES, &bytes) ||
-        find_largest_io_metric(profile, &bytes)) {
+    if (find_metric_of_bytes(profile, &bytes)) {
         text_format(&line, "sonde report%s, or ", argument.items);
     } else if (module && (kind == MODULE_FILE || kind == MODULE_SCRIPT)) {
         AUTO_FREE char *name = function_label(profile, function, false);
